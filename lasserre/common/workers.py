@@ -1,0 +1,36 @@
+"""Batches whose answer does not depend on the number of workers."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from .checks import as_count
+from .reporting import progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+def spawn_seeds(seed: Seed, count: int) -> list[np.random.SeedSequence]:
+    """One independent seed per task, for `numpy.random.default_rng`."""
+    if seed is not None and not isinstance(seed, np.random.Generator | np.random.SeedSequence):
+        seed = as_count(seed, "seed", at_least=0)
+    entropy = np.random.default_rng(seed).integers(2**63, size=2)
+    return np.random.SeedSequence(entropy.tolist()).spawn(count)
+
+
+def parallel_map(
+    function: Callable[[T], R], tasks: Sequence[T], *, n_jobs: int | None, description: str
+) -> list[R]:
+    """`function` of each task, in order, on joblib's current back end."""
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise ValueError(
+            f"n_jobs must be None or a nonzero integer (-1: all cores), not {n_jobs!r}"
+        )
+    from joblib import Parallel, delayed
+
+    results = Parallel(n_jobs=n_jobs, return_as="generator")(delayed(function)(t) for t in tasks)
+    return list(progress(results, description, len(tasks)))
