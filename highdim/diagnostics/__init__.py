@@ -1,0 +1,1 @@
+"""Properties of one design matrix, and the error bounds that follow from them."""

@@ -1,0 +1,1 @@
+"""Estimators of a sparse vector from linear measurements."""

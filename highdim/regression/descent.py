@@ -1,0 +1,207 @@
+"""One point of the Lasso path, without visiting the knots before it.
+
+The penalised, constrained and square-root Lasso and noisy basis pursuit differ only in the level
+at which they stop, and on one piece of the path that level has a closed form: a `Rule`. Block
+pivoting jumps from piece to piece; the homotopy finishes where the jumps fail.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+
+from lasserre.common import Array
+
+from ..inputs import ROUNDING, SLACK, largest
+from .homotopy import TIE, Face, pieces
+from .problem import Problem
+
+Rule = Callable[[Face], float]
+
+SINGULAR = 1e-9  # Squared sine between a column and the others below which a Gram matrix fails.
+FIRST_BATCH = 24  # Columns that enter in the first pivot; later ones double the support.
+LONGEST_JUMP = 0.02  # The smallest ratio of one level to the one before.
+SHORTEST_JUMP = 0.6  # Past this ratio, single knots are cheaper than jumps.
+MAX_JUMPS = 40
+MAX_PIVOTS = 40
+
+
+def descend(problem: Problem, rule: Rule) -> tuple[Face, float]:
+    """The piece of the path on which `rule` stops, and the level there."""
+    face, level, arrived = jump(problem, rule)
+    return (face, level) if arrived else _walk(problem, rule, face, level)
+
+
+def jump(problem: Problem, rule: Rule, max_size: float = np.inf) -> tuple[Face, float, bool]:
+    """As `descend`, but it may end early, at a level above the rule's; the flag says which."""
+    pool = _Pool(problem)
+    face = above = Face.empty(problem.y)
+    high = top = float(np.abs(pool.first_scores).max())
+    low, ratio, target = 0.0, LONGEST_JUMP, rule(face)
+    if target >= top or (np.abs(pool.first_scores) <= pool.noise).all():
+        return face, target, True
+    for _ in range(MAX_JUMPS):
+        trial = max(target, high * ratio) if high > TIE * top else target
+        if low and not low < trial < high:
+            trial = np.sqrt(low * high)
+        found = pool.pivot(face, trial)
+        if found is None:
+            ratio = np.sqrt(max(ratio, trial / high))
+            if ratio > SHORTEST_JUMP or trial == 0:
+                break
+            face = above
+            continue
+        face, target = found, rule(found)
+        if abs(target - trial) <= TIE * trial or _extends(face, target):
+            return face, target, True
+        if target > trial:
+            low = trial
+        else:
+            above, high = face, trial
+            if len(face.active) > max_size:
+                break
+    return above, high, False
+
+
+def _extends(face: Face, level: float) -> bool:
+    """Whether a piece that fits y is still optimal at `level`: no column can enter it."""
+    if face.rest.any() or level == np.inf:
+        return False
+    return bool((face.signs * (face.fit - level * face.slope) >= 0).all())
+
+
+class _Pool:
+    """The columns that were ever tried, as rows, with their Gram matrix."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.X, self.y, self.norms = problem.X, problem.y, problem.norms
+        self.first_scores = self.y @ self.X
+        self.noise = ROUNDING * np.sqrt(self.y @ self.y) * self.norms
+        self.slots = np.full(self.X.shape[1], -1)
+        self.size = 0
+        self.rows = np.empty((0, len(self.y)))
+        self.gram = np.empty((0, 0))
+
+    def _admit(self, columns: Array) -> None:
+        new = columns[self.slots[columns] < 0]
+        new.sort()
+        old, size = self.size, self.size + len(new)
+        if size > len(self.rows):
+            capacity = min(3 * size, len(self.slots))
+            rows, gram = np.empty((capacity, len(self.y))), np.empty((capacity, capacity))
+            rows[:old], gram[:old, :old] = self.rows[:old], self.gram[:old, :old]
+            self.rows, self.gram = rows, gram
+        added = self.rows[old:size]
+        added[:] = self.X.take(new, axis=1).T if self.X.flags.c_contiguous else self.X.T[new]
+        self.gram[old:size, :old] = added @ self.rows[:old].T
+        self.gram[:old, old:size] = self.gram[old:size, :old].T
+        self.gram[old:size, old:size] = added @ added.T
+        self.slots[new] = np.arange(old, size)
+        self.size = size
+
+    def _combine(self, active: Array, weights: Array) -> Array:
+        padded = np.zeros(self.size)
+        padded[self.slots[active]] = weights
+        return padded @ self.rows[: self.size]
+
+    def _correlate(self, active: Array, vector: Array) -> Array:
+        return (self.rows[: self.size] @ vector)[self.slots[active]]
+
+    def _settle(self, active: Array, signs: Array, level: float) -> tuple[Array, ...]:
+        """Drop columns until the stationary point has the given signs."""
+        slots = self.slots[active]
+        gram = self.gram.take(slots, axis=0).take(slots, axis=1)
+        coef = signs
+        while len(active):
+            factor, info = dpotrf(gram.T, lower=True, clean=False)
+            if info or (factor.diagonal() ** 2 < SINGULAR * gram.diagonal()).any():
+                keep = _independent(gram)
+            else:
+                coef = dpotrs(factor, self.first_scores[active] - level * signs, lower=True)[0]
+                keep = (coef * signs > 0).nonzero()[0]
+                if len(keep) == len(active):
+                    return active, signs, coef, factor
+            active, signs = active[keep], signs[keep]
+            gram = gram.take(keep, axis=0).take(keep, axis=1)
+        return active, signs, signs, gram
+
+    def pivot(self, start: Face, level: float) -> Face | None:
+        """The optimal piece at `level`, or None if the objective stops falling before it."""
+        active, signs = start.active, start.signs
+        best, share = -1.0, 1.0
+        for _ in range(MAX_PIVOTS):
+            trial = self._settle(active, signs, level)
+            gain = trial[2] @ (self.first_scores[trial[0]] - level * trial[1])
+            if gain > best:
+                best, (kept, kept_signs, coef, factor) = gain, trial
+                scores = self.first_scores
+                if len(kept):
+                    scores = (self.y - self._combine(kept, coef)) @ self.X
+                excess = np.abs(scores) - self.noise
+                excess[kept] = 0.0
+                violators = (excess > level * (1 + SLACK)).nonzero()[0]
+                if not len(violators):
+                    return self._face(kept, kept_signs, factor)
+            else:
+                share /= 4
+            room = min(max(FIRST_BATCH, len(kept)), (len(self.y) - len(kept) + 1) // 2)
+            count = int(share * min(room, len(violators)))
+            if not count:
+                break
+            entering = violators[largest(excess[violators], count)]
+            self._admit(entering)
+            active = np.concatenate([kept, entering])
+            signs = np.concatenate([kept_signs, np.sign(scores[entering])])
+        return None
+
+    def _face(self, active: Array, signs: Array, factor: Array) -> Face:
+        if not len(active):
+            return Face.empty(self.y)
+
+        def solve(rhs: Array) -> Array:
+            return dpotrs(factor, rhs, lower=True)[0]
+
+        fit, slope = solve(self.first_scores[active]), solve(signs)
+        rest, ray = self.y - self._combine(active, fit), self._combine(active, slope)
+        # One step of refinement wins back the digits that the Gram matrix loses.
+        refit = solve(self._correlate(active, rest))
+        reslope = solve(signs - self._correlate(active, ray))
+        rest, ray = rest - self._combine(active, refit), ray + self._combine(active, reslope)
+        face = Face(active, signs, fit + refit, slope + reslope, rest, ray)
+        return face.cleaned(self.y, self.norms)
+
+
+def _independent(gram: Array) -> Array:
+    """The positions of a well-conditioned proper subset of the columns, early ones first."""
+    scale = np.linspace(1, 0.1, len(gram)) / np.sqrt(gram.diagonal())
+    _, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=SINGULAR, lower=True)
+    return np.sort(order[: min(rank, len(gram) - 1)] - 1)
+
+
+def _walk(problem: Problem, rule: Rule, start: Face, level: float) -> tuple[Face, float]:
+    """The homotopy on the columns that are nearest to entering, checked on all of them."""
+    X, y, norms = problem.X, problem.y, problem.norms
+    nearness = np.abs(start.residual(level) @ X)
+    nearness[start.active] = np.inf
+    columns = np.sort(largest(nearness, len(start.active) + len(y) + FIRST_BATCH))
+    while True:
+        active = np.searchsorted(columns, start.active)
+        high = level
+        for face, end in pieces(X[:, columns], y, norms[columns], active, start.signs, level):
+            target = rule(face)
+            if target >= end:
+                break
+            high = end
+        stop = min(max(target, end), high)
+        face = replace(face, active=columns[face.active])
+        if face.rest.any():
+            scores, limit = np.abs(face.residual(stop) @ X), stop
+            scores -= ROUNDING * np.sqrt(face.rest @ face.rest) * norms
+        else:
+            scores, limit = np.abs(face.ray @ X), 1.0
+        scores[columns] = 0.0
+        missed = int(np.count_nonzero(scores > limit * (1 + SLACK)))
+        if not missed:
+            return face, stop
+        columns = np.union1d(columns, largest(scores, min(2 * missed, len(columns)) + FIRST_BATCH))

@@ -1,0 +1,138 @@
+"""The whole Lasso path, with its knots."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lasserre.common import Array, Summary, as_array, as_count, as_number, current_axes, one_thread
+
+from ..inputs import ROUNDING, check_size
+from .certificates import penalized_gap
+from .homotopy import TIE, pieces
+from .problem import CERTIFIED, Problem, labels
+
+LEGEND_SIZE = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LassoPath(Summary):
+    """The Lasso at every penalty: it is linear between the rows of `coefs`.
+
+    Attributes
+    ----------
+    lams
+        The knots in decreasing order, on the scale of `lasso`, and then the end of the path.
+    coefs, intercepts
+        The solution at each of `lams`, one per row.
+    order
+        The columns, in the order in which they first enter.
+    gap
+        The largest relative duality gap at any of `lams`.
+    rows
+        The number of observations, n.
+    """
+
+    lams: Array
+    coefs: Array
+    intercepts: Array
+    order: Array
+    gap: float
+    rows: int
+    names: tuple[Any, ...] | None
+
+    @property
+    def knots(self) -> Array:
+        """The positive `lams` times n: the values of `|X'(y - Xb)|_inf`, as in LARS."""
+        return self.rows * self.lams[self.lams > 0]
+
+    @property
+    def status(self) -> str:
+        """`"optimal"` if `gap` is at most 1e-7, and `"bound"` otherwise."""
+        return "optimal" if self.gap <= CERTIFIED else "bound"
+
+    def at(self, lam: Any) -> Array:
+        """The coefficients at one penalty, or one row for each of several."""
+        lam = as_array(lam, "lam", ndim=(0, 1))
+        if lam.min() < self.lams[-1]:
+            raise ValueError(f"lam must be at least {self.lams[-1]:.6g}, where this path ends")
+        position = np.interp(-lam, -self.lams, np.arange(len(self.lams)))
+        before, after = np.floor(position).astype(int), np.ceil(position).astype(int)
+        share = np.asarray(position - before)[..., None]
+        return (1 - share) * self.coefs[before] + share * self.coefs[after]
+
+    def to_frame(self) -> Any:
+        """The coefficients, with one row per knot."""
+        import pandas as pd
+
+        columns = labels(self.names, self.coefs.shape[1])
+        return pd.DataFrame(self.coefs, index=pd.Index(self.lams, name="lam"), columns=columns)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Each coefficient against the penalty."""
+        ax = current_axes(ax)
+        lines = ax.plot(self.lams, self.coefs[:, self.order]) if len(self.order) else []
+        if 0 < len(lines) <= LEGEND_SIZE:
+            names = [str(self.names[j] if self.names else j) for j in self.order]
+            ax.legend(lines, [name.replace("$", r"\$") for name in names], ncols=2)
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        ax.set(xlabel="lam", ylabel="coefficient")
+        ax.xaxis.set_inverted(True)
+        return ax
+
+    def _summary(self) -> dict[str, Any]:
+        rows = {"status": self.status, "gap": f"{self.gap:.1e}"}
+        return rows | {"lams": self.lams, "order": self.order}
+
+
+@one_thread()
+def lasso_path(
+    X: Any,
+    y: Any,
+    *,
+    min_lam: float = 0.0,
+    max_knots: int | None = None,
+    intercept: bool = False,
+    standardize: bool = False,
+) -> LassoPath:
+    """The exact solution of `lasso` for every penalty down to `min_lam`, or to `max_knots` knots.
+
+    Ties and duplicated columns are allowed; where the solution is not unique, the path follows one.
+
+    Examples
+    --------
+    >>> path = lasso_path(np.eye(3), [1, -3, 2])
+    >>> path.knots, path.order
+    (array([3., 2., 1.]), array([1, 2, 0]))
+    >>> path.at(0.5)
+    array([ 0. , -1.5,  0.5])
+    """
+    problem = Problem.of(X, y, intercept, standardize)
+    floor = problem.level(as_number(min_lam, "min_lam", at_least=0))
+    limit = np.inf if max_knots is None else as_count(max_knots, "max_knots")
+    X, y, norms = problem.X, problem.y, problem.norms
+    check_size(2 * min(limit, 2 * min(X.shape)) * len(norms), "the path", "set max_knots")
+    scores = np.abs(y @ X)
+    top = float(scores.max()) if (scores > ROUNDING * norms * np.linalg.norm(y)).any() else 0.0
+    levels, coefs, duals = [max(top, floor)], [np.zeros(len(norms))], [y]
+    if top > floor:
+        for face, end in pieces(X, y, norms, np.zeros(0, dtype=np.intp), np.zeros(0), top):
+            end = max(end, floor)
+            if end >= levels[-1] * (1 - TIE):
+                continue
+            if len(levels) >= limit:
+                break
+            levels.append(end)
+            coefs.append(face.coef(end, len(norms)))
+            duals.append(face.residual(end))
+            if end == floor:
+                break
+    table = np.array(coefs)
+    entered = np.flatnonzero(table.any(axis=0))
+    rests = y - table[:, entered] @ X[:, entered].T
+    gap, _ = penalized_gap(problem, table, rests, np.array(duals), np.array(levels))
+    order = entered[np.argsort((table[:, entered] != 0).argmax(axis=0), kind="stable")]
+    lams = problem.lam(np.array(levels))
+    if levels[-1] == floor:
+        lams[-1] = min_lam
+    return LassoPath(lams, *problem.restore(table), order, gap, len(y), problem.names)

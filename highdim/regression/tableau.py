@@ -1,0 +1,160 @@
+"""Simplex pivots on a dense tableau, for `min sum(w |b|)` subject to `|c - A b| <= t`.
+
+HiGHS stores and factorises its matrices as sparse ones, and these are full.
+
+Each coefficient and each residual has a value and a price, of which one is pinned and the other
+free. A variable's `side` and `width` (its w or t) say where they lie:
+
+====  ==============  ===========================
+side  pinned          free
+====  ==============  ===========================
+0     0               in `[-width, width]`
+±1    `side * width`  of the sign of `side`, or 0
+====  ==============  ===========================
+
+Rows have free values, `-table @ pinned(columns)` plus a constant. Columns have free prices,
+`table.T @ pinned(rows)`. The two roles are symmetric, so the primal simplex method is the dual
+one on `-table.T`.
+"""
+
+import numpy as np
+from numba import njit
+
+from lasserre.common import Array
+
+from ..inputs import SLACK
+
+# Variables are stored as the rows of a (4, count) array.
+FREE, SIDE, WIDTH, LABEL = range(4)
+OPTIMAL, STUCK, TIRED = range(3)
+
+SMALLEST_PIVOT = 1e-11  # Relative to the norm of its row; smaller entries are rounded zeros.
+
+
+@njit(cache=True)
+def dual_simplex(
+    table: Array, rows: Array, columns: Array, row_noise: float, column_noise: float, limit: int
+) -> int:
+    """Bring the rows within their limits and keep the columns there, in place."""
+    lengths = np.empty(len(table))
+    for i in range(len(table)):
+        lengths[i] = _subtract(table[i], table[i], 0.0)
+    for _ in range(limit):
+        i, violation = _steepest_row(rows, lengths, row_noise)
+        if i < 0:
+            return OPTIMAL
+        direction = np.sign(violation)
+        line = table[i]
+        floor = SMALLEST_PIVOT * np.sqrt(lengths[i])
+        own_limit = 2 * rows[WIDTH, i] if rows[SIDE, i] else np.inf
+        while True:
+            j, step = _ratio_test(line, direction, columns, column_noise, floor)
+            if j < 0 or step >= own_limit or columns[SIDE, j] == 0:
+                break
+            # The long step: the price passes zero, and the pinned value goes to its other side.
+            change = 2 * columns[SIDE, j] * columns[WIDTH, j]
+            if abs(change * line[j]) >= abs(violation):
+                break
+            columns[SIDE, j] = -columns[SIDE, j]
+            violation += change * line[j]
+            for k in range(len(table)):
+                rows[FREE, k] += change * table[k, j]
+        step = min(step, own_limit)
+        if step == np.inf:
+            return STUCK
+        for k in range(len(line)):
+            columns[FREE, k] += direction * step * line[k]
+        if step == own_limit:
+            rows[SIDE, i] = -rows[SIDE, i]
+        else:
+            _exchange(table, rows, columns, lengths, i, j, violation, step)
+    return TIRED
+
+
+@njit(cache=True)
+def _steepest_row(rows: Array, lengths: Array, noise: float) -> tuple[int, float]:
+    best, chosen, signed = 0.0, -1, 0.0
+    for i in range(len(lengths)):
+        value, side, width = rows[FREE, i], rows[SIDE, i], rows[WIDTH, i]
+        if side == 0:
+            excess, allowed = abs(value) - width, noise + SLACK * width
+        else:
+            excess, allowed = (-side * value if width else 0.0), noise
+        if excess > allowed and excess * excess > best * lengths[i]:
+            best, chosen, signed = excess * excess / lengths[i], i, excess * np.sign(value)
+    return chosen, signed
+
+
+@njit(cache=True)
+def _room(columns: Array, j: int, rate: float) -> float:
+    side, width = columns[SIDE, j], columns[WIDTH, j]
+    if side == 0:
+        return width - columns[FREE, j] if rate > 0 else width + columns[FREE, j]
+    return side * columns[FREE, j] if side * rate < 0 and width > 0 else np.inf
+
+
+@njit(cache=True)
+def _ratio_test(
+    line: Array, direction: float, columns: Array, noise: float, floor: float
+) -> tuple[int, float]:
+    """Harris's two passes: the largest pivot among the columns that block first, within noise."""
+    reach = np.inf
+    for j in range(len(line)):
+        size = abs(line[j])
+        if size > floor:
+            room = max(_room(columns, j, direction * line[j]) + noise, 0.0)
+            if room < reach * size:
+                reach = room / size
+    chosen, step = -1, np.inf
+    if reach < np.inf:
+        for j in range(len(line)):
+            size = abs(line[j])
+            if size > floor:
+                room = max(_room(columns, j, direction * line[j]), 0.0)
+                if room / size <= reach:
+                    chosen, step, floor = j, room / size, size
+    return chosen, step
+
+
+@njit(cache=True, fastmath=True)
+def _subtract(target: Array, source: Array, multiple: float) -> float:
+    """Update a row, and return its steepest-edge weight from the same pass."""
+    total = 1.0
+    for k in range(len(target)):
+        target[k] -= multiple * source[k]
+        total += target[k] * target[k]
+    return total
+
+
+@njit(cache=True)
+def _exchange(
+    table: Array,
+    rows: Array,
+    columns: Array,
+    lengths: Array,
+    i: int,
+    j: int,
+    violation: float,
+    step: float,
+) -> None:
+    pivot, direction = table[i, j], np.sign(violation)
+    move = violation / pivot
+    line = table[i]
+    line[j] = 1.0
+    for k in range(len(line)):
+        line[k] /= pivot
+    lengths[i] = _subtract(line, line, 0.0)
+    for k in range(len(table)):
+        multiple = table[k, j]
+        if k != i and multiple != 0:
+            rows[FREE, k] -= multiple * move
+            table[k, j] = 0.0
+            lengths[k] = _subtract(table[k], line, multiple)
+    price = rows[SIDE, i] * rows[WIDTH, i] + direction * step
+    rows[FREE, i] = columns[SIDE, j] * columns[WIDTH, j] + move
+    columns[FREE, j] = price
+    leaving_side = 0.0 if rows[SIDE, i] else direction
+    rows[SIDE, i] = 0.0 if columns[SIDE, j] else direction * np.sign(pivot)
+    columns[SIDE, j] = leaving_side
+    for field in (WIDTH, LABEL):
+        rows[field, i], columns[field, j] = columns[field, j], rows[field, i]
