@@ -1,0 +1,78 @@
+"""The backward path: remove the least significant edge, again and again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from lasserre.common import Array
+
+from .commutator import Commutator, ratio
+
+REFRESH = 6  # H is factored anew once this share (one in so many) of its entries has left.
+FIRST_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """A support, its weights, and its least significant entry with that entry's statistic."""
+
+    support: Array
+    weights: Array
+    weakest: int
+    statistic: float
+
+
+def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]:
+    """Yield the nested supports, down to a single entry.
+
+    The order is that of computing every statistic at every step, but few are computed. A standard
+    error is a seminorm both in its row of H and in W, so the triangle inequality keeps an upper
+    bound on it from step to step. Only edges whose bound lets them be the weakest are looked at.
+    """
+    gain = np.sqrt(2) * form.noise.largest(form.scales)
+    ceilings = np.full(len(support), np.inf)
+    while len(support) > 1:
+        w, H = form.solve(support, normal)
+        variances = H.diagonal().copy()
+        alive = np.ones(len(support), dtype=bool)
+        # The current H is the factored one minus the sum of the squares of these rows.
+        removed = np.zeros((min(max(len(support) // REFRESH, 8), len(support) - 1), len(support)))
+        W = form.rotated(w, support)
+        for count in range(len(removed)):
+            floors = np.where(alive, ratio(np.abs(w), ceilings), np.inf)
+            order = np.argsort(floors)[: len(support) - count]
+            floors, best, least, done = floors[order], order[0], np.inf, 0
+            while (limit := np.searchsorted(floors, least)) > done:
+                batch = order[done : min(done + FIRST_BATCH + 3 * done, limit)]
+                rows = H[batch] - removed[:count, batch].T @ removed[:count]
+                ceilings[batch] = form.errors(rows, support, W)
+                statistics = ratio(np.abs(w[batch]), ceilings[batch])
+                if statistics[k := np.argmin(statistics)] < least:
+                    best, least, row = batch[k], statistics[k], rows[k]
+                done += len(batch)
+            yield Step(support[alive], w[alive], int(support[best]), float(least))
+            if least == np.inf or row[best] <= 0:
+                return
+            h = row / row[best]
+            removed[count] = row / np.sqrt(row[best])
+            variances -= removed[count] ** 2
+            change = form.rotated(h * w[best], support)
+            w, W = w - h * w[best], W - change
+            drift = gain * _size(change, form.weighted) * np.sqrt(np.abs(variances))
+            ceilings += np.abs(h) * ceilings[best] + drift
+            alive[best] = False
+        support, ceilings = support[alive], ceilings[alive]
+    yield Step(support, 1 / normal[support], int(support[0]), np.inf)
+
+
+def _size(change: Array, weighted: bool) -> float:
+    """A bound on the spectral norm or, for the weighted form, the root mean square eigenvalue.
+
+    The worst case is far too pessimistic under weights. There the typical drift is used, and two
+    edges with nearly equal statistics may swap places.
+    """
+    if weighted:
+        return float(np.linalg.norm(change) / np.sqrt(len(change)))
+    square = change @ change
+    return float(np.linalg.norm(square @ square) ** 0.25)

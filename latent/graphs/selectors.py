@@ -1,0 +1,125 @@
+"""Rules that pick a support: thresholded backward, stepwise, and boosted backward."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lasserre.common import Array, Seed, one_thread, parallel_map, spawn_seeds
+
+from .commutator import Commutator, Estimate
+from .elimination import Step, eliminate
+from .entries import Entries
+from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit
+
+# The sum of the weights can serve as their scale if it is this share of their absolute sum.
+SAFE_SUM = 0.3
+FORWARD_STEPS = 30
+KEPT_SPLITS = 0.4  # The share of the splits, those that start lowest, among which to choose.
+
+Halver = Callable[[np.random.Generator], Estimate]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A support, and the normalisation `normal @ w = 1` under which it was found."""
+
+    support: Array
+    normal: Array
+
+
+def normals(form: Commutator) -> Iterator[Array]:
+    """Guesses at the direction of the weights, the likeliest first.
+
+    Any vector that is not orthogonal to the weights can normalise them, and the closer the better.
+    The entries of K suit weights of any sign when K is a monotone function of W; the sum suits
+    positive weights; the flattest direction needs no assumption, but is the noisiest.
+    """
+    rows, cols = form.entries.rows, form.entries.cols
+    values, U = form.estimate.values, form.estimate.U
+    # Ranks keep the order of the eigenvalues, and stop one large eigenvalue from deciding alone.
+    for spectrum in (np.arange(len(values)), values):
+        guess = ((U * (spectrum - spectrum.mean())) @ U.T)[rows, cols]
+        if guess.any():
+            yield guess / np.linalg.norm(guess)
+    yield np.ones(len(rows))
+    yield form.flattest[0]
+
+
+def plain_normal(form: Commutator) -> Array:
+    """The sum of all entries, as in the literature, unless the weights nearly cancel in it."""
+    ones = np.where(form.entries.rows == form.entries.cols, 1.0, 2.0)
+    guess = next(normals(form))
+    w = form.solve(np.arange(len(ones)), guess)[0]
+    return ones if abs(ones @ w) > SAFE_SUM * (ones @ np.abs(w)) else guess
+
+
+def prune(form: Commutator, support: Array, normal: Array, threshold: float) -> Step:
+    """The first support on the backward path whose edges are all significant."""
+    return next(step for step in eliminate(form, support, normal) if step.statistic > threshold)
+
+
+def backward(form: Commutator, threshold: float) -> Choice:
+    """Remove the least significant edge until all are significant."""
+    normal = plain_normal(form)
+    return Choice(prune(form, np.arange(len(normal)), normal, threshold).support, normal)
+
+
+def stepwise(form: Commutator, threshold: float) -> Choice:
+    """Backward elimination, then forward steps that bring back edges that were lost early.
+
+    Further normalisations are tried until one gives a clear result; otherwise the best is kept.
+    """
+    ranked = []
+    for normal in normals(form):
+        step = prune(form, np.arange(len(normal)), normal, threshold)
+        seen: set[bytes] = set()
+        while (key := step.support.tobytes()) not in seen and len(seen) < FORWARD_STEPS:
+            seen.add(key)
+            # The weights found so far are the best guess at their own direction.
+            normal = np.zeros(len(normal))
+            normal[step.support] = step.weights / np.linalg.norm(step.weights)
+            scores = np.abs(form.scores(step.support, *form.solve(step.support, normal), normal))
+            support = step.support
+            if scores.max() > threshold:
+                support = np.union1d(support, np.argmax(scores))
+            step = prune(form, support, normal, threshold)
+        excess, pvalue = misfit(form, step.support, step.weights)
+        if pvalue > FIT_LEVEL and step.statistic > threshold + SAFE_MARGIN:
+            return Choice(step.support, normal)
+        ranked.append((excess + threshold**2 * len(step.support), Choice(step.support, normal)))
+    return min(ranked, key=lambda pair: pair[0])[1]
+
+
+def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[Step], Array]:
+    """The whole backward path of `form`, and `|W K - K W| / |W|` along it."""
+    steps = list(eliminate(form, np.arange(len(normal)), normal))
+    criteria = []
+    for step in steps:
+        W = form.entries.matrices(step.weights, step.support)
+        product = W @ K
+        criteria.append(np.linalg.norm(product - product.T) / np.linalg.norm(W))
+    return steps, np.array(criteria)
+
+
+def boosted(form: Commutator, halve: Halver, splits: int, seed: Seed, n_jobs: int | None) -> Choice:
+    """Run the path on random halves, and judge it against the estimate from all the data.
+
+    Each half proposes its last support whose criterion is no larger than its first. Among the
+    halves that start lowest, the smallest proposal wins.
+    """
+    normal = plain_normal(form)
+    task = partial(_propose, halve, form.entries, normal, form.estimate.matrix)
+    proposals = parallel_map(task, spawn_seeds(seed, splits), n_jobs=n_jobs, description="splits")
+    kept = sorted(proposals, key=lambda pair: pair[0])[: max(1, round(KEPT_SPLITS * splits))]
+    return Choice(min((support for _, support in kept), key=len), normal)
+
+
+@one_thread()
+def _propose(
+    halve: Halver, entries: Entries, normal: Array, K: Array, seed: np.random.SeedSequence
+) -> tuple[float, Array]:
+    form = Commutator(halve(np.random.default_rng(seed)), entries, weighted=False)
+    steps, criteria = trajectory(form, normal, K)
+    return criteria[0], steps[np.flatnonzero(criteria <= criteria[0])[-1]].support

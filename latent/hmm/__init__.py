@@ -1,0 +1,1 @@
+"""Hidden Markov models whose emission densities have no parametric form."""

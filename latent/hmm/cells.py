@@ -1,0 +1,62 @@
+"""Cutting one coordinate into cells that follow the data, whatever their units and tails."""
+
+import numpy as np
+
+from lasserre.common import Array
+
+NOISE_ULPS = 16  # Values closer than this many rounding errors are one value.
+FEWEST_TO_SPLIT = 8  # Fewer observations say nothing of the shape inside a cell.
+LOPSIDED = 0.25  # Halves whose counts differ by this share, beyond chance, are told apart.
+CELLS_PER_RESOLUTION = 6  # The most cells, as a multiple of the resolution.
+
+
+def cut(values: Array, resolution: int) -> Array:
+    """Edges around the sorted `values`, by halving cells that are heavy, wide or lopsided.
+
+    Edges fall midway between the multiples of the smallest gap in the data. For rounded data
+    each cell is then a whole number of rounding intervals.
+    """
+    gaps = np.diff(values)
+    gaps = gaps[gaps > NOISE_ULPS * np.finfo(float).eps * np.abs(values[1:])]
+    if not len(gaps):
+        raise ValueError("y is constant: it says nothing of any hidden state")
+    step, usual_gap = gaps.min(), np.median(gaps[:: 1 + len(gaps) // 4096])
+    low, lower, centre, upper, high = quantiles(values, [0.01, 0.1, 0.5, 0.9, 0.99])
+    # Halve in a coordinate that is linear over the bulk and logarithmic far from it.
+    scale = 3 * max(upper - lower, usual_gap)
+    bulk_low, bulk_high = np.arcsinh((np.array([low, high]) - centre) / scale)
+    bulk = max(bulk_high - bulk_low, usual_gap / scale)
+
+    ends = np.array([values[0] - step / 2, np.nextafter(values[-1] + step / 2, np.inf)])
+    edges, left, right = [ends], ends[:1], ends[1:]
+    while len(left) and sum(map(len, edges)) < CELLS_PER_RESOLUTION * resolution:
+        a, b = np.arcsinh((left - centre) / scale), np.arcsinh((right - centre) / scale)
+        middle = _snap(centre + scale * np.sinh((a + b) / 2), values, step)
+        first, half, stop = np.searchsorted(values, [left, middle, right])
+        count = stop - first
+        heavy = count > 2 * len(values) / resolution
+        lopsided = np.abs(2 * half - first - stop) > LOPSIDED * count + 2 * np.sqrt(count)
+        wide = (b - a > 1.5 * bulk / resolution) & (b > bulk_low - bulk / 4)
+        wide &= a < bulk_high + bulk / 4
+        atom = values[np.minimum(first, len(values) - 1)] == values[stop - 1]
+        coarse = b - a > 6 * bulk / resolution
+        split = wide | ((heavy | lopsided | coarse) & (count >= FEWEST_TO_SPLIT))
+        split &= ~(atom & (count > 1) & (right - left < 1.5 * usual_gap))
+        split &= (middle - left > step / 2) & (right - middle > step / 2)
+        edges.append(middle[split])
+        left = np.concatenate([left[split], middle[split]])
+        right = np.concatenate([middle[split], right[split]])
+    return np.sort(np.concatenate(edges))
+
+
+def quantiles(values: Array, levels: list[float]) -> Array:
+    """Order statistics of the sorted `values`."""
+    return values[np.round(np.array(levels) * (len(values) - 1)).astype(int)]
+
+
+def _snap(places: Array, values: Array, step: float) -> Array:
+    """The nearest odd multiples of `step / 2`, counted from a neighbouring observation."""
+    anchor = values[np.searchsorted(values, places).clip(0, len(values) - 1)]
+    offset = places - anchor
+    # 0.49, not 0.5: places that fall on an observation must not be decided by rounding error.
+    return places - np.remainder(offset + 0.01 * step, step) + 0.51 * step

@@ -1,0 +1,168 @@
+"""The loops over time, compiled.
+
+Observations arrive as `symbols`, which index the rows of `table`: row c holds the probability of
+cell c under each state. `bounds` holds the start of each sequence, then the total length.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from lasserre.common import Array
+
+# The forward weights are rescaled only when they get this small: a division at every step would
+# double the time of the pass.
+RESCALE_BELOW = 1e-100
+BLOCK = 512
+ONE = np.uint64(1)  # Unsigned indices spare the test for a negative one.
+
+compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+
+
+def _states(count: int) -> Any:
+    """Something of length `count`. A tuple's length is a constant, so the loops unroll."""
+    return (0, 1) if count == 2 else np.arange(count)
+
+
+@compiled
+def locate(values: Array, edges: Array) -> Array:
+    """The cell of each value; the outer cells are unbounded, and NaN is one past the last."""
+    cells = len(edges) - 1
+    found = np.zeros(len(values), np.int32)
+    for first in range(0, len(values), BLOCK):
+        # A block of binary searches advances in step, so that none waits for its own last load.
+        block, low = values[first : first + BLOCK], found[first : first + BLOCK]
+        size = cells
+        while size > 1:
+            half = size // 2
+            for t in range(len(block)):
+                low[t] += half * (edges[np.uint32(low[t] + half)] <= block[t])
+            size -= half
+        for t in range(len(block)):
+            if np.isnan(block[t]):
+                low[t] = cells
+    return found
+
+
+@compiled
+def _forward(
+    symbols: Array, bounds: Array, table: Array, start: Array, Q: Array, states: Any, out: Array
+) -> float:
+    size = len(states)
+    total = 0.0
+    for sequence in range(len(bounds) - 1):
+        first, stop = np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])
+        for t in range(first, stop):
+            cell, scale = np.uint32(symbols[t]), 0.0
+            for j in range(size):
+                if t == first:
+                    prior = start[j]
+                else:
+                    prior = out[t - ONE, 0] * Q[0, j]
+                    for i in range(1, size):
+                        prior += out[t - ONE, i] * Q[i, j]
+                out[t, j] = prior * table[cell, j]
+                scale += out[t, j]
+            if scale < RESCALE_BELOW or t + ONE == stop:
+                total += np.log(scale)
+                for j in range(size):
+                    out[t, j] /= scale
+    return total
+
+
+@compiled
+def _backward(
+    symbols: Array, bounds: Array, Q: Array, states: Any, laws: Array, visits: Array, moves: Array
+) -> None:
+    size = len(states)
+    ratio = np.empty(size)
+    for sequence in range(len(bounds) - 1):
+        last = bounds[sequence + 1] - 1
+        for i in range(size):
+            visits[symbols[last], i] += laws[last, i]
+        for t in range(last - 1, bounds[sequence] - 1, -1):
+            cell, now, after = np.uint32(symbols[t]), np.uint64(t), np.uint64(t + 1)
+            for j in range(size):
+                prior = 0.0
+                for i in range(size):
+                    prior += laws[now, i] * Q[i, j]
+                ratio[j] = laws[after, j] * (1.0 / prior)
+            for i in range(size):
+                smoothed, weight = 0.0, laws[now, i]
+                for j in range(size):
+                    joint = weight * Q[i, j] * ratio[j]
+                    moves[i, j] += joint
+                    smoothed += joint
+                laws[now, i] = smoothed
+                visits[cell, i] += smoothed
+
+
+def forward(
+    symbols: Array, bounds: Array, table: Array, start: Array, Q: Array, out: Array | None = None
+) -> tuple[float, Array]:
+    """The log-likelihood of the symbols, and the filtering laws, each up to a factor."""
+    laws = np.empty((len(symbols), len(Q))) if out is None else out
+    return _forward(symbols, bounds, table, start, Q, _states(len(Q)), laws), laws
+
+
+def backward(
+    symbols: Array, bounds: Array, table: Array, Q: Array, laws: Array
+) -> tuple[Array, Array]:
+    """Overwrite filtering laws with smoothing laws; return the expected visits and moves."""
+    visits, moves = np.zeros(table.shape), np.zeros(Q.shape)
+    _backward(symbols, bounds, Q, _states(len(Q)), laws, visits, moves)
+    return visits, moves
+
+
+@compiled
+def viterbi(
+    symbols: Array, bounds: Array, log_table: Array, log_start: Array, log_Q: Array
+) -> tuple[float, Array]:
+    """The log-probability of the most likely path of states, and that path."""
+    size = len(log_Q)
+    path = np.empty(len(symbols), np.int64)
+    origin = np.empty((len(symbols), size), np.uint8)
+    best, following = np.empty(size), np.empty(size)
+    total = 0.0
+    for sequence in range(len(bounds) - 1):
+        first, last = bounds[sequence], bounds[sequence + 1] - 1
+        for j in range(size):
+            best[j] = log_start[j] + log_table[symbols[first], j]
+        for t in range(first + 1, last + 1):
+            for j in range(size):
+                top, source = best[0] + log_Q[0, j], 0
+                for i in range(1, size):
+                    value = best[i] + log_Q[i, j]
+                    source += (i - source) * (value > top)
+                    top = max(top, value)
+                following[j] = top + log_table[symbols[t], j]
+                origin[t, j] = source
+            for j in range(size):
+                best[j] = following[j]
+        path[last] = 0
+        for j in range(1, size):
+            if best[j] > best[path[last]]:
+                path[last] = j
+        total += best[path[last]]
+        for t in range(last, first, -1):
+            path[t - 1] = origin[t, path[t]]
+    return total, path
+
+
+@compiled
+def _walk(uniforms: Array, cumulative: Array) -> Array:
+    size = cumulative.shape[1]
+    path = np.empty(len(uniforms), np.int64)
+    row = size
+    for t in range(len(uniforms)):
+        state = 0
+        for j in range(size - 1):
+            state += uniforms[t] >= cumulative[row, j]
+        path[t] = row = state
+    return path
+
+
+def walk(start: Array, Q: Array, length: int, rng: np.random.Generator) -> Array:
+    """A path of the chain."""
+    return _walk(rng.random(length), np.vstack([Q, start]).cumsum(axis=1))
