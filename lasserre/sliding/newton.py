@@ -1,0 +1,135 @@
+"""Damped Newton on places and weights, with atoms that vanish and merge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from .atoms import Atoms
+from .fits import Fit
+from .spaces import Space
+from .step import Model
+
+F = TypeVar("F", bound=Fit)
+
+NOISE = 1e-14  # The rounding of a value, relative to the terms that it sums.
+LEAST_DAMPING, FIRST_DAMPING, MOST_DAMPING = 1e-15, 1e-11, 1e6
+MERGE_RADII = (0.3, 1e-2, 1e-4)  # In resolutions. A merge stands only if the value does not rise.
+MERGE_EVERY = 5
+
+
+def refine(
+    evaluate: Callable[[Atoms], F],
+    space: Space,
+    fit: F,
+    *,
+    tol: float = 1e-10,
+    max_iter: int = 100,
+    fixed_mass: bool = False,
+) -> F:
+    """A local minimum near `fit`, over masses, phases and places. No atom is added.
+
+    It stops when eta and its gradient are within `tol` of zero at every atom, in units of
+    `Derivatives.unit`, or when rounding hides further progress. With `fixed_mass` the masses keep
+    their sum, and eta need only be the same at every atom.
+
+    One atom whose first two moments on the circle are those of 2 at t = 0.3:
+
+    >>> from lasserre.sliding import MomentFit, Torus
+    >>> def waves(t):
+    ...     a, w = 2 * np.pi * t + [0, np.pi / 2], 2 * np.pi
+    ...     return np.sin(a), w * np.cos(a)[..., None], -w * w * np.sin(a)[..., None, None]
+    >>> y = 2 * waves(np.array([[0.3]]))[0][0]
+    >>> evaluate = lambda a: MomentFit(a, waves, lambda m: ((m - y) @ (m - y) / 2, m - y, np.eye(2)))
+    >>> fit = refine(evaluate, Torus(0.16), evaluate(Atoms.of(np.array([[0.2]]), np.ones(1))))
+    >>> fit.atoms.points.round(9), fit.atoms.weights.round(9)
+    (array([[0.3]]), array([2.]))
+    """
+    damping, least_error, misses = FIRST_DAMPING, np.inf, 0
+    for iteration in range(1, max_iter + 1):
+        if not len(fit.atoms):
+            return fit
+        model = Model(fit, space, fixed_mass)
+        if model.error <= tol:
+            break
+        noise = _noise(fit)
+        found, damping = _advance(evaluate, space, fit, model, damping, fixed_mass)
+        if found is None:
+            break
+        # Once values cannot judge a step, only a falling error justifies another.
+        misses = misses + 1 if fit.value - found.value <= noise else 0
+        if model.error < least_error / 2:
+            least_error, misses = model.error, 0
+        fit = found
+        if misses >= 2:
+            break
+        if iteration % MERGE_EVERY == 0:
+            fit = _merged(evaluate, space, fit)
+    if not fit.atoms.masses.all():
+        fit = evaluate(fit.atoms[fit.atoms.masses > 0])
+    merged = _merged(evaluate, space, fit)
+    if merged is fit:
+        return fit
+    return refine(evaluate, space, merged, tol=tol, max_iter=max_iter, fixed_mass=fixed_mass)
+
+
+def _noise(fit: Fit) -> float:
+    return NOISE * (abs(fit.value) + fit.derivatives.unit * float(fit.atoms.masses.sum()))
+
+
+def _advance(
+    evaluate: Callable[[Atoms], F],
+    space: Space,
+    fit: F,
+    model: Model,
+    damping: float,
+    fixed_mass: bool,
+) -> tuple[F | None, float]:
+    """A fit that is no worse, and the damping for the step after it."""
+    noise = _noise(fit)
+    while damping < MOST_DAMPING:
+        step = model.step(damping)
+        if step is not None and step[1] > -noise:
+            trial, fall = evaluate(step[0]), step[1]
+            if fit.value - trial.value >= 0.5 * fall - noise:
+                return trial, max(damping / 10, LEAST_DAMPING)
+            if not trial.value <= fit.value and np.isfinite(trial.value) and len(trial.atoms):
+                # In a curved valley a good step climbs the wall, and a second one comes down.
+                second = Model(trial, space, fixed_mass).step(damping)
+                trial = trial if second is None else evaluate(second[0])
+            if fit.value - trial.value >= 1e-3 * fall:
+                return trial, damping
+        damping = max(damping * (100 if damping < 1e-4 else 8), FIRST_DAMPING)
+    return None, damping
+
+
+def _merged(evaluate: Callable[[Atoms], F], space: Space, fit: F) -> F:
+    atoms, tried = fit.atoms, 0
+    for radius in MERGE_RADII if len(atoms) > 1 else ():
+        pairs = space.pairs(atoms.points, radius * space.resolution)
+        if not len(pairs):
+            break
+        if len(pairs) != tried:
+            trial, tried = evaluate(_joined(atoms, pairs.tolist(), space)), len(pairs)
+            if trial.value <= fit.value + _noise(fit):
+                return trial
+    return fit
+
+
+def _joined(atoms: Atoms, pairs: list[list[int]], space: Space) -> Atoms:
+    """Each pair as one atom at its centre of mass. An atom joins one pair only."""
+    used: set[int] = set()
+    chosen = []
+    for pair in pairs:
+        if used.isdisjoint(pair):
+            used.update(pair)
+            chosen.append(pair)
+    first, second = np.transpose(chosen)
+    points, weights, masses = atoms.points.copy(), atoms.weights, atoms.masses
+    share = masses[second] / np.maximum(masses[first] + masses[second], np.finfo(float).tiny)
+    points[first] = space.between(points[first], points[second], share)
+    weights[first] += weights[second]
+    weights[second] = 0
+    return Atoms.of(points, weights)[weights != 0]

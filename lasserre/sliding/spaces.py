@@ -1,0 +1,110 @@
+"""Where atoms live: how they move, and which of them are neighbours."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..common import Array
+
+
+class Chart:
+    """How given atoms may move in one Newton step. This one lets them move freely.
+
+    A step is `offsets + projectors @ z` for each atom, if there are projectors, and `bending` is
+    what the constraints add to the curvature of eta.
+    """
+
+    projectors: Array | None = None
+    offsets: Array | float = 0.0
+    bending: Array | float = 0.0
+
+    def __init__(self, space: Space, points: Array) -> None:
+        self.space, self.points = space, points
+
+    def block(self, steps: Array) -> bool:
+        """Hold the constraints that `steps` would cross, and say whether there were any."""
+        return False
+
+    def release(self) -> None:
+        """Undo `block`."""
+
+    def move(self, steps: Array) -> Array:
+        return self.space.shift(self.points, steps)
+
+
+class Space:
+    """Flat space. `resolution` is the length over which the features change by their own size."""
+
+    period: float | None = None
+
+    def __init__(self, resolution: float) -> None:
+        self.resolution = resolution
+
+    def chart(self, points: Array, gradients: Array) -> Chart:
+        """The freedom of atoms at which eta has these gradients."""
+        return Chart(self, points)
+
+    def shift(self, points: Array, steps: Array) -> Array:
+        return points + steps
+
+    def between(self, first: Array, second: Array, share: Array) -> Array:
+        """The points at that share of the way from `first` to `second`."""
+        return first + share[:, None] * (second - first)
+
+    def pairs(self, points: Array, radius: float) -> Array:
+        """The index pairs i < j of the points within `radius` of each other."""
+        from scipy.spatial import cKDTree
+
+        return cKDTree(points, boxsize=self.period).query_pairs(radius, output_type="ndarray")
+
+    def thin(self, points: Array, radius: float) -> Array:
+        """A mask that drops each point within `radius` of an earlier one that is kept."""
+        keep = np.ones(len(points), dtype=bool)
+        if len(points) > 1:
+            for first, second in sorted(self.pairs(points, radius).tolist()):
+                if keep[first]:
+                    keep[second] = False
+        return keep
+
+
+class Torus(Space):
+    """[0, 1)^d, with opposite faces joined.
+
+    >>> Torus(0.01).shift(np.array([[0.75]]), np.array([[0.5]]))
+    array([[0.25]])
+    """
+
+    period = 1.0
+
+    def shift(self, points: Array, steps: Array) -> Array:
+        return (points + steps) % 1.0 % 1.0  # The first remainder of -1e-20 rounds to 1.
+
+    def between(self, first: Array, second: Array, share: Array) -> Array:
+        return self.shift(first, share[:, None] * ((second - first + 0.5) % 1.0 - 0.5))
+
+
+class Sphere(Space):
+    """Unit vectors in three dimensions. Steps have two coordinates, along `tangents`.
+
+    >>> Sphere(0.1).shift(np.array([[0.0, 0.0, 1.0]]), np.array([[np.pi / 2, 0.0]])).round(9)
+    array([[1., 0., 0.]])
+    """
+
+    @staticmethod
+    def tangents(points: Array) -> Array:
+        """Two orthonormal tangents at each point, `(k, 2, 3)`, from a Householder reflection."""
+        mirror = points.copy()
+        mirror[:, 2] += np.copysign(1.0, points[:, 2])
+        return np.eye(3)[:2] - (mirror[:, :2] / np.abs(mirror[:, 2:]))[:, :, None] * mirror[:, None]
+
+    def shift(self, points: Array, steps: Array) -> Array:
+        angles = np.linalg.norm(steps, axis=1, keepdims=True)
+        along = np.einsum("ke,ked->kd", steps, self.tangents(points))
+        return _normalised(points * np.cos(angles) + along * np.sinc(angles / np.pi))
+
+    def between(self, first: Array, second: Array, share: Array) -> Array:
+        return _normalised(super().between(first, second, share))
+
+
+def _normalised(points: Array) -> Array:
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
