@@ -34,6 +34,7 @@ DESIGNS = {
     "bernoulli": bernoulli_design,
 }
 RECOVERED = 1e-4  # The relative Euclidean error below which a trial is a success.
+MAX_TRIALS = 1e9
 DEFAULT_GRID = np.linspace(0.05, 0.95, 10)
 
 
@@ -119,6 +120,11 @@ def phase_diagram(
     """
     deltas, rhos = _axis(deltas, "deltas"), _axis(rhos, "rhos")
     p, trials = as_count(p, "p"), as_count(trials, "trials")
+    if trials * len(deltas) * len(rhos) > MAX_TRIALS:
+        raise ValueError(
+            f"{trials * len(deltas) * len(rhos)} trials in all are past the limit of "
+            f"{MAX_TRIALS:.0e}, which is days of work; lower trials, or thin the grid"
+        )
     draw = design if callable(design) else DESIGNS[one_of(design, "design", DESIGNS)]
     if not callable(estimator):
         raise TypeError(f"estimator must be a function of (X, y), not {type(estimator).__name__}")

@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpocon, dpotrf, dpstrf
 
 from lasserre.common import Array, Seed, as_array, as_count
 
 EPS = float(np.finfo(float).eps)
 ROUNDING = 64 * EPS  # Relative error of a sum of products; anything smaller is taken as zero.
 SLACK = 1e-10  # The share by which an iterate may pass a bound and still count as on it.
+GRAM_CONDITION = 1e7  # Up to this condition number, a Gram matrix used twice loses nothing.
+SINGULAR = 1e-9  # The squared sine to other columns below which a Gram matrix loses one.
 MAX_ENTRIES = 1e9  # The largest dense array that the package allocates: 8 GB.
 SAFE_RANGE = 1e60  # Fourth powers of numbers within this factor of 1 stay in floating-point range.
 
@@ -88,6 +91,20 @@ def centred(values: Array) -> tuple[Array, Array]:
     mean = shifted.mean(axis=0)
     shifted -= mean
     return shifted, values[0] + mean
+
+
+def safe_cholesky(gram: Array) -> Array | None:
+    """The upper Cholesky factor, or None if the matrix is too ill-conditioned to rely on."""
+    factor, info = dpotrf(gram)
+    safe = not info and dpocon(factor, np.linalg.norm(gram, 1))[0] > 1 / GRAM_CONDITION
+    return factor if safe else None
+
+
+def independent_columns(gram: Array) -> Array:
+    """A well-conditioned set of columns that nearly spans the rest, preferring early ones."""
+    scale = np.linspace(1, 0.1, len(gram)) / np.sqrt(nonzero(gram.diagonal()))
+    _, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=SINGULAR, lower=True)
+    return np.sort(order[:rank] - 1)
 
 
 def largest(values: Array, count: int) -> Array:

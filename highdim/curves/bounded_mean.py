@@ -10,7 +10,7 @@ from lasserre.common import Array, Summary, as_array, as_number, current_axes, o
 
 from .scalar import ROOT_TWO_PI, plain
 
-STEP = 0.1  # The integrands are analytic, so the trapezoid rule converges geometrically.
+STEP = 0.2  # The integrands are analytic, so the trapezoid rule converges geometrically.
 REACH = 9.0  # The normal density is below 1e-17 past this.
 ATOM_SPACING = 0.4  # Of the first prior; the least favourable one has atoms over 1 apart.
 TWO_POINTS = 1.05  # Up to about here (Casella and Strawderman), the ends are least favourable.
@@ -69,7 +69,7 @@ def bounded_normal_mean(xi: float) -> BoundedMean:
     xi = as_number(xi, "xi", at_least=0)
     if xi > LARGEST_XI:
         raise ValueError(
-            f"xi must be at most {LARGEST_XI:g}; past that the risk is 1 - (pi / xi)^2 to 4 digits"
+            f"xi must be at most {LARGEST_XI:g}; past that the risk is about 1 - (pi / xi)^2"
         )
     points, weights = np.array([-xi, xi]), np.array([0.5, 0.5])
     if xi > TWO_POINTS:
@@ -103,7 +103,7 @@ def _least_favourable(xi: float) -> tuple[Array, Array]:
     from scipy.optimize import minimize
 
     y = _grid(xi)
-    count = int(np.ceil(xi / ATOM_SPACING)) + 1
+    count = int(np.ceil(xi / max(ATOM_SPACING, xi**0.5 / 8))) + 1
     places = np.linspace(0.01, xi, count)
     # Bickel's limit of the least favourable prior, a squared cosine, sets the scale of the weights.
     scale = np.cos(np.pi / 2 * places / (xi + 2))

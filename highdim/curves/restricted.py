@@ -46,7 +46,7 @@ def _constant(method: str, constant: float | None) -> float:
         return 1.0
     if constant is None and method == "ledoux-rider":
         raise ValueError("Ledoux and Rider's constant is not known: give one as `constant`")
-    return FELDHEIM_SODIN if constant is None else as_number(constant, "constant", above=0)
+    return FELDHEIM_SODIN if constant is None else as_number(constant, "constant", at_least=1e-3)
 
 
 def _rate(method: str, constant: float, rho: float, t: float) -> float:

@@ -1,6 +1,7 @@
 """The risk of soft thresholding one Gaussian observation, and its minimax values."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ from .scalar import (
 from .transitions import LARGEST_TAU
 
 FAR = 40.0  # A mean this far past the threshold has the risk of an infinite one.
-SMALLEST_XI, LARGEST_XI = 1e-100, 1e4
-SHRINKING_GRID = np.linspace(0, 1, 33)
+SMALL_MEAN = 1e-4  # Below this the risk is quadratic in the mean, to 8 digits.
+NODES, WEIGHTS = np.polynomial.legendre.leggauss(6)
 
 
 def soft_threshold_risk(mu: Any, tau: Any) -> Any:
@@ -121,30 +122,43 @@ def lq_minimax_risk(xi: Any, *, q: float = 1.0) -> Any:
 
 
 def _lq_risk(xi: float, q: float) -> float:
-    from scipy.optimize import minimize_scalar
-
     if xi == 0:
         return 0.0
 
     def worst(tau: float) -> float:
         """The least favourable prior has its mass at 0 and at one ±mu, with mu >= xi."""
-        at_zero, low, high = risk(0.0, tau), xi, max(xi, tau + FAR / 4)
-        for _ in range(5):
-            mu = low + (high - low) * SHRINKING_GRID
-            gains = (xi / mu) ** q * _excess_risk(mu, tau, at_zero)
-            best = int(gains.argmax())
-            low, high = mu[max(best - 1, 0)], mu[min(best + 1, len(mu) - 1)]
-        return float(at_zero + gains[best])
+        mu = _cheapest_mean(xi, tau, q)
+        return float(risk(0.0, tau)) + (xi / mu) ** q * _excess_risk(mu, tau)
 
     longest = math.sqrt(2 * q * max(-math.log(xi), 0.0)) + FAR / 5
-    found = minimize_scalar(worst, bounds=(0, longest), method="bounded", options={"xatol": 1e-8})
-    return min(float(found.fun), 1.0, xi * xi if q == 2 else 1.0)
+    return min(_least(worst, 0.0, longest), 1.0)
 
 
-def _excess_risk(mu: Any, tau: float, at_zero: float) -> Any:
-    """`risk(mu) - risk(0)`, with its leading term where the difference would cancel."""
-    small = np.minimum(mu, 1e-4)
-    return np.where(mu < 1e-4, small**2 * (1 - 2 * tail(tau)), risk(mu, tau) - at_zero)
+def _least(function: Callable[[float], float], low: float, high: float) -> float:
+    from scipy.optimize import minimize_scalar
+
+    options = {"xatol": 1e-8}
+    return float(
+        minimize_scalar(function, bounds=(low, high), method="bounded", options=options).fun
+    )
+
+
+def _cheapest_mean(low: float, tau: float, q: float) -> float:
+    """The mean, from `low` on, that adds the most risk for its q-th power."""
+
+    def slope(mu: float) -> float:
+        return 2 * mu * mu * (tail(mu - tau) - tail(mu + tau)) / _excess_risk(mu, tau) - q
+
+    start = max(low, SMALL_MEAN)
+    return root(slope, start, tau + FAR) if start < tau + FAR and slope(start) > 0 else low
+
+
+def _excess_risk(mu: float, tau: float) -> float:
+    """`risk(mu) - risk(0)`, as the integral of its slope where the difference would cancel."""
+    if mu > 0.1:
+        return float(risk(mu, tau) - risk(0.0, tau))
+    means = mu * (1 + NODES) / 2
+    return float(mu * WEIGHTS @ (means * (ndtr(tau - means) - ndtr(-tau - means))))
 
 
 def lq_minimax_amse(delta: Any, xi: Any, *, q: float = 1.0) -> Any:
@@ -160,11 +174,21 @@ def lq_minimax_amse(delta: Any, xi: Any, *, q: float = 1.0) -> Any:
     q = as_number(q, "q", above=0, at_most=2)
 
     def amse(delta: float, xi: float) -> float:
-        if xi == 0 or delta >= _lq_risk(LARGEST_XI, q):
+        if xi == 0 or delta >= 1:
             return 0.0
-        if delta <= _lq_risk(SMALLEST_XI, q):
-            return math.inf
-        ratio = xi / log_root(lambda m: math.log(_lq_risk(m, q) / delta), SMALLEST_XI, LARGEST_XI)
-        return delta * ratio * ratio
 
-    return each(amse, checked(delta, "delta", above=0), checked(xi, "xi", at_least=0))
+        def log_radius(tau: float) -> float:
+            """Minus the logarithm of the largest ball on which this threshold risks delta."""
+            room = delta - float(risk(0.0, tau))
+            mu = _cheapest_mean(
+                log_root(lambda m: _excess_risk(m, tau) - room, 1e-140, FAR), tau, q
+            )
+            return -math.log(mu) - math.log(room / _excess_risk(mu, tau)) / q
+
+        shortest = root(lambda tau: risk(0.0, tau) - delta, 0.0, LARGEST_TAU)
+        exponent = math.log(delta) + 2 * (
+            math.log(xi) + _least(log_radius, shortest, shortest + FAR / 5)
+        )
+        return math.exp(exponent) if exponent < 709 else math.inf
+
+    return each(amse, checked(delta, "delta", at_least=1e-100), checked(xi, "xi", at_least=0))

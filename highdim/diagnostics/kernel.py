@@ -4,11 +4,19 @@ import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg import null_space, qr, svd
+from scipy.linalg import cholesky, null_space, qr, solve_triangular, svd
 
 from lasserre.common import Array
 
-from ..inputs import SLACK, column_norms, largest, nonzero, power_of_two, unit_columns
+from ..inputs import (
+    SLACK,
+    column_norms,
+    largest,
+    nonzero,
+    power_of_two,
+    safe_cholesky,
+    unit_columns,
+)
 from ..regression.problem import Problem
 from ..regression.pursuit import least_l1
 from .constant import CALL_WORK, STARTS, Budget, meet, subsets
@@ -27,10 +35,8 @@ class Kernel:
 
     def __init__(self, X: Array) -> None:
         self.X = X / power_of_two(float(np.abs(X).max()))
-        balanced = unit_columns(self.X.T).T
-        _, values, vt = svd(unit_columns(balanced), full_matrices=False, check_finite=False)
-        self.rank, self.p = int(np.count_nonzero(values > RANK)), X.shape[1]
-        self.rows = qr((vt[: self.rank] * column_norms(balanced)).T, mode="economic")[0].T
+        self.rows = _row_space(unit_columns(self.X.T).T)
+        self.rank, self.p = self.rows.shape
         self.program_work = 15 * CALL_WORK + 2 * self.rank**2 * min(self.p, 3 * self.rank + 100)
 
     def project(self, vectors: Array) -> Array:
@@ -112,6 +118,14 @@ class Kernel:
                 points = np.zeros((len(batch), self.p))
                 np.put_along_axis(points, chosen, normals, axis=1)
             yield on_sphere(points if by_support else normals @ basis.T)
+
+
+def _row_space(X: Array) -> Array:
+    if len(X) <= X.shape[1] and (factor := safe_cholesky(X @ X.T)) is not None:
+        rows = solve_triangular(factor, X, trans="T", check_finite=False)
+        return solve_triangular(cholesky(rows @ rows.T), rows, trans="T", check_finite=False)
+    _, values, vt = svd(unit_columns(X), full_matrices=False, check_finite=False)
+    return qr((vt[values > RANK] * column_norms(X)).T, mode="economic")[0].T
 
 
 def caps(mirrors: Array) -> Array:

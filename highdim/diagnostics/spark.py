@@ -52,7 +52,7 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
             lower, proof = size + 1, "enumeration"
         else:
             best = found
-    if lower < np.count_nonzero(best):
+    if lower < np.count_nonzero(best) and Budget(effort).spend(2 * kernel.program_work):
         mirrors, points = kernel.mirrors(Budget(effort))
         lower, proof = max((lower, proof), (_least_support(mirrors), RELAXATION))
         best = min(best, *(_trimmed(columns, h * rescale) for h in points), key=_support_size)

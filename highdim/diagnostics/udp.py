@@ -128,7 +128,7 @@ class _Distortion:
         """Matrices whose row i is a guess at u for the coordinate i."""
         for guess in (
             self.X.T / nonzero(column_norms(self.X) ** 2)[:, None],
-            np.linalg.pinv(self.X),
+            self.kernel.rows.T @ np.linalg.pinv(self.X @ self.kernel.rows.T),
         ):
             table = np.abs(self.X.T @ guess.T)
             diagonal = table.diagonal().copy()

@@ -56,9 +56,9 @@ def pick_freeze_plan(
     for j, law in enumerate(laws):
         draws[:, j] = _draw(law, names[j] if names else j, len(draws), rng)
     sets = rng.random((n_sets, p)) < probability
-    # An input that no set holds would be invisible in the Bernoulli design.
-    unseen = np.flatnonzero(~sets.any(axis=0))
-    sets[rng.integers(n_sets, size=len(unseen)), unseen] = True
+    # An input that is in all sets or in none would be invisible.
+    unseen = np.flatnonzero(sets.all(axis=0) | ~sets.any(axis=0))
+    sets[rng.integers(n_sets, size=len(unseen)), unseen] ^= True
     frozen = np.vstack([np.ones(p, dtype=bool), sets, *([~sets] if paired else [])])
     probe_sets = rng.random((len(frozen), max(n_samples // ROWS_PER_PROBE, 1), p)) < 0.5
     return PickFreezePlan(draws[:n_samples], draws[n_samples:], frozen, probe_sets, design, names)

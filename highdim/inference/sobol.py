@@ -11,11 +11,14 @@ from lasserre.common import Array, Summary, as_number, current_axes
 
 from ..inputs import ROUNDING, centred, nonzero, power_of_two
 from ..regression.problem import labels
+from ..regression.tuning import noise_quantile
 
 ADDITIVE = 1e-6  # An interaction share below this is the rounding of outputs to 4 or more digits.
 BATCHES = 10  # For standard errors.
 PENALTY = 0.25  # The Lasso shrinks each index by this share of the threshold.
 CROWDED = 0.4  # A support of more than this share of the sets can fit them by accident.
+SPARE_SETS = 5  # With this many more sets than inputs, the regression needs no sparsity.
+FALSE_ALARM = 0.001  # The nominal chance that noise selects an inert input.
 UNEXPLAINED = 0.1  # The share of the variance that may go missing, beyond sampling error.
 
 
@@ -108,7 +111,8 @@ class Study:
         defects = np.maximum(np.abs(a + b - mixture - opposite) - ROUNDING, 0.0)
         self.interaction = float(np.mean(defects**2) / 2 / self.values.var())
         sets = frozen[1 : (len(frozen) + 1) // 2] if paired else frozen[1:]
-        self.design = 2.0 * sets - 1 if paired else sets.astype(float)
+        # Without complements, all responses share one sampling error, which centring removes.
+        self.design = 2.0 * sets - 1 if paired else sets - sets.mean(axis=0)
 
     def responses(self, rows: Array) -> Array:
         """The share of the variance due to each set, less that of its complement if paired."""
@@ -118,7 +122,7 @@ class Study:
         closed = (
             2 * np.vecdot(left, right) / nonzero(np.vecdot(left, left) + np.vecdot(right, right))
         )
-        return np.subtract(*np.split(closed, 2)) if self.paired else closed
+        return np.subtract(*np.split(closed, 2)) if self.paired else closed - closed.mean()
 
     def refit(self, support: Array, rows: Array) -> Array:
         return np.linalg.lstsq(self.design[:, support], self.responses(rows))[0]
@@ -136,7 +140,7 @@ class Study:
         return np.vecdot(means[:, 1:], means[:, :-1]) / (len(rows) - 1) / (values.var() or 1.0)
 
     def select(self, responses: Array, threshold: float) -> Array:
-        """The inputs that a nonnegative Lasso keeps, with a refitted share above `threshold`."""
+        """The inputs that a nonnegative Lasso keeps, with shares above `threshold` and noise."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import Lasso
 
@@ -145,11 +149,18 @@ class Study:
         # The refit judges the support, however far the descent got.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             support = np.flatnonzero(lasso.fit(self.design, responses).coef_)
+        n, p = self.design.shape
         while len(support):
-            shares = np.linalg.lstsq(self.design[:, support], responses)[0]
-            if shares.min() > threshold:
+            inverse = np.linalg.pinv(self.design[:, support])
+            shares = inverse @ responses
+            misfit = np.linalg.norm(responses - self.design[:, support] @ shares)
+            errors = np.linalg.norm(inverse, axis=1) * misfit / math.sqrt(max(n - len(support), 1))
+            # Interactions swell the misfit without being noise.
+            chance = errors * noise_quantile(p, FALSE_ALARM) * (self.interaction <= ADDITIVE)
+            margins = shares / np.maximum(threshold, chance)
+            if margins.min() > 1:
                 break
-            support = np.delete(support, shares.argmin())
+            support = np.delete(support, margins.argmin())
         return support
 
     def screen(self, threshold: float, names: tuple[Any, ...] | None) -> Screening:
@@ -173,7 +184,7 @@ class Study:
                 "first-order effects only, and the selection has no guarantee"
             )
         missing = 1 - shares.sum()
-        crowded = n < 2 * p and size > CROWDED * n / max(math.log(p / n), 1) ** 0.5
+        crowded = n < p + SPARE_SETS and size > CROWDED * n / max(math.log(p / n), 1) ** 0.5
         if crowded or abs(missing) > UNEXPLAINED + 2 / math.sqrt(self.values.shape[1]):
             return "not sparse", (
                 f"{size} inputs, from {n} sets, explain {shares.sum():.0%} of the variance: too "

@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh, lstsq, solve, svd
+from scipy.linalg import eigh, lstsq, svd
+from scipy.linalg.lapack import dpotrs
 
 from lasserre.common import Array, as_number, one_thread
 
-from ..inputs import EPS, ROUNDING, SAFE_RANGE, nonzero
+from ..inputs import EPS, SAFE_RANGE, nonzero, safe_cholesky
 from .problem import Fit, Problem
 from .tuning import tuned_problem
 
-GRAM_CONDITION = 1e6  # Up to this condition number, normal equations keep ten digits.
 GCV_GRID = np.logspace(-8, 4, 241)  # Candidate penalties, over the mean eigenvalue of X'X.
 
 
@@ -27,13 +27,30 @@ def least_squares(X: Any, y: Any, *, intercept: bool = False) -> Fit:
     array([2., 2.])
     """
     problem = Problem.of(X, y, intercept)
-    return _report("least squares", problem, _least_norm(problem), 0.0, {})
+    return _report("least squares", problem, _solve(problem, _gram(problem.X), 0.0), 0.0, {})
 
 
-def _least_norm(problem: Problem) -> Array:
+def _gram(X: Array) -> Array:
+    return X.T @ X if len(X) >= X.shape[1] else X @ X.T
+
+
+def _solve(problem: Problem, gram: Array, shift: float) -> Array:
+    """The least-norm minimiser of `|y - Xb|^2 + shift |b|^2`."""
     X, y, norms = problem.X, problem.y, nonzero(problem.norms)
-    cutoff = EPS * max(X.shape)
-    if len(X) >= len(norms):
+    tall, cutoff = len(X) >= len(norms), EPS * max(X.shape)
+    scale = nonzero(np.sqrt(gram.diagonal() + shift))
+    factor = safe_cholesky(gram / scale / scale[:, None] + np.diag(shift / scale / scale))
+    if factor is not None:
+        solution = np.zeros(len(gram))
+        for _ in range(2):  # The second pass refines the first.
+            error = (y - X @ solution) @ X if tall else y - X @ (solution @ X)
+            solution += dpotrs(factor, (error - shift * solution) / scale)[0] / scale
+        return solution if tall else solution @ X
+    if shift:
+        u, values, vt = svd(X, full_matrices=False, check_finite=False)
+        values[values < cutoff * values[0]] = 0.0
+        return (y @ u * values / (values**2 + shift)) @ vt
+    if tall:
         # The rank is judged on unit columns, so that it does not depend on their units.
         coef, _, rank, _ = lstsq(X / norms, y, cond=cutoff, lapack_driver="gelsy")
         if rank == np.count_nonzero(problem.norms):
@@ -61,26 +78,14 @@ def ridge(
     array([ 1., -2.])
     """
     problem = tuned_problem(X, y, intercept, standardize, lam, "lam")
-    X, y = problem.X, problem.y
-    n, p = X.shape
-    gram = X.T @ X if n >= p else X @ X.T
+    n, gram = len(problem.y), _gram(problem.X)
     if lam is None:
         shift = _cross_validated(problem, gram)
         lam = shift / n * problem.x_unit * problem.x_unit
     else:
         lam = as_number(lam, "lam", at_least=0)
         shift = min(lam * n / problem.x_unit / problem.x_unit, SAFE_RANGE**4)
-    if not shift:
-        coef = _least_norm(problem)
-    elif np.trace(gram) > GRAM_CONDITION * shift:
-        u, values, vt = svd(X, full_matrices=False, check_finite=False)
-        values[values < ROUNDING * values[0]] = 0.0
-        coef = (y @ u * values / (values**2 + shift)) @ vt
-    else:
-        gram[np.diag_indices_from(gram)] += shift
-        solution = solve(gram, y @ X if n >= p else y, assume_a="pos")
-        coef = solution if n >= p else solution @ X
-    return _report("ridge", problem, coef, shift, {"lam": lam})
+    return _report("ridge", problem, _solve(problem, gram, shift), shift, {"lam": lam})
 
 
 def _cross_validated(problem: Problem, gram: Array) -> float:

@@ -55,7 +55,9 @@ def square_root_gap(
     size = max(np.linalg.norm(direction), _correlations(problem, direction)[1] / ratio)
     dual = direction / size if size else direction
     value = np.linalg.norm(rest) + ratio * np.abs(coef).sum()
-    return _relative(value - problem.y @ dual, value), dual
+    # When y is fitted exactly, the residual is all rounding, and can dwarf a small penalty.
+    rounding = ROUNDING * (np.linalg.norm(problem.y) + np.abs(coef) @ problem.norms)
+    return _relative(max(abs(value - problem.y @ dual) - rounding, 0.0), value), dual
 
 
 def pursuit_gap(

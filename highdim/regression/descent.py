@@ -9,17 +9,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs, dpstrf
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from lasserre.common import Array
 
-from ..inputs import ROUNDING, SLACK, largest
+from ..inputs import ROUNDING, SINGULAR, SLACK, independent_columns, largest
 from .homotopy import TIE, Face, pieces
 from .problem import Problem
 
 Rule = Callable[[Face], float]
 
-SINGULAR = 1e-9  # Squared sine between a column and the others below which a Gram matrix fails.
 FIRST_BATCH = 24  # Columns that enter in the first pivot; later ones double the support.
 LONGEST_JUMP = 0.02  # The smallest ratio of one level to the one before.
 SHORTEST_JUMP = 0.6  # Past this ratio, single knots are cheaper than jumps.
@@ -116,7 +115,7 @@ class _Pool:
         while len(active):
             factor, info = dpotrf(gram.T, lower=True, clean=False)
             if info or (factor.diagonal() ** 2 < SINGULAR * gram.diagonal()).any():
-                keep = _independent(gram)
+                keep = independent_columns(gram)[: len(gram) - 1]
             else:
                 coef = dpotrs(factor, self.first_scores[active] - level * signs, lower=True)[0]
                 keep = (coef * signs > 0).nonzero()[0]
@@ -170,13 +169,6 @@ class _Pool:
         rest, ray = rest - self._combine(active, refit), ray + self._combine(active, reslope)
         face = Face(active, signs, fit + refit, slope + reslope, rest, ray)
         return face.cleaned(self.y, self.norms)
-
-
-def _independent(gram: Array) -> Array:
-    """The positions of a well-conditioned proper subset of the columns, early ones first."""
-    scale = np.linspace(1, 0.1, len(gram)) / np.sqrt(gram.diagonal())
-    _, order, rank, _ = dpstrf(gram * scale * scale[:, None], tol=SINGULAR, lower=True)
-    return np.sort(order[: min(rank, len(gram) - 1)] - 1)
 
 
 def _walk(problem: Problem, rule: Rule, start: Face, level: float) -> tuple[Face, float]:

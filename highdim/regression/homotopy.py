@@ -1,6 +1,6 @@
 """The Lasso path, one linear piece at a time.
 
-The path is that of `|y - Xb|^2 / 2 + level |b|_1`. Every piece is computed afresh from a QR
+The path is that of `|y - Xb|^2 / 2 + level |b|_1`. Every piece is computed from a QR
 factorisation, so errors do not build up along it. Tied events are taken one at a time, by least
 index and with steps of length zero, which is Murty's rule for the complementarity problem that
 gives the next direction.
@@ -20,6 +20,8 @@ from ..inputs import ROUNDING
 TIE = 1e-12  # Knots that agree to this relative precision are one knot.
 DEPENDENT = 1e-11  # A column this close to the span of others, relative to its norm, is in it.
 EXACT = 1e-13  # A residual or a contribution this small, relative to the fit, is zero.
+LARGE = 200_000  # Entries of X from which updating its correlations beats recomputing them.
+REFRESH = 8  # Updates between two fresh computations.
 KNOTS_PER_COLUMN = 50  # Paths can be exponentially long in theory; real ones have about 2.
 
 
@@ -118,9 +120,10 @@ def pieces(
     """Each piece below `level`, where `active` and `signs` are optimal, with its lower end."""
     basis = Basis(X[:, active])
     dependent: list[int] = []
+    correlations = _Correlations(X)
     for _ in range(KNOTS_PER_COLUMN * (min(X.shape) + 10)):
         face = basis.face(y, active, signs).cleaned(y, norms)
-        events, entry_signs = _events(X, norms, face, level)
+        events, entry_signs = _events(*correlations.on(face), norms, face, level)
         events[dependent] = 0.0
         level = float(events.max())
         yield face, level
@@ -137,9 +140,36 @@ def pieces(
             dependent.append(column)
 
 
-def _events(X: Array, norms: Array, face: Face, level: float) -> tuple[Array, Array]:
+class _Correlations:
+    """`X'rest` and `X'ray`. Between neighbouring pieces both vectors move along one direction."""
+
+    def __init__(self, X: Array) -> None:
+        self.X, self.age = X, np.inf
+
+    def on(self, face: Face) -> tuple[Array, Array]:
+        if self.X.size < LARGE or self.age >= REFRESH or not self._update(face):
+            self.offset, self.rate, self.age = face.rest @ self.X, face.ray @ self.X, 0
+        self.face = face
+        return self.offset, self.rate
+
+    def _update(self, face: Face) -> bool:
+        turn, drop = face.ray - self.face.ray, face.rest - self.face.rest
+        # A short turn has an inaccurate direction, and a large drop leaves its errors behind.
+        if turn @ turn <= 1e-8 * (face.ray @ face.ray) or drop @ drop > face.rest @ face.rest / 4:
+            return False
+        change = turn @ self.X
+        self.offset, self.rate = (
+            self.offset + change * (drop @ turn / (turn @ turn)),
+            self.rate + change,
+        )
+        self.age += 1
+        return True
+
+
+def _events(
+    offset: Array, rate: Array, norms: Array, face: Face, level: float
+) -> tuple[Array, Array]:
     """The level at which each column enters or leaves (0 for never), and the signs of entry."""
-    offset, rate = face.rest @ X, face.ray @ X
     signs = np.sign(offset)
     excess = np.abs(offset)
     room = 1 - signs * rate

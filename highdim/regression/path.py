@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import qr
 
 from lasserre.common import Array, Summary, as_array, as_count, as_number, current_axes, one_thread
 
 from ..inputs import ROUNDING, check_size
 from .certificates import penalized_gap
-from .homotopy import TIE, pieces
-from .problem import CERTIFIED, Problem, labels
+from .homotopy import TIE, Face, pieces
+from .problem import Problem, labels, status_of
 
 LEGEND_SIZE = 12
+# With this many rows per column, and enough knots to come, one QR makes every step cheaper.
+TALL, FEW_COLUMNS = 2, 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,7 +52,7 @@ class LassoPath(Summary):
     @property
     def status(self) -> str:
         """`"optimal"` if `gap` is at most 1e-7, and `"bound"` otherwise."""
-        return "optimal" if self.gap <= CERTIFIED else "bound"
+        return status_of(self.gap)
 
     def at(self, lam: Any) -> Array:
         """The coefficients at one penalty, or one row for each of several."""
@@ -114,9 +117,15 @@ def lasso_path(
     check_size(2 * min(limit, 2 * min(X.shape)) * len(norms), "the path", "set max_knots")
     scores = np.abs(y @ X)
     top = float(scores.max()) if (scores > ROUNDING * norms * np.linalg.norm(y)).any() else 0.0
-    levels, coefs, duals = [max(top, floor)], [np.zeros(len(norms))], [y]
+    levels, coefs = [max(top, floor)], [np.zeros(len(norms))]
+    rotation, short_X, short_y = None, X, y
+    if len(y) > TALL * len(norms) and limit > len(norms) > FEW_COLUMNS:
+        rotation, r = qr(np.column_stack([X, y]), mode="economic", check_finite=False)
+        short_X, short_y = r[:, :-1].copy(), r[:, -1].copy()
+    duals = [short_y]
     if top > floor:
-        for face, end in pieces(X, y, norms, np.zeros(0, dtype=np.intp), np.zeros(0), top):
+        start = Face.empty(short_y)
+        for face, end in pieces(short_X, short_y, norms, start.active, start.signs, top):
             end = max(end, floor)
             if end >= levels[-1] * (1 - TIE):
                 continue
@@ -130,7 +139,8 @@ def lasso_path(
     table = np.array(coefs)
     entered = np.flatnonzero(table.any(axis=0))
     rests = y - table[:, entered] @ X[:, entered].T
-    gap, _ = penalized_gap(problem, table, rests, np.array(duals), np.array(levels))
+    dual = np.array(duals) if rotation is None else np.array(duals) @ rotation.T
+    gap, _ = penalized_gap(problem, table, rests, dual, np.array(levels))
     order = entered[np.argsort((table[:, entered] != 0).argmax(axis=0), kind="stable")]
     lams = problem.lam(np.array(levels))
     if levels[-1] == floor:

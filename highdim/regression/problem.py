@@ -100,7 +100,7 @@ class Fit(LinearModel):
     @property
     def status(self) -> str:
         """`"optimal"` if `gap` is at most 1e-7, and `"bound"` otherwise."""
-        return "optimal" if self.gap <= CERTIFIED else "bound"
+        return status_of(self.gap)
 
     @property
     def message(self) -> str:
@@ -159,6 +159,11 @@ class Problem:
         if as_flag(standardize, "standardize"):
             units = nonzero(norms / np.sqrt(len(X)))
             X, norms = X / units, norms / units
+        elif norms[norms > 0].min(initial=np.inf) < norms.max() / SAFE_RANGE:
+            raise ValueError(
+                f"the columns of X differ in size by more than {SAFE_RANGE:g}, too much to add "
+                "their coefficients; rescale them, or pass standardize=True"
+            )
         elif not 1 / SAFE_RANGE < norms.max() < SAFE_RANGE:
             units = x_unit = power_of_two(norms.max())
             X, norms = X / units, norms / units
@@ -189,6 +194,10 @@ class Problem:
         coef, intercept = self.restore(coef)
         model = coef, float(intercept), self.names
         return Fit(*model, estimator, float(value), float(gap), dual, tuning, self.standardized)
+
+
+def status_of(gap: float) -> str:
+    return "optimal" if gap <= CERTIFIED else "bound"
 
 
 def column_names(X: Any) -> tuple[Any, ...] | None:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lstsq
-from scipy.linalg.lapack import dgetrf, dgetrs, dpstrf
+from scipy.linalg.lapack import dgetrf, dgetrs
 from scipy.special import chdtri
 
 from lasserre.common import Array, as_number, one_thread
 
-from ..inputs import ROUNDING, SAFE_RANGE, column_norms, nonzero, unit_columns
+from ..inputs import ROUNDING, SAFE_RANGE, column_norms, independent_columns, nonzero, unit_columns
 from .certificates import dantzig_gap, pursuit_gap, residual
-from .descent import SINGULAR, descend, jump
+from .descent import descend, jump
 from .homotopy import Face
 from .problem import CERTIFIED, Fit, Problem
 from .sifting import SMALL_TABLEAU, System, minimize_l1
@@ -76,8 +76,8 @@ def least_l1(problem: Problem) -> tuple[Array, Array]:
 def _crash(X: Array, norms: Array, columns: Array, y: Array) -> tuple[Array, tuple[Array, Array]]:
     """A well-conditioned first basis among `columns`: its rows, columns and signs."""
     block = X[:, columns] / norms[columns]
-    _, order, rank, _ = dpstrf(block.T @ block, tol=SINGULAR)
-    block, columns = block[:, order[:rank] - 1], columns[order[:rank] - 1]
+    kept = independent_columns(block.T @ block)
+    block, columns, rank = block[:, kept], columns[kept], len(kept)
     factor, swaps, _ = dgetrf(block)
     rows = np.arange(len(X))
     for i, j in enumerate(swaps):

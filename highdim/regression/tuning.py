@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from scipy.special import ndtr, ndtri
+from scipy.special import betainc, betaln, ndtr, ndtri
 
 from lasserre.common import Array, as_count, as_number, one_thread
 
+from ..inputs import independent_columns, nonzero
 from .descent import Rule, descend
 from .homotopy import EXACT, Face
 from .problem import Problem
+
+FEW_SPARE_ROWS = 3  # With this many more rows than columns, every column is a candidate.
+MANY_SPARE_ROWS = 30  # With this many, least squares alone is within about 13%.
+LONGEST_ELIMINATION = 300
+FULL_MODEL_WORK = 2e10  # Past this n p^2, least squares takes seconds, and sparsity is assumed.
 
 
 def noise_quantile(p: int, alpha: float | None = None) -> float:
@@ -36,9 +42,9 @@ def noise_quantile(p: int, alpha: float | None = None) -> float:
 def estimate_sigma(X: Any, y: Any, *, intercept: bool = False) -> float:
     """The standard deviation of the noise in a sparse linear model, for any shape of X.
 
-    The square-root Lasso proposes a generous support, backward elimination removes the columns
-    that noise alone could explain, and least squares on the rest gives the estimate. It is too
-    large when the model is not sparse enough to be found.
+    With rows to spare it is the residual standard error of least squares. Otherwise the square-root
+    Lasso proposes a generous support, and backward elimination keeps the part that noise is least
+    likely to explain. That estimate is too large when the model is not sparse enough to be found.
 
     Examples
     --------
@@ -102,11 +108,25 @@ def noise_level(problem: Problem, sigma: float | None) -> float:
         problem = Problem.of(problem.X, problem.y, standardize=True)
         y_unit *= problem.y_unit
     X, y = problem.X, problem.y
-    face, level = descend(problem, square_root_rule(_generous_quantile(X.shape[1])))
-    coef = face.coef(level, X.shape[1])
-    # Past half of the rows, a least-squares residual says little about the noise.
-    support = np.argsort(-np.abs(coef))[: min(np.count_nonzero(coef), rows // 2)]
-    return y_unit * _eliminate(X[:, support], y, max(rows, 1), noise_quantile(X.shape[1]))
+    (n, p), squares = X.shape, float(y @ y)
+    if rows < 2 or not squares:
+        return y_unit * math.sqrt(squares)
+    full = rows >= p + FEW_SPARE_ROWS and n * p * p <= FULL_MODEL_WORK
+    if full and (rows >= p + MANY_SPARE_ROWS or p <= LONGEST_ELIMINATION):
+        candidates = independent_columns(X.T @ X)
+    else:
+        face, level = descend(problem, square_root_rule(_generous_quantile(p)))
+        coef = face.coef(level, p)
+        # Past half of the rows, a least-squares residual says little about the noise.
+        candidates = np.argsort(-np.abs(coef))[: min(np.count_nonzero(coef), rows // 2)]
+    size = len(candidates)
+    r = qr(np.column_stack([X[:, candidates], y]), mode="r", check_finite=False)[0][: size + 1]
+    residual = float(r[-1, -1] ** 2)
+    if residual <= EXACT**2 * squares:
+        return 0.0
+    if size and not (full and rows >= p + MANY_SPARE_ROWS):
+        size, residual = _most_significant(_elimination(r), rows, p)
+    return y_unit * math.sqrt(residual / (rows - size))
 
 
 def _generous_quantile(p: int) -> float:
@@ -115,22 +135,31 @@ def _generous_quantile(p: int) -> float:
     return float(grid[np.argmax(p * ndtr(-grid) <= grid**4 + 2 * grid**2)])
 
 
-def _eliminate(columns: Array, y: Array, rows: int, quantile: float) -> float:
-    """The residual standard error, after dropping columns whose t-statistic is small."""
-    q, r = qr(columns, mode="economic", check_finite=False)
-    inverse = solve_triangular(r, np.eye(len(r)), check_finite=False)
-    coef, covariance = inverse @ (y @ q), inverse @ inverse.T
-    squares = float(np.sum((y - q @ (y @ q)) ** 2))
-    kept = np.ones(len(r), dtype=bool)
+def _elimination(r: Array) -> Array:
+    """The residual sum of squares at each size of backward elimination, from the R of `[X y]`."""
+    inverse = solve_triangular(r[:-1, :-1], np.eye(len(r) - 1), check_finite=False)
+    coef, covariance = inverse @ r[:-1, -1], inverse @ inverse.T
+    squares, kept = [r[-1, -1] ** 2], np.ones(len(coef), dtype=bool)
     while kept.any():
-        costs = np.where(kept, coef**2 / np.where(kept, covariance.diagonal(), 1), np.inf)
+        costs = np.where(kept, coef**2 / nonzero(covariance.diagonal()), np.inf)
         j = int(costs.argmin())
-        # The variance is that of the model without the column: selection has shrunk the other.
-        if costs[j] * (rows - kept.sum() + 1) > min(quantile**2, rows / 2) * (squares + costs[j]):
-            break
         link = covariance[j] / covariance[j, j]
         coef, covariance = coef - link * coef[j], covariance - np.outer(link, covariance[j])
-        squares += costs[j]
+        squares.append(squares[-1] + costs[j])
         kept[j] = False
-    variance = squares / (rows - kept.sum())
-    return float(np.sqrt(variance)) if squares > EXACT**2 * (y @ y) else 0.0
+    return np.array(squares[::-1])
+
+
+def _most_significant(squares: Array, rows: int, p: int) -> tuple[int, float]:
+    """The size whose fit the fewest supports would match on pure noise, and its sum of squares."""
+    sizes = np.arange(1, len(squares))
+    a, b, left = (rows - sizes) / 2, sizes / 2, np.minimum(squares[1:] / squares[0], 1 - EXACT)
+    # The share left by a fixed support is Beta(a, b); its leading term serves in the far tail.
+    leading = a * np.log(left) + b * np.log1p(-left) - np.log(a) - betaln(a, b)
+    chance = betainc(a, b, left)
+    logs = np.log(chance, out=leading, where=chance > 0)
+    supports = -np.log(p + 1) - betaln(sizes + 1, p - sizes + 1)
+    # A factor of 2 per free choice keeps the total chance over all sizes bounded.
+    choices = np.minimum(sizes, p - sizes + 1) * np.log(2)
+    size = int(np.append(0.0, logs + supports + choices).argmin())
+    return size, float(squares[size])

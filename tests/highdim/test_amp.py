@@ -10,8 +10,12 @@ from tests.highdim.references import sparse_model
 def test_a_fixed_point_is_a_lasso_solution(seed):
     X, _, y = sparse_model(150, 300, 15, 1.0, seed)
     fit = hd.amp(X, y)
-    assert fit.status == "converged"
+    assert fit.status == "optimal"
     assert_allclose(fit.coef, hd.lasso(X, y, fit.lam).coef, atol=1e-7)
+    plain = hd.amp(X, y, 1.5, max_iter=200)
+    assert not plain.polished
+    assert_allclose(plain.coef, hd.lasso(X, y, plain.lam).coef, atol=1e-7)
+    assert hd.amp(X, y, max_iter=3).status == "bound"
 
 
 def test_follows_state_evolution():
@@ -24,7 +28,7 @@ def test_follows_state_evolution():
 
 def test_units_do_not_matter():
     X, beta, y = sparse_model(150, 300, 10, 0.0)
-    assert_allclose(hd.amp(1e-7 * X, 1e9 * y).coef / 1e16, beta, atol=1e-8)
+    assert_allclose(hd.amp(1e-7 * X, 1e9 * y, max_iter=200).coef / 1e16, beta, atol=1e-8)
 
 
 def test_divergence_is_an_error():

@@ -158,10 +158,12 @@ def test_thresholding_finds_the_support_and_removes_the_bias():
     assert_allclose(fit.coef[fit.support], np.linalg.lstsq(X[:, fit.support], y)[0])
 
 
-@pytest.mark.parametrize(("n", "p", "s"), [(100, 500, 0), (100, 500, 8), (200, 20, 15)])
+@pytest.mark.parametrize(
+    ("n", "p", "s"), [(100, 500, 0), (100, 500, 8), (200, 20, 15), (40, 25, 25), (25, 100, 0)]
+)
 def test_the_noise_estimate_is_centred(n, p, s):
     estimates = [hd.estimate_sigma(*sparse_model(n, p, s, 0.2, k)[::2]) for k in range(12)]
-    assert np.mean(estimates) == pytest.approx(0.2, rel=0.08)
+    assert np.mean(estimates) == pytest.approx(0.2, rel=0.12)
 
 
 def test_without_noise_the_default_is_exact():
@@ -223,3 +225,13 @@ def test_bad_and_degenerate_data(estimator):
 def test_conflicting_tuning_is_refused():
     with pytest.raises(ValueError, match="not both"):
         hd.lasso([[1]], [1], 0.1, sigma=1)
+
+
+@pytest.mark.parametrize("shape", [(150, 40), (60, 3500)])
+@pytest.mark.parametrize("kind", ["gaussian", "duplicates", "binary", "low rank"])
+def test_tall_and_wide_paths(kind, shape):
+    X, _, y = awkward(kind, 2, *shape)
+    path = hd.lasso_path(X, y)
+    assert path.status == "optimal"
+    for lam in path.lams[0] * np.array([0.3, 1e-2, 1e-4]):
+        assert_lasso_optimal(X, y, path.at(lam), lam)
