@@ -94,22 +94,27 @@ class Commutator:
         vectors = (self.influence(batch, among, W) for batch in batches)
         return np.sqrt(np.concatenate([np.einsum("ij,ij->i", v, v) for v in vectors]))
 
-    def scores(self, among: Array, w: Array, H: Array, normal: Array) -> Array:
-        """For every entry outside `among`, the statistic that it would have if it were added."""
+    def additions(self, among: Array, normal: Array) -> tuple[Array, Array, Array]:
+        """The entries outside `among`, with the weight and error that each would get if added."""
         others = np.setdiff1d(np.arange(len(self.entries)), among)
-        scores = np.zeros(len(self.entries))
-        if len(others):
-            everything = np.concatenate([among, others])
-            # Move one new entry by 1, keep the normalisation, and let the old entries adjust.
-            inner = self.gram[np.ix_(among, among)]
-            cross = self.gram[np.ix_(others, among)]
-            shifts = -np.outer(normal[others], w)
-            shifts -= (cross + shifts @ inner) @ H
-            slopes = cross @ w + shifts @ (inner @ w)
-            directions = np.hstack([shifts, np.eye(len(others))])
-            errors = self.errors(directions, everything, self.rotated(w, among))
-            scores[others] = ratio(-slopes, errors)
-        return scores
+        if not len(others):
+            return others, np.zeros(0), np.zeros(0)
+        w, H = self.solve(among, normal)
+        inner, cross = self.gram[np.ix_(among, among)], self.gram[np.ix_(others, among)]
+        # Move one new entry by 1, keep the normalisation, and let the old entries adjust.
+        shifts = -np.outer(normal[others], w)
+        shifts -= (cross + shifts @ inner) @ H
+        pulls = cross + shifts @ inner
+        curvatures = self.gram[others, others] + ((cross + pulls) * shifts).sum(axis=1)
+        directions = np.hstack([shifts, np.eye(len(others))])
+        errors = self.errors(directions, np.concatenate([among, others]), self.rotated(w, among))
+        return others, ratio(-pulls @ w, curvatures), ratio(errors, curvatures)
+
+    @cached_property
+    def singular(self) -> bool:
+        """Whether two independent directions cost nothing, up to rounding."""
+        second = self.flattest[-1]
+        return len(second) > 1 and second @ self.gram @ second < 10 * RIDGE * self.gram.max()
 
     @cached_property
     def flattest(self) -> Array:

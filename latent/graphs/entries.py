@@ -58,6 +58,11 @@ def labels_of(value: Any, size: int) -> tuple[Hashable, ...]:
 def as_symmetric(value: Any, name: str) -> tuple[Array, tuple[Hashable, ...]]:
     """A symmetric matrix and its vertices, from an array, a data frame or a networkx graph."""
     if isinstance(value, nx.Graph):
+        as_array(
+            [w for *_, w in value.edges(data="weight", default=1)],
+            f"the weights of {name}",
+            allow_empty=True,
+        )
         matrix = nx.to_numpy_array(value)
     else:
         matrix = value.toarray() if hasattr(value, "toarray") else value
@@ -65,7 +70,9 @@ def as_symmetric(value: Any, name: str) -> tuple[Array, tuple[Hashable, ...]]:
     if matrix.shape[0] != matrix.shape[1] or len(matrix) < 2:
         raise ValueError(f"{name} must be square, with two vertices or more, not {matrix.shape}")
     if np.abs(matrix / 2 - matrix.T / 2).max() > ASYMMETRY * np.abs(matrix).max():
-        raise ValueError(f"{name} must be symmetric; if it is so up to noise, pass (K + K.T) / 2")
+        raise ValueError(
+            f"{name} must be symmetric; if it nearly is, average it with its transpose"
+        )
     return matrix / 2 + matrix.T / 2, labels_of(value, len(matrix))
 
 
@@ -86,7 +93,10 @@ def as_mask(value: Any, labels: Sequence[Hashable], name: str) -> Array:
     index = {label: i for i, label in enumerate(labels)}
     for item in items:
         if len(item) != 2 or not all(isinstance(v, Hashable) and v in index for v in item):
-            raise ValueError(f"{name} holds {item!r}, which is not a pair of the {size} vertices")
+            raise ValueError(
+                f"{name} must be a {size} by {size} boolean matrix, or list pairs of vertices, but "
+                f"holds {item!r}"
+            )
         mask[index[item[0]], index[item[1]]] = True
     return mask
 

@@ -5,7 +5,7 @@ from scipy.special import chdtrc
 
 from lasserre.common import Array
 
-from .commutator import Commutator
+from .commutator import Commutator, Estimate
 
 FIT_LEVEL = 1e-3  # The chance of rejecting a graph that is right.
 # An edge whose statistic is this far above the threshold would seldom have been missed.
@@ -34,6 +34,13 @@ def misfit(form: Commutator, support: Array, w: Array) -> tuple[float, float]:
     return statistic, tail(statistic, null.mean(), null.var())
 
 
+def isotropy(estimate: Estimate) -> float:
+    """The p-value of "K is a multiple of the identity", which commutes with every graph."""
+    E, values = estimate.noise.draw(np.random.default_rng(0), NOISE_DRAWS), estimate.values
+    null = (E**2).sum(axis=(1, 2)) - E.trace(axis1=1, axis2=2) ** 2 / len(values)
+    return tail(len(values) * values.var(), null.mean(), null.var())
+
+
 def rival(form: Commutator) -> float:
     """The p-value of "a second, independent, admissible matrix commutes with K too".
 
@@ -43,6 +50,8 @@ def rival(form: Commutator) -> float:
     entries = np.arange(len(form.entries))
     if len(entries) < 2:
         return 0.0
+    if form.singular:
+        return 1.0
     directions = form.flattest
     squares = np.einsum("ie,ie->i", directions @ form.gram, directions)
     units = directions / np.sqrt(squares)[:, None]

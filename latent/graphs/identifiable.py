@@ -75,19 +75,19 @@ def identifiability(
         raise ValueError(f"graph has the forbidden edge {(labels[i], labels[j])}{hint}")
     margin = None
     if generic:
-        dimension = _generic(W != 0, mask, spawn_seeds(seed, 1)[0])
+        _refuse_large(len(W))
+        dimension = generic_dimension(W != 0, mask, np.random.default_rng(spawn_seeds(seed, 1)[0]))
     else:
         dimension, margin, _ = commutant(W, mask)
     return Identifiability(dimension == int(W.any()), dimension, margin)
 
 
-def _generic(support: Any, mask: Any, seed: Any) -> int:
-    if len(support) > MOST_GENERIC:
+def _refuse_large(size: int) -> None:
+    if size > MOST_GENERIC:
         raise ValueError(
-            f"the exact test takes at most {MOST_GENERIC} vertices, not {len(support)} (it costs "
-            "N**4 operations); test given weights instead, with generic=False"
+            f"the exact test takes at most {MOST_GENERIC} vertices, not {size} (it would cost "
+            f"{size**4:.0e} operations); test given weights instead, with generic=False"
         )
-    return generic_dimension(support, mask, np.random.default_rng(seed))
 
 
 def kite(n_vertices: int) -> nx.Graph:
@@ -127,6 +127,7 @@ def identifiable_fraction(
     [0.0, 1.0]
     """
     size = as_count(n_vertices, "n_vertices", at_least=2)
+    _refuse_large(size)
     draw = partial(_random_graph_passes, size, as_number(p, "p", at_least=0, at_most=1))
     seeds = spawn_seeds(seed, as_count(draws, "draws"))
     return float(np.mean(parallel_map(draw, seeds, n_jobs=n_jobs, description="random graphs")))
@@ -139,4 +140,4 @@ def _random_graph_passes(size: int, p: float, seed: np.random.SeedSequence) -> b
     support = upper | upper.T
     if (~support.any(axis=0)).sum() >= 2:
         return False  # An edge between two isolated vertices commutes with the rest.
-    return _generic(support, np.eye(size, dtype=bool), rng) == 1
+    return generic_dimension(support, np.eye(size, dtype=bool), rng) == 1

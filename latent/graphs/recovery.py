@@ -13,6 +13,7 @@ from lasserre.common import Array, Seed, as_count, as_number, one_of, one_thread
 from .commutant import RANK_TOL, commutant
 from .commutator import Commutator, ratio
 from .entries import Entries, forbidden_mask
+from .evidence import FIT_LEVEL, isotropy
 from .exhaustive import sparsest
 from .results import GraphFit
 from .selectors import Choice, backward, boosted, plain_normal, stepwise
@@ -79,6 +80,13 @@ def recover(source: Source, options: Options) -> GraphFit:
     entries = candidates(source.labels, options.forbidden, options.loops, options.allowed)
     refuse_large(entries)
     method, threshold = options.method, options.threshold
+    if (pvalue := isotropy(source.estimate)) > FIT_LEVEL:
+        message = (
+            "K is a multiple of the identity, within its noise, and so commutes with every graph: "
+            "there are no edges, or too few samples to see them"
+        )
+        empty = nx.empty_graph(entries.labels)
+        return GraphFit(empty, "unidentified", message, method, np.eye(0), None, pvalue, False)
     if threshold is None:
         freedom, level = source.estimate.noise.freedom, options.alpha / (2 * len(entries))
         threshold = -float(ndtri(level) if freedom == np.inf else stdtrit(freedom, level))
@@ -91,7 +99,7 @@ def recover(source: Source, options: Options) -> GraphFit:
     elif method == "backward":
         choice = backward(form, threshold)
     elif method == "boosted":
-        choice = boosted(form, source.halve, options.splits, options.seed, options.n_jobs)
+        choice = boosted(form, weighted, source.halve, options.splits, options.seed, options.n_jobs)
     elif method == "l0":
         choice = sparsest(form, threshold, options.lam)
     else:

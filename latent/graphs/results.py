@@ -140,7 +140,7 @@ def draw(graph: nx.Graph, ax: Any, pos: Any) -> Any:
         labels={vertex: str(vertex).replace("$", r"\$") for vertex in graph},
         node_color="lightsteelblue",
         font_size=9,
-        width=list(0.3 + 2.2 * np.abs(weights) / np.abs(weights).max()),
+        width=list(0.3 + 2.2 * np.abs(weights) / np.abs(weights).max(initial=1e-300)),
         edge_color=["firebrick" if weight < 0 else "dimgrey" for weight in weights],
         **curved,
     )

@@ -8,15 +8,16 @@ import numpy as np
 
 from lasserre.common import Array, Seed, one_thread, parallel_map, spawn_seeds
 
-from .commutator import Commutator, Estimate
+from .commutator import Commutator, Estimate, ratio
 from .elimination import Step, eliminate
 from .entries import Entries
 from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit
 
-# The sum of the weights can serve as their scale if it is this share of their absolute sum.
-SAFE_SUM = 0.3
+# Equal positive weights on a connected graph sum to at least about sqrt(N) times their norm.
+# Weights that reach this share of it can be normalised by their sum.
+SAFE_SUM = 0.5
 FORWARD_STEPS = 30
-KEPT_SPLITS = 0.4  # The share of the splits, those that start lowest, among which to choose.
+SHORT_START = 3  # Edges per vertex.
 
 Halver = Callable[[np.random.Generator], Estimate]
 
@@ -51,8 +52,10 @@ def plain_normal(form: Commutator) -> Array:
     """The sum of all entries, as in the literature, unless the weights nearly cancel in it."""
     ones = np.where(form.entries.rows == form.entries.cols, 1.0, 2.0)
     guess = next(normals(form))
-    w = form.solve(np.arange(len(ones)), guess)[0]
-    return ones if abs(ones @ w) > SAFE_SUM * (ones @ np.abs(w)) else guess
+    for w in (guess, form.solve(np.arange(len(ones)), guess)[0]):
+        if abs(w.sum()) > SAFE_SUM * np.sqrt(len(form.gaps)) * np.linalg.norm(w):
+            return ones
+    return guess
 
 
 def prune(form: Commutator, support: Array, normal: Array, threshold: float) -> Step:
@@ -69,27 +72,37 @@ def backward(form: Commutator, threshold: float) -> Choice:
 def stepwise(form: Commutator, threshold: float) -> Choice:
     """Backward elimination, then forward steps that bring back edges that were lost early.
 
-    Further normalisations are tried until one gives a clear result; otherwise the best is kept.
+    Further starts are tried until one gives a clear result; otherwise the best is kept.
     """
     ranked = []
-    for normal in normals(form):
-        step = prune(form, np.arange(len(normal)), normal, threshold)
+    for support, normal in _starts(form):
+        step = prune(form, support, normal, threshold)
         seen: set[bytes] = set()
         while (key := step.support.tobytes()) not in seen and len(seen) < FORWARD_STEPS:
             seen.add(key)
             # The weights found so far are the best guess at their own direction.
             normal = np.zeros(len(normal))
             normal[step.support] = step.weights / np.linalg.norm(step.weights)
-            scores = np.abs(form.scores(step.support, *form.solve(step.support, normal), normal))
             support = step.support
-            if scores.max() > threshold:
-                support = np.union1d(support, np.argmax(scores))
+            others, weights, errors = form.additions(support, normal)
+            scores = np.abs(ratio(weights, errors))
+            if scores.max(initial=0) > threshold:
+                support = np.union1d(support, others[np.argmax(scores)])
             step = prune(form, support, normal, threshold)
         excess, pvalue = misfit(form, step.support, step.weights)
         if pvalue > FIT_LEVEL and step.statistic > threshold + SAFE_MARGIN:
             return Choice(step.support, normal)
         ranked.append((excess + threshold**2 * len(step.support), Choice(step.support, normal)))
     return min(ranked, key=lambda pair: pair[0])[1]
+
+
+def _starts(form: Commutator) -> Iterator[tuple[Array, Array]]:
+    """Each normalisation from all the entries, then from those where it is largest."""
+    everything, few = np.arange(len(form.entries)), SHORT_START * len(form.gaps)
+    for normal in normals(form):
+        yield everything, normal
+        if few < len(everything) and np.ptp(normal) > 0:
+            yield np.sort(np.argsort(-np.abs(normal))[:few]), normal
 
 
 def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[Step], Array]:
@@ -103,23 +116,32 @@ def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[Step], A
     return steps, np.array(criteria)
 
 
-def boosted(form: Commutator, halve: Halver, splits: int, seed: Seed, n_jobs: int | None) -> Choice:
+def boosted(
+    form: Commutator,
+    weighted: Commutator,
+    halve: Halver,
+    splits: int,
+    seed: Seed,
+    n_jobs: int | None,
+) -> Choice:
     """Run the path on random halves, and judge it against the estimate from all the data.
 
-    Each half proposes its last support whose criterion is no larger than its first. Among the
-    halves that start lowest, the smallest proposal wins.
+    Each half proposes its last support whose criterion is no larger than its first. The smallest
+    proposal that fits all the data, on the `weighted` form, wins; failing that, the largest.
     """
     normal = plain_normal(form)
     task = partial(_propose, halve, form.entries, normal, form.estimate.matrix)
     proposals = parallel_map(task, spawn_seeds(seed, splits), n_jobs=n_jobs, description="splits")
-    kept = sorted(proposals, key=lambda pair: pair[0])[: max(1, round(KEPT_SPLITS * splits))]
-    return Choice(min((support for _, support in kept), key=len), normal)
+    for support in sorted(proposals, key=len):
+        if misfit(weighted, support, weighted.solve(support, normal)[0])[1] > FIT_LEVEL:
+            break
+    return Choice(support, normal)
 
 
 @one_thread()
 def _propose(
     halve: Halver, entries: Entries, normal: Array, K: Array, seed: np.random.SeedSequence
-) -> tuple[float, Array]:
+) -> Array:
     form = Commutator(halve(np.random.default_rng(seed)), entries, weighted=False)
     steps, criteria = trajectory(form, normal, K)
-    return criteria[0], steps[np.flatnonzero(criteria <= criteria[0])[-1]].support
+    return steps[np.flatnonzero(criteria <= criteria[0])[-1]].support

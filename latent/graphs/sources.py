@@ -103,7 +103,7 @@ def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -
     scale = np.abs(K).max() or 1
     if n_samples is not None:
         count = as_number(n_samples, "n_samples", above=len(K))
-        return _source(_gaussian(K / scale, count, "K"), labels)
+        return _source(_gaussian(K / np.copysign(scale, K[0, 0]), count, "K"), labels)
     if replicates is None:
         factors, freedom = _factors(covariance, len(K)) / scale, np.inf
     else:

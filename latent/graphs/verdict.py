@@ -13,6 +13,7 @@ from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit, rival
 from .selectors import Choice, prune
 
 RIVAL_LEVEL = 2e-3  # Below this p-value, the data exclude any second solution.
+SURE = 3.0  # Standard errors.
 DENSE = 0.5  # With more than this share of the candidate edges, sparsity settles nothing.
 
 
@@ -62,11 +63,20 @@ def judge(form: Commutator, choice: Choice, weakest: float, threshold: float | N
             f"the graph found is not identifiable: whatever its weights, {dimension} independent "
             f"admissible matrices have its eigenspaces; {remedy}",
         )
+    if form.singular:
+        return verdict("unidentified", "other graphs commute with K exactly; forbid more edges")
     if weakest < threshold + SAFE_MARGIN:
         return verdict(
             "weak",
             f"the weakest edge has statistic {weakest:.1f}, near the threshold {threshold:.1f}: it "
             "may be false, and others like it may be missing; bring more data",
+        )
+    others, weights, errors = form.additions(support, choice.normal)
+    reach = (np.abs(weights) + SURE * errors) / np.median(np.abs(w))
+    if reach.max(initial=0) > 1:
+        edge = entries.pairs([others[np.argmax(reach)]])[0]
+        return verdict(
+            "weak", f"the data do not exclude an edge {edge} as heavy as those found; {remedy}"
         )
     if unique:
         return verdict("identified", "every edge is clear, and no other graph commutes with K")

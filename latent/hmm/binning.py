@@ -13,6 +13,7 @@ from .marginal import smooth_line, smooth_plane
 
 RESOLUTION = {1: 256, 2: 40}  # Cells across the bulk of each axis, by dimension.
 BOUNDED_CELLS = {1: 768, 2: 96}
+LEAST_COVERAGE = 0.1  # The share of a given support that the bulk of the data must span.
 ALIGNED = 0.9  # Coordinates that move together more than this are turned by 45 degrees.
 PROPORTIONAL = 1e-9  # Columns that differ by less, in units of their spread, are one column.
 FAIR_SHARE = 1 / 12  # No single cell claims more of the unit interval for its mass.
@@ -64,13 +65,14 @@ def bin_sample(y: Array, bounds: Array, support: Array | None) -> Binned:
     edges, margins, positions = [], [], []
     for axis, column in enumerate(Grid((), False, origin, frame).coordinates(seen).T):
         values = np.sort(column)
-        inner = cut(values, RESOLUTION[dim])
-        if support is not None:
-            inner = np.linspace(support[axis, 0], support[axis, 1], BOUNDED_CELLS[dim] + 1)
+        if support is None:
+            inner = cut(values, RESOLUTION[dim])
+        else:
+            inner = _even_cut(values, support[axis], BOUNDED_CELLS[dim])
         counts = np.diff(np.searchsorted(values, inner[1:-1]), prepend=0, append=len(values))
         if support is None:
-            counts[0] -= 1  # The two extremes set the edges: they stand for the tails.
-            counts[-1] -= 1
+            # The two extremes set the edges: they stand for the tails.
+            counts[np.flatnonzero(counts)[[0, -1]]] -= 1
         margin = smooth_line(counts, inner)
         if support is None:
             inner, margin = _with_tails(inner, margin, len(values))
@@ -86,6 +88,15 @@ def bin_sample(y: Array, bounds: Array, support: Array | None) -> Binned:
     counts = np.bincount(symbols, minlength=size + 1)[:size].astype(float)
     marginal = margins[0] if dim == 1 else smooth_plane(counts.reshape(grid.shape), *margins)
     return Binned(grid, symbols, bounds, tuple(positions), counts, marginal.ravel())
+
+
+def _even_cut(values: Array, limits: Array, cells: int) -> Array:
+    if np.ptp(quantiles(values, [0.01, 0.99])) < LEAST_COVERAGE * np.ptp(limits):
+        raise ValueError(
+            "y is constant or fills a tiny part of support, so an even basis cannot resolve it; "
+            "leave support as None"
+        )
+    return np.linspace(limits[0], limits[1], cells + 1)
 
 
 def _frame(y: Array) -> tuple[Array | float, Array | None]:

@@ -4,7 +4,8 @@ import numpy as np
 
 from lasserre.common import Array
 
-NOISE_ULPS = 16  # Values closer than this many rounding errors are one value.
+# Two values are one if they differ by a few rounding errors, and by a tiny share of the range.
+NOISE_ULPS, NOISE_SHARE = 16, 1e-9
 FEWEST_TO_SPLIT = 8  # Fewer observations say nothing of the shape inside a cell.
 LOPSIDED = 0.25  # Halves whose counts differ by this share, beyond chance, are told apart.
 CELLS_PER_RESOLUTION = 6  # The most cells, as a multiple of the resolution.
@@ -17,9 +18,10 @@ def cut(values: Array, resolution: int) -> Array:
     each cell is then a whole number of rounding intervals.
     """
     gaps = np.diff(values)
-    gaps = gaps[gaps > NOISE_ULPS * np.finfo(float).eps * np.abs(values[1:])]
+    noise = NOISE_ULPS * np.finfo(float).eps * np.abs(values[1:])
+    gaps = gaps[gaps > np.minimum(noise, NOISE_SHARE * (values[-1] - values[0]))]
     if not len(gaps):
-        raise ValueError("y is constant: it says nothing of any hidden state")
+        raise ValueError("y, or one of its columns, is constant: it says nothing of any state")
     step, usual_gap = gaps.min(), np.median(gaps[:: 1 + len(gaps) // 4096])
     low, lower, centre, upper, high = quantiles(values, [0.01, 0.1, 0.5, 0.9, 0.99])
     # Halve in a coordinate that is linear over the bulk and logarithmic far from it.
@@ -27,7 +29,7 @@ def cut(values: Array, resolution: int) -> Array:
     bulk_low, bulk_high = np.arcsinh((np.array([low, high]) - centre) / scale)
     bulk = max(bulk_high - bulk_low, usual_gap / scale)
 
-    ends = np.array([values[0] - step / 2, np.nextafter(values[-1] + step / 2, np.inf)])
+    ends = np.nextafter([values[0] - step / 2, values[-1] + step / 2], [-np.inf, np.inf])
     edges, left, right = [ends], ends[:1], ends[1:]
     while len(left) and sum(map(len, edges)) < CELLS_PER_RESOLUTION * resolution:
         a, b = np.arcsinh((left - centre) / scale), np.arcsinh((right - centre) / scale)

@@ -90,7 +90,7 @@ def _slope(dimensions: Array, contrasts: Array) -> float:
     large = dimensions >= LINEAR_FROM * dimensions.max()
     run = np.subtract.outer(dimensions[large], dimensions[large])
     rise = np.subtract.outer(contrasts[large], contrasts[large])
-    return -float(np.median(rise[run > 0] / run[run > 0])) if large.sum() > 2 else 0.0
+    return -float(np.median(rise[run > 0] / run[run > 0])) if (run > 0).sum() > 2 else 0.0
 
 
 def _jump(dimensions: Array, contrasts: Array) -> float:

@@ -1,0 +1,6 @@
+"""Run with `python -m benchmarks.latent`."""
+
+from . import graphs, hmm
+
+hmm.main()
+graphs.main()
