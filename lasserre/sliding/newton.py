@@ -42,7 +42,8 @@ def refine(
     ...     a, w = 2 * np.pi * t + [0, np.pi / 2], 2 * np.pi
     ...     return np.sin(a), w * np.cos(a)[..., None], -w * w * np.sin(a)[..., None, None]
     >>> y = 2 * waves(np.array([[0.3]]))[0][0]
-    >>> evaluate = lambda a: MomentFit(a, waves, lambda m: ((m - y) @ (m - y) / 2, m - y, np.eye(2)))
+    >>> loss = lambda m: ((m - y) @ (m - y) / 2, m - y, np.eye(2))
+    >>> evaluate = lambda atoms: MomentFit(atoms, waves, loss)
     >>> fit = refine(evaluate, Torus(0.16), evaluate(Atoms.of(np.array([[0.2]]), np.ones(1))))
     >>> fit.atoms.points.round(9), fit.atoms.weights.round(9)
     (array([[0.3]]), array([2.]))

@@ -116,8 +116,9 @@ class Model:
             response = system.solve(total)
             if not response[:, 0].sum() > 0:
                 raise np.linalg.LinAlgError
-            excess = change[:, 0].sum() - self.atoms.masses[dropped].sum()
-            change -= excess / response[:, 0].sum() * response
+            for _ in range(2):  # Where the loss ignores the total mass, the first pass cancels.
+                excess = change[:, 0].sum() - self.atoms.masses[dropped].sum()
+                change -= excess / response[:, 0].sum() * response
         if offsets is None:
             return change, -float(np.vdot(self._gradient, change)) / 2
         change += offsets

@@ -1,0 +1,1 @@
+"""BME, BLasso and the square-root BLasso, by three routes."""

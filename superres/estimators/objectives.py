@@ -1,0 +1,84 @@
+"""The three objectives, their duals, and the gap that every route is judged by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from lasserre.common import Array
+from lasserre.sliding import Atoms
+
+from ..operators.base import Kind, Operator
+
+Name = Literal["bme", "blasso", "sqrt_blasso"]
+
+
+def inner(first: Array, second: Array) -> float:
+    return float(np.vdot(first, second).real)
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A measure, and the coefficients of a dual polynomial whose height is at most 1."""
+
+    atoms: Atoms
+    dual: Array
+    sigma: float  # The root mean square of the residual.
+    value: float
+    bound: float
+    gap: float
+    note: str = ""
+
+    def better(self, other: Candidate | None) -> Candidate:
+        return self if other is None or self.gap <= other.gap else other
+
+    def noted(self, note: str) -> Candidate:
+        return replace(self, note="; ".join(filter(None, [self.note, note])))
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """An estimator with its data. `precision` is the relative error that y is known to carry."""
+
+    name: Name
+    op: Operator
+    y: Array
+    kind: Kind
+    lam: float = 0.0
+    precision: float = 0.0
+
+    def size(self, vector: Array) -> float:
+        """The root mean square over the observations."""
+        return (inner(vector, vector) / self.op.count) ** 0.5
+
+    def no_atoms(self) -> Atoms:
+        signs = np.empty(0, dtype=complex if self.kind == "complex" else float)
+        return Atoms(np.empty((0, self.op.dim)), np.empty(0), signs)
+
+    def judge(self, atoms: Atoms, residual: Array, dual: Array, height: float) -> Candidate:
+        """Compare the measure's value with the best multiple of a dual of at most that height."""
+        sigma, mass, lam = self.size(residual), float(atoms.masses.sum()), self.lam
+        match, norm = inner(self.y, dual), self.op.count * self.size(dual)
+        scale = 1 / height if height > 0 else np.inf
+        misfit = 0.0
+        if self.name == "bme":
+            misfit = sigma / self.size(self.y)
+            if misfit <= self.precision:  # The measure's own moments are y, as far as y is known.
+                match, misfit = match - inner(residual, dual), 0.0
+            scale = scale if match > 0 and height > 0 else 0.0
+            value, bound = mass, scale * match
+        else:
+            norm *= lam
+            if match <= 0 or norm == 0:
+                scale = 0.0
+            elif self.name == "blasso":
+                scale = min(scale, lam * match / norm**2)
+            else:
+                scale = min(scale, 1 / norm)
+            value, bound = sigma + lam * mass, lam * scale * match
+            if self.name == "blasso":
+                value, bound = sigma**2 / 2 + lam * mass, bound - (scale * norm) ** 2 / 2
+        gap = max(abs(value - bound) / value if value else 1.0, misfit)
+        return Candidate(atoms, scale * dual, sigma, value, bound, gap)

@@ -1,0 +1,1 @@
+"""What is observed of a measure, and the fast pieces that the estimators need of it."""

@@ -1,0 +1,188 @@
+"""Trigonometric polynomials of one variable, through an oversampled FFT.
+
+A polynomial sampled at four times its Nyquist rate is, to rounding, its local Lagrange interpolant.
+That evaluates it anywhere at a cost that does not depend on its degree, and the transpose sums
+spikes into coefficients.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import fft
+
+from lasserre.common import Array
+
+from .base import CHUNK, Frame, Jet, gram_of
+from .grids import GridField
+
+if TYPE_CHECKING:
+    from .fourier import Fourier
+
+REACH = 19  # Nodes on each side. The interpolation error is below (pi / 8)^39, which is 1e-16.
+TERMS = 15  # Powers of the offset from the nearest node. The next is (pi / 8)^15 / 15!, 6e-19.
+NODES = np.arange(-REACH, REACH + 1)
+
+
+@cache
+def taylor_table() -> Array:
+    """[q, node, p]: the coefficient of x^p in the q-th derivative of a node's Lagrange weight."""
+    table = np.zeros((3, len(NODES), TERMS))
+    for row, node in zip(table[0], NODES.tolist()):
+        others = [other for other in NODES.tolist() if other != node]
+        product = [1] + [0] * (TERMS - 1)
+        for other in others:
+            product = [low - other * same for low, same in zip([0, *product], product)]
+        scale = math.prod(node - other for other in others)
+        row[:] = [term / scale for term in product]
+    for q in (1, 2):
+        table[q, :, :-1] = table[q - 1, :, 1:] * np.arange(1, TERMS)
+    return table
+
+
+def _powers(offsets: Array) -> Array:
+    table = np.empty((*offsets.shape, TERMS))
+    table[..., 0], table[..., 1:] = 1, offsets[..., None]
+    return np.multiply.accumulate(table, axis=-1, out=table)
+
+
+def stencils(places: Array, length: int, orders: int) -> tuple[Array, Array]:
+    """Grid indices (k, nodes), and the weights (k, orders, nodes) of values and derivatives."""
+    position = places * length
+    nearest = np.rint(position)
+    table = taylor_table()[:orders] * (float(length) ** np.arange(orders))[:, None, None]
+    weights = _powers(position - nearest) @ table.reshape(-1, TERMS).T
+    index = (nearest.astype(int)[:, None] + NODES) % length
+    return index, weights.reshape(len(places), orders, len(NODES))
+
+
+def _combine(weights: Array, samples: Array) -> Array:
+    """Real weights (k, q, nodes) times complex samples (k, nodes)."""
+    return (weights @ samples.view(float).reshape(*samples.shape, 2)).view(complex)[..., 0]
+
+
+class CircleField(GridField):
+    """P(t) = sum of c_k exp(2 pi i k t), where c includes the gain."""
+
+    op: Fourier
+    branches = 15
+
+    def __init__(self, op: Fourier, coefficients: Array) -> None:
+        self.op, self.coefficients = op, coefficients
+
+    @cached_property
+    def grid(self) -> Array:
+        fc, padded = self.op.fc, np.zeros(self.op.length, dtype=complex)
+        padded[: fc + 1], padded[len(padded) - fc :] = (
+            self.coefficients[fc:],
+            self.coefficients[:fc],
+        )
+        return fft.ifft(padded, norm="forward", overwrite_x=True)
+
+    def __call__(self, points: Array) -> Array:
+        return self.derivatives(points[:, 0], 1)[:, 0]
+
+    def derivatives(self, places: Array, orders: int) -> Array:
+        """The value and the next `orders - 1` derivatives, (k, orders)."""
+        result, step = np.empty((len(places), orders), dtype=complex), CHUNK // 1024
+        for start in range(0, len(places), step):
+            index, weights = stencils(places[start : start + step], self.op.length, orders)
+            result[start : start + step] = _combine(weights, self.grid[index])
+        return result
+
+    def locate(self, cells: Array) -> Array:
+        return cells / self.op.length % 1.0 % 1.0
+
+    def phases(self, cells: Array, halves: Array) -> Array:
+        return halves[:, 0] * (self.op.bandwidth / self.op.length)
+
+    def patches(self, ticks: Array) -> Array:
+        nearest = np.rint(ticks[:, 0, self.branches // 2, None])
+        local = self.grid[(nearest.astype(int) + NODES) % self.op.length] @ taylor_table()[0]
+        return _combine(_powers(ticks[:, 0] - nearest), local)
+
+
+class DirectFrame(Frame):
+    """A table of the exponentials themselves, for few places and low frequencies."""
+
+    def __init__(self, op: Fourier, places: Array) -> None:
+        self._op = op
+        half = np.exp(places * op.rates[op.fc :, 1])
+        self._waves = np.concatenate([half[:, :0:-1].conj(), half], axis=1)
+
+    def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
+        total = weights.conj() @ self._waves
+        if slopes is not None:
+            total += slopes[:, 0].conj() @ self._waves * self._op.rates[:, 1]
+        return total.conj() * self._op.gain
+
+    def jet(self, field: CircleField) -> Jet:
+        jet = self._waves @ (self._op.rates * field.coefficients[:, None])
+        return jet[:, 0], jet[:, 1:2], jet[:, 2:, None]
+
+    def gram(self, group: Array | slice) -> Array:
+        return gram_of(
+            self._waves[group, None].conj() * (self._op.rates.T[:2].conj() * self._op.gain)
+        )
+
+
+class GriddedFrame(Frame):
+    """Stencils on the oversampled grid, and Gram matrices from the kernel."""
+
+    def __init__(self, op: Fourier, places: Array) -> None:
+        self._op, self._places = op, places[:, 0]
+        self._index, self._weights = stencils(self._places, op.length, 3)
+
+    def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
+        spread = weights[:, None] * self._weights[:, 0]
+        if slopes is not None:
+            spread = spread + slopes * self._weights[:, 1]
+        op = self._op
+        grid = np.zeros(op.length, dtype=complex)
+        np.add.at(grid, self._index.ravel(), spread.astype(complex).ravel())
+        grid = fft.fft(grid, overwrite_x=True)
+        total = np.concatenate([grid[op.length - op.fc :], grid[: op.fc + 1]])
+        return total if op.is_plain else total * op.gain
+
+    def jet(self, field: CircleField) -> Jet:
+        jet = _combine(self._weights, field.grid[self._index])
+        return jet[:, 0], jet[:, 1:2], jet[:, 2:, None]
+
+    def gram(self, group: Array | slice) -> Array:
+        places = self._places[group]
+        kernel = (self._dirichlet if self._op.is_plain else self._tabulated)(places)
+        gram = np.empty((len(places), 2, len(places), 2), dtype=kernel[0].dtype)
+        gram[:, 0, :, 0], gram[:, 1, :, 0] = kernel[0], kernel[1]
+        gram[:, 0, :, 1], gram[:, 1, :, 1] = -kernel[1], -kernel[2]
+        return gram
+
+    def _tabulated(self, places: Array) -> Array:
+        """K(t_i - t_j) and two derivatives, for K(t) = sum of |gain_k|^2 exp(2 pi i k t)."""
+        rows, columns = np.triu_indices(len(places))
+        upper = self._op.kernel.derivatives(places[rows] - places[columns], 3).T
+        kernel = np.empty((3, len(places), len(places)), dtype=complex)
+        kernel[:, columns, rows] = upper.conj() * [[1], [-1], [1]]
+        kernel[:, rows, columns] = upper
+        return kernel
+
+    def _dirichlet(self, places: Array) -> list[Array]:
+        """The same for K(t) = sin(n pi t) / sin(pi t)."""
+        n = self._op.size
+        slow, fast = np.exp(1j * np.pi * places), np.exp(1j * np.pi * (n * places % 2))
+        slow, fast = slow[:, None] * slow.conj(), fast[:, None] * fast.conj()
+        close = np.abs(slow.imag) < 0.5 / n  # There the closed form cancels.
+        inverse = 1 / np.where(close, 1.0, slow.imag)
+        value, cotangent = fast.imag * inverse, slow.real * inverse
+        first = np.pi * (n * fast.real * inverse - value * cotangent)
+        kernel = [value, first, np.pi**2 * (1 - n * n) * value - 2 * np.pi * first * cotangent]
+        if np.count_nonzero(close) > len(places):
+            rows, columns = np.nonzero(close)
+            exact = self._op.kernel.derivatives(places[rows] - places[columns], 3).real.T
+        else:
+            exact = np.array([n, 0, -(np.pi**2) * n * (n * n - 1) / 3])
+        for part, entries in zip(kernel, exact):
+            part[close] = entries
+        return kernel

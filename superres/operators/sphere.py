@@ -1,0 +1,184 @@
+"""Spherical harmonics up to a degree."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lasserre.common import Array, as_count, as_points
+from lasserre.sliding import Sphere
+
+from .base import CHUNK, Frame, Jet, Kind, Operator, gram_of
+from .grids import OVERSAMPLING, GridField
+from .harmonics import double_fourier, generators, harmonics, indices, trigonometric
+
+MAX_DEGREE = 1000  # Near 1,400, the Legendre functions over sin^m leave the range of floats.
+OFF_SPHERE = 1e-3  # Unit vectors that were printed to a few digits are normalised.
+
+
+def unit_vectors(points: Any) -> Array:
+    points = as_points(points, 3)
+    lengths = np.linalg.norm(points, axis=1)
+    if np.any(off := np.abs(lengths - 1) > OFF_SPHERE):
+        raise ValueError(
+            f"points must be unit vectors, but row {off.argmax()} has length {lengths[off][0]:g}"
+        )
+    return points / lengths[:, None]
+
+
+class SphericalHarmonics(Operator):
+    """y_lm = sum of a_j Y_lm(t_j) for l up to L, where the t_j are unit vectors.
+
+    The harmonics are real, with mean square 1 and no Condon-Shortley sign. The index is
+    l*l + l + m, and m < 0 is the sine. `degrees` and `orders` list l and m, so a beam with one gain
+    per degree is `filter=beam[op.degrees]`. `filter` and `observed` are those of `Operator`.
+
+    >>> SphericalHarmonics(1)([[0, 0, 1]], [1.0]) ** 2
+    array([1., 0., 3., 0.])
+    """
+
+    def __init__(self, L: int, *, filter: Any = None, observed: Any = None) -> None:
+        self.L = as_count(L, "L")
+        if self.L > MAX_DEGREE:
+            raise ValueError(
+                f"L = {L} means {(self.L + 1) ** 2:,} harmonics, over the limit of "
+                f"L = {MAX_DEGREE}. Keep fewer degrees."
+            )
+        super().__init__((self.L + 1) ** 2, 3, filter, observed)
+        self.degrees, self.orders = indices(self.L)
+        self.bandwidth = 2 * np.pi * self.L
+
+    @cached_property
+    def is_isotropic(self) -> bool:
+        return bool((abs(self.gain) == abs(self.gain[self.degrees**2])).all())
+
+    @cached_property
+    def _spread(self) -> float:
+        """The mean squared rate at which the normalised phi turns, per radian."""
+        return float(self.gain**2 @ (self.degrees * (self.degrees + 1)) / 2 / self.energy)
+
+    @cached_property
+    def space(self) -> Sphere:
+        return Sphere(1 / max(np.sqrt(3 * self._spread), 1))
+
+    @cached_property
+    def lines(self) -> tuple[Array, Array]:
+        """The trigonometric bases on the grid's colatitudes and longitudes."""
+        count = OVERSAMPLING * self.L
+        angles = np.pi / count * np.arange(2 * count)
+        return trigonometric(angles[:count] + angles[1] / 2, self.L), trigonometric(angles, self.L)
+
+    def curvatures(self, kind: Kind) -> Array:
+        return np.array([2, 0, 4 * np.pi * self._spread]) * (2 if kind == "signed" else 1)
+
+    def frame(self, places: Array) -> Frame:
+        return _Frame(self, places)
+
+    def field(self, coefficients: Array) -> _Field:
+        return _Field(self, coefficients * self.gain)
+
+    def checked(self, points: Any) -> Array:
+        return unit_vectors(points)
+
+    @property
+    def freedom(self) -> int:
+        return 2
+
+    def axes(self, places: Array) -> Array:
+        return Sphere.tangents(places).swapaxes(1, 2)
+
+    def constant(self) -> Array | None:
+        return (self.degrees == 0) / self.gain[0] if self.gain[0] else None
+
+    def _summary(self) -> dict[str, Any]:
+        return {"L": self.L, **super()._summary()}
+
+
+class _Field(GridField):
+    """In colatitude and longitude, an expansion is a trigonometric polynomial of two variables."""
+
+    op: SphericalHarmonics
+    branches = 3
+
+    def __init__(self, op: SphericalHarmonics, coefficients: Array) -> None:
+        self.op, self.coefficients = op, coefficients
+        self._step = np.pi / (OVERSAMPLING * op.L)
+
+    @cached_property
+    def _matrix(self) -> Array:
+        return double_fourier(self.op.L, self.coefficients)
+
+    @cached_property
+    def grid(self) -> Array:
+        return self.op.lines[0] @ self._matrix @ self.op.lines[1].T
+
+    def __call__(self, points: Array) -> Array:
+        x, y, z = points.T
+        cells = np.stack([np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)], axis=1) / self._step
+        return self.patches((cells - [0.5, 0])[..., None])[:, 0, 0]
+
+    def locate(self, cells: Array) -> Array:
+        down, around = ((cells + np.array([0.5, 0])) * self._step).T
+        radii = np.sin(down)
+        return np.stack([radii * np.cos(around), radii * np.sin(around), np.cos(down)], axis=1)
+
+    def neighbours(self, heights: Array, index: Array) -> Array:
+        rows, columns = index[..., 0], index[..., 1]
+        inside = np.clip(rows, 0, len(heights) - 1)
+        # Beyond a pole lies the same ring, half a turn on.
+        return heights[inside, (columns + (rows != inside) * len(heights)) % heights.shape[1]]
+
+    def _widths(self, cells: Array, halves: Array) -> Array:
+        """Half the longest parallel of each cell."""
+        radii = np.sin((cells[:, 0] + 0.5) * self._step) + halves[:, 0] * self._step
+        return halves[:, 1] * np.minimum(radii, 1)
+
+    def phases(self, cells: Array, halves: Array) -> Array:
+        return np.hypot(halves[:, 0], self._widths(cells, halves)) * (self.op.L * self._step)
+
+    def splits(self, cells: Array, halves: Array) -> Array:
+        wide = self._widths(cells, halves) > halves[:, 0] / 2
+        return np.stack([np.ones_like(wide), wide], axis=1)
+
+    def patches(self, ticks: Array) -> Array:
+        side, count = len(self._matrix), ticks.shape[2]
+        values = np.empty((len(ticks), count, count))
+        step = max(CHUNK // (32 * side * count), 16)
+        for start in range(0, len(ticks), step):
+            angles = (ticks[start : start + step] + np.array([[0.5], [0]])) * self._step
+            down, around = trigonometric(angles.swapaxes(0, 1), self.op.L)
+            left = (down.reshape(-1, side) @ self._matrix).reshape(down.shape)
+            values[start : start + step] = left @ around.swapaxes(1, 2)
+        return values
+
+
+class _Frame(Frame):
+    """Derivatives come from the generators of rotations, so the poles are like any other place."""
+
+    def __init__(self, op: SphericalHarmonics, places: Array) -> None:
+        self._op, self._values, self._turns = op, harmonics(op.L, places), generators(op.L)
+        self._axes = np.cross(places[:, None], Sphere.tangents(places))  # Of each tangent's turn.
+
+    def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
+        total = self._values @ weights
+        if slopes is not None:
+            parts = self._values @ np.einsum("ke,kea->ka", slopes, self._axes)
+            total += sum(turn @ part for turn, part in zip(self._turns, parts.T))
+        return total * self._op.gain
+
+    def jet(self, field: _Field) -> Jet:
+        # The generators are antisymmetric.
+        first = np.column_stack([-(turn @ field.coefficients) for turn in self._turns])
+        second = np.hstack([-(turn @ first) for turn in self._turns])
+        table = self._values.T @ np.column_stack([field.coefficients, first, second])
+        hessians = self._axes @ table[:, 4:].reshape(-1, 3, 3) @ self._axes.swapaxes(1, 2)
+        gradients = np.einsum("kea,ka->ke", self._axes, table[:, 1:4])
+        return table[:, 0], gradients, (hessians + hessians.swapaxes(1, 2)) / 2
+
+    def gram(self, group: Array | slice) -> Array:
+        values, axes = np.ascontiguousarray(self._values[:, group]), self._axes[group]
+        turned = np.stack([(turn @ values).T for turn in self._turns], axis=1)
+        rows = np.concatenate([values.T[:, None], axes @ turned], axis=1)
+        return gram_of(rows if self._op.is_plain else rows * self._op.gain)

@@ -1,0 +1,1 @@
+"""Spikes without tuning: how many, where, how heavy, and how well known."""

@@ -1,0 +1,1 @@
+"""Spectral lines of a series with gaps, a trend and coloured noise."""

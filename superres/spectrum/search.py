@@ -1,0 +1,178 @@
+"""Which lines: add the peaks that stand out from their surroundings, refit, and drop the rest."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from lasserre.common import Array
+from lasserre.sliding import Atoms
+
+from ..calibration import explained_share, gaussian_level, tail_weights
+from ..estimators.fit import Residual
+from ..estimators.objectives import Objective
+from ..estimators.penalised import SIDELOBE, Penalised
+from ..recovery.selection import CROWDED, FINE, ROUGH
+from ..recovery.uncertainty import Uncertainty
+from .noise import NARROWEST, Background
+from .record import Record
+
+TRIAL = 0.6  # A peak with this share of the power that it needs is fitted before it is judged.
+MASKED = 6  # The highest peaks that are fitted in case their own leakage hides them,
+MASKED_ROUNDS = 4  # in this many rounds.
+EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
+CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
+TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
+MAX_ROUNDS = 40
+
+
+class Search:
+    """The lines of one series. `white` is None where the residual is to decide."""
+
+    def __init__(self, op: Record, series: Array, alpha: float, white: bool | None) -> None:
+        self.series, self._alpha, self._white = series, alpha, white
+        self._use(op)
+        self.floor = (4 * op.rounding) ** 2 * float(np.vdot(series, series).real) / op.count
+        # A real series has half as many frequencies.
+        volumes = op.fourier.curvatures("complex") / (1 if op.is_complex else 2)
+        self._weights = tail_weights(volumes)
+        self._chance = float(np.exp(-gaussian_level(self._weights, alpha) / 2))
+        self._parts = 1 + op.is_complex
+
+    def _use(self, op: Record) -> None:
+        self.op = op
+        self._objective = Objective("blasso", op, op.detrended(self.series), "complex")
+        self._problem = Penalised(self._objective, 0.0)
+
+    def freedom(self, lines: int) -> int:
+        return self._parts * (self.op.count - self.op.basis.shape[1]) - 3 * lines
+
+    def refit(self, atoms: Atoms, tol: float = ROUGH) -> Residual:
+        fit = self._problem.evaluate(atoms)
+        return self._problem.refine(fit, tol, 15 if tol == ROUGH else 40)
+
+    def background(self, fit: Residual) -> Background:
+        return Background(self.op, fit.residual, -fit.atoms.points[:, 0], self.floor)
+
+    def is_white(self, background: Background) -> bool:
+        return background.is_white if self._white is None else self._white
+
+    def variance(self, fit: Residual) -> float:
+        """Of white noise, allowing for what the fit has taken."""
+        return fit.variance * self._parts * self.op.count / max(self.freedom(len(fit.atoms)), 1)
+
+    def _needed(self, fit: Residual, places: Array, fitted: bool, white: bool = False) -> Array:
+        """The variance that a line at each place must explain."""
+        if white or self.is_white(background := self.background(fit)):
+            share = explained_share(
+                self._weights, self._alpha, self.freedom(len(fit.atoms) - fitted)
+            )
+            return np.full(len(places), (fit.variance + self.floor) * share / (1 - fitted * share))
+        powers = background.local(-places[:, 0], self._chance)[1]
+        if fitted:
+            # A line that drifts has a skirt of noise, which only the nearest bins show.
+            pairs = self.op.space.pairs(self._folded(places), CLOSE / self.op.length).ravel()
+            skirts = background.local(-places[pairs, 0], self._chance, NARROWEST)[1]
+            masses = fit.atoms.masses[pairs].reshape(-1, 2)
+            weaker = (masses <= masses[:, ::-1]).ravel()
+            np.maximum.at(powers, pairs[weaker], skirts[weaker])
+        return powers * 2 / self._parts / self.op.count
+
+    def _folded(self, places: Array) -> Array:
+        return places if self.op.is_complex else abs(places - 0.5)
+
+    def run(self, fixed_trend: bool) -> Residual:
+        fit = self._problem.evaluate(self._objective.no_atoms())
+        fit = self._settle(fit)
+        if not self.op.is_complex:
+            fit = self._with_nyquist(fit)
+        fit = self._pruned(self.refit(fit.atoms, FINE), FINE)
+        return fit if fixed_trend else self._with_least_trend(fit)
+
+    def _settle(self, fit: Residual) -> Residual:
+        """Grow and prune until that finds no more lines."""
+        for attempt in range(4):
+            before = fit
+            for turn in range(MAX_ROUNDS):
+                peaks = self._peaks(fit, masked=turn < MASKED_ROUNDS and not attempt)
+                if not len(peaks):
+                    break
+                grown = self.refit(fit.atoms + peaks)
+                stuck, fit = len(grown.atoms) <= len(fit.atoms), grown
+                if stuck and grown.variance > before.variance / 2:
+                    break
+            if fit is before:
+                break
+            grown, fit = fit, self._pruned(fit, ROUGH)
+            if fit is grown or len(fit.atoms) <= len(before.atoms):
+                break
+        return fit
+
+    def _peaks(self, fit: Residual, masked: bool) -> Atoms:
+        room = int(CROWDED * self.freedom(0) / 3) - len(fit.atoms)
+        if fit.variance <= self.floor or room <= 0:
+            return fit.atoms[:0]
+        places, values = fit.field.peaks("complex", 0.0, 0.0)
+        if not self.op.is_complex:
+            places, values = places[places[:, 0] >= 0.5], values[places[:, 0] >= 0.5]
+        peaks = self._problem.guess(places, values)
+        peaks = peaks[self._edge_distance(peaks) > EDGE]
+        gains = peaks.masses**2 * self.op.energy / self.op.count
+        chosen = gains > TRIAL * self._needed(fit, peaks.points, False)
+        if masked and len(peaks):
+            white = self._needed(fit, peaks.points[:1], False, white=True)[0]
+            chosen[:MASKED] |= gains[:MASKED] > TRIAL * white
+        peaks = peaks[chosen][:room]
+        return peaks[peaks.masses > SIDELOBE * peaks.masses.max(initial=0)]
+
+    def _edge_distance(self, atoms: Atoms) -> Array:
+        period = 1.0 if self.op.is_complex else 0.5
+        return abs((atoms.points[:, 0] + period / 2) % period - period / 2) * self.op.length
+
+    def _pruned(self, fit: Residual, tol: float) -> Residual:
+        while count := len(fit.atoms):
+            spread, atoms = Uncertainty(fit), fit.atoms
+            needed = self._needed(fit, atoms.points, True)
+            worth = spread.losses() / needed
+            # An amplitude within about two errors of zero belongs to a pair that cancels.
+            errors = np.einsum("kii->k", spread.covariances()[:, :2, :2]) * needed
+            worth = np.minimum(worth, atoms.masses**2 / errors * -np.log(self._chance) / 2)
+            weak = np.argsort(worth)[: np.count_nonzero(worth < 1)]
+            if not len(weak):
+                break
+            # A line's neighbours may be weak only because of it, so they wait their turn.
+            folded = self._folded(atoms.points[weak])
+            weak = weak[self.op.space.thin(folded, CLOSE / self.op.length)]
+            fit = self.refit(atoms[np.delete(np.arange(count), weak)], tol)
+        return fit
+
+    def _with_nyquist(self, fit: Residual) -> Residual:
+        """Let the alternating column in if it is significant, in place of any line next to it."""
+        plain, nyquist = self.op, np.array([[0.5]])
+        near = abs(fit.atoms.points[:, 0] - 0.5) * plain.length < CLOSE
+        needed = self._needed(fit, nyquist, False)[0]
+        column = (1.0 - 2 * (np.arange(plain.size) % 2)) * plain.gain
+        if np.linalg.norm(plain.detrended(column)) ** 2 < 0.1 * plain.count or self.freedom(0) < 3:
+            return fit
+        if not near.any() and (fit.residual @ column / plain.count) ** 2 <= TRIAL * needed:
+            return fit
+        self._use(plain.variant(plain.degree, True))
+        trial = self._settle(self._pruned(self.refit(fit.atoms[~near]), ROUGH))
+        needed = self._needed(trial, nyquist, False)[0]
+        if (
+            trial.variance + needed * (1 + len(trial.atoms) - len(fit.atoms))
+            <= fit.variance + needed * near.any() / 2
+        ):
+            return trial
+        self._use(plain)
+        return fit
+
+    def _with_least_trend(self, fit: Residual) -> Residual:
+        while self.op.degree:
+            richer, needed = self.op, TREND_SCORE**2 * (self.variance(fit) + self.floor)
+            self._use(richer.variant(richer.degree - 1, richer.alternating))
+            trial = self.refit(fit.atoms, FINE)
+            if (trial.variance - fit.variance) * richer.count > needed:
+                self._use(richer)
+                break
+            fit = trial
+        return fit
