@@ -1,0 +1,1 @@
+"""Sum-of-squares identities: safe bounds from their residuals, and exact proofs."""

@@ -1,0 +1,70 @@
+"""A solver's sum-of-squares identity in a frame, and the bound that its residual makes safe."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..common import Array
+from ..polynomials.exact import Monomial
+from ..relaxation.assembly import Assembly
+from ..relaxation.program import Answer
+from ..relaxation.setting import Constraint, Weight
+from ..relaxation.space import stack_spread
+
+ROUNDING = 8 * np.finfo(float).eps  # Charged on the size of every term that was added in floats.
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """polynomial = level + sum of weight * b' gram b + sum of value * h * monomial + residual.
+
+    Where every basis function lies in [-1, 1], the residual and the negative part of the Gram
+    matrices add up to at least `-slack`.
+    """
+
+    level: float
+    squares: list[tuple[Weight, list[Monomial], Array]]
+    multiples: list[tuple[Constraint, Monomial, float]]
+    slack: float
+
+    @property
+    def floor(self) -> float:
+        """A safe lower bound of the polynomial on a set within the unit box."""
+        floor = self.level - self.slack
+        return floor if np.isfinite(floor) else -np.inf
+
+    @classmethod
+    def of(
+        cls, assembly: Assembly, answer: Answer, vector: Array, level: float, index: int = 0
+    ) -> Decomposition:
+        """For the polynomial with coefficients `vector`, from the Gram matrices of one space."""
+        space, squares = assembly.spaces[index], assembly.squares(answer, index)
+        if not all(np.isfinite(gram).all() for _, gram in squares) or not np.isfinite(level):
+            return cls(0.0, [], [], np.inf)
+        maps = stack_spread(((one.matrix, one.columns) for one, _ in squares), space.size)
+        flat = np.concatenate([np.zeros(0), *(gram.ravel() for _, gram in squares)])
+        residual = vector - flat @ maps
+        residual[0] -= level
+        size = np.abs(vector).sum() + abs(level) + (np.abs(flat) @ abs(maps)).sum()
+        multiples = []
+        if space.ideal_labels:
+            values = assembly.ideal_multipliers(answer, index)
+            if values is None:
+                assert space.elimination is not None
+                values = space.elimination.inverse @ residual
+            residual -= values @ space.ideal
+            size += (np.abs(values) @ abs(space.ideal)).sum()
+            multiples = [(*label, value) for label, value in zip(space.ideal_labels, values.tolist())]
+        slack = np.abs(residual[1:]).sum() + ROUNDING * size
+        batches = defaultdict(list)
+        for one, gram in squares:
+            batches[len(gram)].append((gram, sum(map(abs, one.weight.polynomial.floats))))
+        for side, batch in batches.items():
+            spectra = np.linalg.eigvalsh([gram for gram, _ in batch])
+            deficits = (ROUNDING * np.abs(spectra).max(axis=1) - spectra[:, 0]).clip(0)
+            slack += side * deficits @ [height for _, height in batch]
+        listed = [(one.weight, one.monomials(), gram) for one, gram in squares]
+        return cls(level + residual[0], listed, multiples, float(slack))

@@ -1,0 +1,262 @@
+"""Domains: finite unions of sets declared by polynomial relations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import Boolean
+
+from ..common import Array, Summary, as_number, as_points, one_thread
+from ..polynomials.exact import Polynomial
+from ..polynomials.parsing import Parser, TooLarge, as_expression, by_name
+from .piece import Piece
+from .shape import FEASIBLE
+
+MAX_PIECES = 4096
+SHOWN_CONSTRAINTS = 8
+
+
+class Domain(Summary):
+    """The points that satisfy sympy relations: `>=`, `<=`, `Eq`, and `And` or `Or` of them.
+
+    Strict inequalities mean their closure. Variables are in the order of `variables`, or else by
+    name. Sign assumptions on a symbol become constraints. `|` and `&` give unions and intersections.
+
+    >>> x, y = sp.symbols("x y")
+    >>> half_disc = Domain([x**2 + y**2 <= 1, y >= 0])
+    >>> half_disc.contains([[0, 0.5], [0, -0.5]]).tolist()
+    [True, False]
+    """
+
+    variables: tuple[sp.Symbol, ...]
+    pieces: tuple[Piece, ...]
+
+    def __init__(self, constraints: Any = (), variables: Iterable[sp.Symbol] | None = None) -> None:
+        if isinstance(constraints, str | sp.Basic) or not isinstance(constraints, Iterable):
+            constraints = [constraints]
+        relations = [_relation(item, f"constraint {i}") for i, item in enumerate(constraints, 1)]
+        if variables is None:
+            variables = by_name(set().union(*(item.free_symbols for item in relations)))
+        self.variables = as_variables(variables)
+        parser = Parser(self.variables)
+        signs = [(False, g) for g in _assumed_signs(self.variables)]
+        choices = [list(_choices(r, parser, f"constraint {i}")) for i, r in enumerate(relations, 1)]
+        _check_pieces(int(np.prod([float(len(options)) for options in choices])))
+        pieces = []
+        for chosen in product(*choices):
+            listed = [pair for part in [*chosen, signs] for pair in part if not _always(*pair)]
+            g, h = (tuple(p for equal, p in listed if equal == kind) for kind in (False, True))
+            pieces.append(Piece(self.variables, g, h, parser.rounded))
+        self.pieces = tuple(pieces)
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece]) -> Domain:
+        _check_pieces(len(pieces))
+        domain = cls.__new__(cls)
+        domain.variables, domain.pieces = pieces[0].variables, tuple(pieces)
+        return domain
+
+    @property
+    def dim(self) -> int:
+        return len(self.variables)
+
+    @one_thread()
+    def contains(self, points: Any, *, tol: float = FEASIBLE) -> Array:
+        """Which points lie within `tol` of the domain, in units of each variable's half range."""
+        points, tol = as_points(points, self.dim), as_number(tol, "tol", at_least=0)
+        inside = np.zeros(len(points), dtype=bool)
+        for piece in self.pieces:
+            inside[~inside] = piece.contains(points[~inside], tol)
+        return inside
+
+    def __or__(self, other: Domain) -> Domain:
+        if not isinstance(other, Domain):
+            return NotImplemented
+        if set(self.variables) != set(other.variables):
+            raise ValueError(
+                f"a union needs the same variables on both sides, not {self.variables} and "
+                f"{other.variables}. Pass the same `variables` to both domains."
+            )
+        return Domain.of([piece.over(self.variables) for piece in self.pieces + other.pieces])
+
+    def __and__(self, other: Domain) -> Domain:
+        if not isinstance(other, Domain):
+            return NotImplemented
+        _check_pieces(len(self.pieces) * len(other.pieces))
+        variables = as_variables(dict.fromkeys(self.variables + other.variables))
+        left, right = ([piece.over(variables) for piece in side.pieces] for side in (self, other))
+        return Domain.of([a & b for a in left for b in right])
+
+    def _summary(self) -> dict[str, Any]:
+        rows: dict[str, Any] = {"variables": _shortened([str(symbol) for symbol in self.variables])}
+        for number, piece in enumerate(self.pieces[:SHOWN_CONSTRAINTS], 1):
+            lines = [f"{g} >= 0" for g in piece.inequalities] + [f"{h} = 0" for h in piece.equalities]
+            rows[f"piece {number} of {len(self.pieces)}"] = _shortened(lines) or "everywhere"
+        return rows
+
+
+def _shortened(items: list[str]) -> str:
+    extra = len(items) - SHOWN_CONSTRAINTS
+    return ", ".join(items[:SHOWN_CONSTRAINTS]) + (f" and {extra} more" if extra > 0 else "")
+
+
+def _check_pieces(count: int) -> None:
+    if count > MAX_PIECES:
+        raise TooLarge(
+            f"the domain is a union of {count:,} pieces; the limit is {MAX_PIECES:,}. "
+            "Write a choice between values as one equality, such as Eq(x * (x - 1), 0)."
+        )
+
+
+def as_variables(variables: Any) -> tuple[sp.Symbol, ...]:
+    """Distinct real symbols, from one symbol or several."""
+    if isinstance(variables, set | frozenset):
+        variables = by_name(variables)
+    several = isinstance(variables, Iterable) and not isinstance(variables, str)
+    symbols = tuple(variables) if several else (variables,)
+    for symbol in symbols:
+        if not isinstance(symbol, sp.Symbol):
+            raise TypeError(f"variables must be sympy symbols (sympy.symbols), not {symbol!r}")
+        assumed = symbol.assumptions0
+        if assumed.get("integer") or assumed.get("rational") or assumed.get("real") is False:
+            raise ValueError(
+                f"the symbol {symbol} is declared integer, rational or not real, but variables are "
+                f"real. Use a plain symbol, and list its values: Eq({symbol} * ({symbol} - 1), 0)."
+            )
+    names = [symbol.name for symbol in symbols if not symbol.is_Dummy]
+    if len(set(names)) < len(names) or len(set(symbols)) < len(symbols):
+        twice = next(s for s in symbols if names.count(s.name) > 1 or symbols.count(s) > 1)
+        raise ValueError(
+            f"the variable {twice} appears twice, perhaps with different assumptions. "
+            "Use one Symbol object for it throughout."
+        )
+    return symbols
+
+
+def _assumed_signs(variables: Sequence[sp.Symbol]) -> Iterator[Polynomial]:
+    for j, symbol in enumerate(variables):
+        for assumption, sign in (("nonnegative", 1), ("nonpositive", -1)):
+            if symbol.assumptions0.get(assumption):
+                yield Polynomial.variable(j) * sign
+
+
+def _always(equal: bool, p: Polynomial) -> bool:
+    return not p or (not equal and p.degree == 0 and p.offset > 0)
+
+
+def _relation(item: Any, name: str) -> Boolean:
+    if isinstance(item, bool | np.bool_):
+        raise ValueError(
+            f"{name} is the Python value {item}. `x + y == 1` compares two expressions; "
+            "write sympy.Eq(x + y, 1)."
+        )
+    if isinstance(item, Boolean) and not isinstance(item, sp.Expr):
+        return item
+    if isinstance(item, str | sp.Expr | sp.Poly | int | float):
+        item = as_expression(item, name)
+        raise TypeError(f"{name} is the bare expression {item}. Write `... >= 0` or sympy.Eq(..., 0).")
+    raise TypeError(f"{name} must be a sympy relation such as x >= 0, not {type(item).__name__}")
+
+
+def _choices(item: Boolean, parser: Parser, name: str) -> Iterator[list[tuple[bool, Polynomial]]]:
+    """The relation as alternatives, each a list of (is an equality, polynomial)."""
+    if item in (sp.true, sp.false):
+        yield [] if item else [(False, Polynomial.constant(-1))]
+    elif isinstance(item, sp.Or):
+        for part in item.args:
+            yield from _choices(part, parser, name)
+    elif isinstance(item, sp.And):
+        for chosen in product(*(_choices(part, parser, name) for part in item.args)):
+            yield [pair for part in chosen for pair in part]
+    elif isinstance(item, sp.Ne):
+        raise ValueError(
+            f"{name} is {item}, but domains are closed and cannot leave out a surface. Drop it, "
+            "or keep a margin: (lhs - rhs)**2 >= margin**2."
+        )
+    elif isinstance(item, Relational):
+        left, right = (item.lhs, item.rhs) if isinstance(item, sp.Eq) else (item.gts, item.lts)
+        vacuous = not isinstance(item, sp.Eq) and (left is sp.oo or right is -sp.oo)
+        yield [] if vacuous else [(isinstance(item, sp.Eq), parser(left, name) - parser(right, name))]
+    else:
+        raise TypeError(f"{name} is {item}; only >=, <=, Eq, And and Or declare a domain")
+
+
+def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
+    """The box with the given (lower, upper) range of each variable. None leaves an end open.
+
+    >>> x, y = sp.symbols("x y")
+    >>> box({y: (0, 1), x: (-2, None)}).variables
+    (y, x)
+    """
+    if not isinstance(ranges, Mapping) or not ranges:
+        raise TypeError("ranges must map each symbol to (lower, upper), as in box({x: (0, 1)})")
+    variables = as_variables(ranges)
+    parser, g, h = Parser(()), list(_assumed_signs(variables)), []
+    for j, (symbol, ends) in enumerate(ranges.items()):
+        name = f"the range of {symbol}"
+        if isinstance(ends, str) or not isinstance(ends, Iterable) or len(ends := list(ends)) != 2:
+            raise ValueError(f"{name} must be a pair (lower, upper), not {ends!r}")
+        lower, upper = (
+            None if end is None or end == open_end else parser(end, name).offset
+            for end, open_end in zip(ends, (-np.inf, np.inf))
+        )
+        if lower is not None and upper is not None and lower > upper:
+            raise ValueError(f"{name} is {tuple(ends)}: its lower end is above its upper end")
+        if lower is not None and lower == upper:
+            h.append(Polynomial.variable(j) - lower)
+            continue
+        g += [] if lower is None else [Polynomial.variable(j) - lower]
+        g += [] if upper is None else [-Polynomial.variable(j) + upper]
+    return Domain.of([Piece(variables, tuple(g), tuple(h), parser.rounded)])
+
+
+def _round(variables: Any, radius: Any, center: Any, relation: Any) -> Domain:
+    symbols = _some_variables(variables)
+    centre = [0] * len(symbols) if center is None else list(np.ravel(np.array(center, dtype=object)))
+    if len(centre) != len(symbols):
+        raise ValueError(f"center has {len(centre)} entries, for {len(symbols)} variables")
+    as_number(radius, "radius", above=0)
+    squares = ((s - as_expression(c, "center")) ** 2 for s, c in zip(symbols, centre))
+    # The square is left for the parser, which reads a typed decimal exactly.
+    limit = sp.Pow(as_expression(radius, "radius"), 2, evaluate=False)
+    return Domain([relation(sp.Add(*squares), limit, evaluate=False)], symbols)
+
+
+def _some_variables(variables: Any) -> tuple[sp.Symbol, ...]:
+    symbols = as_variables(variables)
+    if not symbols:
+        raise ValueError("variables is empty: give at least one symbol")
+    return symbols
+
+
+def ball(variables: Sequence[sp.Symbol], radius: Any = 1, center: Any = None) -> Domain:
+    """The closed Euclidean ball.
+
+    >>> ball(sp.symbols("x y"), radius=2).contains([[1.0, 1.5]]).tolist()
+    [True]
+    """
+    return _round(variables, radius, center, sp.Le)
+
+
+def sphere(variables: Sequence[sp.Symbol], radius: Any = 1, center: Any = None) -> Domain:
+    """The surface of the ball.
+
+    >>> sphere(sp.symbols("x y")).contains([[0.6, 0.8], [0.6, 0.7]]).tolist()
+    [True, False]
+    """
+    return _round(variables, radius, center, sp.Eq)
+
+
+def simplex(variables: Sequence[sp.Symbol]) -> Domain:
+    """Nonnegative variables with sum 1.
+
+    >>> simplex(sp.symbols("a b c")).contains([[0.2, 0.3, 0.5]]).tolist()
+    [True]
+    """
+    symbols = _some_variables(variables)
+    return Domain([*(s >= 0 for s in symbols), sp.Eq(sp.Add(*symbols), 1)], symbols)

@@ -1,0 +1,1 @@
+"""From moments to atoms: rank, flatness, joint eigenvalues, and Newton's polish."""

@@ -1,0 +1,107 @@
+"""Guesses turned into verified local minimisers, and the best of them kept."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from flint import fmpq
+
+from ..common import Array
+from ..domains.shape import DENSE_DIM, FEASIBLE, Shape
+from ..polynomials.exact import Polynomial, to_float
+from ..polynomials.jets import System
+
+SAME_POINT = 2e-7  # Polished points closer than this, in scaled units, are one.
+TIE = 1e-11  # Values this close, relative to the objective's scale, are both the minimum.
+CONTENDER = 1e-9  # Only points this close to the best, in floats, are worth an exact look.
+SOFT = 1e-6  # With less curvature than this, floats cannot place a minimiser to SAME_POINT.
+EXACT_WORK = 20_000  # Terms times points, for Newton's method in rational arithmetic.
+
+
+def distinct(points: Array, radius: float) -> Array:
+    """The places of the points that are not within `radius` of an earlier one that is kept."""
+    kept: list[int] = []
+    for index, point in enumerate(points):
+        if not kept or np.abs(points[kept] - point).max(axis=1).min() > radius:
+            kept.append(index)
+    return np.array(kept, dtype=int)
+
+
+class Minimisers:
+    """The best feasible points found so far for an objective of unit size, and their exact values."""
+
+    def __init__(self, shape: Shape, objective: Polynomial) -> None:
+        self.shape, self.objective = shape, objective
+        self.points = np.zeros((0, shape.dim))
+        self.values: list[fmpq] = []
+        self._jet = shape.objective(objective)
+        self._flatness: tuple[Array, float] | None = None
+
+    @cached_property
+    def _exact(self) -> System:
+        return System([self.objective], self.shape.dim, exact=True)
+
+    def offer(self, starts: Array) -> Array:
+        """Descend from each start and keep what is best. Returns the ends; NaN where infeasible."""
+        ends, values = self.shape.descend(self._jet, starts)
+        ends[~np.isfinite(values)] = np.nan
+        waiting = np.argsort(values)[: np.isfinite(values).sum()]
+        while len(waiting):
+            best = min([values[waiting[0]], *map(to_float, self.values[:1])])
+            close = values[waiting] <= best + CONTENDER * (1 + abs(best))
+            if not close.any():
+                break
+            # A contender can fail its exact check, and then the next ones have their turn.
+            contenders, waiting = waiting[close], waiting[~close]
+            fresh = distinct(np.vstack([self.points, ends[contenders]]), SAME_POINT) - len(self.points)
+            self._keep(self._verified(ends[contenders[fresh[fresh >= 0]]]))
+        return ends
+
+    def _verified(self, points: Array) -> Array:
+        if not len(points):
+            return points
+        points, arrived = self.shape.nearest(points)
+        points = points[arrived]
+        soft = np.flatnonzero(self.is_soft(points))[: EXACT_WORK // (len(self.objective.terms) + 1)]
+        if len(soft):
+            exactly = self.shape.exactly
+            # Measured from its value here, the objective keeps its relative accuracy.
+            level = self._exact.rational_values(points[soft[:1]])[0, 0]
+            ends, values = exactly.descend(exactly.objective(self.objective - level), points[soft], 200)
+            points[soft[np.isfinite(values)]] = ends[np.isfinite(values)]
+        return points
+
+    @np.errstate(all="ignore")
+    def is_soft(self, points: Array) -> Array:
+        """Where the objective is nearly flat along the set, to second order."""
+        if self.shape.dim > DENSE_DIM or not len(points):
+            return np.zeros(len(points), dtype=bool)
+        _, gradients, hessians = self._jet(points)
+        tangents = self.shape.tangents(points)
+        active = self.shape.is_equality | (tangents.distances < FEASIBLE)
+        _, multipliers = tangents.multipliers(active, gradients)
+        firm = self.shape.is_equality | (multipliers > SOFT)
+        return tangents.least_curvature(firm, tangents.lagrangian(hessians, multipliers)) < SOFT
+
+    def _keep(self, points: Array) -> None:
+        if not len(points):
+            return
+        values = self.values + self._exact.rational_values(points)[:, 0].tolist()
+        points = np.vstack([self.points, points])
+        order = np.array(sorted(range(len(values)), key=values.__getitem__))
+        order = order[[to_float(values[k] - values[order[0]]) <= TIE for k in order]]
+        order = order[distinct(points[order], SAME_POINT)]
+        self.points, self.values = points[order], [values[k] for k in order]
+
+    @np.errstate(all="ignore")
+    def flatness(self) -> float:
+        """The least size, at the best point, of the objective's derivatives or an active slope."""
+        point = self.points[:1]
+        if self._flatness is None or self._flatness[0] is not self.points:
+            _, gradients, hessians = self._jet(point)
+            tangents = self.shape.tangents(point)
+            slopes = tangents.slopes[tangents.distances < FEASIBLE]
+            size = np.abs(gradients).max() + abs(hessians[0]).max()
+            self._flatness = self.points, float(slopes.min(initial=size))
+        return self._flatness[1]

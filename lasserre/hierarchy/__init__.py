@@ -1,0 +1,1 @@
+"""Presolve, then the loop: relax, solve, extract, verify, climb."""

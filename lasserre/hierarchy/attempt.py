@@ -1,0 +1,209 @@
+"""One polynomial on one basic set in one frame: a relaxation solved, read and checked."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from flint import fmpq
+
+from ..certificates.decomposition import Decomposition
+from ..certificates.proof import prove, with_free_floor
+from ..certificates.witness import MARGINS, Scaled, Witness
+from ..common import Array
+from ..domains.shape import DENSE_DIM
+from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
+from ..extraction.gluing import read_cliques
+from ..extraction.polish import Minimisers
+from ..polynomials.bases import basis_size, box_candidates
+from ..polynomials.exact import ONE, Polynomial, rational, to_float
+from ..relaxation.assembly import Assembly, Data
+from ..relaxation.limits import Size
+from ..relaxation.program import Answer
+from ..relaxation.setting import Setting
+from ..relaxation.space import Space
+from ..relaxation.sparsity import sign_symmetries
+from ..solvers.dispatch import Solver
+
+SYMMETRY_MOMENTS = 100  # Below this, more blocks cost more than smaller ones save.
+NEAR_ATOM = 0.05  # How far polish may move an atom that is still taken as the same.
+TRUSTED = 1e-5  # The solver's error up to which ranks are evidence.
+EARLY_ATOMS = 48
+DRAWS = 24
+
+
+class Attempt:
+    """Holds the best bound (`witness`) and the best points found in its frame, over all orders."""
+
+    def __init__(self, setting: Setting, target: Scaled, solver: Solver) -> None:
+        self.setting, self.target, self.solver = setting, target, solver
+        self.minimisers = Minimisers(setting.shape, target.polynomial)
+        self.witness: Witness | None = None
+        self.emptiness: Witness | None = None
+        self.estimate = np.nan  # The solver's own, unproved bound.
+        self.ranks: tuple[int, ...] = ()
+        self.order, self.note = 0, ""
+        self._atoms: Array | None = None  # Those of a flat solution.
+        self._pruned_sizes: list[int] | None = None
+
+    def size(self, order: int) -> Size:
+        return Size.of([len(clique) for clique in self.setting.cliques], order)
+
+    @property
+    def upper(self) -> fmpq | None:
+        return self.target.unscaled(self.minimisers.values[0]) if self.minimisers.values else None
+
+    @property
+    def flat(self) -> bool:
+        """Is every best point an atom of a flat solution, and the only one near that atom?"""
+        points = self.minimisers.points
+        if self._atoms is None or not len(points):
+            return False
+        distances = np.abs(points[:, None] - self._atoms).max(axis=2)
+        owned = np.unique(distances.argmin(axis=0)[distances.min(axis=0) < NEAR_ATOM])
+        return len(owned) == len(points)
+
+    @cached_property
+    def _flips(self) -> Array:
+        invariant = [self.target.polynomial, *(g.scaled for g in self.setting.inequalities)]
+        if self.setting.tighten:
+            # A pair of opposite bounds swaps under a flip, but their product, which is used, stays.
+            weights = self.setting.weights(self.setting.shift)
+            invariant[1:] = [weight.polynomial for part in weights for weight in part]
+        return sign_symmetries(invariant, self.setting.shape.equalities, self.setting.dim)
+
+    def solve(self, order: int, enough: fmpq) -> None:
+        """One order. `enough` is a gap, in the user's units, that needs no more effort."""
+        splits = len(self.setting.cliques) == 1 and self.size(order).moments > SYMMETRY_MOMENTS
+        space = Space(self.setting, order, self._flips if splits else None)
+        data = Data.of_polynomial(space.vector(self.target.polynomial), unit_mass=True)
+        self.order = order
+        if self.setting.box is None:
+            self._solve_without_box(space, data, enough)
+            return
+        assembly = Assembly([space], data)
+        answer = self.solver(assembly.program, lambda *state: self._shortcut(assembly, *state))
+        found = self._decompose(assembly, answer)
+        if found.floor > -np.inf:
+            self._record(space, rational(found.floor), found)
+        self._read(assembly, answer)
+        if not self.minimisers.values:
+            self._check_empty(assembly, answer)
+
+    def _solve_without_box(self, space: Space, data: Data, enough: fmpq) -> None:
+        """The pruned basis gives the bound, which must be exact. The whole basis gives the atoms."""
+        assembly, polynomial = Assembly([space], data, pruned=True), self.target.polynomial
+        sizes = [block.size for block in assembly.program.blocks]
+        answer = Answer.empty(assembly.program, "unbounded")
+        repeated = sizes == self._pruned_sizes and not space.ideal_labels
+        self._pruned_sizes = sizes
+        if not assembly.impossible and not repeated:
+            answer = self.solver(assembly.program)
+            self._read(assembly, answer)
+        if answer.error < TRUSTED and answer.verdict != "infeasible":
+            found = self._decompose(assembly, answer)
+            if proof := with_free_floor(self.setting, polynomial, found):
+                self._record(space, proof.floor, found, proof)
+            level = min([rational(found.level), *self.minimisers.values[:1]])
+            margins = sorted({min(enough / self.target.height / 2, rational(m)) for m in MARGINS[:2]})
+            for floor in [level - margin for margin in [*margins, rational(MARGINS[-1])]]:
+                if self.witness and self.witness.floor >= floor - enough / self.target.height / 2:
+                    break
+                if proof := prove(space, polynomial, floor, self.solver):
+                    self._record(space, floor, None, proof)
+        if assembly.changed and self.witness and not self.flat:
+            whole = Assembly([space], data)
+            self._read(whole, self.solver.alone()(whole.program))
+        if not self.minimisers.values:
+            self.explore()
+        if not self.minimisers.values:
+            self._check_empty(assembly, answer)
+
+    def _decompose(self, assembly: Assembly, answer: Answer) -> Decomposition:
+        level = float(answer.multipliers[0])
+        if answer.error < TRUSTED and np.isfinite(level):
+            self.estimate = to_float(self.target.unscaled(rational(level)))
+        self.note = answer.note
+        return Decomposition.of(assembly, answer, assembly.data.cost, level)
+
+    def _record(self, space: Space, floor: fmpq, *evidence: object) -> None:
+        if self.witness is None or floor > self.witness.floor:
+            self.witness = Witness(self.setting, space.order, space.flips, self.target, floor, *evidence)  # type: ignore[arg-type]
+
+    def _check_empty(self, assembly: Assembly, answer: Answer) -> None:
+        (space,), zero = assembly.spaces, Scaled.of(Polynomial({}), self.setting)
+        parts = (self.setting, space.order, space.flips, zero)
+        found = Decomposition.of(assembly, answer, np.zeros(space.size), float(answer.multipliers[0]))
+        if self.setting.box is not None and found.floor > 0:
+            self.emptiness = Witness(*parts, rational(found.floor), found)
+        elif answer.verdict != "solved" and (proof := prove(space, zero.polynomial, ONE, self.solver)):
+            self.emptiness = Witness(*parts, ONE, None, proof)
+
+    def explore(self, count: int = 2 * DRAWS) -> Array:
+        """Local search from points spread over the frame. Returns where it ended."""
+        count = count if self.setting.dim <= DENSE_DIM else 2
+        spread = 1.0 if self.setting.box else np.resize([1.0, 3.0, 0.3, 10.0], (count, 1))
+        return self.minimisers.offer(box_candidates(self.setting.dim, count) * spread)
+
+    def _shortcut(self, assembly: Assembly, variables: Array, error: float) -> Array | None:
+        """Polish the atoms of an unfinished solution, and give the moments of the best points."""
+        (space,), setting = assembly.spaces, self.setting
+        moments = assembly.moments(variables)
+        if space.dense:
+            matrix = moment_matrices(moments, setting.dim, space.order, setting.chebyshev)
+            points, weights = atoms_of(matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10)
+            self.minimisers.offer(points[np.argsort(-weights)[:EARLY_ATOMS]])
+        else:
+            self.minimisers.offer(self._mean(space, moments))
+        best = self.minimisers.points
+        if not len(best):
+            return None
+        return space.moments_of(best, np.full(len(best), 1 / len(best)))[assembly.free]
+
+    def _mean(self, space: Space, moments: Array) -> Array:
+        return moments[[space.index[((j, 1),)] for j in range(self.setting.dim)]][None]
+
+    def _read(self, assembly: Assembly, answer: Answer) -> None:
+        """Ranks and atoms of a solution; every guess goes through polish and verification."""
+        moments = assembly.moments(answer.variables)
+        if not (np.isfinite(moments).all() and 0.5 < moments[0] < 2 and np.abs(moments).max() < 1e30):
+            self.explore()
+            return
+        reading, guesses = self._reading(assembly, moments, max(10 * answer.error, 1e-13))
+        if not answer.on_face:
+            self.minimisers.offer(np.vstack([reading.points, guesses]))
+        if reading.flat and answer.central and answer.error < TRUSTED:
+            self._atoms = self.minimisers.points if answer.on_face else reading.points
+        if reading.ranks and (len(reading.ranks) >= len(self.ranks) or reading.flat):
+            self.ranks = reading.ranks
+        if not self.minimisers.values or not (self.flat or self._attained(answer)):
+            self.explore()
+
+    def _attained(self, answer: Answer) -> bool:
+        return to_float(self.minimisers.values[0]) < answer.multipliers[0] + TRUSTED
+
+    def _reading(self, assembly: Assembly, moments: Array, noise: float) -> tuple[Reading, Array]:
+        (space,), setting = assembly.spaces, self.setting
+        dim, chebyshev = setting.dim, setting.chebyshev
+        order = space.order
+        while order and not all(
+            assembly.known[columns[: basis_size(len(clique), 2 * order)]].all()
+            for clique, columns in zip(setting.cliques, space.columns)
+            if assembly.changed
+        ):
+            order -= 1
+        if order == 0:
+            return Reading((), False, self._mean(space, moments), np.ones(1)), np.zeros((0, dim))
+        if not space.dense:
+            most = max(8192 // dim, 2)
+            parts = (setting.cliques, space.columns, order, chebyshev, setting.shift, noise, most)
+            reading = read_cliques(moments, *parts)
+            nudged = reading.points[:1] + 1e-2 * box_candidates(dim, 0 if reading.flat else 2)
+            return reading, nudged
+        matrix = moment_matrices(moments, dim, order, chebyshev)
+        reading = read(matrix, dim, order, chebyshev, setting.shift, noise)
+        if reading.flat:
+            # Minimisers too close for the rank to tell apart are found from either side.
+            nudges = 1e-3 * box_candidates(dim, 1)
+            return reading, np.vstack([reading.points + nudges, reading.points - nudges])
+        return reading, gaussian_draws(matrix, dim, DRAWS, floor=1e-3)

@@ -1,0 +1,132 @@
+"""The minimum of a polynomial on a domain: which structure to use, and in what order to try it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from flint import fmpq
+
+from ..common import Array
+from ..domains.bounds import Box
+from ..domains.piece import Piece
+from ..polynomials.exact import Polynomial, to_float
+from ..polynomials.frame import Frame
+from ..polynomials.jets import System
+from ..relaxation.limits import SCHUR_MOMENTS, Size
+from ..relaxation.sparsity import Clique, find_cliques
+from .climb import Climb
+from .curves import find_curve, mapped_curve
+from .outcome import Curve, Outcome, of_union
+from .presolve import box_if_cheap
+from .settings import FLATNESS_WORK, Settings
+from .straighten import Straightened, straighten
+
+SPARSE_MOMENTS = 300  # A dense relaxation with fewer moments is as fast as a sparse one.
+SPARSE_GAIN = 4
+
+
+def minimum(
+    objective: Polynomial,
+    pieces: list[tuple[Piece, Box | None]],
+    settings: Settings,
+    source: Frame | None = None,
+    starts: Array | None = None,
+) -> Outcome:
+    """Each piece comes with its box if one is already proved. `source` is as for `Climb`."""
+    parts: list[Outcome] = []
+    for piece, box in pieces:
+        cutoff = min((part.upper for part in parts if part.upper is not None), default=None)
+        points = np.zeros((0, piece.dim)) if starts is None else starts
+        parts.append(_on_piece(objective, source, piece, box, settings, points, cutoff))
+        if parts[-1].curve:
+            break
+    return of_union(parts)
+
+
+def _on_piece(
+    objective: Polynomial,
+    source: Frame | None,
+    piece: Piece,
+    box: Box | None,
+    settings: Settings,
+    starts: Array,
+    cutoff: fmpq | None,
+) -> Outcome:
+    order = settings.first_order(max(math.ceil(max(objective.degree, piece.degree) / 2), 1))
+    dense = Size.of([piece.dim], order)
+    cliques = _useful_cliques(objective, piece, dense, order)
+    (Size.of(list(map(len, cliques)), order) if cliques else dense).check(order)
+    box = box or box_if_cheap(piece, settings.solver)
+    outcome = _climb(Climb(objective, source, piece, box, settings, cliques), starts, cutoff)
+    final = outcome.status in ("infeasible", "unbounded") or outcome.complete
+    if not cliques or final or not dense.fits or dense.moments > SCHUR_MOMENTS or settings.solver.expired:
+        return outcome
+    if outcome.status == "optimal" and (dense.work > FLATNESS_WORK or not settings.all_points):
+        return outcome
+    return _better(outcome, _climb(Climb(objective, source, piece, box, settings), outcome.points, cutoff))
+
+
+def _useful_cliques(objective: Polynomial, piece: Piece, dense: Size, order: int) -> list[Clique] | None:
+    pairs = {(i, j) for m in objective.terms if len(m) == 2 for (i, _), (j, _) in [m]}
+    coupled = len(pairs) == math.comb(piece.dim, 2)
+    if dense.moments <= SPARSE_MOMENTS or coupled or any(len(p.variables) == piece.dim for p in piece.g + piece.h):
+        return None
+    cliques = find_cliques(objective, piece.g + piece.h, piece.dim)
+    size = Size.of(list(map(len, cliques)), order)
+    return cliques if not dense.fits or (size.fits and SPARSE_GAIN * size.work < dense.work) else None
+
+
+def _climb(climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True) -> Outcome:
+    """Climb. Without a box, a first order that falls short prompts two other lines of attack."""
+    climb.offer(starts)
+    orders = climb.orders(cutoff)
+    outcome, other = next(orders), None
+    if climb.box is None and outcome.status in ("bound", "unknown"):
+        if outcome.lower is None and (curve := _curve(climb)):
+            return Outcome(outcome.points[:0], curve=curve, order=outcome.order)
+        if may_straighten and climb.settings.tighten and (new := straighten(climb.objective, climb.piece)):
+            other = _straightened(new, climb, outcome.points, cutoff)
+            if other and other.status in ("optimal", "infeasible", "unbounded"):
+                return other
+    for outcome in orders:  # noqa: B007
+        pass
+    return _better(outcome, other) if other else outcome
+
+
+def _curve(climb: Climb) -> Curve | None:
+    attempt = climb.attempts[0]
+    setting = attempt.setting
+    return find_curve(attempt.target.polynomial, setting.shape, setting.frame, attempt.explore())
+
+
+def _straightened(new: Straightened, old: Climb, starts: Array, cutoff: fmpq | None) -> Outcome | None:
+    dim = new.piece.dim
+    cliques = old.cliques and find_cliques(new.objective, new.piece.g + new.piece.h, dim)
+    if not Size.of(list(map(len, cliques or [range(dim)])), old.first).fits:
+        return None
+
+    def moved(points: Array, images: dict[int, Polynomial]) -> Array:
+        result = points.copy()
+        result[:, list(images)] = System(list(images.values()), dim, exact=True).values(points)
+        return result
+
+    climb = Climb(new.objective, None, new.piece, None, old.settings, cliques)
+    outcome = _climb(climb, moved(starts, new.forward), cutoff, may_straighten=False)
+    return replace(
+        outcome,
+        points=moved(outcome.points, new.backward),
+        witnesses=tuple(replace(witness, chart=new.forward) for witness in outcome.witnesses),
+        curve=outcome.curve and mapped_curve(outcome.curve, new.backward),
+        unit=np.array([to_float(s) for s in old.attempts[0].setting.frame.scale]),
+    )
+
+
+def _better(first: Outcome, second: Outcome) -> Outcome:
+    """The best bounds and points of two outcomes on the same set."""
+    if second.status in ("optimal", "infeasible", "unbounded") and not first.complete:
+        return second
+    bound = max(first, second, key=lambda one: (one.lower is not None, one.lower or 0))
+    best = min(first, second, key=lambda one: (one.upper is None, one.upper or 0))
+    return replace(best, lower=bound.lower, witnesses=bound.witnesses, order=bound.order, note=second.note)

@@ -1,0 +1,1 @@
+"""What users touch: minimisation, measures and moment problems, sums of squares."""

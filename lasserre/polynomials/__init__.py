@@ -1,0 +1,1 @@
+"""Polynomials: sympy in, exact sparse terms, then arrays."""

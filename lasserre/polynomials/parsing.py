@@ -1,0 +1,188 @@
+"""The border with sympy: one walk of an expression, and the way back."""
+
+import math
+import numbers
+import re
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import sympy as sp
+from flint import fmpq
+
+from .exact import ONE, Monomial, Polynomial, to_float
+
+MAX_DEGREE = 400
+MAX_PRODUCT = 20_000_000  # Pairs of terms in one product: about a minute of expansion.
+TYPED_DIGITS = 12  # A float this short was typed as a decimal, and means that decimal.
+IRRATIONAL_DIGITS = 40
+
+
+class NotPolynomial(ValueError):
+    """An expression has a term that no polynomial has."""
+
+
+class TooLarge(ValueError):
+    """The work asked for is past a stated limit of size."""
+
+
+def as_expression(value: Any, name: str) -> sp.Expr:
+    """A sympy expression, from one or from a number. Text is never evaluated."""
+    if isinstance(value, sp.Poly):
+        return value.as_expr()
+    if isinstance(value, sp.Expr) and not value.is_Matrix:
+        return value
+    if isinstance(value, numbers.Rational) and not isinstance(value, bool):
+        return sp.Rational(int(value.numerator), int(value.denominator))
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        return sp.Float(float(value))
+    if isinstance(value, str):
+        raise TypeError(
+            f"{name} is the string {value!r}, and strings are never evaluated. "
+            "Build it from symbols: x, y = sympy.symbols('x y')."
+        )
+    raise TypeError(f"{name} must be a sympy expression or a number, not {type(value).__name__}")
+
+
+def by_name(symbols: Iterable[sp.Symbol]) -> list[sp.Symbol]:
+    """Symbols in the default order: by name, with x2 before x10."""
+
+    def key(symbol: sp.Symbol) -> list[Any]:
+        parts = re.split(r"([0-9]+)", str(symbol))
+        return [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+    return sorted(symbols, key=key)
+
+
+def read_float(number: float) -> fmpq:
+    typed = f"{number:.{TYPED_DIGITS}g}"
+    return fmpq(*(Fraction(typed) if float(typed) == number else number).as_integer_ratio())
+
+
+class Parser:
+    """Reads expressions in given variables. `rounded` is set once an irrational number is met."""
+
+    def __init__(self, variables: Sequence[sp.Symbol]) -> None:
+        self.numbers = {symbol: index for index, symbol in enumerate(variables)}
+        self.rounded = False
+        self._known: dict[sp.Basic, Polynomial] = {}
+
+    def __call__(self, expression: Any, name: str) -> Polynomial:
+        self._name = name
+        return self._walk(as_expression(expression, name))
+
+    def _walk(self, node: sp.Expr) -> Polynomial:
+        if node.is_Add:
+            return Polynomial.total(self._product(term) for term in node.args)
+        if node not in self._known:
+            self._known[node] = self._product(node) if node.is_Mul else self._factor(node)
+        return self._known[node]
+
+    def _product(self, node: sp.Expr) -> Polynomial:
+        value, powers, others = ONE, {}, []  # type: fmpq, dict[int, int], list[Polynomial]
+        for factor in node.args if node.is_Mul else (node,):
+            part = self._walk(factor) if not factor.is_Number else self._factor(factor)
+            if len(part.terms) == 1:
+                ((monomial, coefficient),) = part.terms.items()
+                value *= coefficient
+                for variable, power in monomial:
+                    powers[variable] = powers.get(variable, 0) + power
+            else:
+                others.append(part)
+        product = Polynomial({tuple(sorted(powers.items())): value})
+        for part in others:
+            product = self._times(product, part)
+        return product
+
+    def _times(self, left: Polynomial, right: Polynomial) -> Polynomial:
+        pairs = len(left.terms) * len(right.terms)
+        if pairs > MAX_PRODUCT:
+            raise TooLarge(
+                f"expanding {self._name} takes over {pairs:,} products of terms (the limit is "
+                f"{MAX_PRODUCT:,}). Name its sums with new variables and equalities."
+            )
+        return left * right
+
+    def _factor(self, node: sp.Expr) -> Polynomial:
+        if node in self.numbers:
+            return Polynomial.variable(self.numbers[node])
+        if node.is_Rational:
+            return Polynomial.constant(fmpq(int(node.p), int(node.q)))
+        if node.is_Float and node._prec <= 53 and 0 < abs(number := float(node)) < math.inf:
+            return Polynomial.constant(read_float(number))
+        if node.is_Float:
+            return self._factor(sp.Rational(node))
+        if node.is_Symbol or isinstance(node, sp.Indexed):
+            raise ValueError(self._undeclared(node))
+        if node.is_Pow and node.exp.is_Number and node.exp.is_finite and node.exp > 0:
+            power = int(node.exp)
+            if (node.exp - power).is_zero:
+                return self._power(node, self._walk(node.base), power)
+        if not node.free_symbols:
+            return self._irrational(node)
+        raise NotPolynomial(
+            f"{self._name} is not a polynomial: it holds {node}. Name that term with a new "
+            "variable and a polynomial constraint (t**2 = x and t >= 0 for sqrt(x)), or "
+            "approximate it by a polynomial."
+        )
+
+    def _power(self, node: sp.Expr, base: Polynomial, power: int) -> Polynomial:
+        if base.degree * power > MAX_DEGREE:
+            raise TooLarge(
+                f"{self._name} holds {node}, of degree {base.degree * power:,}; the limit is "
+                f"{MAX_DEGREE}. Name lower powers with new variables and equalities."
+            )
+        width = len(base.variables)
+        terms = min(
+            math.comb(len(base.terms) + power - 1, power),
+            math.comb(width + base.degree * power, width),
+        )
+        if terms * len(base.terms) > MAX_PRODUCT:
+            raise TooLarge(
+                f"{self._name} holds a power that expands to about {terms:,} terms. "
+                "Name its base with a new variable and an equality."
+            )
+        return base**power
+
+    def _irrational(self, node: sp.Expr) -> Polynomial:
+        value = node.evalf(IRRATIONAL_DIGITS)
+        if not (value.is_Float or value.is_Rational):
+            raise ValueError(
+                f"{self._name} has the coefficient {node}, which is not a finite real number. "
+                "Check the data that it was built from."
+            )
+        self.rounded = True
+        return self._factor(sp.Rational(value))
+
+    def _undeclared(self, symbol: sp.Expr) -> str:
+        if any(str(known) == str(symbol) for known in self.numbers):
+            return (
+                f"{self._name} holds a symbol {symbol} that differs from the variable of that "
+                "name in its assumptions. Use the same Symbol object in both."
+            )
+        names = [str(known) for known in self.numbers]
+        listed = ", ".join(names if len(names) <= 8 else [*names[:7], "..."])
+        return (
+            f"{self._name} holds the symbol {symbol}, which is not among the variables "
+            f"({listed}). Add it to the domain's `variables`, or substitute a number for it."
+        )
+
+
+def parse(expression: Any, variables: Sequence[sp.Symbol], name: str = "expression") -> Polynomial:
+    """Check a sympy polynomial and give its exact terms. `name` is used in errors.
+
+    >>> x, y = sp.symbols("x y")
+    >>> parse((x + y / 2) ** 2, [x, y]).degree
+    2
+    """
+    return Parser(variables)(expression, name)
+
+
+def to_sympy(polynomial: Polynomial, variables: Sequence[sp.Expr], exact: bool = True) -> sp.Expr:
+    """A polynomial in monomials as an expression, with rational or with float coefficients."""
+
+    def term(monomial: Monomial, value: fmpq) -> sp.Expr:
+        number = sp.Rational(int(value.p), int(value.q)) if exact else sp.Float(to_float(value))
+        return sp.Mul(number, *(variables[j] ** power for j, power in monomial))
+
+    return sp.Add(*(term(monomial, value) for monomial, value in polynomial.terms.items()))

@@ -1,0 +1,1 @@
+"""The semidefinite program as plain data, and how it is built."""

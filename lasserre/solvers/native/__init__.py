@@ -1,0 +1,1 @@
+"""The native solver: a primal-dual interior-point method for moment problems."""

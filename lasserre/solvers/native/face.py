@@ -1,0 +1,51 @@
+"""The early stop: Gram matrices that vanish on given atoms and satisfy the identity exactly."""
+
+import numpy as np
+
+from ...common import Array
+from .model import Model
+from .normal import Normal
+from .step import Iterate
+
+RANGE = 1e-11  # An eigenvalue of the atoms' matrices above this, relatively, is not rounding.
+SHIFT = 1e-13  # The system is singular along the atoms, where the residual vanishes anyway.
+MARGIN = 0.02  # The corrected matrices keep this share of themselves, so no atom was missed.
+RESTORED = 2e-12
+
+
+def complements(model: Model, variables: Array) -> list[Array]:
+    """For each block, the projector off the range of its matrix at `variables`."""
+    pairs = [np.linalg.eigh(group.apply(variables)) for group in model.groups]
+    largest = max(values.max() for values, _ in pairs)
+    return [(V * (values <= RANGE * largest)[:, None]) @ V.mT for values, V in pairs]
+
+
+def restore(model: Model, normal: Normal, point: Iterate, variables: Array) -> Iterate | None:
+    """Project the duals off the atoms' ranges, and correct them by least squares in their metric."""
+    roots = [P @ np.linalg.cholesky(X) for P, X in zip(complements(model, variables), point.duals)]
+    solve = normal.factor(roots, shift=SHIFT)
+    cores = [np.broadcast_to(np.eye(group.size), group.shape) for group in model.groups]
+    multipliers, before = point.multipliers, np.inf
+    for attempt in range(8):
+        duals = [R @ core @ R.mT for R, core in zip(roots, cores)]
+        residual = model.cost - multipliers @ model.rows - model.adjoint(duals)
+        size = np.abs(residual).max()
+        if size < RESTORED / 500 or not size < before / 3:
+            break
+        change, extra = solve(residual, np.zeros(len(multipliers)))
+        multipliers, before = multipliers - extra, size
+        cores = [c + R.mT @ g.apply(change) @ R for c, R, g in zip(cores, roots, model.groups)]
+        if attempt == 0 and not _definite(cores):
+            return None
+    if not (size < RESTORED and _definite(cores)):
+        return None
+    return Iterate(variables, multipliers, point.slacks, duals)
+
+
+def _definite(cores: list[Array]) -> bool:
+    try:
+        for core in cores:
+            np.linalg.cholesky(core - MARGIN * np.eye(core.shape[1]))
+    except np.linalg.LinAlgError:
+        return False
+    return True

@@ -1,0 +1,101 @@
+"""The interior-point loop: start, step, keep the best iterate, and know when to stop."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ...common import Array, progress
+from ...relaxation.program import Answer, Program, Verdict
+from .face import restore
+from .groups import SampledGroup
+from .model import Model
+from .normal import DenseNormal, Normal, SparseNormal
+from .step import Iterate, Residuals, Step
+
+# Given the variables so far and their error, the moments of atoms that may be optimal.
+Shortcut = Callable[[Array, float], Array | None]
+
+MAX_STEPS = 120
+PATIENCE, FINAL_PATIENCE = 15, 3  # Steps without progress before giving up, early and late.
+USABLE = 1e-7  # An answer this accurate counts as solved, though more was asked.
+RAY = 1e-9  # A diverging iterate is a certificate once its residual is this small beside it.
+FIRST_TRY, NEXT_TRY = 3e-2, 0.1  # The errors at which the early stop is tried.
+
+
+def solve(
+    program: Program, accuracy: float, deadline: float, shortcut: Shortcut | None = None
+) -> Answer:
+    model = Model(program)
+    if model.clash is not None:
+        return replace(Answer.empty(program, "infeasible"), multipliers=model.clash)
+    if not model.width:
+        return replace(Answer.empty(program, "solved"), error=0.0)
+    normal: Normal = SparseNormal(model) if program.separable else DenseNormal(model)
+    point = best = _start(model)
+    least, mark, idle, next_try = np.inf, np.inf, 0, FIRST_TRY
+    verdict: Verdict | None = None
+    with np.errstate(all="ignore"):
+        for steps in progress(range(MAX_STEPS), "interior point"):  # noqa: B007
+            try:
+                residuals = Residuals(model, point)
+                if verdict := _ray(model, point, residuals):
+                    best = point
+                    break
+                if residuals.error < least:
+                    best, least = point, residuals.error
+                merit = residuals.error if least < 1e-3 else residuals.primal_error + residuals.dual_error + residuals.gap
+                mark, idle = (merit, 0) if merit < 0.7 * mark else (mark, idle + 1)
+                stalled = idle >= (FINAL_PATIENCE if least < USABLE else PATIENCE)
+                if least < accuracy or stalled or not np.isfinite(merit) or time.monotonic() > deadline:
+                    break
+                if shortcut and residuals.error < next_try:
+                    next_try = residuals.error * NEXT_TRY
+                    if exact := _early_stop(model, normal, point, residuals, shortcut):
+                        return replace(exact, iterations=steps)
+                point = Step(model, normal, point, residuals).take()
+            except np.linalg.LinAlgError:
+                break
+    verdict = verdict or ("solved" if least < max(USABLE, accuracy) else "failed")
+    answer = model.answer(verdict, best.variables, best.multipliers, best.duals, least)
+    return replace(answer, iterations=steps)
+
+
+def _start(model: Model) -> Iterate:
+    slacks, duals = [], []
+    for group in model.groups:
+        identity = np.tile(np.eye(group.size), (group.count, 1, 1))
+        # An orthonormal basis on m nodes has entries of size 1 / sqrt(m).
+        nodes = group.span.stop - group.span.start if isinstance(group, SampledGroup) else 1
+        slacks.append(identity / nodes)
+        duals.append(identity * (nodes / group.size if nodes > 1 else 1))
+    return Iterate(np.zeros(model.width), np.zeros(len(model.rhs)), slacks, duals)
+
+
+def _ray(model: Model, point: Iterate, residuals: Residuals) -> Verdict | None:
+    if residuals.bound > 0 and np.abs(residuals.combination).max() < RAY * residuals.bound:
+        return "infeasible"
+    if model.program.smooth is None and -residuals.value * RAY > 1 + residuals.primal_error:
+        return "unbounded"
+    return None
+
+
+def _early_stop(
+    model: Model, normal: Normal, point: Iterate, residuals: Residuals, shortcut: Shortcut
+) -> Answer | None:
+    atoms = shortcut(model.to_program(point.variables), residuals.error)
+    if atoms is None:
+        return None
+    variables = model.from_program(atoms)
+    # Atoms that the relaxation already beats are not its solution.
+    if model.cost @ variables > residuals.value + 10 * residuals.primal_error + 1e-12:
+        return None
+    try:
+        fitted = restore(model, normal, point, variables)
+    except np.linalg.LinAlgError:
+        return None
+    if fitted is None:
+        return None
+    answer = model.answer("solved", variables, fitted.multipliers, fitted.duals, 1e-14)
+    return replace(answer, variables=atoms, on_face=True)
