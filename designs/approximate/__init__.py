@@ -1,0 +1,1 @@
+"""Approximate designs, by the hierarchy or by the sliding engine."""

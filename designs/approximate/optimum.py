@@ -1,0 +1,67 @@
+"""The approximate optimal design."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lasserre.common import as_count, one_of, one_thread
+
+from ..problem.proof import Effort
+from ..problem.study import Study
+from ..reports.results import ApproximateDesign
+from ..reports.verdicts import approximate_design
+from . import hierarchy, sliding
+
+
+@one_thread()
+def optimal(
+    model: Any,
+    domain: Any,
+    criterion: Any = "D",
+    *,
+    units: str = "natural",
+    method: str = "auto",
+    tol: float = 1e-6,
+    max_order: int | None = None,
+    time_limit: float | None = None,
+    solver: str = "auto",
+    max_iter: int = 200,
+) -> ApproximateDesign:
+    """The points and weights that carry the most information, with a proven efficiency.
+
+    Parameters
+    ----------
+    model
+        A list of sympy polynomials, such as `polynomial` or `scheffe` gives.
+    domain
+        A compact `lasserre.Domain`, or `Factors`.
+    criterion
+        "D", "A", "E", "I", "G", Kiefer's exponent q <= 1, or `c(vector)`.
+    units
+        With "coded" the model's symbols stand for the factors mapped to [-1, 1], or for a
+        mixture's pseudo-components. Points are in natural units either way.
+    method
+        "sliding" (which "auto" takes) moves atoms and proves the result. "hierarchy" solves for
+        the optimal moments and then for their atoms; it suits small models.
+    tol
+        The proof goes on until the efficiency is at least 1 - `tol`.
+    max_order, time_limit, solver
+        For the hierarchy. By default it stops before a relaxation with 1,800 moments. If that is
+        too soon, `efficiency` is what was proved, and `estimated_efficiency` what a search found.
+    max_iter
+        The most rounds of the sliding engine.
+
+    Examples
+    --------
+    >>> import lasserre as ls, sympy as sp
+    >>> x = sp.Symbol("x")
+    >>> design = optimal([1, x, x**2], ls.box({x: (-1, 1)}), criterion="A")
+    >>> design.points.ravel(), design.weights.round(6), design.efficiency > 1 - 1e-6
+    (array([-1.,  0.,  1.]), array([0.25, 0.5 , 0.25]), True)
+    """
+    method = one_of(method, "method", ("auto", "sliding", "hierarchy"))
+    effort, max_iter = Effort(tol, max_order, time_limit, solver), as_count(max_iter, "max_iter")
+    study = Study(model, domain, criterion, units)
+    if method == "hierarchy":
+        return approximate_design(study, hierarchy.solve(study, effort), effort, method)
+    return approximate_design(study, sliding.solve(study, effort, max_iter), effort, "sliding")

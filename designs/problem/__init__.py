@@ -1,0 +1,1 @@
+"""A design problem in well-conditioned form: regressors, criteria, derivatives and proofs."""

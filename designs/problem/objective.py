@@ -1,0 +1,174 @@
+"""A criterion as a function of the information matrix M of the orthonormal regressors g.
+
+M is always given by `rows`, with M = rows' rows, so that its condition number is not squared.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg as la
+from scipy.linalg import lapack
+
+from lasserre.common import Array
+
+SINGULAR = 1e-13  # A singular value of the rows below this share of the largest is rounding.
+ESTIMABLE = 1e-7  # A vector this near the range of M, relative to its length, lies in it.
+NULL = 1e-9  # Below this share of the largest singular value, a direction is outside the range.
+STEEPEST = -1e9  # phi_q exceeds the least eigenvalue by at most log(p) / 1e9 here.
+GENTLE = -8.0  # Newton's method needs no continuation down to this q.
+RIDGES = tuple(10.0**-k for k in range(2, 11))  # The last moves a value by about its own size.
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The q-mean of some eigenvalues. Times exp(log_scale), it is the user's value.
+
+    They are those of M for q = 0, those of B' M B for q > 0, and the reciprocals of those of
+    B' M^-1 B for q < 0, where B is `root`. `ridge` is added to the diagonal of M.
+    """
+
+    q: float
+    root: Array
+    log_scale: float
+    ridge: float = 0.0
+
+    @classmethod
+    def of(cls, q: float, root: Array, log_scale: float = 0.0) -> Objective:
+        """With `root` turned into orthogonal columns, which keeps every eigenvalue accurate."""
+        if not np.isfinite(root).all() or not root.any():
+            raise ValueError(
+                "the criterion overflows floating point in these units. Pass units='coded'."
+            )
+        vectors, sizes = _svd(root)
+        sizes = np.maximum(sizes, sizes[0] * 1e-140)
+        scaling = 2 * math.copysign(1, q) * math.log(sizes[0])
+        return cls(q, vectors[:, : len(sizes)] * (sizes / sizes[0]), log_scale + scaling)
+
+    @property
+    def may_be_singular(self) -> bool:
+        return self.q > 0 or self.root.shape[1] < len(self.root)
+
+    def stages(self) -> list[Objective]:
+        """Smooth objectives that approach this one, each a good start for the next."""
+        if self.may_be_singular:
+            return [replace(self, ridge=ridge) for ridge in RIDGES[:: 4 if self.q > 0 else 1]]
+        last, exponents = max(self.q, STEEPEST), [GENTLE]
+        while exponents[-1] > last:
+            exponents.append(exponents[-1] * 8)
+        return [replace(self, q=q) for q in [*exponents[:-1], last]]
+
+    def at(self, rows: Array) -> Tangent | None:
+        """The value and the derivatives of a smooth objective, or None where M is singular."""
+        size = len(self.root)
+        if self.ridge:
+            rows = np.vstack([rows, math.sqrt(self.ridge) * np.eye(size)])
+        if len(rows) < size:
+            return None
+        factor = lapack.dgeqrf(rows)[0][:size]
+        pivots = np.abs(factor.diagonal())
+        if not pivots.min() > SINGULAR * pivots.max():
+            return None
+        return Tangent(self, np.triu(factor))
+
+    def scaled(self, value: float) -> float:
+        """A value in the user's units."""
+        with np.errstate(over="ignore", divide="ignore"):
+            return float(np.exp(self.log_scale + np.log(value)))
+
+    def value(self, rows: Array) -> float:
+        """The criterion itself, also where it is not smooth or M is singular."""
+        if self.q > 0:
+            # Only the range of M counts: a power would magnify the rounding of the rest.
+            _, sizes, directions = la.svd(rows, full_matrices=False)
+            rank = int((sizes > SINGULAR * sizes[0]).sum())
+            graded = (sizes[:rank, None] * directions[:rank]) @ self.root
+            kept = _svd(graded.T)[1] if rank else sizes[:0]
+            if not kept.any():
+                return 0.0
+            missing = math.log(np.count_nonzero(kept) / len(self.root)) / self.q
+            return math.exp(_log_mean(2 * np.log(kept[kept > 0]), self.q) + missing)
+        if self.may_be_singular:
+            _, sizes, directions = la.svd(rows, full_matrices=False)
+            sizes, directions = sizes[sizes > NULL * sizes[0]], directions[sizes > NULL * sizes[0]]
+            inside = directions @ self.root
+            if la.norm(self.root - directions.T @ inside) > ESTIMABLE:
+                return 0.0
+            return 1 / float(((inside.T / sizes) ** 2).sum())
+        tangent = self.at(rows)
+        return math.exp(tangent.log_value) if tangent else 0.0
+
+
+class Tangent:
+    """A smooth objective at one M = factor' factor.
+
+    The regressors h = g @ `whitener` have the identity as their information matrix, and the
+    sensitivity is the sum of `shares` times h^2. A change X of their information matrix changes
+    minus the log of the value, to second order, by half of
+    sum(`bends` X^2) + q (`shares` . diag X)^2.
+    """
+
+    def __init__(self, objective: Objective, factor: Array) -> None:
+        self.objective, self.q, self._factor = objective, objective.q, factor
+        if self.q == 0:
+            self.log_value = 2 * float(np.log(np.abs(factor.diagonal())).mean())
+            return
+        graded = factor @ objective.root if self.q > 0 else self._inverse.T @ objective.root
+        self._rotation, sizes = _svd(graded)
+        self._logs = math.copysign(2, self.q) * np.log(sizes)
+        self.log_value = _log_mean(self._logs, self.q)
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return lapack.dtrtri(self._factor)[0]
+
+    @cached_property
+    def whitener(self) -> Array:
+        return self._inverse if self.q == 0 else self._inverse @ self._rotation
+
+    @cached_property
+    def shares(self) -> Array:
+        if self.q == 0:
+            return np.full(len(self._factor), 1 / len(self._factor))
+        powers = np.zeros(len(self._factor))
+        powers[: len(self._logs)] = np.exp(self.q * (self._logs - self._logs[0]))
+        return powers / powers.sum()
+
+    @cached_property
+    def root(self) -> Array:
+        """The sensitivity is the squared length of g @ root."""
+        return (self.whitener * np.sqrt(self.shares))[:, self.shares > 0]
+
+    @cached_property
+    def bends(self) -> Array:
+        """Divided differences of the eigenvalues' power, in a form that does not cancel."""
+        apart = np.abs(self._logs[:, None] - self._logs)
+        smaller = np.where(self._logs[:, None] < self._logs, self.shares[:, None], self.shares)
+        apart = np.maximum(apart, 1e-100)
+        return smaller * np.expm1((self.q - 1) * apart) / np.expm1(-apart)
+
+    def level(self, q: float) -> float:
+        """No design has a value above this times the largest sensitivity, for exponent q.
+
+        For the least eigenvalue, the sensitivity is f' N f for some N, and this is 1 / trace N.
+        """
+        log = self.log_value
+        if q == -math.inf:
+            log = self._logs[0] - math.log(self.shares @ np.exp(self._logs[0] - self._logs))
+        return math.exp(log)
+
+
+def _svd(matrix: Array) -> tuple[Array, Array]:
+    """All left singular vectors, and the singular values, each accurate however small it is."""
+    values, left, _, work, _, _ = lapack.dgejsv(matrix, joba=2, jobu=1, jobv=3, jobr=0, jobp=0)
+    return left, values * (work[0] / work[1])
+
+
+def _log_mean(logs: Array, q: float) -> float:
+    """The log of the q-mean, with the dominant term first. Right also as q tends to 0."""
+    if q == -math.inf:
+        return float(logs[0])
+    return float(logs[0] + np.log1p(np.expm1(q * (logs - logs[0])).mean()) / q)

@@ -1,0 +1,106 @@
+"""A model, a domain and a criterion, checked and put in the form that the algorithms use."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.linalg as la
+
+from lasserre.common import Array, one_of
+from lasserre.sliding import Atoms
+
+from ..spaces.coding import coded_units
+from ..spaces.space import Space
+from ..spaces.uniform import Uniform
+from .criteria import Criterion
+from .fit import Fit, Sensitivity
+from .objective import Objective
+from .peaks import Terrain
+from .regressors import Regressors, listed_terms
+
+
+class Study:
+    """`coding` maps each coded factor to the origin and the unit of its coded values."""
+
+    def __init__(self, model: Any, domain: Any, criterion: Any, units: str) -> None:
+        self.criterion, model = Criterion.of(criterion), listed_terms(model)
+        self.units = one_of(units, "units", ("natural", "coded"))
+        self.space = Space(domain)
+        frame, coding = self.space.region.frame, coded_units(self.space) if units == "coded" else {}
+        lines = [coding.get(j, (0, 1)) for j in range(self.space.dim)]
+        frame = replace(
+            frame,
+            centre=tuple((c - origin) / unit for c, (origin, unit) in zip(frame.centre, lines)),
+            scale=tuple(s / unit for s, (_, unit) in zip(frame.scale, lines)),
+        )
+        self.coding = {
+            self.space.variables[j]: (float(a), float(b)) for j, (a, b) in coding.items()
+        }
+        self.terrain = Terrain(self.space, len(model))
+        self.regressors = Regressors(model, self.space, frame, self.terrain.sample)
+        self.size = self.regressors.size
+        self.terrain.resolution = 1 / max(self.regressors.degree, 2)
+        self.objective = self._objective()
+
+    def _objective(self) -> Objective:
+        criterion, regressors, size = self.criterion, self.regressors, self.size
+        if regressors.dropped and criterion.needs_basis:
+            raise ValueError(
+                f"the terms {regressors.dropped} depend on earlier ones on this domain, and the "
+                f"criterion {criterion.name} changes with the basis. Remove them from the model "
+                "(designs.scheffe suits mixtures), or use D, I or G."
+            )
+        if criterion.vector is not None:
+            if len(criterion.vector) != size:
+                raise ValueError(
+                    f"the vector of c has {len(criterion.vector)} entries, for {size} terms"
+                )
+            return Objective.of(-1, regressors.solve(np.array(criterion.vector))[:, None])
+        if criterion.name == "I":
+            return Objective.of(-1, self.spread, -math.log(size))
+        if criterion.q == 0:
+            return Objective(0, np.eye(size), 2 * regressors.log_determinant / size)
+        root = regressors.inverse if criterion.q < 0 else regressors.transform.T
+        return Objective.of(criterion.q, root)
+
+    @cached_property
+    def uniform(self) -> Uniform:
+        return Uniform(self.space)
+
+    @cached_property
+    def spread(self) -> Array:
+        """A matrix B such that B B' is the mean of g g' over the domain."""
+        gram = self.uniform.gram(self.regressors.basis, self.regressors.coefficients)
+        values, vectors = la.eigh(gram)
+        return vectors * np.sqrt(np.maximum(values, np.finfo(float).eps * values[-1]))
+
+    @cached_property
+    def table(self) -> Array:
+        """The basis on the sample."""
+        return self.regressors.basis(self.terrain.sample)
+
+    def fit(self, objective: Objective, atoms: Atoms, given: Array | None = None) -> Fit:
+        if self.space.levels:
+            atoms = Atoms(self.space.snap(atoms.points), atoms.masses, atoms.signs)
+        return Fit(self.regressors, objective, atoms, given)
+
+    def rows(self, points: Array, weights: Array) -> Array:
+        """The information matrix of g for this design is rows' rows."""
+        return self.regressors(points) * np.sqrt(weights)[:, None]
+
+    def peaks(self, sensitivity: Sensitivity, known: Array) -> tuple[Array, Array]:
+        """Local maxima of a sensitivity function and their heights, highest first."""
+        on_sample = sensitivity.from_table(self.table)
+        return self.terrain.peaks(sensitivity, on_sample, known, 30 + 3 * self.size)
+
+    def variance(self, rows: Array) -> Sensitivity | None:
+        """The prediction variance f' M^-1 f, or None if M is singular."""
+        tangent = Objective(0, np.eye(self.size), 0.0).at(rows)
+        return Sensitivity(self.regressors, tangent.whitener) if tangent else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "table"}

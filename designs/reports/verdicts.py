@@ -1,0 +1,128 @@
+"""From points and weights to a result: its value as printed, its efficiency and its message."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from lasserre.common import Array
+
+from ..approximate.sliding import Optimum
+from ..problem.fit import Sensitivity
+from ..problem.proof import Effort
+from ..problem.study import Study
+from ..spaces.printing import printed
+from .resolution import rounded
+from .results import ApproximateDesign, ExactDesign
+
+
+def judged(
+    study: Study, points: Array, weights: Array, optimum: Optimum, effort: Effort, notes: list[str]
+) -> dict[str, Any]:
+    """The fields that all results share. `points` are in the user's units."""
+    regressors = study.regressors
+    rows = study.rows(study.space.region.to_unit(points), weights)
+    rows = np.linalg.qr(rows, mode="r") if len(rows) > study.size else rows
+    value, tangent = study.objective.value(rows), study.objective.stages()[-1].at(rows)
+    efficiency = value / optimum.upper_bound
+    with np.errstate(over="ignore", invalid="ignore"):
+        natural = rows @ regressors.transform.T
+        information = natural.T @ natural
+    return {
+        "points": points,
+        "weights": weights,
+        "variables": study.space.variables,
+        "criterion": study.criterion.name,
+        "value": study.objective.scaled(value),
+        "upper_bound": study.objective.scaled(optimum.upper_bound),
+        "efficiency": efficiency,
+        "estimated_efficiency": value / (optimum.level * optimum.peak.lower),
+        "status": "optimal" if efficiency >= 1 - effort.tol else "bound",
+        "information": information,
+        "terms": regressors.terms,
+        "dropped": regressors.dropped,
+        "units": study.units,
+        "coding": study.coding,
+        "message": " ".join([*notes, *_caveats(study, optimum, effort)]),
+        "_study": study,
+        "_optimum": optimum,
+        "_effort": effort,
+        "_sensitivity": Sensitivity(regressors, tangent.root) if tangent else None,
+        "_variance": study.variance(rows),
+    }
+
+
+def _caveats(study: Study, optimum: Optimum, effort: Effort) -> list[str]:
+    notes, peak = [], optimum.peak
+    best = study.objective.value(study.rows(optimum.atoms.points, optimum.atoms.masses))
+    if best < optimum.upper_bound * (1 - effort.tol):
+        why = peak.reason if peak.upper > peak.lower * (1 + effort.tol / 2) else ""
+        notes.append(
+            f"The best value is known only to within {1 - best / optimum.upper_bound:.1e}, so the "
+            f"true efficiency may be that much higher: {why or 'the search for it stopped early'}."
+        )
+    if dropped := study.regressors.dropped:
+        notes.append(f"Dropped, since they depend on earlier terms on this domain: {dropped}.")
+    if study.criterion.name == "I" and not study.uniform.exact:
+        notes.append(
+            "The mean over this domain is by quasi-Monte Carlo, and the proof holds for that mean."
+        )
+    return notes
+
+
+def _at_ends(study: Study, points: Array) -> list[str]:
+    space = study.space
+    ends = (points == space.region.lower) | (points == space.region.upper)
+    if len(space.moving) and ends[:, space.moving].all():
+        return [
+            "Only the ends of the ranges are used. That is right for this model, but cannot reveal curvature that it lacks."
+        ]
+    return []
+
+
+def approximate_design(
+    study: Study, optimum: Optimum, effort: Effort, method: str
+) -> ApproximateDesign:
+    points = printed(study.space, optimum.atoms.points)
+    order = np.lexsort(optimum.atoms.points.round(7).T[::-1])
+    notes = _at_ends(study, points)
+    fields = judged(study, points[order], optimum.atoms.masses[order], optimum, effort, notes)
+    if fields["_variance"] is None:
+        singular = "The information matrix is singular: this design cannot estimate every term."
+        fields["message"] = f"{singular} {fields['message']}".strip()
+    return ApproximateDesign(**fields | {"_sensitivity": optimum.sensitivity}, method=method)
+
+
+def exact_design(
+    study: Study, points: Array, made: int, optimum: Optimum, effort: Effort
+) -> ExactDesign:
+    notes = _at_ends(study, points)
+    if len(np.unique(points[made:], axis=0)) < len(points) - made:
+        notes.append("Some runs repeat. That is intended: each must be made afresh.")
+    notes += outside_note(np.flatnonzero(~study.space.contains(points[:made])))
+    weights = np.full(len(points), 1 / len(points))
+    return ExactDesign(**judged(study, points, weights, optimum, effort, notes), made=made)
+
+
+def rounded_design(design: ExactDesign, resolution: Any) -> ExactDesign:
+    study, made = design._study, design.made
+    points = np.vstack(
+        [design.points[:made], rounded(design.points[made:], study.space, resolution)]
+    )
+    result = exact_design(study, points, made, design._optimum, design._effort)
+    if design.value and not result.value:
+        raise ValueError(
+            "at this resolution the runs no longer estimate the model. Use a finer one, or declare "
+            "the settings as designs.levels, so that the search keeps to them."
+        )
+    return result
+
+
+def outside_note(rows: Array) -> list[str]:
+    if not len(rows):
+        return []
+    shown = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+    return [
+        f"Outside the domain, but counted in the value, which can pass the optimum: rows {shown}."
+    ]

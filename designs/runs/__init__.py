@@ -1,0 +1,1 @@
+"""Exact designs: rounding, exchange and continuous moves."""

@@ -1,0 +1,161 @@
+"""One start of the search for an exact design: exchange and continuous moves, in turn."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lasserre.common import Array, one_thread
+from lasserre.sliding import Atoms
+
+from ..problem.fit import Fit
+from ..problem.moves import settled
+from ..problem.peaks import distinct
+from ..problem.study import Study
+from .rounding import efficient_rounding
+
+HOT, WARM, COLD = 0.12, 0.03, 0.003  # In relative changes of the determinant, for runs = 1.5 terms.
+SWEEPS = 60
+RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
+GAIN = 1e-7  # A round that raises the log of the value by less is the last.
+MAX_ROUNDS = 6
+LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
+
+
+class Search:
+    """`optimum` is the approximate design. `made` are the unit points of runs that stay."""
+
+    def __init__(self, study: Study, optimum: Atoms, runs: int, made: Array) -> None:
+        self.study, self.optimum, self.runs, self.count = study, optimum, runs, runs - len(made)
+        self._made = study.regressors(made)
+        self._stages = study.objective.stages()
+        if study.objective.may_be_singular:
+            self._stages = [stage for stage in self._stages if stage.ridge <= 1e-4]
+        sample = study.terrain.sample
+        others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 10 * study.size]]
+        self._candidates = distinct(np.vstack([optimum.points, others]))
+
+    def fit(self, points: Array, stage: int = 0) -> Fit:
+        """Repeated runs count as one atom, which keeps large designs cheap."""
+        _, first, counts = np.unique(
+            points.round(9) + 0.0, axis=0, return_index=True, return_counts=True
+        )
+        atoms = Atoms.of(points[first], counts / self.runs)
+        return self.study.fit(self._stages[stage], atoms, self._made / math.sqrt(self.runs))
+
+    def points(self, fit: Fit) -> Array:
+        return np.repeat(
+            fit.atoms.points, np.rint(fit.atoms.masses * self.runs).astype(int), axis=0
+        )
+
+    def value(self, points: Array) -> float:
+        return self.study.objective.value(self.fit(points).rows)
+
+    def rounded(self) -> Array:
+        """Efficient rounding, or the heaviest points if there are too few runs for that."""
+        points, masses = self.optimum.points, self.optimum.masses
+        if self.count < len(points):
+            return points[np.argsort(-masses, kind="stable")[: self.count]]
+        return np.repeat(points, efficient_rounding(masses, self.count), axis=0)
+
+    @one_thread()
+    def __call__(self, task: tuple[int, np.random.SeedSequence]) -> Array:
+        """The runs that one start leads to. Start 0 keeps to the rounded design."""
+        number, seed = task
+        rng = np.random.default_rng(seed)
+        points, heat = self.rounded(), HOT if number else 0.0
+        anchor = self.study.fit(self._stages[0], self.optimum)
+        best = self.fit(points) if not number else None
+        candidates = self._candidates
+        for turn in range(MAX_ROUNDS):
+            points = self._exchanged(points, candidates, anchor, number, heat, rng)
+            fit = self.fit(points)
+            if math.isfinite(fit.value):
+                fit = settled(self._swapped(fit, candidates), self.study.terrain, GAIN / 10)
+            gain = math.inf if best is None else best.value - fit.value
+            best = fit if best is None or gain > 0 else best
+            if turn and not gain > GAIN:
+                break
+            points, heat = self.points(best), WARM
+            candidates = (
+                self._widened(best, rng) if math.isfinite(best.value) else self.study.terrain.sample
+            )
+        return points if best is None else self.points(best)
+
+    def finished(self, points: Array) -> Array:
+        """The runs, with their places as exact as rounding allows."""
+        for stage in range(len(self._stages)):
+            fit = self.fit(points, stage)
+            if math.isfinite(fit.value):
+                points = self.points(settled(fit, self.study.terrain, 1e-15))
+        return points
+
+    def _widened(self, fit: Fit, rng: np.random.Generator) -> Array:
+        """The candidates, and the best places near this design."""
+        terrain, count = self.study.terrain, 20 + 5 * self.study.size
+        changed, sources = terrain.neighbours(fit.atoms.points)
+        best = np.argsort(-fit.sensitivity(changed), kind="stable")[: 2 * count]
+        near = terrain.restored(changed[best], fit.atoms.points[sources[best]])
+        heights = fit.sensitivity.from_table(self.study.table)
+        high = rng.permutation(np.argsort(-heights, kind="stable")[: 4 * count])[:count]
+        return distinct(np.vstack([self.optimum.points, near, terrain.sample[high]]))
+
+    def _root(self, fit: Fit, number: int) -> Array | None:
+        """The criterion that the exchange follows: a trace with the gradient that `fit` has."""
+        objective = fit.objective
+        if objective.q == -1:
+            return objective.root
+        if objective.q == 0 or (objective.q > -0.6 and number % 2) or math.isinf(fit.value):
+            return None
+        return fit.rows.T @ (fit.rows @ fit.tangent.root)
+
+    def _exchanged(
+        self,
+        points: Array,
+        candidates: Array,
+        anchor: Fit,
+        number: int,
+        heat: float,
+        rng: np.random.Generator,
+    ) -> Array:
+        from .exchange import Exchange
+
+        size, order = self.study.size, rng.permutation(len(points))
+        loose, still = np.split(points[order], [LOOSE_PER_TERM * size + 40])
+        pool, places = np.unique(np.vstack([loose, candidates]), axis=0, return_inverse=True)
+        rows = np.vstack([self._made, self.study.regressors(still)])
+        given = rows.T @ rows + max(RIDGE, anchor.objective.ridge * self.runs) * np.eye(size)
+        exchange = Exchange(self.study.regressors(pool), given, self._root(anchor, number))
+        # What one exchange changes falls with the square of a run's leverage.
+        scale = min(1.5 * size / self.runs, 1.0) ** 2
+        heats = scale * np.geomspace(heat, COLD, SWEEPS) if heat else np.empty(0)
+        return np.vstack([still, pool[exchange.annealed(places.ravel()[: len(loose)], heats, rng)]])
+
+    def _swapped(self, fit: Fit, candidates: Array) -> Fit:
+        """Exchanges judged by the criterion itself, where the annealing only came close to it."""
+        from .exchange import Exchange
+
+        for _ in range(4 * self.study.size if fit.objective.q not in (0, -1) else 0):
+            points, atoms = self.points(fit), fit.atoms
+            pool = np.vstack([atoms.points, candidates])
+            own = np.arange(len(atoms))
+            given = self.runs * fit.rows.T @ fit.rows - fit.values.T @ fit.values
+            given += RIDGE * np.eye(self.study.size)
+            values, heights = self.study.regressors(pool), fit.sensitivity(pool)
+            guesses = [
+                Exchange(values, given, root).gains(own) for root in (None, self._root(fit, 0))
+            ]
+            guesses.append(heights - heights[own, None])
+            firsts = np.cumsum(np.rint(atoms.masses * self.runs).astype(int)) - 1
+            best = fit
+            for guess in guesses:
+                guess[own, own] = -np.inf
+                for atom in np.argsort(-guess.max(axis=1), kind="stable")[:8]:
+                    changed = points.copy()
+                    changed[firsts[atom]] = pool[guess[atom].argmax()]
+                    best = min(best, self.fit(changed), key=lambda trial: trial.value)
+            if not best.value < fit.value - GAIN:
+                break
+            fit = best
+        return fit

@@ -1,0 +1,1 @@
+"""Where runs may go: declared factors, their geometry, and the uniform measure."""

@@ -1,0 +1,145 @@
+"""The uniform measure on a space: a sum over its pieces of products of cells and levels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import fmpq
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+import lasserre as ls
+from lasserre.common import Array
+
+from .cells import Cell, cell, sobol
+from .polytopes import TIGHT
+from .space import Space, holds
+
+if TYPE_CHECKING:
+    from ..problem.basis import Basis
+
+DRAWS = 2**16  # Quasi-Monte Carlo means are then right to about three digits.
+PROBES = 2**12  # These look for an overlap between pieces.
+
+
+class Listed(Cell):
+    """Equal weights on given points."""
+
+    exact, dim = True, 0
+
+    def __init__(self, points: Array) -> None:
+        self.points, self.volume = points, len(points)
+
+    def gram(self, basis: Basis) -> Array:
+        tables = map(basis, np.array_split(self.points, 1 + len(self.points) // DRAWS))
+        return sum(table.T @ table for table in tables) / np.float64(self.volume)
+
+    def draw(self, count: int, seed: int) -> tuple[Array, Array]:
+        chosen = (sobol(1, count, seed)[:, 0] * self.volume).astype(int)
+        return self.points[chosen], np.full(count, self.volume / count)
+
+
+class Product:
+    """One piece, as independent groups of columns."""
+
+    def __init__(self, space: Space, shape: ls.Shape) -> None:
+        self.shape, self._frame = shape, space.region.frame
+        self.cells: list[tuple[list[int], Cell]] = [
+            ([j], Listed(space.levels[j][:, None])) for j in space.free
+        ]
+        if space.constrained and not space.is_tied:
+            listed = space.unit(space.constrained, space.combinations)
+            self.cells.append((space.constrained, Listed(listed)))
+        taken = {j for columns, _ in self.cells for j in columns}
+        links = sparse.lil_array((space.dim, space.dim))
+        for p in shape.inequalities + shape.equalities:
+            links[[p.variables[:1]], [p.variables]] = 1
+        labels = connected_components(links, directed=False)[1]
+        for label in np.unique(labels):
+            columns = np.flatnonzero(labels == label).tolist()
+            if columns[0] not in taken:
+                number = {j: i for i, j in enumerate(columns)}
+                g, h = (
+                    [p.renumbered(number) for p in part if p.variables and p.variables[0] in number]
+                    for part in (shape.inequalities, shape.equalities)
+                )
+                own = ls.Shape(g, h, len(columns))
+                self.cells.append((columns, cell(own, space.scale[columns], self._frame_of)))
+        for _, own_cell in self.cells:
+            if not own_cell.exact:
+                own_cell.draw(PROBES, 0)  # That measures its dimension and its volume.
+        self.dim = sum(own_cell.dim for _, own_cell in self.cells)
+
+    def _frame_of(self, centre: Array, radii: Array) -> Any:
+        parts = (tuple(fmpq(*v.as_integer_ratio()) for v in a.tolist()) for a in (centre, radii))
+        return replace(self._frame, centre=next(parts), scale=next(parts))
+
+    @property
+    def volume(self) -> float:
+        return float(np.prod([own.volume for _, own in self.cells]))
+
+    def gram(self, basis: Basis) -> Array:
+        total = np.ones((len(basis), len(basis)))
+        for columns, own in self.cells:
+            part, places = basis.restricted(columns)
+            gram = own.gram(part) if own.exact else _mean_products(part, *own.draw(DRAWS, 0))
+            total *= gram[np.ix_(places, places)]
+        return total
+
+    def draw(self, count: int) -> tuple[Array, Array]:
+        rng = np.random.default_rng(0)
+        points, weights = np.empty((count, self.shape.dim)), np.ones(count)
+        for seed, (columns, own) in enumerate(self.cells):
+            drawn, shares = own.draw(count, seed)
+            order = np.resize(rng.permutation(len(drawn)), count)
+            points[:, columns], weights = drawn[order], weights * shares[order]
+        return points, weights * self.volume / weights.sum()
+
+
+class Uniform:
+    """Volume on the pieces of the largest dimension, with equal weight on each level."""
+
+    def __init__(self, space: Space) -> None:
+        pieces = [Product(space, shape) for shape in space.region.pieces]
+        self._pieces = [p for p in pieces if p.dim == max(other.dim for other in pieces)]
+
+    @property
+    def exact(self) -> bool:
+        """Whether `gram` is exact up to rounding, rather than from quasi-Monte Carlo."""
+        return not self._overlap and all(own.exact for p in self._pieces for _, own in p.cells)
+
+    def _covers(self, points: Array) -> Array:
+        return np.maximum(sum(holds(piece.shape, points, TIGHT) for piece in self._pieces), 1)
+
+    @cached_property
+    def _overlap(self) -> bool:
+        if len(self._pieces) == 1:
+            return False
+        return any((self._covers(piece.draw(PROBES)[0]) > 1).any() for piece in self._pieces)
+
+    def draw(self, count: int) -> tuple[Array, Array]:
+        """About `count` unit points, for a power of 2, and weights with sum 1."""
+        each = max(count >> (len(self._pieces) - 1).bit_length(), PROBES)
+        points, weights = map(np.concatenate, zip(*(piece.draw(each) for piece in self._pieces)))
+        weights = weights / self._covers(points) if self._overlap else weights
+        return points, weights / weights.sum()
+
+    def gram(self, basis: Basis, coefficients: Array) -> Array:
+        """The mean of g g', for g = basis @ coefficients."""
+        if self._overlap:
+            total = _mean_products(basis, *self.draw(4 * DRAWS))
+        else:
+            grams = [piece.gram(basis) for piece in self._pieces]
+            total = np.average(grams, axis=0, weights=[piece.volume for piece in self._pieces])
+        return coefficients.T @ total @ coefficients
+
+
+def _mean_products(basis: Basis, points: Array, weights: Array) -> Array:
+    total = np.zeros((len(basis), len(basis)))
+    for part in np.array_split(np.arange(len(points)), 1 + len(points) // PROBES):
+        table = basis(points[part]) * np.sqrt(weights[part])[:, None]
+        total += table.T @ table
+    return total / weights.sum()
