@@ -10,6 +10,7 @@ import numpy as np
 from lasserre.common import Array
 
 from ..inputs import ROUNDING
+from .descent import CHEAP_GRAM
 from .problem import CERTIFIED, Problem
 
 LARGE_SUPPORT = 128  # About where one Gram matrix costs as much as the sweeps.
@@ -21,7 +22,7 @@ def sweep(problem: Problem, level: float) -> Array | None:
     """Coefficients for the caller to check, or None if the problem is not of that kind."""
     X, y = problem.X, problem.y
     n, p = X.shape
-    if not level or n < 2 * p or p < LARGE_SUPPORT:
+    if not level or n < 2 * p or n * p * p <= CHEAP_GRAM:
         return None
     scores = np.abs(y @ X)
     if np.count_nonzero(scores > level) < LARGE_SUPPORT:

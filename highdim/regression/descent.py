@@ -20,6 +20,7 @@ from .problem import Problem
 Rule = Callable[[Face], float]
 
 FIRST_BATCH = 24  # Columns that enter in the first pivot; later ones double the support.
+CHEAP_GRAM = 1e7  # Up to this n p^2, the whole Gram matrix costs less than a few more pivots.
 LONGEST_JUMP = 0.02  # The smallest ratio of one level to the one before.
 SHORTEST_JUMP = 0.6  # Past this ratio, single knots are cheaper than jumps.
 MAX_JUMPS = 40
@@ -37,7 +38,7 @@ def jump(problem: Problem, rule: Rule, max_size: float = np.inf) -> tuple[Face, 
     pool = _Pool(problem)
     face = above = Face.empty(problem.y)
     high = top = float(np.abs(pool.first_scores).max())
-    low, ratio, target = 0.0, LONGEST_JUMP, rule(face)
+    low, ratio, target = 0.0, LONGEST_JUMP ** (3 if pool.tall else 1), rule(face)
     if target >= top or (np.abs(pool.first_scores) <= pool.noise).all():
         return face, target, True
     for _ in range(MAX_JUMPS):
@@ -78,6 +79,9 @@ class _Pool:
         self.first_scores = self.y @ self.X
         self.noise = ROUNDING * np.sqrt(self.y @ self.y) * self.norms
         self.slots = np.full(self.X.shape[1], -1)
+        n, p = self.X.shape
+        self.tall = n >= 2 * p  # No support is then near saturation, where pivots need care.
+        self.batch = p if self.tall and n * p * p <= CHEAP_GRAM else FIRST_BATCH
         self.size = 0
         self.rows = np.empty((0, len(self.y)))
         self.gram = np.empty((0, 0))
@@ -144,7 +148,7 @@ class _Pool:
                     return self._face(kept, kept_signs, factor)
             else:
                 share /= 4
-            room = min(max(FIRST_BATCH, len(kept)), (len(self.y) - len(kept) + 1) // 2)
+            room = min(max(self.batch, len(kept)), (len(self.y) - len(kept) + 1) // 2)
             count = int(share * min(room, len(violators)))
             if not count:
                 break

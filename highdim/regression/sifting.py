@@ -15,7 +15,9 @@ from ..inputs import ROUNDING, SLACK, largest, norm
 
 FEASIBLE = 1e-12  # Error in a residual, relative to the terms that it sums, taken as rounding.
 SMALL_TABLEAU = 40_000  # Entries up to which working sets save less than they cost.
-GROWTH = 1.15  # Working sets grow in every round, so the rounds cannot cycle.
+USUAL_ROUNDS = 10
+GROWTH = 1.3  # Past the usual rounds the working sets grow, so that the rounds cannot cycle.
+WORKING_SHARE = 0.6  # Candidates for entry, per member of the first basis.
 MAX_ROUNDS = 100
 PIVOTS_PER_VARIABLE = 10
 SHAKE = 1e-7  # The relative perturbation that ends a run of degenerate pivots.
@@ -56,9 +58,11 @@ def minimize_l1(
     sides are the signs of their residuals and coefficients.
     """
     first_columns = np.flatnonzero(column_sides)
-    extra = max(40.0, len(first_columns) / 3) if len(c) * len(w) > SMALL_TABLEAU else np.inf
+    extra = (
+        max(40.0, len(first_columns) * WORKING_SHARE) if len(c) * len(w) > SMALL_TABLEAU else np.inf
+    )
     b, u, tired, failures = np.zeros(len(w)), np.zeros(len(c)), False, 0
-    for _ in range(MAX_ROUNDS):
+    for done in range(MAX_ROUNDS):
         rows, columns = np.flatnonzero(row_sides), np.flatnonzero(column_sides)
         basis = _Basis(system.block(rows, columns))
         if basis.singular:
@@ -83,7 +87,9 @@ def minimize_l1(
         # The first columns hold a feasible point, if any was known.
         near_columns = np.union1d(near_columns, first_columns[column_sides[first_columns] == 0])
         table = basis.tableau(
-            system.block(np.append(rows, near_rows), np.append(columns, near_columns)), t[rows] > 0
+            system.block(rows, near_columns),
+            system.block(near_rows, np.append(columns, near_columns)),
+            t[rows] > 0,
         )
         moving = rows[t[rows] > 0]
         values = np.hstack(
@@ -104,7 +110,7 @@ def minimize_l1(
         column_sides[labels[labels >= 0]] = sides[labels >= 0]
         row_sides[~labels[labels < 0]] = sides[labels < 0]
         failures += stuck and extra >= len(w)
-        extra *= 4 if stuck else GROWTH
+        extra *= 4 if stuck else GROWTH if done >= USUAL_ROUNDS else 1
     b[column_sides * b <= value_noise] = 0.0
     return b, u
 
@@ -121,12 +127,12 @@ class _Basis:
             return rhs
         return dgetrs(self.factor, self.order, rhs, trans=int(transposed))[0]
 
-    def tableau(self, block: Array, moving: Array) -> Array:
-        """Eliminate the basis, the leading part of `block`. Equalities never leave it."""
+    def tableau(self, beside: Array, below: Array, moving: Array) -> Array:
+        """Eliminate the basis from the blocks beside and below it. Equalities never leave it."""
         k = self.size
-        top = self.solve(np.hstack([np.eye(k)[:, moving], block[:k, k:]]))
-        bottom = -block[k:, :k] @ top
-        bottom[:, np.count_nonzero(moving) :] += block[k:, k:]
+        top = self.solve(np.hstack([np.eye(k)[:, moving], beside]))
+        bottom = -below[:, :k] @ top
+        bottom[:, np.count_nonzero(moving) :] += below[:, k:]
         return np.ascontiguousarray(np.vstack([top, bottom]))
 
 

@@ -28,6 +28,8 @@ from ..inputs import SLACK
 FREE, SIDE, WIDTH, LABEL = range(4)
 OPTIMAL, STUCK, TIRED = range(3)
 
+CACHED_ENTRIES = 400_000  # A larger tableau is bound by memory, so its updates are batched.
+DELAY, STRIP = 32, 64  # Updates per batch, and rows per matrix product.
 SMALLEST_PIVOT = 1e-11  # Relative to the norm of its row; smaller entries are rounded zeros.
 
 
@@ -39,36 +41,70 @@ def dual_simplex(
     lengths = np.empty(len(table))
     for i in range(len(table)):
         lengths[i] = _subtract(table[i], table[i], 0.0)
+    # The current tableau is table - left[:pending].T @ right[:pending].
+    delay, pending = DELAY if table.size > CACHED_ENTRIES else 1, 0
+    left, right = np.empty((delay, len(table))), np.empty((delay, table.shape[1]))
+    outcome = TIRED
     for _ in range(limit):
         i, violation = _steepest_row(rows, lengths, row_noise)
         if i < 0:
-            return OPTIMAL
+            outcome = OPTIMAL
+            break
         direction = np.sign(violation)
-        line = table[i]
+        line = _current(table[i], left[:pending, i], right[:pending], right[pending])
+        lengths[i] = _subtract(line, line, 0.0)
         floor = SMALLEST_PIVOT * np.sqrt(lengths[i])
         own_limit = 2 * rows[WIDTH, i] if rows[SIDE, i] else np.inf
         while True:
             j, step = _ratio_test(line, direction, columns, column_noise, floor)
-            if j < 0 or step >= own_limit or columns[SIDE, j] == 0:
+            if j < 0 or step >= own_limit:
                 break
+            column = _current(table[:, j], right[:pending, j], left[:pending], left[pending])
             # The long step: the price passes zero, and the pinned value goes to its other side.
             change = 2 * columns[SIDE, j] * columns[WIDTH, j]
-            if abs(change * line[j]) >= abs(violation):
+            if change == 0 or abs(change * line[j]) >= abs(violation):
                 break
             columns[SIDE, j] = -columns[SIDE, j]
             violation += change * line[j]
-            for k in range(len(table)):
-                rows[FREE, k] += change * table[k, j]
+            _subtract(rows[FREE], column, -change)
         step = min(step, own_limit)
         if step == np.inf:
-            return STUCK
-        for k in range(len(line)):
-            columns[FREE, k] += direction * step * line[k]
+            outcome = STUCK
+            break
+        _subtract(columns[FREE], line, -direction * step)
         if step == own_limit:
             rows[SIDE, i] = -rows[SIDE, i]
-        else:
-            _exchange(table, rows, columns, lengths, i, j, violation, step)
-    return TIRED
+            continue
+        pending += 1
+        _swap_variables(rows, columns, left[pending - 1], i, j, violation, step)
+        _exchange(table, left[:pending], right[:pending], lengths, i, j)
+        if pending == delay:
+            _flush(table, left, right, lengths)
+            pending = 0
+    if pending:
+        _flush(table, left[:pending], right[:pending], lengths)
+    return outcome
+
+
+@njit(cache=True)
+def _current(stale: Array, weights: Array, updates: Array, out: Array) -> Array:
+    for k in range(len(out)):
+        out[k] = stale[k]
+    for k in range(len(weights)):
+        _subtract(out, updates[k], weights[k])
+    return out
+
+
+@njit(cache=True)
+def _flush(table: Array, left: Array, right: Array, lengths: Array) -> None:
+    if len(left) == 1:
+        for i in range(len(table)):
+            lengths[i] = _subtract(table[i], right[0], left[0, i])
+        return
+    for start in range(0, len(table), STRIP):
+        update = np.dot(np.ascontiguousarray(left[:, start : start + STRIP]).T, right)
+        for i in range(len(update)):
+            lengths[start + i] = _subtract(table[start + i], update[i], 1.0)
 
 
 @njit(cache=True)
@@ -127,34 +163,38 @@ def _subtract(target: Array, source: Array, multiple: float) -> float:
 
 
 @njit(cache=True)
-def _exchange(
-    table: Array,
-    rows: Array,
-    columns: Array,
-    lengths: Array,
-    i: int,
-    j: int,
-    violation: float,
-    step: float,
-) -> None:
-    pivot, direction = table[i, j], np.sign(violation)
-    move = violation / pivot
-    line = table[i]
+def _exchange(table: Array, left: Array, right: Array, lengths: Array, i: int, j: int) -> None:
+    """Turn the last of `left` and `right`, column j and row i, into the update for this pivot.
+
+    Row i and column j are stored outright, since updating them would cancel.
+    """
+    column, line = left[-1], right[-1]
+    pivot = line[j]
     line[j] = 1.0
     for k in range(len(line)):
         line[k] /= pivot
-    lengths[i] = _subtract(line, line, 0.0)
-    for k in range(len(table)):
-        multiple = table[k, j]
-        if k != i and multiple != 0:
-            rows[FREE, k] -= multiple * move
+        table[i, k] = line[k]
+    lengths[i] /= pivot * pivot
+    for k in range(len(left)):
+        left[k, i] = 0.0
+    for k in range(len(column)):
+        if k != i:
             table[k, j] = 0.0
-            lengths[k] = _subtract(table[k], line, multiple)
-    price = rows[SIDE, i] * rows[WIDTH, i] + direction * step
+            lengths[k] = max(lengths[k], column[k] ** 2 * lengths[i])  # Devex, until the flush.
+    for k in range(len(right) - 1):
+        right[k, j] = 0.0
+
+
+@njit(cache=True)
+def _swap_variables(
+    rows: Array, columns: Array, column: Array, i: int, j: int, violation: float, step: float
+) -> None:
+    direction, move = np.sign(violation), violation / column[i]
+    _subtract(rows[FREE], column, move)
     rows[FREE, i] = columns[SIDE, j] * columns[WIDTH, j] + move
-    columns[FREE, j] = price
+    columns[FREE, j] = rows[SIDE, i] * rows[WIDTH, i] + direction * step
     leaving_side = 0.0 if rows[SIDE, i] else direction
-    rows[SIDE, i] = 0.0 if columns[SIDE, j] else direction * np.sign(pivot)
+    rows[SIDE, i] = 0.0 if columns[SIDE, j] else direction * np.sign(column[i])
     columns[SIDE, j] = leaving_side
     for field in (WIDTH, LABEL):
         rows[field, i], columns[field, j] = columns[field, j], rows[field, i]

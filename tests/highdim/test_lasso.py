@@ -47,7 +47,7 @@ def test_optimality_conditions(kind, seed, share):
 
 
 @pytest.mark.parametrize(
-    ("n", "p", "share"), [(80, 400, 0.1), (80, 400, 1e-4), (400, 150, 1e-3), (60, 60, 1e-3)]
+    ("n", "p", "share"), [(80, 400, 0.1), (80, 400, 1e-4), (900, 250, 1e-3), (60, 60, 1e-3)]
 )
 @pytest.mark.parametrize("kind", ["gaussian", "duplicates", "correlated"])
 def test_larger_problems(kind, n, p, share):

@@ -70,3 +70,11 @@ def test_default_bound_of_candes_and_tao():
     X, _, y = sparse_model(30, 100, 2, 0.1)
     fit = hd.dantzig(X / np.linalg.norm(X, axis=0), y, sigma=0.1, standardize=False)
     assert fit.tuning["bound"] == pytest.approx(0.1 * np.sqrt(2 * np.log(100)))
+
+
+def test_batched_updates_of_a_large_tableau():
+    X, _, y = sparse_model(500, 1500, 200, 1.0)
+    fit = hd.dantzig(X, y, 5.0)
+    assert np.abs(X.T @ (y - X @ fit.coef)).max() <= 5 * (1 + 1e-8)
+    assert np.abs(X.T @ (X @ fit.dual)).max() <= 1 + 1e-8
+    assert y @ X @ fit.dual - 5 * np.abs(fit.dual).sum() == pytest.approx(fit.value, rel=1e-9)
