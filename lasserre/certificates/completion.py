@@ -77,7 +77,9 @@ def _columns(
             if (len(square.weight.terms) == 1) == plain:
                 for i, left in enumerate(square.basis):
                     weighted = square.weight * left
-                    yield from (((k, i, j), weighted * b) for j, b in enumerate(square.basis[: i + 1]))
+                    yield from (
+                        ((k, i, j), weighted * b) for j, b in enumerate(square.basis[: i + 1])
+                    )
 
     # One short product for each leading term is already triangular, and is nearly always enough.
     first: dict[Monomial, tuple[Hashable, Polynomial]] = {}

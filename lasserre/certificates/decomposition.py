@@ -57,14 +57,21 @@ class Decomposition:
                 values = space.elimination.inverse @ residual
             residual -= values @ space.ideal
             size += (np.abs(values) @ abs(space.ideal)).sum()
-            multiples = [(*label, value) for label, value in zip(space.ideal_labels, values.tolist())]
+            multiples = [
+                (*label, value) for label, value in zip(space.ideal_labels, values.tolist())
+            ]
         slack = np.abs(residual[1:]).sum() + ROUNDING * size
         batches = defaultdict(list)
         for one, gram in squares:
-            batches[len(gram)].append((gram, sum(map(abs, one.weight.polynomial.floats))))
+            holds_one = not one.weight.factors and one.basis[0] == 0
+            batches[len(gram)].append(
+                (gram, sum(map(abs, one.weight.polynomial.floats)), holds_one)
+            )
         for side, batch in batches.items():
-            spectra = np.linalg.eigvalsh([gram for gram, _ in batch])
-            deficits = (ROUNDING * np.abs(spectra).max(axis=1) - spectra[:, 0]).clip(0)
-            slack += side * deficits @ [height for _, height in batch]
+            grams, heights, holds_one = map(np.array, zip(*batch))
+            spectra = np.linalg.eigvalsh(grams)
+            least = spectra[:, 0] - ROUNDING * np.abs(spectra).max(axis=1)
+            # b' G b is at least the least eigenvalue times |b|^2, which lies in [holds_one, side].
+            slack -= least @ np.where(least < 0, side * heights, holds_one)
         listed = [(one.weight, one.monomials(), gram) for one, gram in squares]
         return cls(level + residual[0], listed, multiples, float(slack))

@@ -36,7 +36,9 @@ def on_rational_range(
         for k in np.flatnonzero(np.abs(row) > rounding[0]):
             if k != pivot:
                 ratio = units[pivot] / units[k] if units else ONE
-                parts.append(square.basis[k] * (_simple(row[k] / to_float(ratio), *rounding) * ratio))
+                parts.append(
+                    square.basis[k] * (_simple(row[k] / to_float(ratio), *rounding) * ratio)
+                )
         basis.append(Polynomial.total(parts, square.weight.chebyshev))
     return Square(square.weight, basis, square.gram[np.ix_(pivots, pivots)])
 

@@ -10,7 +10,7 @@ import numpy as np
 from flint import fmpq, fmpq_mat
 
 from ..common import Array
-from ..polynomials.exact import ONE, ZERO, Polynomial
+from ..polynomials.exact import ONE, ZERO, Polynomial, rational
 from ..relaxation.assembly import Assembly, Data
 from ..relaxation.setting import Constraint, Setting, Weight
 from ..relaxation.space import Space
@@ -36,10 +36,18 @@ class Proof:
     def copying(cls, found: Decomposition, chebyshev: bool) -> Proof:
         """The solver's numbers as they are. Not a proof until it is completed."""
         squares = [
-            (weight, [Polynomial({m: ONE}, chebyshev) for m in monomials], fmpq_mat(len(gram), len(gram), list(map(rational, gram.flat))))
+            (
+                weight,
+                [Polynomial({m: ONE}, chebyshev) for m in monomials],
+                fmpq_mat(len(gram), len(gram), list(map(rational, gram.flat))),
+            )
             for weight, monomials, gram in found.squares
         ]
-        return cls(rational(found.level), squares, _gathered(found, [rational(v) for *_, v in found.multiples], chebyshev))
+        return cls(
+            rational(found.level),
+            squares,
+            _gathered(found, [rational(v) for *_, v in found.multiples], chebyshev),
+        )
 
     def derived(self) -> list[Constraint]:
         factors = (factor for weight, _, _ in self.squares for factor in weight.factors)
@@ -60,8 +68,12 @@ class Proof:
             factor = math.prod((1 / c.height for c in weight.factors), start=height)
             users = tuple(constraint.user for constraint in weight.factors)
             squares.append(WeightedSquares(users, tuple(map(push, basis)), gram * factor))
-        multiples = tuple((h.user, push(p) * (height / h.height)) for h, p in self.multiples.items())
-        return Identity(target, offset + height * self.floor, tuple(squares), multiples, tuple(lemmas))
+        multiples = tuple(
+            (h.user, push(p) * (height / h.height)) for h, p in self.multiples.items()
+        )
+        return Identity(
+            target, offset + height * self.floor, tuple(squares), multiples, tuple(lemmas)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +116,9 @@ def rounded(
             free.append((marked(h.scaled * single(monomial, claim), k), value))
         for weight, monomials, gram in claim.decomposition.squares:
             owners.append((k, weight))
-            squares.append(Square(marked(weight.polynomial, k), [single(m, claim) for m in monomials], gram))
+            squares.append(
+                Square(marked(weight.polynomial, k), [single(m, claim) for m in monomials], gram)
+            )
     for trial in _trials(squares, [claims[k].setting for k, _ in owners], reduce):
         used = [i for i, square in enumerate(trial) if square.basis]
         if solution := complete(target, [trial[i] for i in used], free):
@@ -120,7 +134,9 @@ def rounded(
     return proofs, solution[1][: len(unknowns)]
 
 
-def _gathered(found: Decomposition, values: Iterable[fmpq], chebyshev: bool) -> dict[Constraint, Polynomial]:
+def _gathered(
+    found: Decomposition, values: Iterable[fmpq], chebyshev: bool
+) -> dict[Constraint, Polynomial]:
     """The multiplier of each equality, from the next values."""
     terms: dict[Constraint, list[Polynomial]] = {}
     for (h, monomial, _), value in zip(found.multiples, values):
@@ -135,7 +151,10 @@ def _trials(squares: list[Square], settings: list[Setting], reduce: bool) -> Ite
     largest = max(np.linalg.eigvalsh(square.gram)[-1] for square in squares)
     # Coefficients may be simple in the frame's units, or in the user's.
     users = [
-        [math.prod((s.frame.scale[j] ** -p for m in b.terms for j, p in m), start=ONE) for b in square.basis]
+        [
+            math.prod((s.frame.scale[j] ** -p for m in b.terms for j, p in m), start=ONE)
+            for b in square.basis
+        ]
         for square, s in zip(squares, settings)
     ]
     for rounding in ROUNDINGS:
@@ -167,7 +186,9 @@ def prove(space: Space, polynomial: Polynomial, floor: fmpq, solver: Solver) -> 
     answer = solver.alone()(assembly.program, accuracy=ACCURACY)
     if answer.verdict == "unbounded" or answer.error > PROMISING:
         return None
-    claim = Claim(space.setting, polynomial - floor, Decomposition.of(assembly, answer, vector, 0.0))
+    claim = Claim(
+        space.setting, polynomial - floor, Decomposition.of(assembly, answer, vector, 0.0)
+    )
     if not (solution := rounded([claim], reduce=True)):
         return None
     return Proof(floor, solution[0][0].squares, solution[0][0].multiples)

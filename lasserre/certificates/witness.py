@@ -19,7 +19,12 @@ from .decomposition import Decomposition
 from .identity import Identity
 from .proof import Proof, prove, with_free_floor
 
-MARGINS = (1e-9, 3e-8, 1e-6, 1e-4)  # What an exact bound gives up, relative to the objective's size.
+MARGINS = (
+    1e-9,
+    3e-8,
+    1e-6,
+    1e-4,
+)  # What an exact bound gives up, relative to the objective's size.
 LEMMA_ORDERS = 3
 
 
@@ -94,7 +99,9 @@ class Witness:
         """The identity as it was found, which holds up to its residual."""
         if self.proof or not self.decomposition:
             return self._in_user_variables(self.proof or Proof(self.floor, [], {}), [])
-        return self._in_user_variables(Proof.copying(self.decomposition, self.setting.chebyshev), [])
+        return self._in_user_variables(
+            Proof.copying(self.decomposition, self.setting.chebyshev), []
+        )
 
     def identity(self) -> Identity:
         """An exact identity for a bound that is at most slightly lower."""
@@ -109,7 +116,9 @@ class Witness:
 
     def _proofs(self) -> list[Proof]:
         setting, polynomial = self.setting, self.target.polynomial
-        derived = any(c.derived for weights in setting.weights(self.order) for w in weights for c in w.factors)
+        derived = any(
+            c.derived for weights in setting.weights(self.order) for w in weights for c in w.factors
+        )
         proofs = [self.proof] if self.proof else []
         if not proofs and self.decomposition:
             near = with_free_floor(setting, polynomial, self.decomposition)
@@ -121,7 +130,9 @@ class Witness:
         for one, margins in tries:
             space = Space(one, self.order, self.flips)
             floors = [self.floor - rational(margin) for margin in margins] if polynomial else [ONE]
-            if proof := next(filter(None, (prove(space, polynomial, f, Solver()) for f in floors)), None):
+            if proof := next(
+                filter(None, (prove(space, polynomial, f, Solver()) for f in floors)), None
+            ):
                 return [proof]
         return proofs
 

@@ -95,7 +95,9 @@ class Domain(Summary):
     def _summary(self) -> dict[str, Any]:
         rows: dict[str, Any] = {"variables": _shortened([str(symbol) for symbol in self.variables])}
         for number, piece in enumerate(self.pieces[:SHOWN_CONSTRAINTS], 1):
-            lines = [f"{g} >= 0" for g in piece.inequalities] + [f"{h} = 0" for h in piece.equalities]
+            lines = [f"{g} >= 0" for g in piece.inequalities] + [
+                f"{h} = 0" for h in piece.equalities
+            ]
             rows[f"piece {number} of {len(self.pieces)}"] = _shortened(lines) or "everywhere"
         return rows
 
@@ -159,7 +161,9 @@ def _relation(item: Any, name: str) -> Boolean:
         return item
     if isinstance(item, str | sp.Expr | sp.Poly | int | float):
         item = as_expression(item, name)
-        raise TypeError(f"{name} is the bare expression {item}. Write `... >= 0` or sympy.Eq(..., 0).")
+        raise TypeError(
+            f"{name} is the bare expression {item}. Write `... >= 0` or sympy.Eq(..., 0)."
+        )
     raise TypeError(f"{name} must be a sympy relation such as x >= 0, not {type(item).__name__}")
 
 
@@ -181,7 +185,9 @@ def _choices(item: Boolean, parser: Parser, name: str) -> Iterator[list[tuple[bo
     elif isinstance(item, Relational):
         left, right = (item.lhs, item.rhs) if isinstance(item, sp.Eq) else (item.gts, item.lts)
         vacuous = not isinstance(item, sp.Eq) and (left is sp.oo or right is -sp.oo)
-        yield [] if vacuous else [(isinstance(item, sp.Eq), parser(left, name) - parser(right, name))]
+        yield (
+            [] if vacuous else [(isinstance(item, sp.Eq), parser(left, name) - parser(right, name))]
+        )
     else:
         raise TypeError(f"{name} is {item}; only >=, <=, Eq, And and Or declare a domain")
 
@@ -217,7 +223,9 @@ def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
 
 def _round(variables: Any, radius: Any, center: Any, relation: Any) -> Domain:
     symbols = _some_variables(variables)
-    centre = [0] * len(symbols) if center is None else list(np.ravel(np.array(center, dtype=object)))
+    centre = (
+        [0] * len(symbols) if center is None else list(np.ravel(np.array(center, dtype=object)))
+    )
     if len(centre) != len(symbols):
         raise ValueError(f"center has {len(centre)} entries, for {len(symbols)} variables")
     as_number(radius, "radius", above=0)

@@ -53,7 +53,9 @@ class Piece:
 
     def __and__(self, other: Piece) -> Piece:
         """The intersection with a piece in the same variables."""
-        return Piece(self.variables, self.g + other.g, self.h + other.h, self.rounded or other.rounded)
+        return Piece(
+            self.variables, self.g + other.g, self.h + other.h, self.rounded or other.rounded
+        )
 
     def over(self, variables: tuple[sp.Symbol, ...]) -> Piece:
         """The same constraints, in a longer or reordered list of variables."""
@@ -97,4 +99,6 @@ class Piece:
         return inside
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("variables", "g", "h", "rounded")} | {"memo": {}}
+        return {name: getattr(self, name) for name in ("variables", "g", "h", "rounded")} | {
+            "memo": {}
+        }

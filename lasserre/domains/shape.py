@@ -36,7 +36,7 @@ class Shape:
     ) -> None:
         self.inequalities, self.equalities, self.dim = list(inequalities), list(equalities), dim
         self.is_equality = np.arange(len(inequalities) + len(equalities)) >= len(inequalities)
-        self.exact = exact
+        self.exact, self.is_dense = exact, dim <= DENSE_DIM
 
     @cached_property
     def _system(self) -> System:
@@ -56,14 +56,14 @@ class Shape:
         return self._system.jet(points)
 
     def tangents(self, points: Array) -> Tangents:
-        return (Tangents if self.dim <= DENSE_DIM else SparseTangents)(self._system, points)
+        return (Tangents if self.is_dense else SparseTangents)(self._system, points)
 
     def objective(self, polynomial: Polynomial) -> Callable[[Array], Jet]:
         """A polynomial in the form that `descend` takes."""
         system = System([polynomial], self.dim, self.exact)
 
         def jet(points: Array) -> Jet:
-            if self.dim <= DENSE_DIM:
+            if self.is_dense:
                 values, gradients, hessians = system.jet(points)
                 return values[:, 0], gradients[:, 0], hessians[:, 0]
             jets = [SparseJet(system, entries) for entries in system.entries(points)]
@@ -122,8 +122,10 @@ class Shape:
         near = np.abs(tangents.values) < 1e3 * ROUNDING
         singular = (near & (tangents.slopes < SINGULAR)).any(axis=1)
         several = np.flatnonzero(near.sum(axis=1) > 1)
-        if len(several) and self.dim <= DENSE_DIM:
-            spectrum = np.linalg.svd((tangents.normals * near[:, :, None])[several], compute_uv=False)
+        if len(several) and self.is_dense:
+            spectrum = np.linalg.svd(
+                (tangents.normals * near[:, :, None])[several], compute_uv=False
+            )
             singular[several] |= ((spectrum > 1e-12) & (spectrum < SINGULAR)).any(axis=1)
         return singular
 
@@ -159,7 +161,7 @@ class Shape:
             new_values, new_gradients, new_hessians = jet(trial)
             length = np.abs(trial - here).max(axis=1) / reach
             noise = ROUNDING * np.abs(values[live])
-            if not self.exact and self.dim <= DENSE_DIM:
+            if not self.exact and self.is_dense:
                 noise += ROUNDING * np.abs(hessians).max(axis=(1, 2))
             gain = values[live] - new_values
             # Within the noise, values cannot judge a step: go on only while steps shrink.

@@ -59,9 +59,7 @@ def atoms_of(
     return points, (matrix[0, :size] @ whitening @ best) ** 2
 
 
-def read(
-    matrix: Array, dim: int, order: int, chebyshev: bool, shift: int, noise: float
-) -> Reading:
+def read(matrix: Array, dim: int, order: int, chebyshev: bool, shift: int, noise: float) -> Reading:
     """Ranks, flatness and atoms of the moment matrix M_order."""
     ranks = truncation_ranks(matrix, dim, order, noise).tolist()
     if order == 0:
@@ -79,6 +77,8 @@ def read(
 def gaussian_draws(matrix: Array, dim: int, count: int, floor: float) -> Array:
     """Fixed pseudo-random points with the mean and covariance of the moments, widened by `floor`."""
     mean = matrix[0, 1 : dim + 1] / matrix[0, 0]
-    values, vectors = np.linalg.eigh(matrix[1 : dim + 1, 1 : dim + 1] / matrix[0, 0] - np.outer(mean, mean))
+    values, vectors = np.linalg.eigh(
+        matrix[1 : dim + 1, 1 : dim + 1] / matrix[0, 0] - np.outer(mean, mean)
+    )
     draws = np.random.default_rng(0).standard_normal((count // 2, dim))
     return mean + np.vstack([draws, -draws]) * (np.sqrt(values.clip(0)) + floor) @ vectors.T

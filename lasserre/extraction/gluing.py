@@ -29,7 +29,9 @@ def read_cliques(
     means = points[0].copy()
     for dim in {len(clique) for clique in cliques}:
         members = [k for k, clique in enumerate(cliques) if len(clique) == dim]
-        matrices = moment_matrices(moments[np.array([columns[k] for k in members])], dim, order, chebyshev)
+        matrices = moment_matrices(
+            moments[np.array([columns[k] for k in members])], dim, order, chebyshev
+        )
         means[np.array([cliques[k] for k in members])] = matrices[:, 0, 1 : dim + 1]
         batch = truncation_ranks(matrices, dim, order, noise)
         ranks = np.maximum(ranks, batch.max(axis=0))

@@ -8,7 +8,7 @@ import numpy as np
 from flint import fmpq
 
 from ..common import Array
-from ..domains.shape import DENSE_DIM, FEASIBLE, Shape
+from ..domains.shape import FEASIBLE, Shape
 from ..polynomials.exact import Polynomial, to_float
 from ..polynomials.jets import System
 
@@ -54,7 +54,9 @@ class Minimisers:
                 break
             # A contender can fail its exact check, and then the next ones have their turn.
             contenders, waiting = waiting[close], waiting[~close]
-            fresh = distinct(np.vstack([self.points, ends[contenders]]), SAME_POINT) - len(self.points)
+            fresh = distinct(np.vstack([self.points, ends[contenders]]), SAME_POINT) - len(
+                self.points
+            )
             self._keep(self._verified(ends[contenders[fresh[fresh >= 0]]]))
         return ends
 
@@ -68,14 +70,16 @@ class Minimisers:
             exactly = self.shape.exactly
             # Measured from its value here, the objective keeps its relative accuracy.
             level = self._exact.rational_values(points[soft[:1]])[0, 0]
-            ends, values = exactly.descend(exactly.objective(self.objective - level), points[soft], 200)
+            ends, values = exactly.descend(
+                exactly.objective(self.objective - level), points[soft], 200
+            )
             points[soft[np.isfinite(values)]] = ends[np.isfinite(values)]
         return points
 
     @np.errstate(all="ignore")
     def is_soft(self, points: Array) -> Array:
         """Where the objective is nearly flat along the set, to second order."""
-        if self.shape.dim > DENSE_DIM or not len(points):
+        if not self.shape.is_dense or not len(points):
             return np.zeros(len(points), dtype=bool)
         _, gradients, hessians = self._jet(points)
         tangents = self.shape.tangents(points)

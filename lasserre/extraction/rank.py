@@ -27,4 +27,6 @@ def truncation_ranks(matrices: Array, dim: int, order: int, noise: float) -> Arr
 
 def flat_degree(ranks: list[int], shift: int) -> int | None:
     """The least t at which the rank stays the same from M_t to M_(t + shift)."""
-    return next((t for t in range(len(ranks) - shift) if len(set(ranks[t : t + shift + 1])) == 1), None)
+    return next(
+        (t for t in range(len(ranks) - shift) if len(set(ranks[t : t + shift + 1])) == 1), None
+    )

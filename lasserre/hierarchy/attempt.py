@@ -11,7 +11,6 @@ from ..certificates.decomposition import Decomposition
 from ..certificates.proof import prove, with_free_floor
 from ..certificates.witness import MARGINS, Scaled, Witness
 from ..common import Array
-from ..domains.shape import DENSE_DIM
 from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
 from ..extraction.gluing import read_cliques
 from ..extraction.polish import Minimisers
@@ -105,7 +104,9 @@ class Attempt:
             if proof := with_free_floor(self.setting, polynomial, found):
                 self._record(space, proof.floor, found, proof)
             level = min([rational(found.level), *self.minimisers.values[:1]])
-            margins = sorted({min(enough / self.target.height / 2, rational(m)) for m in MARGINS[:2]})
+            margins = sorted(
+                {min(enough / self.target.height / 2, rational(m)) for m in MARGINS[:2]}
+            )
             for floor in [level - margin for margin in [*margins, rational(MARGINS[-1])]]:
                 if self.witness and self.witness.floor >= floor - enough / self.target.height / 2:
                     break
@@ -128,22 +129,32 @@ class Attempt:
 
     def _record(self, space: Space, floor: fmpq, *evidence: object) -> None:
         if self.witness is None or floor > self.witness.floor:
-            self.witness = Witness(self.setting, space.order, space.flips, self.target, floor, *evidence)  # type: ignore[arg-type]
+            self.witness = Witness(
+                self.setting, space.order, space.flips, self.target, floor, *evidence
+            )  # type: ignore[arg-type]
 
     def _check_empty(self, assembly: Assembly, answer: Answer) -> None:
         (space,), zero = assembly.spaces, Scaled.of(Polynomial({}), self.setting)
         parts = (self.setting, space.order, space.flips, zero)
-        found = Decomposition.of(assembly, answer, np.zeros(space.size), float(answer.multipliers[0]))
+        found = Decomposition.of(
+            assembly, answer, np.zeros(space.size), float(answer.multipliers[0])
+        )
         if self.setting.box is not None and found.floor > 0:
             self.emptiness = Witness(*parts, rational(found.floor), found)
-        elif answer.verdict != "solved" and (proof := prove(space, zero.polynomial, ONE, self.solver)):
+        elif answer.verdict != "solved" and (
+            proof := prove(space, zero.polynomial, ONE, self.solver)
+        ):
             self.emptiness = Witness(*parts, ONE, None, proof)
 
-    def explore(self, count: int = 2 * DRAWS) -> Array:
-        """Local search from points spread over the frame. Returns where it ended."""
-        count = count if self.setting.dim <= DENSE_DIM else 2
+    def starts(self, count: int = 2 * DRAWS) -> Array:
+        """Points spread over the frame, and without a box beyond it."""
+        count = count if self.setting.shape.is_dense else 2
         spread = 1.0 if self.setting.box else np.resize([1.0, 3.0, 0.3, 10.0], (count, 1))
-        return self.minimisers.offer(box_candidates(self.setting.dim, count) * spread)
+        return box_candidates(self.setting.dim, count) * spread
+
+    def explore(self, count: int = 2 * DRAWS) -> Array:
+        """Local search from `starts`. Returns where it ended."""
+        return self.minimisers.offer(self.starts(count))
 
     def _shortcut(self, assembly: Assembly, variables: Array, error: float) -> Array | None:
         """Polish the atoms of an unfinished solution, and give the moments of the best points."""
@@ -151,7 +162,9 @@ class Attempt:
         moments = assembly.moments(variables)
         if space.dense:
             matrix = moment_matrices(moments, setting.dim, space.order, setting.chebyshev)
-            points, weights = atoms_of(matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10)
+            points, weights = atoms_of(
+                matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10
+            )
             self.minimisers.offer(points[np.argsort(-weights)[:EARLY_ATOMS]])
         else:
             self.minimisers.offer(self._mean(space, moments))
@@ -166,7 +179,9 @@ class Attempt:
     def _read(self, assembly: Assembly, answer: Answer) -> None:
         """Ranks and atoms of a solution; every guess goes through polish and verification."""
         moments = assembly.moments(answer.variables)
-        if not (np.isfinite(moments).all() and 0.5 < moments[0] < 2 and np.abs(moments).max() < 1e30):
+        if not (
+            np.isfinite(moments).all() and 0.5 < moments[0] < 2 and np.abs(moments).max() < 1e30
+        ):
             self.explore()
             return
         reading, guesses = self._reading(assembly, moments, max(10 * answer.error, 1e-13))

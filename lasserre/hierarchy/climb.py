@@ -25,7 +25,9 @@ from .outcome import Outcome
 from .settings import Settings
 
 MONOMIAL_DIM = 7  # From here on orders stay low, and monomials give sparser blocks.
-WELL_SCALED = 1e-2  # The least share of a polynomial's size that its derivatives have at a solution.
+WELL_SCALED = (
+    1e-2  # The least share of a polynomial's size that its derivatives have at a solution.
+)
 ZOOM = 6  # A second frame must differ from the first by this factor to be worth a solve.
 
 
@@ -58,7 +60,9 @@ class Climb:
         chebyshev = uses_chebyshev(box, largest, 2 * self.least)
         options = {"tighten": self.settings.tighten, "cliques": self.cliques}
         setting = Setting(self.piece, frame, chebyshev, box, **options)  # type: ignore[arg-type]
-        return Attempt(setting, Scaled.of(self.objective, setting, self.source), self.settings.solver)
+        return Attempt(
+            setting, Scaled.of(self.objective, setting, self.source), self.settings.solver
+        )
 
     def offer(self, points: Array) -> None:
         """Points in the user's coordinates, to start from."""
@@ -69,7 +73,9 @@ class Climb:
         """Raise the order until the answer is final or a limit is reached; yield the best so far."""
         size, order = self.attempts[0].size, self.first
         for order in progress(range(self.first, 10**6), "order"):
-            if order > self.first and (reason := self.settings.obstacle(order, self.first, self.met_at, size)):
+            if order > self.first and (
+                reason := self.settings.obstacle(order, self.first, self.met_at, size)
+            ):
                 self.note = reason
                 break
             for attempt in self._frames():
@@ -124,7 +130,9 @@ class Climb:
         frame = natural_frame([user], inner, prior, [True] * self.piece.dim, recentre)
         if self.box is None:
             return frame
-        return Frame(frame.centre, tuple(map(min, frame.scale, self.attempts[0].setting.frame.scale)))
+        return Frame(
+            frame.centre, tuple(map(min, frame.scale, self.attempts[0].setting.frame.scale))
+        )
 
     def _draws_box(self, constraint: Polynomial) -> bool:
         if constraint.degree <= 1:
@@ -138,7 +146,9 @@ class Climb:
         frame = self._balanced(outer, recentre=True)
         if not any(ZOOM * small < wide for small, wide in zip(frame.scale, outer.scale)):
             return None, None
-        return frame, Scaled.of(self.objective, Setting(Piece(self.piece.variables), frame, False, None), self.source)
+        return frame, Scaled.of(
+            self.objective, Setting(Piece(self.piece.variables), frame, False, None), self.source
+        )
 
     def _looks_loose(self) -> bool:
         """Is the objective, or an active constraint, far flatter at the best point than overall?"""
@@ -163,13 +173,19 @@ class Climb:
         order = max(attempt.order for attempt in self.attempts)
         for attempt in self.attempts:
             if attempt.emptiness:
-                return Outcome(np.zeros((0, dim)), witnesses=(attempt.emptiness,), empty=True, order=order)
+                return Outcome(
+                    np.zeros((0, dim)), witnesses=(attempt.emptiness,), empty=True, order=order
+                )
         witnesses = [attempt.witness for attempt in self.attempts if attempt.witness]
         witness = max(witnesses, key=lambda one: one.bound, default=None)
         views = [self._view(attempt, scale) for attempt in reversed(self.attempts)]
         least = min((view.upper for view in views if view.upper is not None), default=None)
         if least is not None:
-            views = [v for v in views if v.upper is not None and v.upper <= least + rational(1e-11) * scale]
+            views = [
+                v
+                for v in views
+                if v.upper is not None and v.upper <= least + rational(1e-11) * scale
+            ]
         return replace(
             max(views, key=lambda view: view.complete),
             lower=witness.bound if witness else None,

@@ -10,7 +10,7 @@ from flint import fmpq, fmpq_mat, fmpq_poly
 
 from ..common import Array
 from ..domains.shape import Shape
-from ..polynomials.exact import ZERO, Polynomial, rational
+from ..polynomials.exact import ZERO, Polynomial, rational, to_float
 from ..polynomials.frame import Frame
 from .outcome import Curve
 
@@ -28,7 +28,9 @@ def find_curve(objective: Polynomial, shape: Shape, frame: Frame, ends: Array) -
     ends = ends[np.isfinite(ends).all(axis=1)]
     terms = sum(len(p.terms) for p in [objective, *shape.inequalities, *shape.equalities])
     guesses = _guesses(ends, shape.dim, rng)
-    for trial, curve in zip(range(min(TRIALS, max(TERM_BUDGET // (terms + shape.dim), 8))), guesses):
+    for trial, curve in zip(
+        range(min(TRIALS, max(TERM_BUDGET // (terms + shape.dim), 8))), guesses
+    ):
         # A narrow set is best followed along its boundary.
         held = [g for g in shape.inequalities if trial % 2 and rng.random() < 0.4]
         _impose(curve, shape.equalities + held, rng)
@@ -36,7 +38,9 @@ def find_curve(objective: Polynomial, shape: Shape, frame: Frame, ends: Array) -
         falls = numerator.degree() > denominator.degree() and _sign((numerator, denominator)) < 0
         if falls and all(_sign(_along(g, curve)) >= 0 for g in shape.inequalities):
             if all(_sign(_along(h, curve)) == 0 for h in shape.equalities):
-                moved = ((n * s + d * c, d) for (n, d), c, s in zip(curve, frame.centre, frame.scale))
+                moved = (
+                    (n * s + d * c, d) for (n, d), c, s in zip(curve, frame.centre, frame.scale)
+                )
                 return [(_sparse(n / n.gcd(d)), _sparse(d / n.gcd(d))) for n, d in moved]
     return None
 
@@ -67,7 +71,9 @@ def _guesses(ends: Array, dim: int, rng: np.random.Generator) -> Iterator[list[Q
     while True:
         base = near[rng.integers(len(near))] if len(near) and rng.random() < 0.4 else np.zeros(dim)
         base = base + rng.integers(-1, 2, dim) * (rng.random() < 0.3)
-        powers = rng.choice([[0, 1], [1, 1], [1, 2], [-1, 1], [1, 3]][rng.integers(5)], dim).tolist()
+        powers = rng.choice(
+            [[0, 1], [1, 1], [1, 2], [-1, 1], [1, 3]][rng.integers(5)], dim
+        ).tolist()
         moving = rng.random(dim) < rng.choice([1 / dim, 0.5, 1.0, 1.0])
         slopes = rng.choice([-2, -1, -1, -0.5, -0.125, 0.125, 0.5, 1, 1, 2], dim) * moving
         yield [_term(_short(a, 10), rational(b), k) for a, b, k in zip(base, slopes, powers)]
@@ -100,9 +106,11 @@ def _impose(curve: list[Quotient], equations: list[Polynomial], rng: np.random.G
     """Solve what equations can be solved, each for a variable that it holds linearly."""
     dim, locked = len(curve), set()
     linear = [p for p in equations if p.degree == 1]
-    if 1 < len(linear) and dim <= LINEAR_DIM:
+    if len(linear) > 1 and dim <= LINEAR_DIM:
         keys = [((j, 1),) for j in rng.permutation(dim).tolist()] + [()]
-        rows = fmpq_mat([[p.terms.get(key, ZERO) for key in keys] for p in linear]).rref()[0].tolist()
+        rows = (
+            fmpq_mat([[p.terms.get(key, ZERO) for key in keys] for p in linear]).rref()[0].tolist()
+        )
         linear = [p for row in rows if (p := Polynomial(dict(zip(keys, row)))).degree]
     for p in linear + [p for p in equations if p.degree > 1]:
         curved = {j for monomial in p.terms for j, power in monomial if power > 1}
@@ -110,7 +118,9 @@ def _impose(curve: list[Quotient], equations: list[Polynomial], rng: np.random.G
         if not options:
             continue
         j = options[0 if p.degree == 1 and len(linear) > 1 else rng.integers(len(options))]
-        slope = Polynomial({tuple(x for x in m if x[0] != j): c for m, c in p.terms.items() if (j, 1) in m})
+        slope = Polynomial(
+            {tuple(x for x in m if x[0] != j): c for m, c in p.terms.items() if (j, 1) in m}
+        )
         rest = Polynomial({m: c for m, c in p.terms.items() if (j, 1) not in m})
         (a, b), (c, d) = _along(rest, curve), _along(slope, curve)
         if c != 0:
@@ -121,7 +131,31 @@ def _impose(curve: list[Quotient], equations: list[Polynomial], rng: np.random.G
 
 def mapped_curve(curve: Curve, images: dict[int, Polynomial]) -> Curve:
     """The curve after replacing some coordinates by polynomials of all of them."""
-    line = [(T, ONE)]
-    dense = [(_along(n, line)[0], _along(d, line)[0]) for n, d in curve]
+    dense = _dense(curve)
     moved = {j: _along(image, dense) for j, image in images.items()}
-    return [(_sparse(moved[j][0]), _sparse(moved[j][1])) if j in moved else q for j, q in enumerate(curve)]
+    return [
+        (_sparse(moved[j][0]), _sparse(moved[j][1])) if j in moved else q
+        for j, q in enumerate(curve)
+    ]
+
+
+def point_on(curve: Curve, objective: Polynomial) -> Array:
+    """Points far enough along the curve for the objective to be negative, nearest first."""
+    dense = _dense(curve)
+    numerator, denominator = _along(objective, dense)
+    times = [t for t in (fmpq(4) ** k for k in range(40)) if numerator(t) * denominator(t) < 0]
+    times = [t for t in times if all(d(t) for _, d in dense)]
+    points = np.reshape(
+        [[to_float(n(t) / d(t)) for n, d in dense] for t in times], (-1, len(curve))
+    )
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def falls_without_end(curve: Curve, numerator: Polynomial, denominator: Polynomial) -> bool:
+    """Does the quotient go to minus infinity along the curve?"""
+    (a, b), (c, d) = (_along(part, _dense(curve)) for part in (numerator, denominator))
+    return c != 0 and (a * d).degree() > (b * c).degree() and _sign((a * d, b * c)) < 0
+
+
+def _dense(curve: Curve) -> list[Quotient]:
+    return [(_along(n, [(T, ONE)])[0], _along(d, [(T, ONE)])[0]) for n, d in curve]

@@ -56,29 +56,47 @@ def _on_piece(
 ) -> Outcome:
     order = settings.first_order(max(math.ceil(max(objective.degree, piece.degree) / 2), 1))
     dense = Size.of([piece.dim], order)
-    cliques = _useful_cliques(objective, piece, dense, order)
+    cliques = useful_cliques(objective, piece, order)
     (Size.of(list(map(len, cliques)), order) if cliques else dense).check(order)
     box = box or box_if_cheap(piece, settings.solver)
     outcome = _climb(Climb(objective, source, piece, box, settings, cliques), starts, cutoff)
     final = outcome.status in ("infeasible", "unbounded") or outcome.complete
-    if not cliques or final or not dense.fits or dense.moments > SCHUR_MOMENTS or settings.solver.expired:
+    if (
+        not cliques
+        or final
+        or not dense.fits
+        or dense.moments > SCHUR_MOMENTS
+        or settings.solver.expired
+    ):
         return outcome
     if outcome.status == "optimal" and (dense.work > FLATNESS_WORK or not settings.all_points):
         return outcome
-    return _better(outcome, _climb(Climb(objective, source, piece, box, settings), outcome.points, cutoff))
+    return _better(
+        outcome, _climb(Climb(objective, source, piece, box, settings), outcome.points, cutoff)
+    )
 
 
-def _useful_cliques(objective: Polynomial, piece: Piece, dense: Size, order: int) -> list[Clique] | None:
+def useful_cliques(objective: Polynomial, piece: Piece, order: int) -> list[Clique] | None:
+    """The cliques of variables, if they make the relaxation much smaller."""
+    dense = Size.of([piece.dim], order)
     pairs = {(i, j) for m in objective.terms if len(m) == 2 for (i, _), (j, _) in [m]}
     coupled = len(pairs) == math.comb(piece.dim, 2)
-    if dense.moments <= SPARSE_MOMENTS or coupled or any(len(p.variables) == piece.dim for p in piece.g + piece.h):
+    if (
+        dense.moments <= SPARSE_MOMENTS
+        or coupled
+        or any(len(p.variables) == piece.dim for p in piece.g + piece.h)
+    ):
         return None
     cliques = find_cliques(objective, piece.g + piece.h, piece.dim)
     size = Size.of(list(map(len, cliques)), order)
-    return cliques if not dense.fits or (size.fits and SPARSE_GAIN * size.work < dense.work) else None
+    return (
+        cliques if not dense.fits or (size.fits and SPARSE_GAIN * size.work < dense.work) else None
+    )
 
 
-def _climb(climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True) -> Outcome:
+def _climb(
+    climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True
+) -> Outcome:
     """Climb. Without a box, a first order that falls short prompts two other lines of attack."""
     climb.offer(starts)
     orders = climb.orders(cutoff)
@@ -86,7 +104,11 @@ def _climb(climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: boo
     if climb.box is None and outcome.status in ("bound", "unknown"):
         if outcome.lower is None and (curve := _curve(climb)):
             return Outcome(outcome.points[:0], curve=curve, order=outcome.order)
-        if may_straighten and climb.settings.tighten and (new := straighten(climb.objective, climb.piece)):
+        if (
+            may_straighten
+            and climb.settings.tighten
+            and (new := straighten(climb.objective, climb.piece))
+        ):
             other = _straightened(new, climb, outcome.points, cutoff)
             if other and other.status in ("optimal", "infeasible", "unbounded"):
                 return other
@@ -101,7 +123,9 @@ def _curve(climb: Climb) -> Curve | None:
     return find_curve(attempt.target.polynomial, setting.shape, setting.frame, attempt.explore())
 
 
-def _straightened(new: Straightened, old: Climb, starts: Array, cutoff: fmpq | None) -> Outcome | None:
+def _straightened(
+    new: Straightened, old: Climb, starts: Array, cutoff: fmpq | None
+) -> Outcome | None:
     dim = new.piece.dim
     cliques = old.cliques and find_cliques(new.objective, new.piece.g + new.piece.h, dim)
     if not Size.of(list(map(len, cliques or [range(dim)])), old.first).fits:
@@ -129,4 +153,6 @@ def _better(first: Outcome, second: Outcome) -> Outcome:
         return second
     bound = max(first, second, key=lambda one: (one.lower is not None, one.lower or 0))
     best = min(first, second, key=lambda one: (one.upper is None, one.upper or 0))
-    return replace(best, lower=bound.lower, witnesses=bound.witnesses, order=bound.order, note=second.note)
+    return replace(
+        best, lower=bound.lower, witnesses=bound.witnesses, order=bound.order, note=second.note
+    )

@@ -83,7 +83,11 @@ def of_union(parts: Sequence[Outcome]) -> Outcome:
         values=tuple(value for part in alive for value in part.values),
         lower=min(lowers) if proved else None,
         witnesses=witnesses if proved else (),
-        scale=max(part.scale for part in alive if part is best or not settled(part) or part.upper == best.upper),
+        scale=max(
+            part.scale
+            for part in alive
+            if part is best or not settled(part) or part.upper == best.upper
+        ),
         complete=all(map(settled, alive)),
         order=max(part.order for part in parts),
         estimate=float(np.min([part.estimate for part in alive])),

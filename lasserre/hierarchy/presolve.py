@@ -26,13 +26,23 @@ def proven_box(piece: Piece, solver: Solver, tighten: list[bool] | None = None) 
     read = piece.box
     ends: list[list[End]] = [list(read.lower), list(read.upper)]
     least = max((piece.degree + 1) // 2, 1)
-    settings = Settings(None, least + EXTRA_ORDERS, TOLERANCE, all_points=False, solver=solver.alone())
-    jobs = [(j, side) for j in range(piece.dim) for side in (0, 1) if ends[side][j] is None or (tighten and tighten[j])]
+    settings = Settings(
+        None, least + EXTRA_ORDERS, TOLERANCE, all_points=False, solver=solver.alone()
+    )
+    jobs = [
+        (j, side)
+        for j in range(piece.dim)
+        for side in (0, 1)
+        if ends[side][j] is None or (tighten and tighten[j])
+    ]
     climbs = []
     for j, side in jobs:
         direction = Polynomial.variable(j) * (1 - 2 * side)
         climbs.append(Climb(direction, None, piece, read if read.bounded else None, settings))
-        if not read.bounded and np.nanmax(np.abs(climbs[-1].attempts[0].explore(4)), initial=0) > RUNAWAY:
+        if (
+            not read.bounded
+            and np.nanmax(np.abs(climbs[-1].attempts[0].explore(4)), initial=0) > RUNAWAY
+        ):
             return "unbounded"
     for (j, side), climb in zip(jobs, climbs):
         if not climb.attempts[0].size(least).fits:

@@ -96,7 +96,9 @@ class Region:
         return Series(self.frame, degree, np.eye(bases.basis_size(self.dim, degree)))
 
     @one_thread()
-    def interpolate(self, function: Callable[[Array], Array], degree: int, *, on_set: bool = False) -> Series:
+    def interpolate(
+        self, function: Callable[[Array], Array], degree: int, *, on_set: bool = False
+    ) -> Series:
         """The series of a function that is a polynomial on the box, or with `on_set` on the domain."""
         if not on_set:
             return Series.interpolating(function, degree, self.frame)
@@ -108,15 +110,21 @@ class Region:
         return Series(self.frame, degree, coefficients.reshape(-1, *values.shape[1:]))
 
 
-def _sample(shape: Shape, lower: Array, upper: Array, count: int, rng: np.random.Generator) -> Array:
+def _sample(
+    shape: Shape, lower: Array, upper: Array, count: int, rng: np.random.Generator
+) -> Array:
     parts, size = [], 0
     for attempt in range(SAMPLE_ROUNDS):
         # Reaching a little outside the box puts some points on its faces.
-        draws = (lower + upper + 1.1 * (upper - lower) * rng.uniform(-1, 1, (4 * count + 20, len(lower)))) / 2
+        draws = (
+            lower + upper + 1.1 * (upper - lower) * rng.uniform(-1, 1, (4 * count + 20, len(lower)))
+        ) / 2
         inside = (shape.values(draws) >= 0).all(axis=1) & ~shape.is_equality.any()
         # Favour what lies inside: projection alone puts nearly everything on the boundary.
         chosen = np.append(np.flatnonzero(inside)[: (count + 1) // 2], np.flatnonzero(~inside))
-        points, arrived = shape.nearest(draws[np.append(chosen, np.flatnonzero(inside)[(count + 1) // 2 :])[: count + 10]])
+        points, arrived = shape.nearest(
+            draws[np.append(chosen, np.flatnonzero(inside)[(count + 1) // 2 :])[: count + 10]]
+        )
         parts.append(points[arrived])
         size += arrived.sum()
         if size >= count or (not size and attempt >= 2):
@@ -139,7 +147,9 @@ def _tight_box(piece: Piece) -> Box | None:
         *_, outcome = Climb(Polynomial({}), None, piece, None, Settings(all_points=False)).orders()
         if outcome.empty:
             return None
-        names = ", ".join(str(v) for v, closed in zip(piece.variables, piece.box.closed) if not closed)
+        names = ", ".join(
+            str(v) for v, closed in zip(piece.variables, piece.box.closed) if not closed
+        )
         state = "is unbounded" if found == "unbounded" else "could not be proved bounded"
         raise ValueError(
             f"the domain {state}, and a compact one is needed. Give a range for {names}, as in "
@@ -153,11 +163,20 @@ def _tight_box(piece: Piece) -> Box | None:
         *_, outcome = Climb(Polynomial({}), None, piece, found, Settings(all_points=False)).orders()
         piece.memo["points"] = outcome.points
         return None if outcome.empty else found
-    loose = (np.ptp(points, axis=0) < 2 * FILLED) & np.array([a != b for a, b in zip(found.lower, found.upper)])
+    loose = (np.ptp(points, axis=0) < 2 * FILLED) & np.array(
+        [a != b for a, b in zip(found.lower, found.upper)]
+    )
     if loose.any() and found is piece.box and piece.dim <= TIGHTEN_DIM:
         # Samples miss narrow corners, so climb to each side before paying for a relaxation.
         for j in np.flatnonzero(loose).tolist():
-            ends = [shape.descend(shape.objective(Polynomial.variable(j) * s), points[[(s * points[:, j]).argmin()]], 20)[0] for s in (1, -1)]
+            ends = [
+                shape.descend(
+                    shape.objective(Polynomial.variable(j) * s),
+                    points[[(s * points[:, j]).argmin()]],
+                    20,
+                )[0]
+                for s in (1, -1)
+            ]
             loose[j] = ends[1][0, j] - ends[0][0, j] < 2 * FILLED
         if loose.any() and isinstance(tighter := proven_box(piece, Solver(), loose.tolist()), Box):
             return tighter

@@ -40,9 +40,13 @@ class Settings:
         order = None if order is None else as_count(order, "order", at_least=0)
         max_order = None if max_order is None else as_count(max_order, "max_order", at_least=0)
         if order is not None and max_order is not None and order > max_order:
-            raise ValueError(f"order = {order} is above max_order = {max_order}; give only one of them")
+            raise ValueError(
+                f"order = {order} is above max_order = {max_order}; give only one of them"
+            )
         tol = as_number(tol, "tol", above=0, below=1)
-        return cls(order, max_order, tol, bool(tighten), bool(all_points), Solver.of(solver, time_limit))
+        return cls(
+            order, max_order, tol, bool(tighten), bool(all_points), Solver.of(solver, time_limit)
+        )
 
     def first_order(self, least: int) -> int:
         for name, value in (("order", self.order), ("max_order", self.max_order)):

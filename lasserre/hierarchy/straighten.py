@@ -62,7 +62,11 @@ def straighten(objective: Polynomial, piece: Piece) -> Straightened | None:
                     break
         else:
             break
-    return state if state.forward and state.piece.degree <= max(piece.degree, objective.degree) else None
+    return (
+        state
+        if state.forward and state.piece.degree <= max(piece.degree, objective.degree)
+        else None
+    )
 
 
 def _candidates(f: Polynomial, dim: int) -> Iterator[tuple[int, Polynomial, Polynomial]]:
@@ -72,7 +76,11 @@ def _candidates(f: Polynomial, dim: int) -> Iterator[tuple[int, Polynomial, Poly
         for j, _ in monomial:
             holders.setdefault(j, {})[monomial] = value
     if dim <= FACTOR_DIM and f.degree > 1:
-        top = {tuple(dict(m).get(j, 0) for j in range(dim)): c for m, c in f.terms.items() if degree_of(m) == f.degree}
+        top = {
+            tuple(dict(m).get(j, 0) for j in range(dim)): c
+            for m, c in f.terms.items()
+            if degree_of(m) == f.degree
+        }
         for factor, count in fmpq_mpoly_ctx.get(("x", dim), "lex").from_dict(top).factor()[1]:
             slopes = {list(powers).index(1): c for powers, c in factor.terms() if sum(powers) == 1}
             for j, slope in slopes.items() if count > 1 else ():
@@ -83,5 +91,7 @@ def _candidates(f: Polynomial, dim: int) -> Iterator[tuple[int, Polynomial, Poly
         power = max(dict(monomial)[j] for monomial in terms)
         leading = [monomial for monomial in terms if (j, power) in monomial]
         if power > 1 and leading == [((j, power),)]:
-            below = {tuple(x for x in m if x[0] != j): c for m, c in terms.items() if (j, power - 1) in m}
+            below = {
+                tuple(x for x in m if x[0] != j): c for m, c in terms.items() if (j, power - 1) in m
+            }
             yield j, Polynomial(below) * (ONE / (power * f.terms[leading[0]])), Polynomial(terms)

@@ -30,7 +30,9 @@ class Term:
 
     def as_expr(self) -> sp.Expr:
         rows = zip(self.basis, sp.Matrix(self.gram).tolist())
-        return self.weight * sp.Add(*(a * sp.Add(*(c * b for c, b in zip(row, self.basis))) for a, row in rows))
+        return self.weight * sp.Add(
+            *(a * sp.Add(*(c * b for c, b in zip(row, self.basis))) for a, row in rows)
+        )
 
     def squares(self) -> list[tuple[Any, sp.Expr]]:
         """Pairs (c, q) with c > 0, such that `basis' gram basis` is the sum of `c * q**2`."""
@@ -132,15 +134,20 @@ class ExactCertificate(_Identities):
         claim = None
         if finite:
             bound = fmpq(int(self.bound.p), int(self.bound.q))
-            claim = (parse(self.objective, variables) - parse(self.denominator, variables) * bound) * sign
+            claim = (
+                parse(self.objective, variables) - parse(self.denominator, variables) * bound
+            ) * sign
 
         def proves(identity: Identity) -> bool:
             spare = claim - identity.target + identity.floor if claim is not None else None
-            return identity.shows_empty or (spare is not None and spare.degree == 0 and spare.offset >= 0)
+            return identity.shows_empty or (
+                spare is not None and spare.degree == 0 and spare.offset >= 0
+            )
 
         signed = self.denominator == 1 or (
             sides is not None
-            and (sides.domain, sides.objective, sides.upper) == (self.domain, self.denominator, False)
+            and (sides.domain, sides.objective, sides.upper)
+            == (self.domain, self.denominator, False)
             and bool(sides.bound >= 0)
             and sides.denominator == 1
             and sides.verify()
@@ -149,7 +156,10 @@ class ExactCertificate(_Identities):
             signed
             and len(self.identities) == len(self.domain.pieces)
             and all(map(proves, self.identities))
-            and all(one.holds(piece.g, piece.h) for one, piece in zip(self.identities, self.domain.pieces))
+            and all(
+                one.holds(piece.g, piece.h)
+                for one, piece in zip(self.identities, self.domain.pieces)
+            )
         )
 
     def exact(self) -> ExactCertificate:
@@ -161,7 +171,10 @@ class ExactCertificate(_Identities):
 
     def _summary(self) -> dict[str, Any]:
         sides = [square.gram.nrows() for one in self.identities for square in one.squares]
-        return {"claim": _claim(float(self.bound), self.upper), "rational Gram matrices": _sides(sides)}
+        return {
+            "claim": _claim(float(self.bound), self.upper),
+            "rational Gram matrices": _sides(sides),
+        }
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -224,7 +237,11 @@ class Certificate(_Identities):
 
 
 def _claim(bound: float, upper: bool) -> str:
-    return "the domain is empty" if math.isinf(bound) else f"objective {'<=' if upper else '>='} {bound!r}"
+    return (
+        "the domain is empty"
+        if math.isinf(bound)
+        else f"objective {'<=' if upper else '>='} {bound!r}"
+    )
 
 
 def _sides(sides: list[int]) -> str:

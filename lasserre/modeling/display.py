@@ -37,7 +37,11 @@ def plot_points(
         return ax
     axes = [np.linspace(a, b, GRID) for a, b in zip(*_window(domain, points))]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, domain.dim)
-    inside = domain.contains(grid) if not any(piece.h for piece in domain.pieces) else np.zeros(len(grid), bool)
+    inside = (
+        domain.contains(grid)
+        if not any(piece.h for piece in domain.pieces)
+        else np.zeros(len(grid), bool)
+    )
     values = _evaluate(sp.S.Zero if objective is None else objective, domain, grid)
     if domain.dim == 1:
         ax.plot(axes[0], values, color="0.8")
@@ -55,7 +59,9 @@ def plot_points(
     return ax
 
 
-def _shade(ax: Any, domain: Domain, axes: list[Array], grid: Array, values: Array, graded: bool) -> None:
+def _shade(
+    ax: Any, domain: Domain, axes: list[Array], grid: Array, values: Array, graded: bool
+) -> None:
     known = values[np.isfinite(values)]
     # Levels at quantiles show the valleys of a polynomial whose range is dominated by its corners.
     levels = np.unique(np.quantile(known, np.linspace(0, 1, 13))) if len(known) else known

@@ -23,7 +23,9 @@ def as_domain(domain: Any, *expressions: sp.Expr) -> Domain:
     if isinstance(domain, Domain) and domain.dim:
         return domain
     declared = domain if isinstance(domain, Domain) else Domain(() if domain is None else domain)
-    symbols = set(declared.variables).union(*(expression.free_symbols for expression in expressions))
+    symbols = set(declared.variables).union(
+        *(expression.free_symbols for expression in expressions)
+    )
     if not symbols:
         raise ValueError("the problem has no variables: give a domain with `variables`")
     return Domain((), by_name(symbols)) & declared
@@ -94,7 +96,9 @@ def maximize(
 def _optimize(objective: Any, given: Any, sign: int, settings: Settings, starts: Any) -> Result:
     if isinstance(objective, Series):
         if objective.shape or not isinstance(given, Region):
-            raise ValueError("a Series as objective must be a scalar one, with its Region as domain")
+            raise ValueError(
+                "a Series as objective must be a scalar one, with its Region as domain"
+            )
         points = None if starts is None else as_points(starts, given.dim, "starts")
         polynomial = (objective * sign).polynomial()
         outcome = minimum(polynomial, list(given.boxes), settings, objective.frame, points)

@@ -65,7 +65,9 @@ class Result(Summary):
         certificate = None
         if outcome.witnesses:
             stated = evidence.pop("numerator", objective)
-            certificate = Certificate(domain, sign * proved, sign < 0, stated, outcome.witnesses, **evidence)
+            certificate = Certificate(
+                domain, sign * proved, sign < 0, stated, outcome.witnesses, **evidence
+            )
         t = [sp.Symbol("t")]
         curve = outcome.curve and tuple(to_sympy(n, t) / to_sympy(d, t) for n, d in outcome.curve)
         keys = np.round(outcome.points / outcome.unit, 6)
@@ -114,7 +116,9 @@ def _message(outcome: Outcome) -> str:
     if outcome.status == "optimal":
         if outcome.complete:
             return "The bounds meet, and the moment matrix is flat: no other point is optimal."
-        return f"The bounds meet. The moment matrix is not flat, so other points may be optimal{note}."
+        return (
+            f"The bounds meet. The moment matrix is not flat, so other points may be optimal{note}."
+        )
     found = "" if outcome.values else " No feasible point was found."
     return {
         "infeasible": "The certificate shows that the domain is empty.",

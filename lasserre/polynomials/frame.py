@@ -29,7 +29,9 @@ class Frame:
 
     @cached_property
     def floats(self) -> tuple[Array, Array]:
-        centre, scale = (np.array([to_float(v) for v in part]) for part in (self.centre, self.scale))
+        centre, scale = (
+            np.array([to_float(v) for v in part]) for part in (self.centre, self.scale)
+        )
         return centre, scale
 
     def to_unit(self, points: Array) -> Array:
@@ -38,7 +40,9 @@ class Frame:
     def from_unit(self, points: Array) -> Array:
         return self.floats[0] + self.floats[1] * points
 
-    def pull(self, polynomial: Polynomial, chebyshev: bool, source: Frame | None = None) -> Polynomial:
+    def pull(
+        self, polynomial: Polynomial, chebyshev: bool, source: Frame | None = None
+    ) -> Polynomial:
         """A polynomial in the user's variables (or in those of `source`), written in u."""
         if source == self and polynomial.chebyshev == chebyshev:
             return polynomial

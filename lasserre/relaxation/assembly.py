@@ -71,7 +71,9 @@ class Assembly:
         frees = [e.free if e else np.arange(size) for e, size in parts]
         self.free = np.concatenate([start + free for start, free in zip(self.starts, frees)])
 
-    def _moved(self, size: int, local: sparse.csr_array, columns: Array, constant: Array | None) -> Block:
+    def _moved(
+        self, size: int, local: sparse.csr_array, columns: Array, constant: Array | None
+    ) -> Block:
         if self.expansion is None:
             return Block(size, local, columns, constant)
         key = columns.tobytes()
@@ -116,7 +118,9 @@ class Assembly:
 
     def _prune(self) -> None:
         program, count = self.program, sum(map(len, self.localizers))
-        others = Data(program.cost, program.rows, program.rhs, program.blocks[count:], program.smooth)
+        others = Data(
+            program.cost, program.rows, program.rhs, program.blocks[count:], program.smooth
+        )
         mentioned = others.mentioned()
         costly = np.abs(program.cost) > (0 if self.expansion is None else NEGLIGIBLE)
         kept = prune(program.blocks[:count], mentioned | costly)
@@ -127,10 +131,18 @@ class Assembly:
         for localizers in self.localizers:
             localizers[:] = [one.restricted(k) for one, k in zip(localizers, places) if len(k)]
         for block, k in zip(program.blocks, kept):
-            entries = block.matrix if len(k) == block.size else block.matrix[(k[:, None] * block.size + k).ravel()]
+            entries = (
+                block.matrix
+                if len(k) == block.size
+                else block.matrix[(k[:, None] * block.size + k).ravel()]
+            )
             mentioned[block.columns[entries.indices[np.abs(entries.data) > NEGLIGIBLE]]] = True
         self.impossible = bool((costly & ~mentioned).any())
-        whole = sparse.eye_array(len(mentioned), format="csr") if self.expansion is None else self.expansion
+        whole = (
+            sparse.eye_array(len(mentioned), format="csr")
+            if self.expansion is None
+            else self.expansion
+        )
         self.known = abs(whole) @ (~mentioned).astype(float) == 0
         self.expansion, self.free = whole[:, np.flatnonzero(mentioned)], self.free[mentioned]
         self.program = self._program()

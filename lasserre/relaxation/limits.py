@@ -38,7 +38,9 @@ class Size:
         tables = sum(counts[d] * sides[d] ** 2 * 300 for d in counts) + max(
             (sides[d] ** 2 * d * 24 for d in counts), default=0
         )
-        work = sum(k * m**3 / 3 for k, m in dense) + sum(counts[d] * 60 * sides[d] ** 3 for d in counts)
+        work = sum(k * m**3 / 3 for k, m in dense) + sum(
+            counts[d] * 60 * sides[d] ** 3 for d in counts
+        )
         return cls(total, max(sides.values(), default=0), schur + tables, work)
 
     @property

@@ -111,6 +111,7 @@ class Answer:
     central: bool = True
     on_face: bool = False
     note: str = ""
+    tangent: Array | None = None  # Where the duals touch the smooth term, if not at `variables`.
 
     @classmethod
     def empty(cls, program: Program, verdict: Verdict, note: str = "") -> Answer:

@@ -20,7 +20,11 @@ def prune(blocks: Sequence[Block], needed: Array) -> list[Array]:
     sizes = np.array([block.size for block in blocks], dtype=int)
     entries = stack_spread(((b.matrix, b.columns) for b in blocks), len(needed)).tocoo()
     relevant = ~needed[entries.col] & (np.abs(entries.data) > NEGLIGIBLE)
-    flat, column, positive = entries.row[relevant], entries.col[relevant], entries.data[relevant] > 0
+    flat, column, positive = (
+        entries.row[relevant],
+        entries.col[relevant],
+        entries.data[relevant] > 0,
+    )
     squares, firsts = np.cumsum(sizes**2) - sizes**2, np.cumsum(sizes) - sizes
     owner = np.searchsorted(squares, flat, side="right") - 1
     i, j = np.divmod(flat - squares[owner], sizes[owner]) + firsts[owner]

@@ -111,7 +111,9 @@ class Setting:
 
     def _weight(self, factors: tuple[Constraint, ...]) -> Weight:
         if factors not in self._weights:
-            parts = [factor.scaled for factor in factors] or [Polynomial.constant(1, self.chebyshev)]
+            parts = [factor.scaled for factor in factors] or [
+                Polynomial.constant(1, self.chebyshev)
+            ]
             self._weights[factors] = Weight(factors, reduce(mul, parts))
         return self._weights[factors]
 

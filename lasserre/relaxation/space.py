@@ -136,7 +136,9 @@ class Space:
             return None
         weights = System([one.weight.polynomial for one in localizers], setting.dim)
         values = weights.values(nodes.points).T
-        return Sampling(nodes, [(g, *nodes.orthonormal(one.basis)) for g, one in zip(values, localizers)])
+        return Sampling(
+            nodes, [(g, *nodes.orthonormal(one.basis)) for g, one in zip(values, localizers)]
+        )
 
 
 def stack_spread(parts: Iterable[tuple[sparse.csr_array, Array]], width: int) -> sparse.csr_array:
@@ -187,7 +189,9 @@ def _ideal(
     parts = []
     for h in equalities:
         degree = max(sum(power for _, power in term) for term, _ in h)
-        parts.append((_multiples(h, dim, 2 * order - degree, order, chebyshev), np.arange(len(degrees))))
+        parts.append(
+            (_multiples(h, dim, 2 * order - degree, order, chebyshev), np.arange(len(degrees)))
+        )
     rows = stack_spread(parts, len(degrees))
     if not equalities and not odd:
         return rows, None
@@ -196,7 +200,9 @@ def _ideal(
     preference = (2.0 if graded else 1.001) ** degrees * np.where(degrees, 1, 1e-2)
     solved = eliminate(rows[:, even], preference[even])
     embedding = sparse.eye_array(len(degrees), format="csr")[:, even]
-    return rows, Elimination(even[solved.free], embedding @ solved.basis, solved.inverse @ embedding.T)
+    return rows, Elimination(
+        even[solved.free], embedding @ solved.basis, solved.inverse @ embedding.T
+    )
 
 
 @lru_cache(maxsize=256)

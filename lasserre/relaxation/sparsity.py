@@ -12,7 +12,9 @@ from ..polynomials.exact import Monomial, Polynomial
 Clique = tuple[int, ...]
 
 
-def find_cliques(objective: Polynomial, constraints: Iterable[Polynomial], dim: int) -> list[Clique]:
+def find_cliques(
+    objective: Polynomial, constraints: Iterable[Polynomial], dim: int
+) -> list[Clique]:
     """The maximal cliques of a chordal extension of the interaction graph.
 
     Each meets those before it inside one of them (the running intersection property).

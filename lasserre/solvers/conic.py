@@ -112,9 +112,13 @@ def linearised(program: Program) -> Program:
         lift = _Lift(width, (weight.denominator + 1) * size * (size + 1) // 2 + size**2 + 1)
         argument = np.zeros((size**2, 1 + lift.width))
         argument[:, 0], argument[:, 1 : 1 + width] = smooth.constant, smooth.matrix.toarray()
-        cost = -_phi(lift, argument.reshape(size, size, -1), function, weight)[0, 0, 1 : 1 + lift.used]
+        cost = -_phi(lift, argument.reshape(size, size, -1), function, weight)[
+            0, 0, 1 : 1 + lift.used
+        ]
         flat = [m[:, :, : 1 + lift.used] for m in lift.inequalities]
-        added = [Block.of(sparse.csr_array(m[:, :, 1:].reshape(-1, lift.used)), m[:, :, 0]) for m in flat]
+        added = [
+            Block.of(sparse.csr_array(m[:, :, 1:].reshape(-1, lift.used)), m[:, :, 0]) for m in flat
+        ]
     else:
         added, cost = [_arrow(smooth.matrix, smooth.constant)], np.append(program.cost, 1.0)
     rows = program.rows.copy()
@@ -126,7 +130,10 @@ def _arrow(matrix: sparse.csr_array, constant: Array) -> Block:
     """[[t, z'], [z, I]], for a new last variable t."""
     (height, width), entries = matrix.shape, matrix.tocoo()
     places = np.concatenate([[0], 1 + entries.row, (1 + entries.row) * (height + 1)])
-    columns, values = np.concatenate([[width], *[entries.col] * 2]), np.append(1.0, [entries.data] * 2)
+    columns, values = (
+        np.concatenate([[width], *[entries.col] * 2]),
+        np.append(1.0, [entries.data] * 2),
+    )
     fixed = np.eye(height + 1)
     fixed[0] = fixed[:, 0] = np.append(0.0, constant)
     shape = ((height + 1) ** 2, width + 1)
@@ -140,8 +147,10 @@ def restricted(program: Program, lifted: Program, answer: Answer) -> Answer:
     factor = 1.0
     if isinstance(program.smooth.function, LogPhi) and answer.verdict == "solved":
         factor = 1 / max(-lifted.value(answer.variables), 1e-300)  # The slope of the logarithm.
+    squares = not isinstance(program.smooth.function, LogPhi)
     return replace(
         answer,
+        tangent=-answer.grams[-1][0, 1:] if squares else None,
         variables=answer.variables[: len(program.cost)],
         multipliers=factor * answer.multipliers,
         grams=[factor * gram for gram in answer.grams[: len(program.blocks)]],

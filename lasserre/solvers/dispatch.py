@@ -28,7 +28,9 @@ class Solver:
 
     @classmethod
     def of(cls, name: str, time_limit: float | None = None) -> Solver:
-        seconds = math.inf if time_limit is None else as_number(time_limit, "time_limit", at_least=0)
+        seconds = (
+            math.inf if time_limit is None else as_number(time_limit, "time_limit", at_least=0)
+        )
         if one_of(name, "solver", NAMES) == "mosek":
             from .picos import require_mosek
 
@@ -51,7 +53,9 @@ class Solver:
         self, program: Program, shortcut: Shortcut | None = None, accuracy: float = ACCURACY
     ) -> Answer:
         width = len(program.cost)
-        if self.name == "scs" or (self.is_native and width > SCHUR_MOMENTS and not program.separable):
+        if self.name == "scs" or (
+            self.is_native and width > SCHUR_MOMENTS and not program.separable
+        ):
             from . import scs
 
             return scs.solve(program, self.deadline)

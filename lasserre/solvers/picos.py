@@ -21,7 +21,11 @@ from .conic import linearised, restricted
 
 # CVXOPT breaks down when asked for more than it can give, so ask again for less.
 ACCURACIES = (1e-9, 1e-7)
-VERDICTS: dict[str, Verdict] = {"optimal": "solved", "infeasible": "infeasible", "unbounded": "unbounded"}
+VERDICTS: dict[str, Verdict] = {
+    "optimal": "solved",
+    "infeasible": "infeasible",
+    "unbounded": "unbounded",
+}
 
 
 def require_mosek() -> None:
@@ -36,43 +40,47 @@ def require_mosek() -> None:
         with mosek.Env() as environment:
             environment.checkoutlicense(mosek.feature.pts)
     except mosek.Error as error:
-        raise ValueError(f"solver='mosek' found no valid MOSEK licence ({error}). {way_out}") from None
+        raise ValueError(
+            f"solver='mosek' found no valid MOSEK licence ({error}). {way_out}"
+        ) from None
+
+
+def affine(variable: Any, matrix: sparse.csr_array, constant: Array, name: str) -> Any:
+    """`matrix @ variable + constant`, in the shape of `constant`; both are flattened by rows."""
+    shape = (*constant.shape, 1, 1)[:2]
+    entries = matrix.tocoo()
+    row, column = np.divmod(entries.row.astype(np.int64), shape[1])
+    places = (cvxopt.matrix(column * shape[0] + row), cvxopt.matrix(entries.col.astype(np.int64)))
+    linear = cvxopt.spmatrix(cvxopt.matrix(entries.data), *places, (constant.size, len(variable)))
+    parts = {variable: linear, (): cvxopt.matrix(constant.ravel(order="F").astype(float))}
+    return picos.expressions.AffineExpression(name, shape, parts)
 
 
 class Compiled:
     """A linear program over matrices as a `picos.Problem`, with the value `gain * cost + offset`."""
 
-    def __init__(self, program: Program, gain: float = 1.0, offset: float = 0.0) -> None:
-        self.program, self.gain, width = program, gain, len(program.cost)
+    def __init__(self, program: Program, gain: float, offset: float, variable: Any) -> None:
+        self.program, self.gain, self.variable, width = program, gain, variable, len(program.cost)
         # MOSEK may import and have no licence, so PICOS must not choose it unasked.
         self.problem = picos.Problem(solver="cvxopt")
-        self.variable = picos.RealVariable("moments", width)
         self.kept = np.arange(len(program.rhs))
         if not program.separable and len(self.kept) > 1:
             rows = np.column_stack([program.rows.toarray(), program.rhs])
             self.kept = independent_columns(rows.T / (np.abs(rows).max(axis=1) + 1e-300))
         self.rows = None
         if len(self.kept):
-            misfit = self.affine(program.rows[self.kept], -program.rhs[self.kept], "rows")
+            misfit = affine(variable, program.rows[self.kept], -program.rhs[self.kept], "rows")
             self.rows = self.problem.add_constraint(misfit == 0)
         self.blocks = []
         for number, block in enumerate(program.blocks):
             constant = np.zeros((block.size,) * 2) if block.constant is None else block.constant
-            matrix = self.affine(block.spread(width), constant, f"M{number}")
-            self.blocks.append(self.problem.add_constraint(matrix >> 0 if block.size > 1 else matrix >= 0))
+            matrix = affine(variable, block.spread(width), constant, f"M{number}")
+            self.blocks.append(
+                self.problem.add_constraint(matrix >> 0 if block.size > 1 else matrix >= 0)
+            )
         cost = sparse.csr_array(gain * program.cost[None])
-        self.objective = self.affine(cost, np.array([offset]), "objective")
+        self.objective = affine(variable, cost, np.array([offset]), "objective")
         self.problem.set_objective("min" if gain > 0 else "max", self.objective)
-
-    def affine(self, matrix: sparse.csr_array, constant: Array, name: str) -> Any:
-        """`matrix @ variable + constant`, in the shape of `constant`; both are flattened by rows."""
-        shape = (*constant.shape, 1, 1)[:2]
-        entries = matrix.tocoo()
-        row, column = np.divmod(entries.row.astype(np.int64), shape[1])
-        places = (cvxopt.matrix(column * shape[0] + row), cvxopt.matrix(entries.col.astype(np.int64)))
-        linear = cvxopt.spmatrix(cvxopt.matrix(entries.data), *places, (constant.size, len(self.variable)))
-        parts = {self.variable: linear, (): cvxopt.matrix(constant.ravel(order="F").astype(float))}
-        return picos.expressions.AffineExpression(name, shape, parts)
 
     def answer(self, error: float) -> Answer:
         """The values that the last solve left in the problem."""
@@ -91,10 +99,16 @@ def solve(original: Program, name: str, deadline: float) -> Answer:
     program = linearised(original)
     if not len(program.cost):
         return Answer.empty(original, "failed")
-    compiled = Compiled(program, gain=1 / (float(np.abs(program.cost).max()) or 1.0))
+    gain = 1 / (float(np.abs(program.cost).max()) or 1.0)
+    compiled = Compiled(program, gain, 0.0, picos.RealVariable("moments", len(program.cost)))
     answer = Answer.empty(program, "failed")
     for accuracy in ACCURACIES:
-        options: dict[str, Any] = {"solver": name, "*_tol": accuracy, "primals": None, "duals": None}
+        options: dict[str, Any] = {
+            "solver": name,
+            "*_tol": accuracy,
+            "primals": None,
+            "duals": None,
+        }
         if deadline < math.inf and name != "cvxopt":
             options["timelimit"] = max(math.ceil(deadline - time.monotonic()), 1)
         try:

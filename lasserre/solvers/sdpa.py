@@ -21,7 +21,9 @@ def write(program: Program, path: str | os.PathLike[str], gain: float, offset: f
     particular = solved.inverse.T @ program.rhs
     misfit = np.abs(program.rows @ particular - program.rhs).max(initial=0)
     if misfit > INCONSISTENT * np.abs(program.rhs).max(initial=0):
-        raise ValueError("the equalities contradict each other, which the SDPA format cannot express")
+        raise ValueError(
+            "the equalities contradict each other, which the SDPA format cannot express"
+        )
     constant = gain * program.cost @ particular + offset
     cost = np.append(gain * program.cost @ solved.basis, constant)
     lines = [str(len(cost)), str(len(program.blocks) + 1)]
@@ -30,7 +32,9 @@ def write(program: Program, path: str | os.PathLike[str], gain: float, offset: f
     for number, block in enumerate(program.blocks, 1):
         i, j = np.triu_indices(block.size)
         fixed = sparse.csr_array(-block(particular)[i, j, None])
-        entries = sparse.hstack([fixed, block.spread(width)[i * block.size + j] @ solved.basis]).tocoo()
+        entries = sparse.hstack(
+            [fixed, block.spread(width)[i * block.size + j] @ solved.basis]
+        ).tocoo()
         kept = np.abs(entries.data) > NEGLIGIBLE * np.abs(entries.data).max(initial=0)
         columns = (entries.col, i[entries.row] + 1, j[entries.row] + 1, entries.data)
         rows = zip(*(column[kept].tolist() for column in columns))

@@ -54,7 +54,9 @@ class DenseGroup(Group):
         for k, block in enumerate(blocks):
             dense = block.local.toarray()
             dense = dense if block.reduction is None else dense @ block.reduction
-            self.tensor[block.columns, k, : block.size, : block.size] = dense.T.reshape(-1, block.size, block.size)
+            self.tensor[block.columns, k, : block.size, : block.size] = dense.T.reshape(
+                -1, block.size, block.size
+            )
         self.flat = self.tensor.reshape(width, -1)
 
     def transform(self, span: slice, matrix: Array) -> None:
@@ -98,7 +100,9 @@ class LocalGroup(Group):
         """Each block's own Schur complement, (count, m, m)."""
         rows = self._tensor.reshape(len(self._tensor), -1, self.size)
         half = (rows @ roots).reshape(self.count, -1, self.size, self.size)
-        scaled = (half.mT.reshape(self.count, -1, self.size) @ roots).reshape(self.count, -1, self.size**2)
+        scaled = (half.mT.reshape(self.count, -1, self.size) @ roots).reshape(
+            self.count, -1, self.size**2
+        )
         return scaled @ scaled.mT
 
 
@@ -114,7 +118,13 @@ class IndexedGroup(LocalGroup):
                 upper = (halves @ block.matrix[i * self.size + j]).tocsc()
                 used = np.flatnonzero(np.diff(upper.indptr))
                 starts = np.append(upper.indptr[used], upper.nnz).astype(np.int64)
-                parts[id(block.matrix)] = (used, starts, i[upper.indices], j[upper.indices], upper.data)
+                parts[id(block.matrix)] = (
+                    used,
+                    starts,
+                    i[upper.indices],
+                    j[upper.indices],
+                    upper.data,
+                )
         self._parts = [parts[id(block.matrix)] for block in blocks]
 
     def add_schur(self, roots: Array, schur: Array) -> None:

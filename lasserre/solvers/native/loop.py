@@ -37,7 +37,7 @@ def solve(
     least, mark, idle, next_try = np.inf, np.inf, 0, FIRST_TRY
     verdict: Verdict | None = None
     with np.errstate(all="ignore"):
-        for steps in progress(range(MAX_STEPS), "interior point"):  # noqa: B007
+        for steps in progress(range(MAX_STEPS), "interior point"):
             try:
                 residuals = Residuals(model, point)
                 if verdict := _ray(model, point, residuals):
@@ -45,10 +45,19 @@ def solve(
                     break
                 if residuals.error < least:
                     best, least = point, residuals.error
-                merit = residuals.error if least < 1e-3 else residuals.primal_error + residuals.dual_error + residuals.gap
+                merit = (
+                    residuals.error
+                    if least < 1e-3
+                    else residuals.primal_error + residuals.dual_error + residuals.gap
+                )
                 mark, idle = (merit, 0) if merit < 0.7 * mark else (mark, idle + 1)
                 stalled = idle >= (FINAL_PATIENCE if least < USABLE else PATIENCE)
-                if least < accuracy or stalled or not np.isfinite(merit) or time.monotonic() > deadline:
+                if (
+                    least < accuracy
+                    or stalled
+                    or not np.isfinite(merit)
+                    or time.monotonic() > deadline
+                ):
                     break
                 if shortcut and residuals.error < next_try:
                     next_try = residuals.error * NEXT_TRY

@@ -37,7 +37,9 @@ class Model:
         self.nodes: list[tuple[slice, Nodes]] = []
         self.groups: list[Group] = []
         self._normalise_rows()
-        constants = [np.abs(b.constant).max() / _norm(b) for b in program.blocks if b.constant is not None]
+        constants = [
+            np.abs(b.constant).max() / _norm(b) for b in program.blocks if b.constant is not None
+        ]
         self.unit = max([np.abs(self.rhs).max(initial=0), *constants]) or self._smooth_unit()
         self.rhs = self.rhs / self.unit
         # Matrices with a constant term are the user's own, in any units.
@@ -121,7 +123,11 @@ class Model:
                 self.groups.append(IndexedGroup(members, whole, width))
 
     def _is_dense(self, batch: list[Block]) -> bool:
-        if any(((b.columns >= s.start) & (b.columns < s.stop)).any() for s, _ in self.nodes for b in batch):
+        if any(
+            ((b.columns >= s.start) & (b.columns < s.stop)).any()
+            for s, _ in self.nodes
+            for b in batch
+        ):
             return True
         work = _dense_work(batch, self.width)
         indexed = sum(b.matrix.nnz * (b.size**2 + len(b.columns)) for b in batch)
@@ -163,7 +169,12 @@ class Model:
         return sum((g.adjoint(m) for g, m in zip(self.groups, matrices)), np.zeros(self.width))
 
     def answer(
-        self, verdict: Verdict, variables: Array, multipliers: Array, duals: list[Array], error: float
+        self,
+        verdict: Verdict,
+        variables: Array,
+        multipliers: Array,
+        duals: list[Array],
+        error: float,
     ) -> Answer:
         factor = self.price / self.unit
         grams: dict[int, Array] = {}
@@ -173,7 +184,9 @@ class Model:
         spread = np.zeros(len(self.lengths))
         mixed = not self.program.separable and self.mixing is not None
         spread[self.kept] = self.mixing @ multipliers if mixed else multipliers
-        return Answer(verdict, self.to_program(variables), spread * factor / self.lengths, ordered, error)
+        return Answer(
+            verdict, self.to_program(variables), spread * factor / self.lengths, ordered, error
+        )
 
 
 def _norm(block: Block) -> float:

@@ -29,7 +29,9 @@ class DenseNormal:
         # A variable that only rows hold leaves H singular. Adding E'E changes no solution.
         self._augment = not held.all()
 
-    def factor(self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0) -> Solve:
+    def factor(
+        self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
+    ) -> Solve:
         rows, schur = self.model.rows, self._schur
         while True:
             schur[:] = 0 if curvature is None else curvature
@@ -77,10 +79,14 @@ class SparseNormal:
         rows = model.rows.tocoo()
         self._size = size = model.width + rows.shape[0]
         self._row_values = np.tile(rows.data, 2)
-        pairs = [np.broadcast_arrays(g.columns[:, :, None], g.columns[:, None]) for g in self._groups]
+        pairs = [
+            np.broadcast_arrays(g.columns[:, :, None], g.columns[:, None]) for g in self._groups
+        ]
         pairs += [(model.width + rows.row, rows.col), (rows.col, model.width + rows.row)]
         pairs.append((np.arange(size),) * 2)
-        i, j = (np.concatenate([np.ravel(p[side]) for p in pairs]).astype(np.int64) for side in (0, 1))
+        i, j = (
+            np.concatenate([np.ravel(p[side]) for p in pairs]).astype(np.int64) for side in (0, 1)
+        )
         self._order = self._ordering(i, j)
         place = np.argsort(self._order)
         keys, self._slots = np.unique(place[j] * size + place[i], return_inverse=True)
@@ -100,7 +106,9 @@ class SparseNormal:
         np.maximum.at(others, i[mixed & (j > 0)], keys[j[mixed & (j > 0)]] + 0.5)
         return np.argsort(np.where(np.isfinite(others), others, keys), kind="stable")
 
-    def factor(self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0) -> Solve:
+    def factor(
+        self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
+    ) -> Solve:
         from scipy.sparse.linalg import splu
 
         width, size = self.model.width, self._size
@@ -115,7 +123,9 @@ class SparseNormal:
         data[self._diagonal[width:]] = -ROW_SHIFT
         matrix = sparse.csc_array((data, self._row, self._starts), shape=(size, size))
         try:
-            factors = splu(matrix, "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
+            factors = splu(
+                matrix, "NATURAL", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
+            )
         except RuntimeError as error:
             raise np.linalg.LinAlgError(str(error)) from None
 

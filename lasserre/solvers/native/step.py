@@ -68,7 +68,9 @@ class Residuals:
 
 def locate(model: Model, block: int) -> tuple[int, int]:
     """The group that holds a block, and its place there."""
-    return next((i, g.members.index(block)) for i, g in enumerate(model.groups) if block in g.members)
+    return next(
+        (i, g.members.index(block)) for i, g in enumerate(model.groups) if block in g.members
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +119,9 @@ class Step:
         step = self._direction(targets, refine=self.residuals.error < 1e-4)
         primal, dual = self._lengths(step, 0.9 + 0.08 * min(primal, dual))
         point = self.point
-        duals = [X + dual * (R @ x @ R.mT) for X, R, x in zip(point.duals, self.roots, step.scaled_duals)]
+        duals = [
+            X + dual * (R @ x @ R.mT) for X, R, x in zip(point.duals, self.roots, step.scaled_duals)
+        ]
         return Iterate(
             point.variables + primal * step.variables,
             point.multipliers + dual * step.multipliers,
@@ -162,7 +166,9 @@ class Step:
         worst, spectra = np.full(2, fraction), []
         for d, s, x in zip(self.spectra, direction.scaled_slacks, direction.scaled_duals):
             root = np.sqrt(d)
-            spectra.append(np.linalg.eigvalsh(np.array([s, x]) / (root[:, :, None] * root[:, None])))
+            spectra.append(
+                np.linalg.eigvalsh(np.array([s, x]) / (root[:, :, None] * root[:, None]))
+            )
             worst = np.maximum(worst, -spectra[-1][:, :, 0].min(axis=1))
         primal, dual = (fraction / worst).tolist()
         smooth = self.model.program.smooth

@@ -1,0 +1,125 @@
+"""Measures: unknown ones, whose integrals make a problem, and atomic ones, which answer it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from ..common import Array, Summary
+from ..domains.domain import Domain
+from ..hierarchy.region import Region
+from ..polynomials.exact import Polynomial
+from ..polynomials.jets import System
+from ..polynomials.parsing import Parser
+from ..polynomials.series import Series
+from .affine import Affine, Source, new_token
+from .display import plot_points, points_frame
+from .optimize import as_domain
+
+
+@dataclass(frozen=True, eq=False)
+class Integrals(Source):
+    """The integrals of some polynomials against a measure, or with `absolute` against its modulus."""
+
+    measure: Measure
+    integrands: tuple[Polynomial, ...] | Series
+    absolute: bool = False
+
+    @property
+    def degree(self) -> int:
+        if isinstance(self.integrands, Series):
+            return self.integrands.degree
+        return max((p.degree for p in self.integrands), default=0)
+
+    def against(self, atoms: AtomicMeasure) -> Array:
+        if isinstance(self.integrands, Series):
+            values = self.integrands(self.integrands.frame.to_unit(atoms.points))
+        else:
+            values = System(self.integrands, self.measure.domain.dim, exact=True).values(
+                atoms.points
+            )
+        weights = np.abs(atoms.weights) if self.absolute else atoms.weights
+        return weights @ values.reshape(len(weights), self.size)
+
+
+class Measure:
+    """An unknown measure on a domain: nonnegative, or `signed`. `mu(p)` is the integral of p.
+
+    p is a sympy polynomial, a nested list or matrix of them, or a `Series`.
+
+    >>> import lasserre as ls
+    >>> x = sp.Symbol("x")
+    >>> Measure(ls.box({x: (0, 1)}))([1, x, x**2]).shape
+    (3,)
+    """
+
+    def __init__(self, domain: Domain | Region, *, signed: bool = False) -> None:
+        self.domain, self.signed, self.token = as_domain(domain), bool(signed), new_token()
+
+    def __call__(self, integrand: Any) -> Affine:
+        if isinstance(integrand, Series):
+            if integrand.dim != self.domain.dim:
+                raise ValueError(
+                    f"the series has {integrand.dim} variables, and the domain {self.domain.dim}"
+                )
+            return Affine.of(
+                Integrals(int(np.prod(integrand.shape)), self, integrand), integrand.shape
+            )
+        array = np.array(
+            integrand.as_expr() if isinstance(integrand, sp.Poly) else integrand, dtype=object
+        )
+        parser = Parser(self.domain.variables)
+        polynomials = tuple(parser(item, "the integrand") for item in array.flat)
+        return Affine.of(Integrals(array.size, self, polynomials), array.shape)
+
+    @property
+    def total_variation(self) -> Affine:
+        """The mass of the modulus. Minimise it, or bound it above."""
+        return Affine.of(Integrals(1, self, (Polynomial.constant(1),), absolute=True), ())
+
+    def __hash__(self) -> int:
+        return hash(self.token)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Measure) and self.token == other.token
+
+    def __repr__(self) -> str:
+        return f"<{'signed' if self.signed else 'nonnegative'} measure in {self.domain.variables}>"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AtomicMeasure(Summary):
+    """Finitely many `points`, `(k, d)`, with `weights`. Calling it integrates a polynomial.
+
+    >>> x = sp.Symbol("x")
+    >>> AtomicMeasure(np.array([[1.0], [3.0]]), np.array([0.5, 0.5]), Domain(variables=[x]))(x**2)
+    5.0
+    """
+
+    points: Array
+    weights: Array
+    domain: Domain
+
+    def __call__(self, integrand: Any) -> Any:
+        integrals = Measure(self.domain)(integrand)
+        (source,) = integrals.parts
+        assert isinstance(source, Integrals)
+        values = source.against(self).reshape(integrals.shape)
+        return values if values.ndim else float(values)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a column for each variable, and one of weights."""
+        return points_frame(self.points, self.domain.variables, weight=self.weights)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the atoms on the domain. Returns the matplotlib axes."""
+        return plot_points(self.domain, self.points, ax, weights=self.weights)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"points": self.points, "weights": self.weights}
