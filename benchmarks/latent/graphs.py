@@ -39,7 +39,7 @@ def paths():
 def recovery():
     """The kite on 15 vertices with 9 more edges, and covariance exp(W / 2)."""
     for count in (100_000, 10_000, 1000):
-        for method, runs in (("stepwise", 40), ("backward", 40), ("boosted", 10)):
+        for method, runs in (("stepwise", 40), ("backward", 40), ("boosted", 5)):
             times, exact = [], 0
             for seed in range(runs):
                 W, samples = problem(15, count, seed)

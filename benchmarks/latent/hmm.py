@@ -64,10 +64,10 @@ def recursions(hmm, y):
         row(f"{job}, 1e6 points", ours, "hmmlearn, scaling, densities given", theirs, target)
     gaussian = GaussianHMM(2, implementation="scaling", random_state=0).fit(y[:2000, None])
     ours, theirs = (
-        timed(lambda: hmm.sample(50_000)),
-        timed(lambda: gaussian.sample(50_000), 1, False),
+        timed(lambda: hmm.sample(10_000)),
+        timed(lambda: gaussian.sample(10_000), 1, False),
     )
-    row("Sampling, 50,000 points", ours[0], "GaussianHMM", theirs[0])
+    row("Sampling, 10,000 points", ours[0], "GaussianHMM", theirs[0])
 
 
 def other_shapes(y):

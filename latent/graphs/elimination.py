@@ -9,7 +9,8 @@ from lasserre.common import Array
 
 from .commutator import Commutator, ratio
 
-REFRESH = 6  # H is factored anew once this share (one in so many) of its entries has left.
+PENDING = 64  # Rank-one updates of H are applied this many at a time.
+REFRESH = 0.7  # H is factored anew, against rounding error, when its size falls by this factor.
 FIRST_BATCH = 4
 
 
@@ -32,12 +33,12 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]
     """
     gain = np.sqrt(2) * form.noise.largest(form.scales)
     ceilings = np.full(len(support), np.inf)
+    (w, H), factored = form.solve(support, normal), len(support)
     while len(support) > 1:
-        w, H = form.solve(support, normal)
         variances = H.diagonal().copy()
         alive = np.ones(len(support), dtype=bool)
-        # The current H is the factored one minus the sum of the squares of these rows.
-        removed = np.zeros((min(max(len(support) // REFRESH, 8), len(support) - 1), len(support)))
+        # The current H is the stored one minus the sum of the squares of these rows.
+        removed = np.zeros((min(PENDING, len(support) // 3 + 1), len(support)))
         W = form.rotated(w, support)
         for count in range(len(removed)):
             floors = np.where(alive, ratio(np.abs(w), ceilings), np.inf)
@@ -63,6 +64,11 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]
             ceilings += np.abs(h) * ceilings[best] + drift
             alive[best] = False
         support, ceilings = support[alive], ceilings[alive]
+        if len(support) < REFRESH * factored:
+            (w, H), factored = form.solve(support, normal), len(support)
+        else:
+            w, H, removed = w[alive], H[np.ix_(alive, alive)], removed[:, alive]
+            H -= removed.T @ removed
     yield Step(support, 1 / normal[support], int(support[0]), np.inf)
 
 

@@ -17,6 +17,7 @@ from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit
 # Weights that reach this share of it can be normalised by their sum.
 SAFE_SUM = 0.5
 FORWARD_STEPS = 30
+LARGE = 800  # Candidate edges.
 SHORT_START = 3  # Edges per vertex.
 
 Halver = Callable[[np.random.Generator], Estimate]
@@ -97,12 +98,19 @@ def stepwise(form: Commutator, threshold: float) -> Choice:
 
 
 def _starts(form: Commutator) -> Iterator[tuple[Array, Array]]:
-    """Each normalisation from all the entries, then from those where it is largest."""
+    """Each normalisation, from all the entries and from those where it is largest.
+
+    A large problem tries the short starts first, and only one full start.
+    """
     everything, few = np.arange(len(form.entries)), SHORT_START * len(form.gaps)
+    large = len(everything) > LARGE
     for normal in normals(form):
-        yield everything, normal
+        if not large:
+            yield everything, normal
         if few < len(everything) and np.ptp(normal) > 0:
             yield np.sort(np.argsort(-np.abs(normal))[:few]), normal
+    if large:
+        yield everything, next(normals(form))
 
 
 def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[Step], Array]:

@@ -13,6 +13,7 @@ from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit, rival
 from .selectors import Choice, prune
 
 RIVAL_LEVEL = 2e-3  # Below this p-value, the data exclude any second solution.
+RIVAL_START = 800  # A second graph is sought among so many of the likeliest edges.
 SURE = 3.0  # Standard errors.
 DENSE = 0.5  # With more than this share of the candidate edges, sparsity settles nothing.
 
@@ -94,6 +95,7 @@ def _alternative(form: Commutator, support: Array, w: Array, threshold: float) -
     found[support] = w / np.linalg.norm(w)
     across = form.flattest - np.outer(form.flattest @ found, found)
     normal = across[np.argmax(np.linalg.norm(across, axis=1))]
-    step = prune(form, np.arange(len(found)), normal, threshold)
+    start = np.union1d(support, np.argsort(-np.abs(normal))[:RIVAL_START])
+    step = prune(form, start, normal, threshold)
     clear = step.statistic > threshold + SAFE_MARGIN
     return step if clear and misfit(form, step.support, step.weights)[1] > FIT_LEVEL else None

@@ -67,7 +67,8 @@ class NonparametricHMM(BaseEstimator):
     means_ : ndarray
         The mean of each emission law, `(n_states_, d)`.
     n_states_, size_ : int
-        The number of states, and of basis functions per axis.
+        The number of states, and of basis functions per axis. When a rule chooses very few, the
+        likelihood stage takes a few more and leaves the smoothing to its penalty.
     selection_ : SizeSelection or None
         How the size was chosen.
     state_count_ : StateCount
@@ -158,13 +159,13 @@ class NonparametricHMM(BaseEstimator):
         """The joint log-density of the observations and the most likely path, and that path."""
         (symbols, bounds, *laws), located = self._chain(y, lengths)
         value, path = recursions.viterbi(symbols, bounds, *map(np.log, laws))
-        return float(value + self._emissions.grid.log_spread(*located).sum()), path
+        return float(value + self._emissions.grid.total_log_spread(*located)), path
 
     def score(self, y: Any, lengths: Any = None) -> float:
         """The log-likelihood of the observations, in their own units."""
         chain, located = self._chain(y, lengths)
         return float(
-            recursions.forward(*chain)[0] + self._emissions.grid.log_spread(*located).sum()
+            recursions.forward(*chain)[0] + self._emissions.grid.total_log_spread(*located)
         )
 
     def score_samples(self, y: Any, lengths: Any = None) -> tuple[float, Array]:

@@ -1,5 +1,6 @@
 """The stages of a fit, in order: spectral start, least squares, choice of size, likelihood."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,64 +65,76 @@ def tabulate(sample: Binned, largest: int) -> Triples:
 
 
 def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> Model:
-    dim = len(sample.positions)
     largest = _largest_size(sample, settings)
     triples = tabulate(sample, largest)
     count = rank_test(triples, 1, RANK_LEVEL)
     states = settings.states or count.n_states
-    if states > (distinct := len(np.unique(triples.labels[sample.counts > 0]))):
-        raise ValueError(
-            f"n_states is {states}, but the values of y fall in only {distinct} distinct groups"
-        )
-    smallest = int(np.ceil(states ** (1 / dim) - 1e-9))
-    if isinstance(settings.size, int) and settings.size < smallest:
-        raise ValueError(f"size must be at least {smallest} for {states} states")
-    largest = min(max(largest, smallest), LARGEST_SIZE[dim])
+    sizes, pilot_size = _sizes(triples, settings, states, largest)
 
-    pilot_size = max(smallest, min(largest, 2 * states + 4 if dim == 1 else smallest + 2))
+    # One estimate of the transitions, made in a small basis, serves every size.
     pilot = triples.sieve(settings.basis, pilot_size)
-    spectral = _spectral(pilot, states, rng)
-    plain = plain_starts(pilot, states)
-    starts = plain if spectral is None else [(spectral.probabilities, spectral.transitions), *plain]
+    starts = plain = plain_starts(pilot, states)
+    if (spectral := _spectral(pilot, states, rng)) is not None:
+        starts = [(spectral.probabilities, spectral.transitions), *plain]
     first = min((least_squares(pilot, *s, free=True) for s in starts), key=lambda f: f.contrast)
-
-    selection = None
     if isinstance(settings.size, str):
-        path = _path(first, settings.basis, _ladder(max(smallest, 2), largest, dim))
-        columns = zip(*((f.sieve.size, f.sieve.dimension, f.contrast) for f in path))
-        sizes, dimensions, contrasts = map(np.array, columns)
-        selection = select_size(settings.size, sizes, dimensions, contrasts, triples.count)
-        sieve = next(f.sieve for f in path if f.sieve.size == selection.size)
+        sieve, selection = _select(first, settings.basis, settings.size, sizes)
     else:
-        sieve = triples.sieve(settings.basis, settings.size)
+        sieve, selection = triples.sieve(settings.basis, settings.size), None
 
-    if settings.method == "spectral":
-        if (fit := _spectral(sieve, states, rng)) is None:
-            raise ValueError(
-                f"the observable operators have no {states} distinct real eigenvalues, so the "
-                "spectral estimator does not exist: the data do not identify that many states"
-            )
-    else:
+    if settings.method != "spectral":
         fit = least_squares(sieve, first.probabilities, first.transitions, free=True)
+    elif (spectral := _spectral(sieve, states, rng)) is not None:
+        fit = spectral
+    else:
+        raise ValueError(
+            f"the observable operators have no {states} distinct real eigenvalues, so the "
+            "spectral estimator does not exist: the data do not identify that many states"
+        )
     status, message = _diagnose(triples, count, states)
+    ratios, Q, start = sieve.ratios(fit.coefficients), fit.transitions, None
     if settings.method == "likelihood":
-        candidates = [(sieve.ratios(fit.coefficients), fit.transitions)]
-        candidates += [(pilot.ratios(pilot.coefficients(p)), Q) for p, Q in plain]
+        candidates = [(ratios, Q), *((pilot.ratios(pilot.coefficients(p)), R) for p, R in plain)]
         size = max(sieve.size, pilot_size)
-        laws, Q, start = polish(
+        laws, best = polish(
             sample, settings.basis, size, candidates, settings.max_iter, settings.tol
         )
+        Q, start = best.rows[:-1], best.rows[-1] if len(sample.bounds) > 2 else None
+        if not best.converged:
+            message += "; the likelihood was still rising after max_iter iterations"
     else:
         reference = sample.volumes if sample.grid.bounded else sample.marginal
-        laws = reference[:, None] * np.maximum(sieve.ratios(fit.coefficients), RATIO_FLOOR)
-        Q, start = fit.transitions, None
+        laws = reference[:, None] * np.maximum(ratios, RATIO_FLOOR)
+    return Model(*_ordered(sample, laws, Q, start), sieve.size, selection, count, status, message)
 
+
+def _ordered(
+    sample: Binned, laws: Array, Q: Array, start: Array | None
+) -> tuple[Emissions, Array, Array]:
+    """Proper laws, with the states in their final order."""
     Q = floored(Q, TRANSITION_FLOOR)
     start = floored(stationary(Q) if start is None else start, TRANSITION_FLOOR)
     laws = laws / laws.sum(axis=0)
     order = Emissions(sample.grid, laws).order()
-    emissions, Q = Emissions(sample.grid, laws[:, order]), Q[np.ix_(order, order)]
-    return Model(emissions, Q, start[order], sieve.size, selection, count, status, message)
+    return Emissions(sample.grid, laws[:, order]), Q[np.ix_(order, order)], start[order]
+
+
+def _sizes(
+    triples: Triples, settings: Settings, states: int, largest: int
+) -> tuple[list[int], int]:
+    """The sizes to try (every small one, then steps of about a fifth), and that of the pilot."""
+    dim = len(triples.sample.positions)
+    if states > (distinct := len(np.unique(triples.labels[triples.sample.counts > 0]))):
+        raise ValueError(
+            f"n_states is {states}, but the values of y fall in only {distinct} distinct groups"
+        )
+    smallest = states if dim == 1 else math.isqrt(states - 1) + 1
+    if isinstance(settings.size, int) and settings.size < smallest:
+        raise ValueError(f"size must be at least {smallest} for {states} states")
+    sizes = [max(smallest, 2)]
+    while sizes[-1] < largest:
+        sizes.append(min(largest, sizes[-1] + min(max(1, round(sizes[-1] / 5 / dim)), 4)))
+    return sizes, max(smallest, min(largest, 2 * states + 4 if dim == 1 else smallest + 2))
 
 
 def _largest_size(sample: Binned, settings: Settings) -> int:
@@ -140,22 +153,18 @@ def _largest_size(sample: Binned, settings: Settings) -> int:
     return given
 
 
-def _ladder(smallest: int, largest: int, dim: int) -> list[int]:
-    """Every small size, then steps of about a fifth."""
-    sizes = [min(smallest, largest)]
-    while sizes[-1] < largest:
-        sizes.append(min(largest, sizes[-1] + min(max(1, round(sizes[-1] / 5 / dim)), 4)))
-    return sizes
-
-
-def _path(first: Fit, basis: str, sizes: list[int]) -> list[Fit]:
-    """The least-squares fit at each size, all with the transitions of the first."""
-    path: list[Fit] = []
+def _select(first: Fit, basis: str, rule: str, sizes: list[int]) -> tuple[Sieve, SizeSelection]:
+    """Least squares at each size, all with the transitions of `first`, and the best of them."""
+    triples, path = first.sieve.triples, [first]
     for size in sizes:
-        nearest = path[-1] if path and size > path[-1].sieve.size > first.sieve.size else first
-        sieve = first.sieve.triples.sieve(basis, size)
+        nearest = path[-1] if path[-1].sieve.size > first.sieve.size else first
+        sieve = triples.sieve(basis, size)
         path.append(least_squares(sieve, nearest.probabilities, first.transitions, free=False))
-    return path
+    dimensions = np.array([fit.sieve.dimension for fit in path[1:]])
+    contrasts = np.array([fit.contrast for fit in path[1:]])
+    states = len(first.transitions)
+    selection = select_size(rule, np.array(sizes), dimensions, contrasts, triples.count, states)
+    return path[1 + sizes.index(selection.size)].sieve, selection
 
 
 def _spectral(sieve: Sieve, states: int, rng: np.random.Generator) -> Fit | None:

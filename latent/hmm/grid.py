@@ -1,12 +1,14 @@
 """The cells in which observations are counted, and the geometry of a density on them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from lasserre.common import Array
 
-from .recursions import locate
+from .recursions import locate, total_at
 
 TAIL_POWER = 4  # Beyond the data a density falls like this power: positive, with a finite mean.
 
@@ -56,19 +58,31 @@ class Grid:
 
     def log_spread(self, y: Array, cells: list[Array]) -> Array:
         """The log-density of each observation, given its cell."""
-        total = np.zeros(len(y))
-        for column, cell, edges in zip(self.coordinates(y).T, cells, self.edges):
-            widths = np.diff(edges)
-            total -= np.append(np.log(widths), 0)[cell]
-            if not self.bounded:
-                for tail, inner in ((0, edges[1]), (len(widths) - 1, edges[-2])):
-                    far = np.flatnonzero(cell == tail)
-                    scale = (TAIL_POWER - 1) * widths[tail]
-                    excess = np.log(scale + np.abs(column[far] - inner)) - np.log(scale)
-                    total[far] -= TAIL_POWER * excess
+        logs = self._log_heights().take(self.symbols(cells))
+        for far, fall in self._tails(y, cells):
+            logs[far] -= fall
+        return logs
+
+    def total_log_spread(self, y: Array, cells: list[Array]) -> float:
+        """The sum of `log_spread`, without its array."""
+        total = total_at(self._log_heights(), self.symbols(cells))
+        return float(total - sum(fall.sum() for _, fall in self._tails(y, cells)))
+
+    def _log_heights(self) -> Array:
+        """By symbol: minus the log-volume of the cell, along the axes that were observed."""
+        axes = [np.append(-np.log(np.diff(edges)), 0) for edges in self.edges]
         if self.frame is not None:
-            total += np.linalg.slogdet(self.frame)[1] * (cells[0] < self.shape[0])
-        return total
+            axes[0][:-1] += np.linalg.slogdet(self.frame)[1]
+        return reduce(np.add.outer, axes).ravel()
+
+    def _tails(self, y: Array, cells: list[Array]) -> Iterator[tuple[Array, Array]]:
+        """The observations in each unbounded cell, and how far the log-density has fallen there."""
+        for axis, (cell, edges) in enumerate(zip(cells, () if self.bounded else self.edges)):
+            for tail, inner in ((0, edges[1]), (len(edges) - 2, edges[-2])):
+                far = np.flatnonzero(cell == tail)
+                scale = (TAIL_POWER - 1) * (edges[tail + 1] - edges[tail])
+                distance = np.abs(self.coordinates(y[far])[:, axis] - inner)
+                yield far, TAIL_POWER * (np.log(scale + distance) - np.log(scale))
 
     def centres(self) -> Array:
         """The mean of each cell, in the user's units: `(cells, d)`."""

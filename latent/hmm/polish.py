@@ -3,7 +3,7 @@
 from lasserre.common import Array
 
 from .binning import Binned
-from .likelihood import Likelihood
+from .likelihood import Likelihood, Polished
 
 EXCERPT = (16, 1000)  # So many runs, of this length.
 RACE_ITER = 20  # Starts are compared after at most this many iterations,
@@ -18,8 +18,8 @@ def polish(
     candidates: list[tuple[Array, Array]],
     max_iter: int,
     tol: float,
-) -> tuple[Array, Array, Array | None]:
-    """Emission laws, transitions and, given several sequences, the law of their first state.
+) -> tuple[Array, Polished]:
+    """The emission laws on the cells, up to a factor each, and the fit behind them.
 
     Each candidate holds density ratios and transitions; the first is the least-squares fit.
     """
@@ -37,4 +37,4 @@ def polish(
         best = max([best, starts[0]], key=lambda f: whole.evaluate(f.coefficients, f.rows)[0])
     best = whole.maximise(best, max_iter, tol, None if short is whole else short)
     laws = sample.marginal[:, None] * whole.shares(best.coefficients)
-    return laws, best.rows[:-1], best.rows[-1] if len(sample.bounds) > 2 else None
+    return laws, best

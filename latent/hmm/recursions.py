@@ -14,7 +14,7 @@ from lasserre.common import Array
 # The forward weights are rescaled only when they get this small: a division at every step would
 # double the time of the pass.
 RESCALE_BELOW = 1e-100
-BLOCK = 512
+GUIDE, BLOCK = 2**13, 512
 ONE = np.uint64(1)  # Unsigned indices spare the test for a negative one.
 
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
@@ -26,23 +26,47 @@ def _states(count: int) -> Any:
 
 
 @compiled
+def _slot(value: float, origin: float, scale: float) -> Any:
+    return np.uint64(min(max((value - origin) * scale + GUIDE / 4, 0.0), GUIDE))
+
+
+@compiled
 def locate(values: Array, edges: Array) -> Array:
     """The cell of each value; the outer cells are unbounded, and NaN is one past the last."""
     cells = len(edges) - 1
-    found = np.zeros(len(values), np.int32)
+    # An even guide over the central cells narrows the search, often to a single comparison.
+    origin = edges[cells // 8]
+    scale = min(GUIDE / 2 / (edges[cells - cells // 8] - origin), 1e300)
+    crowds = np.zeros(GUIDE + 2, np.int32)
+    for cell in range(1, cells):
+        crowds[_slot(edges[cell], origin, scale) + ONE] += 1
+    guide, widest = crowds.cumsum(), crowds.max() + 1
+    padded = np.concatenate((edges[:-1], np.full(widest + 1, np.nan)))
+    found = np.empty(len(values), np.int32)
     for first in range(0, len(values), BLOCK):
         # A block of binary searches advances in step, so that none waits for its own last load.
         block, low = values[first : first + BLOCK], found[first : first + BLOCK]
-        size = cells
+        for t in range(len(block)):
+            low[t] = cells if np.isnan(block[t]) else guide[_slot(block[t], origin, scale)]
+        size = widest
         while size > 1:
             half = size // 2
             for t in range(len(block)):
-                low[t] += half * (edges[np.uint32(low[t] + half)] <= block[t])
+                low[t] += half * (padded[np.uint32(low[t] + half)] <= block[t])
             size -= half
-        for t in range(len(block)):
-            if np.isnan(block[t]):
-                low[t] = cells
     return found
+
+
+@compiled
+def total_at(values: Array, symbols: Array) -> float:
+    """The sum of `values[symbols]`."""
+    counts = np.zeros(len(values), np.int64)
+    for symbol in symbols:
+        counts[np.uint32(symbol)] += 1
+    total = 0.0
+    for k in range(len(values)):
+        total += counts[k] * values[k]
+    return total
 
 
 @compiled

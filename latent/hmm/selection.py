@@ -73,13 +73,13 @@ class SizeSelection(Summary):
 
 
 def select_size(
-    rule: str, sizes: Array, dimensions: Array, contrasts: Array, count: int
+    rule: str, sizes: Array, dimensions: Array, contrasts: Array, count: int, states: int
 ) -> SizeSelection:
     """Calibrate the penalty as twice the minimal one, and apply it."""
     estimate = _slope if rule == "slope" else _jump
-    # Fitting noise gains at least about 1/n per dimension. Data with few distinct values leave
-    # no linear stretch to measure, and get this floor.
-    minimal = max(estimate(dimensions, contrasts), 1 / count)
+    # Fitting noise gains at least about 1/n per coefficient. This floor covers a noisy estimate of
+    # the slope, and data with so few distinct values that there is no linear stretch to measure.
+    minimal = max(estimate(dimensions, contrasts), states / count)
     best = int(np.argmin(contrasts + 2 * minimal * dimensions))
     rho = 2 * minimal * count / np.log(count)
     return SizeSelection(rule, int(sizes[best]), float(rho), sizes, dimensions, contrasts, count)

@@ -11,6 +11,7 @@ from latent.chains import boundaries, project_rows, stationary, window_counts
 from latent.hmm.binning import bin_sample
 from latent.hmm.contrast import contrast
 from latent.hmm.likelihood import Likelihood
+from latent.hmm.recursions import locate
 from latent.hmm.selection import select_size
 from latent.hmm.spectral import spectral_estimate
 
@@ -74,7 +75,9 @@ def test_likelihood_has_exact_gradients():
 def test_both_rules_double_the_slope_of_the_noise(rule):
     sizes, count = np.arange(2, 51), 10**4
     bias = np.maximum(12 - sizes, 0) ** 2 * 0.01
-    selection = select_size(rule, sizes, sizes, bias - 5 * sizes / count - 1e-12 * sizes**2, count)
+    selection = select_size(
+        rule, sizes, sizes, bias - 5 * sizes / count - 1e-12 * sizes**2, count, 2
+    )
     assert selection.size == 12
     assert selection.rho == pytest.approx(10 / np.log(count), rel=1e-3)
 
@@ -99,3 +102,12 @@ def test_projection_and_stationary_law(seed):
     )
     np.testing.assert_allclose(Q[0], nearest.x, atol=1e-5)
     np.testing.assert_allclose(stationary(Q) @ Q, stationary(Q), atol=1e-9)
+
+
+@given(seeds, st.integers(2, 400), st.sampled_from([0, 1, 20]))
+def test_locating_agrees_with_numpy(seed, cells, skew):
+    rng = np.random.default_rng(seed)
+    edges = np.sort(rng.standard_normal(cells + 1) * np.exp(skew * rng.standard_normal(cells + 1)))
+    values = np.concatenate([edges, rng.standard_cauchy(600), [-1e300, 1e300]])
+    expected = (np.searchsorted(edges, values, side="right") - 1).clip(0, cells - 1)
+    np.testing.assert_array_equal(locate(np.append(values, np.nan), edges), [*expected, cells])
