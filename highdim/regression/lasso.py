@@ -157,6 +157,9 @@ def sqrt_lasso(
     coef = face.coef(level, len(problem.norms))
     rest = residual(problem, coef)
     gap, dual = square_root_gap(problem, coef, rest, face.direction(level), ratio)
+    if gap > CERTIFIED:  # A residual that is all rounding points nowhere; its limit does.
+        other = square_root_gap(problem, coef, rest, face.ray, ratio)
+        gap, dual = min((gap, dual), other, key=lambda pair: pair[0])
     sigma = float(np.linalg.norm(rest)) / root * problem.y_unit
     value = sigma + lam * problem.l1_norm(coef)
     return problem.fit("square-root Lasso", coef, value, gap, dual, lam=lam, sigma=sigma)
