@@ -7,7 +7,8 @@ volumes of the set of normalised spikes. Where those are not known, the supremum
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -23,7 +24,7 @@ from .operators.sphere import SphericalHarmonics
 
 EXCEEDANCES = 100  # A simulation draws until this many suprema are expected above the level.
 _TICKS = np.linspace(0, 1, 49)
-MAX_DRAWS = 200_000
+MAX_DRAWS, GUMBEL_DRAWS = 200_000, 200
 Weights = tuple[float, ...]  # Of the chi-square tails with these degrees of freedom:
 DEGREES = np.arange(1, 5)
 # The Euler characteristic densities in dimensions 0 to 3, as sums of chi-square tails.
@@ -75,41 +76,52 @@ def _far(weights: Weights, alpha: float) -> float:
     return 20 + 3 * np.log(np.abs(weights).sum() / alpha)
 
 
-def simulated_suprema(op: Operator, kind: Kind, alpha: float, seed: Seed, unit: bool) -> Array:
-    """Draws of the height of F* noise, and of the noise's norm. `unit` normalises each spike."""
+def _noise(op: Operator, draws: int, seed: Seed) -> Iterator[Array]:
+    generator, step = np.random.default_rng(spawn_seeds(seed, 1)[0]), min(op.batch, 250)
+    for start in range(0, draws, step):
+        yield generator.standard_normal((min(step, draws - start), op.size)) * op.observed
+
+
+def simulated_level(op: Sampled, kind: Kind, alpha: float, seed: Seed, per: str) -> float:
+    """The level that F* noise exceeds with chance alpha, per unit norm of the "noise", of each
+    "spike", or of "nothing"."""
     draws = int(EXCEEDANCES / alpha)
     if draws > MAX_DRAWS:
         raise ValueError(
             f"alpha = {alpha:g} is too small to simulate for this operator: the least is "
             f"{EXCEEDANCES / MAX_DRAWS:g}"
         )
-    generator, found = np.random.default_rng(spawn_seeds(seed, 1)[0]), []
-    if isinstance(op, Sampled):
-        lengths = np.linalg.norm(op.table, axis=1, keepdims=True) if unit else np.ones(1)
-        table = op.table / np.where(lengths > 0, lengths, 1)
-    for start in range(0, draws, 250):
-        noise = generator.standard_normal((min(250, draws - start), op.size)) * op.observed
-        if isinstance(op, Sampled):
-            tops = heights(noise @ table.T, kind).max(axis=1)
-        else:
-            peaks = (op.field(draw).peaks(kind, 0.0, 0.95)[1] for draw in noise)
-            tops = np.array([heights(values, kind).max(initial=0) for values in peaks])
-        found.append([np.maximum(tops, 0), np.linalg.norm(noise, axis=1)])
-    return np.hstack(found)
+    lengths = np.linalg.norm(op.table, axis=1, keepdims=True) if per == "spike" else np.ones(1)
+    table, tops = op.table / np.where(lengths > 0, lengths, 1), []
+    for noise in _noise(op, draws, seed):
+        if per == "noise":
+            noise /= np.linalg.norm(noise, axis=1, keepdims=True)
+        tops.append(heights(noise @ table.T, kind).max(axis=1))
+    return float(np.quantile(np.concatenate(tops), 1 - alpha))
+
+
+def _gumbel_level(op: Operator, kind: Kind, alpha: float, seed: Seed, per_noise: bool) -> float:
+    """The same from fewer draws, for a field of many peaks: its squared top is nearly Gumbel."""
+    squares = []
+    for noise in itertools.chain.from_iterable(_noise(op, GUMBEL_DRAWS, seed)):
+        values = op.field(noise / np.linalg.norm(noise) ** per_noise).peaks(kind, 0.0, 0.98)[1]
+        squares.append(heights(values, kind).max(initial=0) ** 2)
+    spread = np.std(squares) * np.sqrt(6) / np.pi
+    level = np.mean(squares) - spread * (np.euler_gamma + np.log(-np.log1p(-alpha)))
+    return float(np.sqrt(level))
 
 
 def penalty(op: Operator, kind: Kind, sigma: float | None, alpha: float, seed: Seed) -> float:
     """The BLasso's lam for this noise level, or the square-root BLasso's if it is None."""
-    volumes, parts = op.curvatures(kind), 1 + op.is_complex
-    if volumes is None or (isinstance(op, SphericalHarmonics) and not op.is_isotropic):
-        tops, norms = simulated_suprema(op, kind, alpha, seed, unit=False)
-        scaled = tops / norms / op.count**0.5 if sigma is None else sigma * tops / op.count
-        return float(np.quantile(scaled, 1 - alpha))
-    weights = tail_weights(volumes)
+    scale, parts = op.count**-0.5 if sigma is None else sigma / op.count, 1 + op.is_complex
+    if isinstance(op, Sampled):
+        return scale * simulated_level(op, kind, alpha, seed, "nothing" if sigma else "noise")
+    if isinstance(op, SphericalHarmonics) and not op.is_isotropic:
+        return scale * _gumbel_level(op, kind, alpha, seed, sigma is None)
+    weights = tail_weights(op.curvatures(kind))
     if sigma is None:
-        share = explained_share(weights, alpha, parts * op.count)
-        return float(np.sqrt(share * op.energy / op.count))
-    return sigma * (gaussian_level(weights, alpha) * op.energy / parts) ** 0.5 / op.count
+        return scale * (explained_share(weights, alpha, parts * op.count) * op.energy) ** 0.5
+    return scale * (gaussian_level(weights, alpha) * op.energy / parts) ** 0.5
 
 
 @one_thread()

@@ -83,7 +83,7 @@ def slide(
     >>> np.sort(atoms.points.ravel()).round(9), atoms.weights.round(9)
     (array([-1.,  1.]), array([0.5, 0.5]))
     """
-    fit, rough = problem.evaluate(start), max(ROUGH, tol)
+    fit, rough = problem.evaluate(start), ROUGH
     best: tuple[F, Proof] | None = None
     record, idle, rounds = np.inf, 0, 0
     while True:
@@ -91,9 +91,10 @@ def slide(
         peaks = problem.peaks(fit, 2 * rough)
         last = rounds >= max_iter or idle >= PATIENCE
         if last or idle or not len(peaks):
-            fit = problem.refine(fit, FINE * tol)
-            rough = max(rough / 10, FINE * tol)
-            peaks = problem.peaks(fit, tol)
+            if tol < ROUGH:
+                fit = problem.refine(fit, FINE * tol)
+                rough = max(rough / 10, FINE * tol)
+                peaks = problem.peaks(fit, tol)
             if last or not len(peaks):
                 proof = problem.prove(fit, tol)
                 if proof.gap <= tol:

@@ -1,7 +1,7 @@
-"""The sliding route: all three estimators as a short sequence of BLassos.
+"""The sliding route: a short sequence of BLassos.
 
-The penalty falls from the value at which the first spike appears. BLasso stops at its own; the
-square-root BLasso at the one that equals lam times the residual; BME jumps to the limit at zero.
+The penalty falls from the value at which the first spike appears. The BLasso stops at its own
+penalty, and BME jumps to the limit at zero as soon as the atoms allow it.
 """
 
 from __future__ import annotations
@@ -14,15 +14,17 @@ from lasserre.sliding import Atoms
 from ..operators.base import heights, inconsistent
 from .fit import Residual
 from .objectives import Candidate, Objective, inner
-from .penalised import PROOF_SHARE, Penalised
+from .one_sign import one_signed
+from .penalised import SIDELOBE, Penalised
 
 STAGE = 0.1  # The fall of the penalty from one stage to the next.
-LEAP = 0.005  # The first stage may go this far down, where distant spikes do not look alike.
+LEAP = 1e-4  # The first stage may go this far down, where distant spikes do not look alike.
 SKETCH = 1e-2  # The accuracy of a stage that only leads to another.
 RESOLVED = 1e-11  # Below this share of the first penalty, the residual is mostly rounding.
 STEADY = 1e-4  # Above that share, rounding leaves the dual good to eleven digits.
 DUST = 1e-9  # Atoms with a smaller share of the mass are dropped if the fit survives it.
-MAX_STAGES = 60
+NEARLY = 1.02  # A dual of at most this height is worth repairing, rather than a further stage.
+MAX_STAGES, MAX_REPAIRS = 60, 4
 
 
 class Continuation:
@@ -31,25 +33,25 @@ class Continuation:
     def __init__(self, objective: Objective, tol: float, max_iter: int) -> None:
         self.objective, self.op, self.tol, self.max_iter = objective, objective.op, tol, max_iter
         self._empty = Residual(self.op, objective.y, 0.0, objective.no_atoms())
-        self._places, self._values = self._empty.field.peaks(objective.kind, 0.0, 0.3)
-        self.top = float(heights(self._values, objective.kind).max(initial=0.0))
+        self._places, self._values = self._empty.field.peaks(objective.kind, 0.0, SIDELOBE)
+        self.heights = heights(self._values, objective.kind)  # Of the first peaks of F* y / n.
+        self.top = float(self.heights.max(initial=0.0))
 
     def solve(self, start: Atoms | None = None) -> Candidate:
+        """BME or the BLasso. The BLasso can start from atoms near its solution."""
         objective = self.objective
         if objective.name == "bme":
             if not self.top:
                 raise inconsistent("no spike brings the moments nearer to y")
-            return self._minimal(0.0)
-        if objective.name == "sqrt_blasso":
-            return self.square_root()
+            return self._minimal()
         if objective.lam < RESOLVED * self.top:
-            return self._minimal(objective.lam)
+            return self._minimal()
         if start is not None:
             return self.finish(objective.lam, start)
         lam = self._next(self.top, objective.lam, True)
-        atoms = self._first_atoms(lam)
+        atoms = self.first_atoms(lam)
         while lam > objective.lam:
-            atoms = self._sketch(lam, atoms).atoms
+            atoms = self.sketch(lam, atoms).atoms
             lam = self._next(lam, objective.lam)
         return self.finish(lam, atoms)
 
@@ -66,8 +68,8 @@ class Continuation:
         reach = LEAP if first and not self.op.coherent else STAGE / 2
         return target if target >= reach * lam else STAGE * lam
 
-    def _first_atoms(self, lam: float) -> Atoms:
-        high = heights(self._values, self.objective.kind) > lam
+    def first_atoms(self, lam: float) -> Atoms:
+        high = self.heights > lam
         high[max(self.op.count // 2, 1) :] = False
         problem = Penalised(self.objective, lam)
         atoms = problem.guess(self._places[high], self._values[high])
@@ -75,16 +77,16 @@ class Continuation:
         overshoot = self.op.energy * inner(atoms.masses, atoms.masses) / self.op.count
         return atoms.with_masses(atoms.masses * (overshoot <= 2 * self._empty.variance))
 
-    def _accuracy(self, lam: float, tol: float) -> float:
+    def accuracy(self, lam: float, tol: float) -> float:
         """`tol`, or what rounding leaves of the dual at this penalty."""
         return max(tol, 4 * self.op.rounding * self.top / lam)
 
-    def _sketch(self, lam: float, atoms: Atoms, tol: float = SKETCH) -> Residual:
-        return Penalised(self.objective, lam).sketch(atoms, self._accuracy(lam, tol), self.max_iter)
+    def sketch(self, lam: float, atoms: Atoms, tol: float = SKETCH) -> Residual:
+        return Penalised(self.objective, lam).sketch(atoms, self.accuracy(lam, tol), self.max_iter)
 
     def finish(self, lam: float, atoms: Atoms) -> Candidate:
         """Solve the BLasso at this penalty, with a proof."""
-        problem, accuracy = Penalised(self.objective, lam), self._accuracy(lam, self.tol)
+        problem, accuracy = Penalised(self.objective, lam), self.accuracy(lam, self.tol)
         fit, height, message = problem.solve(atoms, accuracy, self.max_iter)
         found = problem.judge(self.objective, fit, height)
         if found.gap > self.tol and lam < STEADY * self.top:
@@ -99,18 +101,23 @@ class Continuation:
         projected, height, _ = problem.solve(found.atoms, self.tol / 2, self.max_iter)
         return self.objective.judge(found.atoms, fit.residual, problem.dual(projected), height)
 
-    def _minimal(self, target: float) -> Candidate:
+    def _minimal(self) -> Candidate:
         lam, best = STAGE * self.top, None
-        atoms = self._first_atoms(lam)
-        while True:
-            fit = self._sketch(lam, atoms, SKETCH / 10)
+        atoms = self.first_atoms(lam)
+        for stage in range(MAX_STAGES):
+            fit = self.sketch(lam, atoms, SKETCH / 10)
             dual, last = fit.residual / (self.op.count * lam), lam * STAGE < RESOLVED * self.top
             self._check_mass(fit, dual)
             found = self.limit(fit.atoms, dual, lam / 100, insist=last)
             best = best if found is None else found.better(best)
+            if stage == 0 and (best is None or best.gap > self.tol):
+                found = one_signed(self.objective, self.tol)
+                best = best if found is None else found.better(best)
             if best is not None and (best.gap <= self.tol or last):
-                return best
+                break
             lam, atoms = lam * STAGE, fit.atoms
+        assert best is not None
+        return best
 
     def _check_mass(self, fit: Residual, dual: Array) -> None:
         """A dual bounds the mass from below. Above the mass that y states, it refutes y."""
@@ -130,25 +137,30 @@ class Continuation:
         Returns None, unless told to `insist`, if the atoms cannot fit y.
         """
         objective, size = self.objective, self.objective.size(self.objective.y)
-        lam, misfit = max(lam, STEADY * self.top / 10), np.inf
-        floor = max(10 * self.op.rounding, objective.precision / 100)
-        for _ in range(12):
-            problem = Penalised(objective, lam, objective.y + self.op.count * lam * dual)
-            fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
-            residual = objective.y - (problem.y - fit.residual)
-            atoms, dual = fit.atoms, problem.dual(fit)
-            misfit, before = objective.size(residual) / size, misfit
-            if misfit < floor or misfit > before / 2:
+        lam, best = max(lam, STEADY * self.top / 10), None
+        floor = max(10 * self.op.rounding, objective.precision / 100) * size
+        for _ in range(MAX_REPAIRS if self.max_iter else 1):
+            misfit = np.inf
+            for _ in range(12):
+                problem = Penalised(objective, lam, objective.y + self.op.count * lam * dual)
+                fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
+                residual = objective.y - (problem.y - fit.residual)
+                atoms, dual = fit.atoms, problem.dual(fit)
+                misfit, before = objective.size(residual), misfit
+                if misfit < floor or misfit > before / 2:
+                    break
+            if not insist and misfit > max(1e3 * self.tol, objective.precision) * size:
                 break
-        if not insist and misfit > max(1e3 * self.tol, objective.precision):
-            return None
-        atoms, residual = self._without_dust(atoms, residual, floor * size)
-        height, _ = fit.field.supremum(objective.kind, lam, PROOF_SHARE * self.tol, atoms.points)
-        found, constant = objective.judge(atoms, residual, dual, height / lam), self.op.constant()
-        if found.gap > self.tol and constant is not None:  # It certifies any measure of one sign.
-            sign = np.sign(atoms.weights.sum())
-            found = objective.judge(atoms, residual, sign * constant, 1.0).better(found)
-        return found
+            heavy, residual = self._without_dust(atoms, residual, floor)
+            proof, constant = problem.prove(fit, self.tol), self.op.constant()
+            best = objective.judge(heavy, residual, dual, proof.evidence).better(best)
+            if best.gap > self.tol and constant is not None:  # It certifies measures of one sign.
+                sign = np.sign(atoms.weights.sum())
+                best = objective.judge(heavy, residual, sign * constant, 1.0).better(best)
+            if best.gap <= self.tol or not len(proof.peaks) or proof.evidence > NEARLY:
+                break
+            atoms = atoms + proof.peaks.with_masses(np.zeros(len(proof.peaks)))
+        return best
 
     def _without_dust(self, atoms: Atoms, residual: Array, floor: float) -> tuple[Atoms, Array]:
         """Atoms that only shape the dual lose their mass in the limit, but slowly."""
@@ -161,60 +173,3 @@ class Continuation:
         if objective.size(fit.residual) <= 2 * objective.size(residual) + floor:
             return fit.atoms, fit.residual
         return atoms, residual
-
-    def square_root(self, start: Residual | None = None) -> Candidate:
-        """Find the sigma at which the BLasso with penalty lam * sigma has a residual of sigma.
-
-        On a fixed support the squared residual is A + B sigma^2, so secants converge at once.
-        """
-        objective, lam = self.objective, self.objective.lam
-        sigma = high = objective.size(objective.y)
-        low, error, best, previous = 0.0, 1.0, None, None
-        atoms = self._first_atoms(lam * sigma)
-        if lam * sigma < STAGE * self.top:
-            sigma = STAGE * self.top / lam
-        if start is not None:
-            atoms, sigma, error = start.atoms, start.variance**0.5, SKETCH
-        for stage in range(MAX_STAGES):
-            accuracy = max(min(SKETCH, error**2), self.tol)
-            if error > SKETCH:
-                fit = self._sketch(lam * sigma, atoms, accuracy)
-            else:
-                problem = Penalised(objective, lam * sigma)
-                fit = problem.refine(
-                    problem.evaluate(atoms), self._accuracy(lam * sigma, accuracy) / 100
-                )
-            atoms, variance = fit.atoms, fit.variance
-            # A residual a little below sigma keeps the dual inside its ball, and costs little.
-            margin = min(self.tol / 10 * (sigma + lam * atoms.masses.sum()) / sigma, 0.1)
-            error = abs(variance**0.5 / sigma - 1 + margin / 2)
-            last = stage == MAX_STAGES - 1 or lam * sigma < RESOLVED * self.top
-            if error <= margin / 2 + self.tol / 10 or last or not (len(atoms) or stage):
-                found = self.finish(lam * sigma, atoms)
-                best = found.better(best)
-                if best.gap <= self.tol or last:
-                    break
-                atoms, variance, previous = found.atoms, found.sigma**2, None
-                low, high, error = 0.0, np.inf, abs(found.sigma / sigma - 1)
-            elif error > 10 * accuracy:
-                low, high = (sigma, high) if variance > sigma**2 else (low, min(high, sigma))
-            slope = min(lam**2 * len(atoms) * self.op.count / self.op.energy, 0.9)
-            if previous is not None and previous[0] != sigma:
-                slope = (variance - previous[1]) / (sigma**2 - previous[0] ** 2)
-            previous, rest = (sigma, variance), variance - slope * sigma**2
-            if stage and variance < sigma**2 and rest < 0.02 * variance:  # It may overfit.
-                dual = fit.residual / (self.op.count * lam * sigma)
-                found = self.limit(atoms, dual, lam * sigma / 100, insist=False)
-                best = best if found is None else found.better(best)
-                if best is not None and best.gap <= self.tol:
-                    break
-            room = (1 - margin / 2) ** 2 - slope
-            guess = (
-                (max(rest, 0) / room) ** 0.5
-                if room > 0
-                else (0 if error > SKETCH else variance**0.5)
-            )
-            guess = max(guess, sigma * STAGE / 2)
-            sigma = guess if low < guess < high else (low + min(high, 4 * sigma)) / 2
-        assert best is not None
-        return best

@@ -56,6 +56,34 @@ class Residual:
         return ((self.variance + floor) * op.energy / op.count) ** 0.5
 
 
+class RootResidual:
+    """|y - F mu| / sqrt(n) + lam TV(mu). To first order it is the BLasso at lam sigma, over sigma."""
+
+    def __init__(self, op: Operator, y: Array, lam: float, atoms: Atoms) -> None:
+        self.squared = Residual(op, y, 0.0, atoms)
+        self.atoms, self.lam, self.sigma = atoms, lam, self.squared.variance**0.5
+        self.value = self.sigma + lam * float(atoms.masses.sum())
+
+    @cached_property
+    def derivatives(self) -> Derivatives:
+        slopes, gradients, curvatures, squared, _ = self.squared.derivatives
+        sigma = self.sigma
+        along = np.column_stack([slopes, gradients]) / sigma  # The norm is flat along the residual.
+
+        def coupling() -> Array | Clustered:
+            gram = squared()
+            if not isinstance(gram, Clustered):
+                return (gram - np.outer(along, along)) / sigma
+            blocks = [block / sigma for block in gram.blocks]
+            return Clustered(
+                gram.groups, blocks, lambda v: (gram.apply(v) - along * np.vdot(along, v)) / sigma
+            )
+
+        return Derivatives(
+            self.lam + slopes / sigma, gradients / sigma, curvatures / sigma, coupling, self.lam
+        )
+
+
 class _Coupling:
     """The Gram matrix over n, built on first use. It holds no fit, so fits are freed at once."""
 

@@ -20,6 +20,7 @@ from ..operators.harmonics import harmonics
 from ..operators.moments import Moments
 from ..operators.sphere import SphericalHarmonics
 from .objectives import Objective
+from .toeplitz import differences, toeplitz_places
 
 RANK = 1e-5  # Eigenvalues below this share of the largest are the interior-point method's.
 MAX_SIDE = 700  # Of a Toeplitz block. The dual SDP of that size already takes an hour.
@@ -40,14 +41,11 @@ class _Toeplitz:
                 f"this relaxation has a block of size {side:,}, over the limit of {MAX_SIDE}. "
                 'Use method="sliding", which certifies the same answer.'
             )
-        index = np.indices(self._shape).reshape(op.dim, -1)
-        rows, columns = index[:, :, None], index[:, None]
-        # Frequency m has the position `centre + offset(m)`, so -m has `centre - offset(m)`.
+        # Frequency m sits at `centre + strides . m`, so reversing the moments negates m.
         strides, count = (2 * reach + 1) ** np.arange(op.dim)[::-1], (2 * reach + 1) ** op.dim
-        self._centre, self._differences = count // 2, np.tensordot(strides, rows - columns, 1)
-        sums = np.tensordot(strides, rows + columns - reach, 1)
+        self._centre, apart = count // 2, differences(reach + 1, op.dim)
         # cas(j t) cas(k t) = cos((j - k) t) + sin((j + k) t), for centred j and k.
-        places = self._centre + np.stack([self._differences, -self._differences, sums, -sums])
+        places = np.stack([apart, apart.T, apart[:, ::-1], apart[::-1]])
         self._entries = places.reshape(4, -1), np.repeat([0.5, 0.5, 0.5, -0.5], side * side)
         self._side, self._count = side, count
         self.cones = []
@@ -99,38 +97,14 @@ class _Toeplitz:
 
     def support(self, solution: Any) -> tuple[Array, Any, bool]:
         """The places, the ranks of the moment matrices, and whether those had stabilised."""
-        matrices = []
-        for part in self.parts:
-            moments, differences = np.asarray(solution[part]), self._differences
-            matrices.append(
-                _from_hartley(
-                    moments[self._centre + differences], moments[self._centre - differences]
-                )
-            )
-        spectra = [linalg.eigh(matrix) for matrix in matrices]
-        floor = RANK * max(values[-1] for values, _ in spectra)
-        factors = [
-            vectors[:, values > floor] * values[values > floor] ** 0.5
-            for values, vectors in spectra
-        ]
-        found = [self._atoms(factor, floor) for factor in factors if factor.size]
-        places = np.vstack([np.empty((0, self.op.dim)), *(places for places, _ in found)])
-        return places, [factor.shape[1] for factor in factors], all(flat for _, flat in found)
-
-    def _atoms(self, factor: Array, floor: float) -> tuple[Array, bool]:
-        """A shift along each axis acts on the factor as a unitary, whose eigenvalues are places."""
-        rank, shifts, flat = factor.shape[1], [], True
-        for axis in range(self.op.dim):
-            rows = np.moveaxis(factor.reshape(*self._shape, rank), axis, 0)
-            before, after = rows[:-1].reshape(-1, rank), rows[1:].reshape(-1, rank)
-            left, sizes, right = linalg.svd(before.conj().T @ after)
-            shifts.append(left @ right)
-            flat &= bool(sizes[-1] > floor / 10)
-        _, basis = linalg.schur(
-            sum(np.e**axis * shift for axis, shift in enumerate(shifts)), "complex"
-        )
-        turns = np.column_stack([np.diag(basis.conj().T @ shift @ basis) for shift in shifts])
-        return -np.angle(turns) / (2 * np.pi) % 1.0 % 1.0, flat
+        index = differences(self._shape[0], self.op.dim)
+        moments = [np.asarray(solution[part]) for part in self.parts]
+        matrices = [_from_hartley(h, h[::-1])[index] for h in moments]
+        floor = RANK * max(
+            1.0, *(linalg.eigvalsh(matrix)[-1] for matrix in matrices)
+        )  # y is scaled.
+        places, flat = zip(*(toeplitz_places(matrix, self.op.dim, floor) for matrix in matrices))
+        return np.vstack(places), [len(part) for part in places], all(flat)
 
 
 def _from_hartley(forward: Array, backward: Array) -> Array:

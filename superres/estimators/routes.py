@@ -19,7 +19,9 @@ from .fit import Residual
 from .objectives import Candidate, Objective
 from .relaxations import state
 from .roots import TOUCHING, amplitudes, touching_points
+from .square_root import by_sliding, square_root
 
+MAX_ROUNDS = 200
 EXTRA_ORDERS = 2  # How far the Toeplitz matrices of the two-dimensional torus may grow.
 SMALL_BLOCK = 140  # "auto" falls back on relaxations whose first block is at most this large.
 LOOSE = 1e-5  # A relaxation's residual below this share of y may be zero.
@@ -85,7 +87,7 @@ def solve(
             return found, facts
     assert found is not None
     if order is None:
-        slid = Continuation(objective, tol, 200).solve(found.atoms)
+        slid = by_sliding(objective, tol, MAX_ROUNDS, found.atoms)
         found = slid.noted("the sliding engine completed the relaxation's atoms").better(found)
     return found, facts
 
@@ -99,7 +101,7 @@ def _polished(polisher: Continuation, atoms: Atoms, dual: Array) -> Candidate:
     if objective.name == "sqrt_blasso" and start.variance**0.5 > LOOSE * objective.size(
         objective.y
     ):
-        return polisher.square_root(start)
+        return square_root(polisher, start)
     found = polisher.limit(atoms, dual, 10 * STEADY * polisher.top, insist=True)
     assert found is not None
     return found

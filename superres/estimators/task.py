@@ -13,8 +13,8 @@ from lasserre.sliding import Atoms
 from ..inputs import as_operator, kind_of, normalised
 from ..operators.base import Operator, inconsistent
 from ..results import DualPolynomial, Spikes
-from .continuation import Continuation
 from .objectives import Candidate, Objective
+from .square_root import by_sliding
 
 METHODS = ("auto", "sliding", "hierarchy", "dual")
 NO_RESIDUAL = 1e-9  # A residual below this share of y is an exact fit.
@@ -65,7 +65,7 @@ class Task:
         objective = self.objective
         if not objective.y.any():
             return Candidate(objective.no_atoms(), np.zeros_like(objective.y), 0.0, 0.0, 0.0, 0.0)
-        return Continuation(objective, self.tol, self.max_iter).solve(start)
+        return by_sliding(objective, self.tol, self.max_iter, start)
 
     def solve(self, method: str, order: int | None, solver: str) -> Spikes:
         one_of(method, "method", METHODS)

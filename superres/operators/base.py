@@ -72,21 +72,19 @@ class Frame:
 
     def coupling(self, signs: Array, group: Array | slice) -> Array:
         """The real Gram matrix of the directions in which atoms with these signs can change."""
-        gram = self.gram(group)
-        index, factors = directions(signs[group], gram.shape[1])
-        if len(index) > gram.shape[1]:
-            gram = gram[:, index][..., index]
-        flat = factors.ravel()
-        return (gram.reshape(len(flat), -1) * (flat.conj()[:, None] * flat)).real
-
-
-def directions(signs: Array, width: int) -> tuple[list[int], Array]:
-    """For mass, phase and place: which row of the frame each one scales, and by what factor."""
-    index = [0] * (signs.dtype.kind == "c") + list(range(width))
-    factors = np.repeat(signs[:, None], len(index), axis=1)
-    if len(index) > width:
-        factors[:, 1] *= 1j
-    return index, factors
+        gram, signs = self.gram(group), signs[group]
+        count, width = gram.shape[:2]
+        gram, turns = gram.reshape(count, width, -1), signs.repeat(width)
+        if signs.dtype.kind != "c":
+            return (gram.real * signs[:, None, None] * turns).reshape(len(turns), -1)
+        # A phase's row is i times its mass's, and its column is the imaginary part of its mass's.
+        rows = np.empty((count, 1 + width, len(turns)), dtype=complex)
+        np.multiply(gram.conj(), signs[:, None, None], out=rows[:, 1:])
+        rows[:, 1:] *= turns.conj()
+        rows[:, 0] = rows[:, 1]
+        rows[:, 1] *= 1j
+        columns = 2 * width * np.arange(count)[:, None] + [0, 1, *range(2, 2 * width, 2)]
+        return rows.view(float).reshape(columns.size, -1).take(columns.ravel(), axis=1)
 
 
 def gram_of(rows: Array) -> Array:
@@ -264,9 +262,9 @@ class Operator(Summary):
         """The c for which F* c is 1, if there is one."""
         return None
 
-    def curvatures(self, kind: Kind) -> Array | None:
+    def curvatures(self, kind: Kind) -> Array:
         """The intrinsic volumes of the set of normalised spikes, for the Rice formula."""
-        return None
+        raise NotImplementedError
 
     @cached_property
     def space(self) -> Space:

@@ -44,9 +44,12 @@ def taylor_table() -> Array:
 
 
 def _powers(offsets: Array) -> Array:
-    table = np.empty((*offsets.shape, TERMS))
-    table[..., 0], table[..., 1:] = 1, offsets[..., None]
-    return np.multiply.accumulate(table, axis=-1, out=table)
+    table = np.empty((TERMS, *offsets.shape))
+    table[0], table[1] = 1, offsets
+    for done in (1, 2, 4, 8):
+        more = min(done, TERMS - 1 - done)
+        np.multiply(table[1 : 1 + more], table[done], out=table[1 + done : 1 + done + more])
+    return table.transpose(*range(1, table.ndim), 0)
 
 
 def stencils(places: Array, length: int, orders: int) -> tuple[Array, Array]:
@@ -68,7 +71,7 @@ class CircleField(GridField):
     """P(t) = sum of c_k exp(2 pi i k t), where c includes the gain."""
 
     op: Fourier
-    branches = 15
+    branches = 25
 
     def __init__(self, op: Fourier, coefficients: Array) -> None:
         self.op, self.coefficients = op, coefficients

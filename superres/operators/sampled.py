@@ -46,7 +46,7 @@ class Sampled(Operator):
         return max(self.dim - equalities, 0)
 
     def frame(self, places: Array) -> Frame:
-        return _Frame(self, places)
+        return SampledFrame(self, places)
 
     def field(self, coefficients: Array) -> SampledField:
         return SampledField(self, coefficients)
@@ -66,7 +66,7 @@ class Sampled(Operator):
         return other
 
     @cached_property
-    def _whitening(self) -> tuple[Self, Array, Array]:
+    def whitening(self) -> tuple[Self, Array, Array]:
         """The operator with orthonormal features, its map from y, and the relations among y."""
         features, convert = self.well_conditioned()
         values = features(self.space.sample)
@@ -86,7 +86,7 @@ class Sampled(Operator):
 
     def equivalent(self, y: Array, kind: Kind) -> Equivalent:
         super().equivalent(y, kind)
-        white, convert, relations = self._whitening
+        white, convert, relations = self.whitening
         data, errors = convert @ y, self.rounding * np.abs(y)
         size = float(np.linalg.norm(data))
         precision = float(np.linalg.norm(np.abs(convert) @ errors)) / (size or 1.0)
@@ -142,7 +142,7 @@ class SampledField(Field):
         return bound * level, places[space.thin(places, SAME_PEAK * space.resolution)]
 
 
-class _Frame(Frame):
+class SampledFrame(Frame):
     def __init__(self, op: Sampled, places: Array) -> None:
         self._op, self._places = op, places
         self._values = op.features(places) * op.gain

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from lasserre.common import Array, as_count, as_points
 from lasserre.sliding import Sphere
@@ -15,6 +16,7 @@ from .grids import OVERSAMPLING, GridField
 from .harmonics import double_fourier, generators, harmonics, indices, trigonometric
 
 MAX_DEGREE = 1000  # Near 1,400, the Legendre functions over sin^m leave the range of floats.
+DIRECT_ENTRIES = 4000  # Up to this many values of harmonics, their products beat the kernel.
 OFF_SPHERE = 1e-3  # Unit vectors that were printed to a few digits are normalised.
 
 
@@ -69,6 +71,19 @@ class SphericalHarmonics(Operator):
         count = OVERSAMPLING * self.L
         angles = np.pi / count * np.arange(2 * count)
         return trigonometric(angles[:count] + angles[1] / 2, self.L), trigonometric(angles, self.L)
+
+    @cached_property
+    def kernel(self) -> Array:
+        """For an isotropic gain, the Chebyshev coefficients of K and two derivatives, (L + 1, 3)."""
+        l = np.arange(self.L + 1)
+        series = (2 * l + 1) * self.gain[l * l] ** 2
+        # P_l(cos t) is the sum over j of h_j h_(l-j) cos((l - 2 j) t), whose terms are all positive.
+        halves = np.cumprod(np.append(1, (l[1:] - 0.5) / l[1:]))
+        first, second = np.nonzero(l[:, None] + l <= self.L)
+        terms = np.bincount(
+            abs(first - second), series[first + second] * halves[first] * halves[second]
+        )
+        return np.column_stack([chebyshev.chebder(np.pad(terms, (0, q)), q) for q in range(3)])
 
     def curvatures(self, kind: Kind) -> Array:
         return np.array([2, 0, 4 * np.pi * self._spread]) * (2 if kind == "signed" else 1)
@@ -159,6 +174,7 @@ class _Frame(Frame):
 
     def __init__(self, op: SphericalHarmonics, places: Array) -> None:
         self._op, self._values, self._turns = op, harmonics(op.L, places), generators(op.L)
+        self._places = places
         self._axes = np.cross(places[:, None], Sphere.tangents(places))  # Of each tangent's turn.
 
     def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
@@ -177,7 +193,24 @@ class _Frame(Frame):
         gradients = np.einsum("kea,ka->ke", self._axes, table[:, 1:4])
         return table[:, 0], gradients, (hessians + hessians.swapaxes(1, 2)) / 2
 
+    def _zonal_gram(self, places: Array) -> Array:
+        """By the addition theorem, phi(p) . phi(q) is a polynomial K of p . q."""
+        count, kernel = len(places), np.empty((3, len(places), len(places)))
+        rows, columns = np.triu_indices(count)
+        cosines = np.clip((places @ places.T)[rows, columns], -1, 1)
+        kernel[:, rows, columns] = kernel[:, columns, rows] = (
+            chebyshev.chebvander(cosines, self._op.L) @ self._op.kernel
+        ).T
+        vectors = np.concatenate([places[:, None], Sphere.tangents(places)], axis=1).reshape(-1, 3)
+        dots = (vectors @ vectors.T).reshape(count, 3, count, 3)
+        gram = kernel[1][:, None, :, None] * dots
+        gram[:, 0, :, 0] = kernel[0]
+        gram[:, 1:, :, 1:] += kernel[2][:, None, :, None] * dots[:, 1:, :, :1] * dots[:, :1, :, 1:]
+        return gram
+
     def gram(self, group: Array | slice) -> Array:
+        if self._op.is_isotropic and self._values.size > DIRECT_ENTRIES:
+            return self._zonal_gram(self._places[group])
         values, axes = np.ascontiguousarray(self._values[:, group]), self._axes[group]
         turned = np.stack([(turn @ values).T for turn in self._turns], axis=1)
         rows = np.concatenate([values.T[:, None], axes @ turned], axis=1)

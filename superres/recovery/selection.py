@@ -7,18 +7,22 @@ none of which stands out from the rest, can be significant together.
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
+
 import numpy as np
+from scipy import linalg, special
 
 from lasserre.common import Array, Seed
 from lasserre.sliding import Atoms
 
-from ..calibration import DEGREES, explained_share, simulated_suprema, tail_weights
+from ..calibration import DEGREES, explained_share, simulated_level, tail_weights
 from ..estimators.fit import Residual
 from ..estimators.objectives import Objective
 from ..estimators.penalised import SIDELOBE, Penalised
 from ..operators.base import heights, signs_of
 from ..operators.sampled import Sampled
-from .uncertainty import Uncertainty
+from .uncertainty import Uncertainty, free_axes, jacobian
 
 CROWDED = 0.75  # The spikes' parameters may use this share of the real values observed.
 SPARSE = 0.3  # Below this share, the energies of separate peaks add up.
@@ -42,14 +46,11 @@ class Selection:
 
     def _penalties(self, alpha: float, seed: Seed) -> Array:
         """The total penalty of 0, 1, 2, ... spikes."""
-        volumes = self.op.curvatures(self.kind)
-        if volumes is None:  # As many independent tests as give the same supremum.
-            from scipy.special import chdtrc
-
-            tops, _ = simulated_suprema(self.op, self.kind, alpha, seed, unit=True)
-            weights = tuple((DEGREES == 1) * alpha / chdtrc(1, np.quantile(tops, 1 - alpha) ** 2))
+        if isinstance(self.op, Sampled):  # As many independent tests as give the same supremum.
+            level = simulated_level(self.op, self.kind, alpha, seed, "spike")
+            weights = tuple((DEGREES == 1) * alpha / special.chdtrc(1, level**2))
         else:
-            weights = tail_weights(volumes)
+            weights = tail_weights(self.op.curvatures(self.kind))
         left = self.values - self._width * np.arange(self._most)
         if not len(left):
             return np.zeros(1)
@@ -64,9 +65,33 @@ class Selection:
         return float(np.log(fit.variance + self._floor) + self._costs[len(fit.atoms)])
 
     def refit(self, atoms: Atoms, tol: float = ROUGH) -> Residual:
-        steps = 60 if tol < ROUGH or self.op.coherent else 15
         fit = self._problem.evaluate(atoms)
-        return self._problem.refine(fit, FINE if self.op.coherent else tol, steps)
+        if isinstance(self.op, Sampled):
+            return self._gauss_newton(self.op, self._problem.refine(fit, FINE, 25))
+        return self._problem.refine(fit, tol, 15 if tol == ROUGH else 60)
+
+    def _gauss_newton(self, op: Sampled, fit: Residual) -> Residual:
+        """Steps by QR, which resolve directions that Newton's Gram matrix has rounded away.
+
+        They may climb the wall of a curved valley for a while; the best point is kept.
+        """
+        best = fit
+        for _ in range(10 if len(fit.atoms) else 0):
+            atoms, axes = fit.atoms, free_axes(fit)
+            columns = jacobian(fit, axes)
+            scales = np.linalg.norm(columns, axis=0) + np.finfo(float).tiny
+            step = np.linalg.lstsq(columns / scales, fit.residual, rcond=1e-14)[0] / scales
+            change = np.einsum("kij,kj->ki", axes, step.reshape(len(atoms), -1))
+            masses, moves = atoms.masses + change[:, 0], change[:, 1:] / atoms.masses[:, None]
+            gain = np.sum((columns @ step) ** 2) / op.count
+            if masses.min() <= 0 or abs(moves).max() > 1 or gain < FINE * fit.variance:
+                break
+            places = op.space.project(
+                atoms.points + moves, atoms.points, op.space.owners(atoms.points)
+            )
+            fit = self._problem.evaluate(Atoms(places, masses, atoms.signs))
+            best = min(best, fit, key=self.score)
+        return best
 
     def best(self) -> Residual:
         empty = self._problem.evaluate(self.objective.no_atoms())
@@ -74,7 +99,22 @@ class Selection:
         hidden = self.values <= SMALL and fit.variance > EXPLAINED * empty.variance
         if hidden or self.op.coherent:
             fit = self._along_path(empty, fit)
+        if isinstance(self.op, Sampled) and fit.variance > self._floor:
+            fit = min(fit, self._from_whitened(self.op), key=self.score)
         return self._climb(self._pruned(self.refit(fit.atoms, FINE)), FINE)
+
+    def _from_whitened(self, op: Sampled) -> Residual:
+        """Orthonormal features colour the noise, but straighten the valleys where Newton crawls."""
+        white, convert, _ = op.whitening
+        other = copy.copy(self)
+        other.op, other.objective = (
+            white,
+            replace(self.objective, op=white, y=convert @ self.objective.y),
+        )
+        other._problem = Penalised(other.objective, 0.0)
+        other._floor = (4 * op.rounding * np.linalg.norm(abs(convert) @ abs(self.objective.y))) ** 2
+        atoms = other._climb(other._problem.evaluate(self.objective.no_atoms())).atoms
+        return self._pruned(self.refit(atoms))
 
     def _climb(self, fit: Residual, tol: float = ROUGH) -> Residual:
         """Add peaks, refit and prune for as long as the score falls."""
@@ -103,19 +143,26 @@ class Selection:
             return []
         scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), 0.05)) + costs
         size = 1 + int(scores.argmin())
-        # A neighbour has absorbed part of a close spike, so its peak understates what it explains.
-        worth = shares[0] > 0.25 * -np.expm1(-costs[0])
-        return [peaks[:size]] * bool(size > 1 and scores.min() < 0) + [peaks[:1]] * bool(worth)
+        batch, single = size > 1 and scores.min() < 0, self._is_promising(fit, shares[0])
+        return [peaks[:size]] * bool(batch) + [peaks[:1]] * single
+
+    def _is_promising(self, fit: Residual, share: float) -> bool:
+        """A neighbour has absorbed part of a close spike, so its peak understates its worth."""
+        count = len(fit.atoms)
+        needed = -np.expm1(self._costs[count] - self._costs[count + 1])
+        return bool(share > (0.25 if count else 0.5) * needed)
 
     def _best_on_sample(self, op: Sampled, fit: Residual) -> list[Atoms]:
         """The place that explains most once the present atoms have adjusted."""
         table = op.table
         if len(fit.atoms):
-            basis = np.linalg.qr(fit.frame.rows.reshape(-1, op.size).T)[0]  # type: ignore[attr-defined]
+            basis = linalg.orth(_unit_columns(jacobian(fit, free_axes(fit))))
             table = table - table @ basis @ basis.T
         lengths = np.linalg.norm(table, axis=1) + 1e-7 * np.linalg.norm(op.table, axis=1)
         values = table @ fit.residual / np.where(lengths > 0, lengths, 1)
         best = [heights(values, self.kind).argmax()]
+        if not self._is_promising(fit, values[best[0]] ** 2 / op.count / fit.variance):
+            return []
         return [Atoms(op.space.sample[best], np.zeros(1), signs_of(values[best], self.kind))]
 
     def _pruned(self, fit: Residual, tol: float = FINE) -> Residual:
@@ -158,3 +205,7 @@ class Selection:
             if len(atoms) >= self._most or (self.op.coherent and shrunk.variance < best.variance):
                 break
         return best
+
+
+def _unit_columns(matrix: Array) -> Array:
+    return matrix / (np.linalg.norm(matrix, axis=0) + np.finfo(float).tiny)

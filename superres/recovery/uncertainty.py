@@ -9,8 +9,9 @@ from lasserre.common import Array
 from lasserre.sliding import Clustered
 
 from ..estimators.fit import Residual
+from ..operators.sampled import Sampled, SampledFrame
 
-RIDGE = 1e-13  # On the unit diagonal, so that atoms that cannot be told apart get huge errors.
+RIDGE = 1e-15  # Relative, so that atoms that cannot be told apart get huge but finite errors.
 
 
 class Uncertainty:
@@ -21,26 +22,21 @@ class Uncertainty:
     """
 
     def __init__(self, fit: Residual) -> None:
-        atoms, derivatives = fit.atoms, fit.derivatives
-        count, width = len(atoms), 1 + derivatives.gradients.shape[1]
-        self.atoms, self.place = atoms, 1 + atoms.has_phases
-        chart = fit.op.space.chart(atoms.points, derivatives.gradients[:, self.place - 1 :])
-        self._axes, free = np.tile(np.eye(width), (count, 1, 1)), np.ones((count, width), bool)
-        coupling = derivatives.coupling()
-        if not isinstance(coupling, Clustered):
-            coupling = Clustered([np.arange(count)], [coupling], np.copy)
-        if chart.projectors is not None:
-            values, vectors = np.linalg.eigh(chart.projectors)
-            free[:, self.place :] = values > 0.5
-            self._axes[:, self.place :, self.place :] = vectors * (values > 0.5)[:, None]
-        self.parameters = int(free.sum())
+        self.atoms, self.place = fit.atoms, 1 + fit.atoms.has_phases
+        self._axes = free_axes(fit)
+        count, width = self._axes.shape[:2]
+        self.parameters = int(self._axes.any(axis=1).sum())
         self._blocks = np.empty((count, width, width))
-        for group, matrix in zip(coupling.groups, coupling.blocks):
-            if chart.projectors is not None:
-                for _ in range(2):
-                    rows = self._axes[group].swapaxes(1, 2) @ matrix.reshape(len(group), width, -1)
-                    matrix = rows.reshape(matrix.shape).T
-            self._blocks[group] = _inverse_blocks(matrix, width)
+        if isinstance(fit.op, Sampled):  # Here the Gram matrix would lose too many digits.
+            columns = jacobian(fit, self._axes) / fit.op.count**0.5
+            scales = np.linalg.norm(columns, axis=0)
+            ridge = np.diag(np.where(scales > 0, RIDGE * scales, 1))
+            self._blocks = _inverse_blocks(np.linalg.qr(np.vstack([columns, ridge]), "r"), width)
+            return
+        coupling = fit.derivatives.coupling()
+        parts = zip(*coupling[:2]) if isinstance(coupling, Clustered) else [(slice(None), coupling)]
+        for group, matrix in parts:
+            self._blocks[group] = _inverse_blocks(_cholesky(matrix), width)
 
     def losses(self) -> Array:
         """The rise in the residual's variance if each atom went and the others adjusted."""
@@ -52,14 +48,33 @@ class Uncertainty:
         return self._axes @ self._blocks @ self._axes.swapaxes(1, 2)
 
 
-def _inverse_blocks(matrix: Array, width: int) -> Array:
-    scales = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
-    unit, ridge = matrix / scales / scales[:, None], RIDGE
+def free_axes(fit: Residual) -> Array:
+    """For each atom, orthonormal columns along which it may change, padded with zero columns."""
+    gradients, place = fit.derivatives.gradients, 1 + fit.atoms.has_phases
+    axes = np.tile(np.eye(1 + gradients.shape[1]), (len(gradients), 1, 1))
+    chart = fit.op.space.chart(fit.atoms.points, gradients[:, place - 1 :])
+    if chart.projectors is not None:
+        values, vectors = np.linalg.eigh(chart.projectors)
+        axes[:, place:, place:] = vectors * (values > 0.5)[:, None]
+    return axes
+
+
+def jacobian(fit: Residual, axes: Array) -> Array:
+    """For a `Sampled` operator, the change in F mu along each of those columns."""
+    assert isinstance(fit.frame, SampledFrame)
+    rows = axes.swapaxes(1, 2) @ fit.frame.rows * fit.atoms.signs[:, None, None]
+    return rows.reshape(-1, fit.op.size).T
+
+
+def _cholesky(matrix: Array) -> Array:
+    sizes, ridge = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1 / RIDGE), RIDGE
     while True:
-        np.fill_diagonal(unit, 1 + ridge)
-        factor, failed = lapack.dpotrf(unit)
+        factor, failed = lapack.dpotrf(matrix + np.diag(ridge * sizes))
         if not failed:
-            break
+            return factor
         ridge *= 100
-    rows = (lapack.dtrtri(factor)[0] / scales[:, None]).reshape(-1, width, len(scales))
+
+
+def _inverse_blocks(triangle: Array, width: int) -> Array:
+    rows = lapack.dtrtri(triangle)[0].reshape(-1, width, len(triangle))
     return rows @ rows.swapaxes(1, 2)

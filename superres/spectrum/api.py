@@ -17,10 +17,16 @@ from ..recovery.uncertainty import Uncertainty
 from .record import Record
 from .result import LineSpectrum
 from .search import Search
+from .trends import (
+    SAMPLES_PER_TERM,
+    with_least_trend,
+    with_nyquist,
+    with_slow_line,
+    with_steep_trend,
+)
 
 NOISES = {"auto": None, "white": True, "coloured": False}
-AUTO_DEGREE = 3  # The highest degree of a trend that is not asked for,
-SAMPLES_PER_TERM = 12  # with at least this many samples for each term beyond the offset.
+AUTO_DEGREE = 3  # The degree of the trend with which the search starts.
 MAX_DEGREE = 30
 OFFSET_SCORE = 3.0  # Standard errors that an offset needs to be reported.
 
@@ -39,7 +45,7 @@ def line_spectrum(
     Args:
         samples: Real or complex. NaN marks a missing sample.
         dt: The time between samples.
-        trend: The degree of a polynomial trend. By default, the least up to 3 that the data need.
+        trend: The degree of a polynomial trend. By default, the least that the data need.
         noise: "white" judges lines against one noise level, and "coloured" against the level near
             each one. "auto" tests the residual.
         alpha: About the chance of a false line.
@@ -72,7 +78,11 @@ def line_spectrum(
     series, scale = normalised(np.nan_to_num(padded))
     record = Record(fourier, len(used), samples.dtype.kind != "c", degree, False)
     search = Search(record, series, alpha, white)
-    fit = search.run(fixed_trend=trend is not None)
+    fit = search.run()
+    if not record.is_complex:
+        fit = with_nyquist(search, fit)
+    if trend is None:
+        fit = with_slow_line(search, with_least_trend(search, with_steep_trend(search, fit)))
     residuals = np.full(len(samples), np.nan, dtype=samples.dtype)
     residuals[known] = fit.residual[fourier.observed] * scale
     return _in_units(search, fit, scale, known[0] * dt, stride * dt, residuals, dt)

@@ -41,10 +41,17 @@ class Background:
     def is_white(self) -> bool:
         """A rank test on bands of every width, from both ends and across the spectrum."""
         count = len(self.power)
-        if count < 2 * NARROWEST:
+        if count < 2 * NARROWEST or self.power.mean() <= self._floor:
             return True
         ranks = np.empty(count)
         ranks[np.argsort(self.power)] = np.arange(count) / (count - 1) - 0.5
+        tilt = np.cos(2 * np.pi * self.bins / self._length)  # Red and blue noise show in this.
+        tilt -= tilt.mean()
+        if (
+            special.ndtr(-abs(ranks @ tilt) / np.sqrt(tilt @ tilt / 12 / self._share))
+            < COLOURED / 2
+        ):
+            return False
         if not self._is_real:  # So that the lowest frequencies of both signs form a band.
             ranks = np.roll(ranks, count // 2)
         sums, widths = np.append(0, np.cumsum(ranks)), count // 2 ** np.arange(1, 40)

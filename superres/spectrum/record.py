@@ -11,7 +11,7 @@ from numpy.polynomial.legendre import legvander
 from lasserre.common import Array
 from lasserre.sliding import Torus
 
-from ..operators.base import Frame, Jet, Operator, directions
+from ..operators.base import Frame, Jet, Operator
 from ..operators.fourier import Fourier
 
 
@@ -87,8 +87,8 @@ class _Frame(Frame):
         return np.stack([np.column_stack([values, slopes]) for values, slopes, _ in jets], axis=2)
 
     def coupling(self, signs: Array, group: Array | slice) -> Array:
-        index, factors = directions(signs[group], 2)
-        overlaps = (self._overlaps[group][:, index] * factors.conj()[..., None]).reshape(
+        factors = signs[group, None] * [1, 1j, 1]  # For the mass, the phase and the place.
+        overlaps = (self._overlaps[group][:, [0, 0, 1]] * factors.conj()[..., None]).reshape(
             factors.size, -1
         )
         if self._op.is_complex:

@@ -21,7 +21,6 @@ MASKED = 6  # The highest peaks that are fitted in case their own leakage hides 
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
-TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
 MAX_ROUNDS = 40
 
 
@@ -30,15 +29,20 @@ class Search:
 
     def __init__(self, op: Record, series: Array, alpha: float, white: bool | None) -> None:
         self.series, self._alpha, self._white = series, alpha, white
-        self._use(op)
+        self.use(op)
         self.floor = (4 * op.rounding) ** 2 * float(np.vdot(series, series).real) / op.count
+        parts = series[op.observed].view(float)
+        if (parts.astype(np.float32) == parts).all():  # Single precision rounds in patterns.
+            self.floor += (
+                float(np.mean(np.spacing(parts.astype(np.float32)).astype(float) ** 2)) / 2
+            )
         # A real series has half as many frequencies.
         volumes = op.fourier.curvatures("complex") / (1 if op.is_complex else 2)
         self._weights = tail_weights(volumes)
         self._chance = float(np.exp(-gaussian_level(self._weights, alpha) / 2))
         self._parts = 1 + op.is_complex
 
-    def _use(self, op: Record) -> None:
+    def use(self, op: Record) -> None:
         self.op = op
         self._objective = Objective("blasso", op, op.detrended(self.series), "complex")
         self._problem = Penalised(self._objective, 0.0)
@@ -60,7 +64,7 @@ class Search:
         """Of white noise, allowing for what the fit has taken."""
         return fit.variance * self._parts * self.op.count / max(self.freedom(len(fit.atoms)), 1)
 
-    def _needed(self, fit: Residual, places: Array, fitted: bool, white: bool = False) -> Array:
+    def needed(self, fit: Residual, places: Array, fitted: bool, white: bool = False) -> Array:
         """The variance that a line at each place must explain."""
         if white or self.is_white(background := self.background(fit)):
             share = explained_share(
@@ -80,15 +84,14 @@ class Search:
     def _folded(self, places: Array) -> Array:
         return places if self.op.is_complex else abs(places - 0.5)
 
-    def run(self, fixed_trend: bool) -> Residual:
-        fit = self._problem.evaluate(self._objective.no_atoms())
-        fit = self._settle(fit)
-        if not self.op.is_complex:
-            fit = self._with_nyquist(fit)
-        fit = self._pruned(self.refit(fit.atoms, FINE), FINE)
-        return fit if fixed_trend else self._with_least_trend(fit)
+    def run(self) -> Residual:
+        fit = self.settle(self._problem.evaluate(self._objective.no_atoms()))
+        return self.polish(fit.atoms)
 
-    def _settle(self, fit: Residual) -> Residual:
+    def polish(self, atoms: Atoms) -> Residual:
+        return self.pruned(self.refit(atoms, FINE), FINE)
+
+    def settle(self, fit: Residual) -> Residual:
         """Grow and prune until that finds no more lines."""
         for attempt in range(4):
             before = fit
@@ -102,10 +105,18 @@ class Search:
                     break
             if fit is before:
                 break
-            grown, fit = fit, self._pruned(fit, ROUGH)
+            grown, fit = fit, self.pruned(fit, ROUGH)
             if fit is grown or len(fit.atoms) <= len(before.atoms):
                 break
         return fit
+
+    def lowest_peak(self, fit: Residual, bins: float) -> Atoms:
+        """The highest peak within that many bins of frequency zero, if there is one."""
+        peaks = self._problem.guess(*fit.field.peaks("complex", 0.0, SIDELOBE))
+        return peaks[self.bins_from(peaks, 0.0) < bins][:1]
+
+    def bins_from(self, atoms: Atoms, place: float) -> Array:
+        return abs((atoms.points[:, 0] - place + 0.5) % 1.0 - 0.5) * self.op.length
 
     def _peaks(self, fit: Residual, masked: bool) -> Atoms:
         room = int(CROWDED * self.freedom(0) / 3) - len(fit.atoms)
@@ -115,23 +126,20 @@ class Search:
         if not self.op.is_complex:
             places, values = places[places[:, 0] >= 0.5], values[places[:, 0] >= 0.5]
         peaks = self._problem.guess(places, values)
-        peaks = peaks[self._edge_distance(peaks) > EDGE]
+        for edge in (0.0,) if self.op.is_complex else (0.0, 0.5):
+            peaks = peaks[self.bins_from(peaks, edge) > EDGE]
         gains = peaks.masses**2 * self.op.energy / self.op.count
-        chosen = gains > TRIAL * self._needed(fit, peaks.points, False)
+        chosen = gains > TRIAL * self.needed(fit, peaks.points, False)
         if masked and len(peaks):
-            white = self._needed(fit, peaks.points[:1], False, white=True)[0]
+            white = self.needed(fit, peaks.points[:1], False, white=True)[0]
             chosen[:MASKED] |= gains[:MASKED] > TRIAL * white
         peaks = peaks[chosen][:room]
         return peaks[peaks.masses > SIDELOBE * peaks.masses.max(initial=0)]
 
-    def _edge_distance(self, atoms: Atoms) -> Array:
-        period = 1.0 if self.op.is_complex else 0.5
-        return abs((atoms.points[:, 0] + period / 2) % period - period / 2) * self.op.length
-
-    def _pruned(self, fit: Residual, tol: float) -> Residual:
+    def pruned(self, fit: Residual, tol: float) -> Residual:
         while count := len(fit.atoms):
             spread, atoms = Uncertainty(fit), fit.atoms
-            needed = self._needed(fit, atoms.points, True)
+            needed = self.needed(fit, atoms.points, True)
             worth = spread.losses() / needed
             # An amplitude within about two errors of zero belongs to a pair that cancels.
             errors = np.einsum("kii->k", spread.covariances()[:, :2, :2]) * needed
@@ -143,36 +151,4 @@ class Search:
             folded = self._folded(atoms.points[weak])
             weak = weak[self.op.space.thin(folded, CLOSE / self.op.length)]
             fit = self.refit(atoms[np.delete(np.arange(count), weak)], tol)
-        return fit
-
-    def _with_nyquist(self, fit: Residual) -> Residual:
-        """Let the alternating column in if it is significant, in place of any line next to it."""
-        plain, nyquist = self.op, np.array([[0.5]])
-        near = abs(fit.atoms.points[:, 0] - 0.5) * plain.length < CLOSE
-        needed = self._needed(fit, nyquist, False)[0]
-        column = (1.0 - 2 * (np.arange(plain.size) % 2)) * plain.gain
-        if np.linalg.norm(plain.detrended(column)) ** 2 < 0.1 * plain.count or self.freedom(0) < 3:
-            return fit
-        if not near.any() and (fit.residual @ column / plain.count) ** 2 <= TRIAL * needed:
-            return fit
-        self._use(plain.variant(plain.degree, True))
-        trial = self._settle(self._pruned(self.refit(fit.atoms[~near]), ROUGH))
-        needed = self._needed(trial, nyquist, False)[0]
-        if (
-            trial.variance + needed * (1 + len(trial.atoms) - len(fit.atoms))
-            <= fit.variance + needed * near.any() / 2
-        ):
-            return trial
-        self._use(plain)
-        return fit
-
-    def _with_least_trend(self, fit: Residual) -> Residual:
-        while self.op.degree:
-            richer, needed = self.op, TREND_SCORE**2 * (self.variance(fit) + self.floor)
-            self._use(richer.variant(richer.degree - 1, richer.alternating))
-            trial = self.refit(fit.atoms, FINE)
-            if (trial.variance - fit.variance) * richer.count > needed:
-                self._use(richer)
-                break
-            fit = trial
         return fit

@@ -1,0 +1,126 @@
+"""The square-root BLasso: the BLasso whose penalty is lam times its own residual."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lasserre.sliding import Atoms, refine
+
+from .continuation import MAX_STAGES, RESOLVED, SKETCH, STAGE, STEADY, Continuation
+from .fit import Residual, RootResidual
+from .objectives import Candidate, Objective
+from .penalised import Penalised
+
+FIRST_FALL = 0.15  # Overlaps between peaks make a smaller first guess of sigma / |y| unreliable.
+NEAR = 0.25  # Within this relative distance of sigma, Newton takes over from the secants.
+SETTLED = 1e-6  # A relative error in sigma, or a sigma / |y|, that counts as nearly none.
+SPARSE_FALL = 2e-3  # With few atoms the next sigma is reliable, and may fall by this factor.
+COLLAPSE = 0.03  # If sigma is predicted to fall by more than this factor, it may be zero.
+
+
+def by_sliding(objective: Objective, tol: float, max_iter: int, start: Atoms | None) -> Candidate:
+    """Any of the three estimators. Only the BLasso makes use of `start`."""
+    path = Continuation(objective, tol, max_iter)
+    return square_root(path) if objective.name == "sqrt_blasso" else path.solve(start)
+
+
+def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
+    """Find the sigma at which the BLasso with penalty lam * sigma has a residual of sigma.
+
+    On a fixed support the squared residual is A + B sigma^2, which gives the next sigma.
+    """
+    objective, op, tol, lam = path.objective, path.op, path.tol, path.objective.lam
+    if start is None:
+        sigma, error = _first_guess(path), 1.0
+        atoms = path.first_atoms(lam * sigma)
+    else:
+        atoms, sigma, error = start.atoms, start.variance**0.5, SKETCH
+    size = objective.size(objective.y)
+    low, high, best, previous = 0.0, np.inf, None, None
+    for stage in range(MAX_STAGES):
+        accuracy = max(min(SKETCH, error**2), tol)
+        if error > SKETCH:
+            fit = path.sketch(lam * sigma, atoms, accuracy)
+        else:
+            problem = Penalised(objective, lam * sigma)
+            fit = problem.refine(
+                problem.evaluate(atoms), path.accuracy(lam * sigma, accuracy) / 100
+            )
+        atoms, variance = fit.atoms, fit.variance
+        # A residual a little below sigma keeps the dual inside its ball, and costs little.
+        margin = min(tol / 10 * (sigma + lam * atoms.masses.sum()) / sigma, 0.1)
+        error = abs(variance**0.5 / sigma - 1 + margin / 2)
+        last = stage == MAX_STAGES - 1 or lam * sigma < RESOLVED * path.top
+        if error <= margin / 2 + max(tol / 5, path.accuracy(lam * sigma, 0.0) / 10) or last:
+            found = path.finish(lam * sigma, atoms)
+            stuck = best is not None and found.gap > best.gap / 2 and len(found.atoms) == len(atoms)
+            best = found.better(best)
+            if best.gap <= tol or last or stuck:
+                break
+            fit = Penalised(objective, lam * sigma).evaluate(found.atoms)
+            atoms, variance, previous = fit.atoms, fit.variance, None
+            low, high, error = 0.0, np.inf, abs(found.sigma / sigma - 1)
+        elif error > 10 * accuracy:
+            low, high = (sigma, high) if variance > sigma**2 else (low, sigma)
+        rest, slope = _line(path, fit, sigma, previous, error > SKETCH)
+        previous, room = (sigma, variance), (1 - margin / 2) ** 2 - slope
+        is_sparse = not op.coherent and len(atoms) <= min(op.count / 5, op.dense_atoms)
+        if room > 0:
+            guess = (max(rest, 0) / room) ** 0.5
+        else:
+            guess = sigma * (variance**0.5 / sigma) ** 4
+        if SETTLED < error and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
+            atoms, guess, error = *_by_newton(path, atoms), 0.0
+            low, high = 0.0, np.inf
+        elif guess < COLLAPSE * sigma and (guess < SETTLED * size or not is_sparse):
+            dual = fit.residual / (op.count * lam * sigma)
+            exact = path.limit(atoms, dual, lam * sigma / 100, insist=False)
+            best = best if exact is None else exact.better(best)
+            if best is not None and best.gap <= tol:
+                break
+        guess = max(min(guess, size), sigma * (SPARSE_FALL if is_sparse else STAGE / 2))
+        sigma = guess if low < guess < high else (low + min(high, 4 * sigma)) / 2
+    assert best is not None
+    return best
+
+
+def _line(
+    path: Continuation, fit: Residual, sigma: float, previous: tuple[float, float] | None, far: bool
+) -> tuple[float, float]:
+    """A and B: by projecting the residual off the atoms while that is worth it, else by a secant."""
+    op, lam, count = path.op, path.objective.lam, len(fit.atoms)
+    if far and not op.coherent and 0 < count <= op.dense_atoms:
+        slopes, gradients, _, coupling, _ = fit.derivatives
+        sides = np.zeros((2, count, 1 + gradients.shape[1]))
+        sides[0, :, 0], sides[0, :, 1:], sides[1, :, 0] = slopes - fit.lam, gradients, lam
+        _, solved, failed = lapack.dposv(coupling(), sides.reshape(2, -1).T)
+        if not failed:
+            inside, slope = np.diag(sides.reshape(2, -1) @ solved)
+            return fit.variance - inside, slope
+    slope = min(lam**2 * count * op.count / op.energy, 0.9)
+    if previous is not None and previous[0] != sigma:
+        slope = (fit.variance - previous[1]) / (sigma**2 - previous[0] ** 2)
+    return fit.variance - slope * sigma**2, slope
+
+
+def _by_newton(path: Continuation, atoms: Atoms) -> tuple[Atoms, float]:
+    """Close to the solution, the square root itself is smooth enough for Newton's method."""
+    objective = path.objective
+    evaluate = partial(RootResidual, path.op, objective.y, objective.lam)
+    fit = refine(evaluate, path.op.space, evaluate(atoms), tol=path.tol / 100, max_iter=8)
+    return fit.atoms, fit.sigma
+
+
+def _first_guess(path: Continuation) -> float:
+    """The sigma of the solution if the first peaks were orthogonal spikes."""
+    objective, op = path.objective, path.op
+    sigma = size = objective.size(objective.y)
+    for _ in range(0 if op.coherent else 4):
+        explained = np.maximum(path.heights**2 - (objective.lam * sigma) ** 2, 0).sum()
+        sigma = max(size**2 - explained * op.count / op.energy, (FIRST_FALL * size) ** 2) ** 0.5
+    if objective.lam**2 * op.count**2 < op.energy or op.coherent:  # Then it may be far too small.
+        return max(sigma, STAGE * path.top / objective.lam)
+    return sigma
