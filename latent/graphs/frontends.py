@@ -43,7 +43,7 @@ def graph_from_samples(
         "stepwise" is backward elimination on the weighted commutator, with forward steps.
         "backward", "boosted" and "l0" are the thresholded backward algorithm, its vote over half
         samples, and the search of all supports. "fixed" estimates the weights of all allowed edges.
-    forbidden, allowed : pairs of vertices, graph or boolean matrix, optional
+    forbidden, allowed : pairs of vertices, networkx.Graph or boolean matrix, optional
         Edges known to be absent, and the only edges that may be present.
     loops : bool
         Whether a vertex may have a loop. At least one loop must stay forbidden.

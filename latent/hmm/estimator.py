@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.validation import check_is_fitted
 
 from lasserre.common import (
@@ -27,6 +28,7 @@ from .fitting import METHODS, TRANSITION_FLOOR, Settings, fit_model
 from .inputs import as_observations, as_support
 from .selection import RULES
 
+NOT_ROUTED = {"lengths": UNUSED}
 MOST_STATES = 20  # Beyond this the largest basis has too few functions per state.
 
 
@@ -93,6 +95,10 @@ class NonparametricHMM(BaseEstimator):
     ((3, 2), (50000, 2), (5, 1))
     """
 
+    # `lengths` has one entry per sequence, so scikit-learn must not slice and route it by row.
+    __metadata_request__fit = __metadata_request__score = NOT_ROUTED
+    __metadata_request__predict = __metadata_request__predict_proba = NOT_ROUTED
+
     def __init__(
         self,
         n_states: int | str = 2,
@@ -152,13 +158,12 @@ class NonparametricHMM(BaseEstimator):
 
     def predict(self, y: Any, lengths: Any = None) -> Array:
         """The most likely path of states, by Viterbi's algorithm."""
-        symbols, bounds, *laws = self._chain(y, lengths)[0]
-        return recursions.viterbi(symbols, bounds, *map(np.log, laws))[1]
+        return recursions.viterbi(*self._chain(y, lengths)[0])[1]
 
     def decode(self, y: Any, lengths: Any = None) -> tuple[float, Array]:
         """The joint log-density of the observations and the most likely path, and that path."""
-        (symbols, bounds, *laws), located = self._chain(y, lengths)
-        value, path = recursions.viterbi(symbols, bounds, *map(np.log, laws))
+        chain, located = self._chain(y, lengths)
+        value, path = recursions.viterbi(*chain)
         return float(value + self._emissions.grid.total_log_spread(*located)), path
 
     def score(self, y: Any, lengths: Any = None) -> float:

@@ -140,38 +140,43 @@ def backward(
 
 
 @compiled
-def viterbi(
-    symbols: Array, bounds: Array, log_table: Array, log_start: Array, log_Q: Array
-) -> tuple[float, Array]:
-    """The log-probability of the most likely path of states, and that path."""
-    size = len(log_Q)
-    path = np.empty(len(symbols), np.int64)
+def _viterbi(
+    symbols: Array, bounds: Array, table: Array, start: Array, Q: Array, states: Any, path: Array
+) -> float:
+    size = len(states)
     origin = np.empty((len(symbols), size), np.uint8)
-    best, following = np.empty(size), np.empty(size)
+    best = np.empty((2, size))  # The two rows take turns as the previous and the current time.
     total = 0.0
     for sequence in range(len(bounds) - 1):
-        first, last = bounds[sequence], bounds[sequence + 1] - 1
+        first, stop = np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])
         for j in range(size):
-            best[j] = log_start[j] + log_table[symbols[first], j]
-        for t in range(first + 1, last + 1):
+            best[first & ONE, j] = start[j] + table[symbols[first], j]
+        for t in range(first + ONE, stop):
+            cell, now, before = np.uint32(symbols[t]), t & ONE, ~t & ONE
             for j in range(size):
-                top, source = best[0] + log_Q[0, j], 0
+                top, source = best[before, 0] + Q[0, j], 0
                 for i in range(1, size):
-                    value = best[i] + log_Q[i, j]
+                    value = best[before, i] + Q[i, j]
                     source += (i - source) * (value > top)
                     top = max(top, value)
-                following[j] = top + log_table[symbols[t], j]
+                best[now, j] = top + table[cell, j]
                 origin[t, j] = source
-            for j in range(size):
-                best[j] = following[j]
-        path[last] = 0
-        for j in range(1, size):
-            if best[j] > best[path[last]]:
-                path[last] = j
-        total += best[path[last]]
-        for t in range(last, first, -1):
-            path[t - 1] = origin[t, path[t]]
-    return total, path
+        final = best[~stop & ONE]
+        state = np.uint8(np.argmax(final))
+        total += final[state]
+        for back in range(stop - first):
+            time = stop - ONE - back
+            path[time] = state
+            state = origin[time, state]
+    return total
+
+
+def viterbi(
+    symbols: Array, bounds: Array, table: Array, start: Array, Q: Array
+) -> tuple[float, Array]:
+    """The log-probability of the most likely path of states, and that path."""
+    path, logs = np.empty(len(symbols), np.int64), (np.log(table), np.log(start), np.log(Q))
+    return _viterbi(symbols, bounds, *logs, _states(len(Q)), path), path
 
 
 @compiled
