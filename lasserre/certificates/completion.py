@@ -28,7 +28,7 @@ class Square:
 
 def complete(
     target: Polynomial, squares: Sequence[Square], free: Sequence[tuple[Polynomial, float]]
-) -> tuple[list[fmpq_mat], list[fmpq]] | None:
+) -> tuple[list[Array], list[fmpq]] | None:
     """Positive definite Gram matrices, and values of the free polynomials, that sum to `target`."""
     if not all(np.isfinite(s.gram).all() and np.linalg.eigvalsh(s.gram)[0] > 0 for s in squares):
         return None
@@ -45,8 +45,9 @@ def complete(
             grams[k][j][i] += change / 2
         elif isinstance(key, int):
             values[key] += change
-    matrices = [fmpq_mat(gram) for gram in grams]
-    return (matrices, values) if all(map(is_clearly_definite, matrices)) else None
+    if not all(is_clearly_definite(fmpq_mat(gram)) for gram in grams):
+        return None
+    return [np.array(gram, dtype=object) for gram in grams], values
 
 
 def _rounded(gram: Array) -> list[list[fmpq]]:

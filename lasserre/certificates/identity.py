@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from flint import fmpq, fmpq_mat
 
+from ..common import Array
 from ..polynomials.exact import ZERO, Monomial, Polynomial, rational, times, to_float
 
 
@@ -20,14 +21,14 @@ class WeightedSquares:
 
     factors: tuple[Polynomial, ...]
     basis: tuple[Polynomial, ...]
-    gram: fmpq_mat
+    gram: Array  # Of rationals.
 
     def expanded(self) -> Polynomial:
         monomials = list({monomial for b in self.basis for monomial in b.terms})
         entries = [b.terms.get(monomial, ZERO) for b in self.basis for monomial in monomials]
         change = fmpq_mat(len(self.basis), len(monomials), entries)
         terms: dict[Monomial, fmpq] = {}
-        for left, row in zip(monomials, (change.transpose() * self.gram * change).tolist()):
+        for left, row in zip(monomials, (change.transpose() * fmpq_mat(self.gram.tolist()) * change).tolist()):
             for right, value in zip(monomials, row):
                 product = times(left, right)
                 terms[product] = terms.get(product, ZERO) + value
@@ -58,7 +59,7 @@ class Identity:
         parts = [square.expanded() for square in self.squares] + [h * p for h, p in self.multiples]
         return (
             not Polynomial.total(parts) - self.target + self.floor
-            and all(is_positive_semidefinite(square.gram) for square in self.squares)
+            and all(is_positive_semidefinite(fmpq_mat(square.gram.tolist())) for square in self.squares)
             and all(_key(g) in nonnegative for square in self.squares for g in square.factors)
             and all(_key(h) in vanishing for h, _ in self.multiples)
             and all(one.floor >= 0 and one.holds(inequalities, equalities) for one in self.lemmas)

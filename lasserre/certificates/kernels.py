@@ -11,16 +11,15 @@ from ..extraction.rank import rank_at_gap
 from ..polynomials.exact import ONE, Polynomial, to_float
 from .completion import Square
 
-# (relative error allowed, largest denominator). A null space is about as accurate as the square
-# root of the solver's error, and worse when the problem is degenerate.
-ROUNDINGS = ((1e-7, 10**6), (1e-5, 10**4), (2e-3, 100), (3e-2, 12))
+# The errors allowed in a null space. It is about as accurate as the square root of the solver's
+# error, and worse when the problem is degenerate.
+ROUNDINGS = (1e-9, 1e-7, 1e-5, 1e-3, 2e-2)
+SURPRISE = 0.2  # Any number is within 1 / q^2 of some p / q; a true fraction is much closer.
 NOISE = 1e-11
 
 
-def on_rational_range(
-    square: Square, largest: float, units: list[fmpq], rounding: tuple[float, int]
-) -> Square:
-    """The square in a smaller basis. Coefficients are rounded after dividing the basis by `units`."""
+def on_rational_range(square: Square, largest: float, units: list[fmpq], error: float) -> Square | None:
+    """The square in a smaller basis, whose coefficients are simple after dividing it by `units`."""
     values, vectors = np.linalg.eigh(square.gram)
     rank = int(rank_at_gap(np.append(values, largest), NOISE)) - 1
     if rank == len(values):
@@ -33,23 +32,21 @@ def on_rational_range(
     basis = []
     for pivot, row in zip(pivots, echelon):
         parts = [square.basis[pivot]]
-        for k in np.flatnonzero(np.abs(row) > rounding[0]):
+        for k in np.flatnonzero(np.abs(row) > error):
             if k != pivot:
                 ratio = units[pivot] / units[k] if units else ONE
-                parts.append(
-                    square.basis[k] * (_simple(row[k] / to_float(ratio), *rounding) * ratio)
-                )
+                coefficient = _simple(row[k] / to_float(ratio), error / abs(row[k]))
+                if coefficient is None:
+                    return None
+                parts.append(square.basis[k] * (coefficient * ratio))
         basis.append(Polynomial.total(parts, square.weight.chebyshev))
     return Square(square.weight, basis, square.gram[np.ix_(pivots, pivots)])
 
 
-def _simple(value: float, error: float, most: int) -> fmpq:
-    """A fraction of small height within the relative error of `value`."""
-    if abs(value) < 1:
-        return 1 / _simple(1 / value, error, most)
-    denominator = 1
-    while True:
-        near = Fraction(value).limit_denominator(denominator)
-        if denominator >= most or abs(near - value) <= error * abs(value):
-            return fmpq(near.numerator, near.denominator)
-        denominator *= 2
+def _simple(value: float, error: float) -> fmpq | None:
+    """A fraction of small height within the relative error of `value`, if there is one."""
+    large = max(value, 1 / value, key=abs)
+    near = Fraction(large).limit_denominator(max(int((SURPRISE / error / abs(large)) ** 0.5), 1))
+    if abs(near - large) > error * abs(large):
+        return None
+    return fmpq(near.numerator, near.denominator) ** (1 if large == value else -1)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 from flint import fmpq, fmpq_mat
@@ -21,6 +22,7 @@ from .identity import Identity, WeightedSquares
 from .kernels import ROUNDINGS, on_rational_range
 
 ACCURACY = 1e-13
+MARGINS = (1e-11, 1e-9, 1e-7)  # Least eigenvalues asked of Gram matrices, to absorb the rounding.
 PROMISING = 1e-5  # A solver's error above which rounding is not tried.
 
 
@@ -29,7 +31,7 @@ class Proof:
     """An exact identity in a frame: polynomial - floor = squares + multiples of the equalities."""
 
     floor: fmpq
-    squares: list[tuple[Weight, list[Polynomial], fmpq_mat]]
+    squares: list[tuple[Weight, list[Polynomial], Array]]
     multiples: dict[Constraint, Polynomial]
 
     @classmethod
@@ -39,7 +41,7 @@ class Proof:
             (
                 weight,
                 [Polynomial({m: ONE}, chebyshev) for m in monomials],
-                fmpq_mat(len(gram), len(gram), list(map(rational, gram.flat))),
+                np.frompyfunc(rational, 1, 1)(gram),
             )
             for weight, monomials, gram in found.squares
         ]
@@ -157,12 +159,15 @@ def _trials(squares: list[Square], settings: list[Setting], reduce: bool) -> Ite
         ]
         for square, s in zip(squares, settings)
     ]
-    for rounding in ROUNDINGS:
+    tried = [[[b.terms for b in square.basis] for square in squares]]
+    for error in ROUNDINGS:
         for units in (users, [[] for _ in squares]):
-            trial = [on_rational_range(s, largest, u, rounding) for s, u in zip(squares, units)]
-            if all(new is old for new, old in zip(trial, squares)):
-                return
-            yield trial
+            reduced = (on_rational_range(s, largest, u, error) for s, u in zip(squares, units))
+            trial = list(takewhile(bool, reduced))
+            bases = [[b.terms for b in square.basis] for square in trial if square]
+            if len(trial) == len(squares) and bases not in tried:
+                tried.append(bases)
+                yield list(filter(None, trial))
 
 
 def with_free_floor(setting: Setting, polynomial: Polynomial, found: Decomposition) -> Proof | None:
@@ -192,3 +197,22 @@ def prove(space: Space, polynomial: Polynomial, floor: fmpq, solver: Solver) -> 
     if not (solution := rounded([claim], reduce=True)):
         return None
     return Proof(floor, solution[0][0].squares, solution[0][0].multiples)
+
+
+def best_floor(space: Space, polynomial: Polynomial, solver: Solver) -> Proof | None:
+    """An exact proof of nearly the best bound of this order, from Gram matrices kept definite."""
+    vector = space.vector(polynomial)
+    assembly = Assembly([space], Data.of_polynomial(vector, unit_mass=True), pruned=True)
+    program, width = assembly.program, len(assembly.program.cost)
+    traces = np.zeros(width)
+    for block in program.blocks:
+        traces[block.columns] += np.eye(block.size).ravel() @ block.matrix
+    for margin in () if assembly.impossible else MARGINS:
+        answer = solver.alone()(replace(program, cost=program.cost - margin * traces))
+        if answer.error > PROMISING or answer.verdict in ("infeasible", "unbounded"):
+            return None
+        answer = replace(answer, grams=[gram + margin * np.eye(len(gram)) for gram in answer.grams])
+        found = Decomposition.of(assembly, answer, vector, float(answer.multipliers[0]))
+        if proof := with_free_floor(space.setting, polynomial, found):
+            return proof
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,14 +18,10 @@ from ..relaxation.space import Space
 from ..solvers.dispatch import Solver
 from .decomposition import Decomposition
 from .identity import Identity
-from .proof import Proof, prove, with_free_floor
+from .proof import Proof, best_floor, prove, with_free_floor
 
-MARGINS = (
-    1e-9,
-    3e-8,
-    1e-6,
-    1e-4,
-)  # What an exact bound gives up, relative to the objective's size.
+SLIGHTLY = 1e-8  # What an exact bound may give up without a second try, relative to the objective.
+SINGULAR_MARGIN = 1e-5  # What it gives up when the Gram matrices must be singular.
 LEMMA_ORDERS = 3
 
 
@@ -114,27 +111,25 @@ class Witness:
             "matrices are too close to singular. The floating-point bound stands; try a higher order."
         )
 
-    def _proofs(self) -> list[Proof]:
-        setting, polynomial = self.setting, self.target.polynomial
-        derived = any(
-            c.derived for weights in setting.weights(self.order) for w in weights for c in w.factors
-        )
-        proofs = [self.proof] if self.proof else []
-        if not proofs and self.decomposition:
-            near = with_free_floor(setting, polynomial, self.decomposition)
-            proofs = [near] if near and near.floor > self.floor - rational(MARGINS[0]) else []
-        if proofs and not derived:
-            return proofs
-        # A proof from the declared constraints alone needs no lemma, so try for that first.
-        tries = [(self._declared, MARGINS[:2])] * derived + [(setting, MARGINS)] * (not proofs)
-        for one, margins in tries:
-            space = Space(one, self.order, self.flips)
-            floors = [self.floor - rational(margin) for margin in margins] if polynomial else [ONE]
-            if proof := next(
-                filter(None, (prove(space, polynomial, f, Solver()) for f in floors)), None
-            ):
-                return [proof]
-        return proofs
+    def _proofs(self) -> Iterator[Proof]:
+        """Proofs in the frame, the best first. One without derived constraints needs no lemma."""
+        polynomial, found = self.target.polynomial, self.decomposition
+        good = self.floor - rational(SLIGHTLY) if polynomial else ZERO
+        near = self.proof or (found and with_free_floor(self.setting, polynomial, found))
+        proofs = [near] if near else []
+        if near and near.floor > good and not near.derived():
+            yield near
+        weights = (weight for part in self.setting.weights(self.order) for weight in part)
+        derived = any(factor.derived for weight in weights for factor in weight.factors)
+        for setting in [self._declared] * derived + [self.setting]:
+            space = Space(setting, self.order, self.flips)
+            proof = best_floor(space, polynomial, Solver()) if polynomial else None
+            floor = self.floor - rational(SINGULAR_MARGIN) if polynomial else ONE
+            if proof := proof or prove(space, polynomial, floor, Solver()):
+                proofs.append(proof)
+                if proof.floor > good:
+                    yield proof
+        yield from sorted(proofs, key=lambda proof: -proof.floor)
 
     @cached_property
     def _declared(self) -> Setting:

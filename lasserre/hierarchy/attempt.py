@@ -8,8 +8,8 @@ import numpy as np
 from flint import fmpq
 
 from ..certificates.decomposition import Decomposition
-from ..certificates.proof import prove, with_free_floor
-from ..certificates.witness import MARGINS, Scaled, Witness
+from ..certificates.proof import best_floor, prove, with_free_floor
+from ..certificates.witness import SINGULAR_MARGIN, Scaled, Witness
 from ..common import Array
 from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
 from ..extraction.gluing import read_cliques
@@ -103,15 +103,13 @@ class Attempt:
             found = self._decompose(assembly, answer)
             if proof := with_free_floor(self.setting, polynomial, found):
                 self._record(space, proof.floor, found, proof)
+            elif proof := best_floor(space, polynomial, self.solver):
+                self._record(space, proof.floor, None, proof)
             level = min([rational(found.level), *self.minimisers.values[:1]])
-            margins = sorted(
-                {min(enough / self.target.height / 2, rational(m)) for m in MARGINS[:2]}
-            )
-            for floor in [level - margin for margin in [*margins, rational(MARGINS[-1])]]:
-                if self.witness and self.witness.floor >= floor - enough / self.target.height / 2:
-                    break
-                if proof := prove(space, polynomial, floor, self.solver):
-                    self._record(space, floor, None, proof)
+            for margin in (enough / self.target.height / 2, rational(SINGULAR_MARGIN)):
+                unproved = self.witness is None or self.witness.floor < level - 2 * margin
+                if unproved and (proof := prove(space, polynomial, level - margin, self.solver)):
+                    self._record(space, proof.floor, None, proof)
         if assembly.changed and self.witness and not self.flat:
             whole = Assembly([space], data)
             self._read(whole, self.solver.alone()(whole.program))

@@ -94,26 +94,19 @@ def useful_cliques(objective: Polynomial, piece: Piece, order: int) -> list[Cliq
     )
 
 
-def _climb(
-    climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True
-) -> Outcome:
-    """Climb. Without a box, a first order that falls short prompts two other lines of attack."""
+def _climb(climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True) -> Outcome:
+    """Climb. Without a box, first try better variables, and look for a curve if no bound comes."""
+    other = None
+    if climb.box is None and may_straighten and climb.settings.tighten:
+        new = straighten(climb.objective, climb.piece)
+        other = _straightened(new, climb, starts, cutoff) if new else None
+        if other and other.status in ("optimal", "infeasible", "unbounded"):
+            return other
     climb.offer(starts)
-    orders = climb.orders(cutoff)
-    outcome, other = next(orders), None
-    if climb.box is None and outcome.status in ("bound", "unknown"):
-        if outcome.lower is None and (curve := _curve(climb)):
+    for number, outcome in enumerate(climb.orders(cutoff)):
+        unproved = climb.box is None and outcome.status == "unknown"
+        if number == 0 and unproved and (curve := _curve(climb)):
             return Outcome(outcome.points[:0], curve=curve, order=outcome.order)
-        if (
-            may_straighten
-            and climb.settings.tighten
-            and (new := straighten(climb.objective, climb.piece))
-        ):
-            other = _straightened(new, climb, outcome.points, cutoff)
-            if other and other.status in ("optimal", "infeasible", "unbounded"):
-                return other
-    for outcome in orders:  # noqa: B007
-        pass
     return _better(outcome, other) if other else outcome
 
 

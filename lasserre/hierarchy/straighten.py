@@ -17,7 +17,7 @@ from ..polynomials.exact import ONE, Monomial, Polynomial, degree_of
 
 MOST_CHANGES = 30
 FACTOR_DIM = 30
-TRIAL_TERMS = 2000  # A polynomial with more terms than this around a variable is left alone.
+TRIAL_TERMS = 300  # A variable in more terms than this is left alone: its trial would be slow.
 
 
 @dataclass(frozen=True, eq=False)

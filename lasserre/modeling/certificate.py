@@ -170,7 +170,7 @@ class ExactCertificate(_Identities):
         return [_view(identity, self.domain.variables, True) for identity in self.identities]
 
     def _summary(self) -> dict[str, Any]:
-        sides = [square.gram.nrows() for one in self.identities for square in one.squares]
+        sides = [len(square.gram) for one in self.identities for square in one.squares]
         return {
             "claim": _claim(float(self.bound), self.upper),
             "rational Gram matrices": _sides(sides),

@@ -29,6 +29,7 @@ from .optimize import as_domain
 from .problem import MomentProblem
 
 ROUNDING = 1e-15  # The relative error of a moment that was computed in floats.
+STANDARD_NOISE = 1e-8  # The most that moving them to their mean may make of it.
 
 
 def _variables(moments: Any, variables: Any) -> tuple[sp.Symbol, ...]:
@@ -86,10 +87,9 @@ class _Standardised:
             values[1 : self.dim + 1],
             values[bases.positions(2 * np.eye(self.dim, dtype=int))],
         )
-        variance = squares - mean**2
-        spread = np.where(
-            variance > 100 * noise * np.abs(squares), 1.5 * np.sqrt(np.abs(variance)), np.abs(mean)
-        )
+        # Far from the origin, a narrower frame would magnify the noise of the highest moments.
+        least = 4 * np.abs(mean) * min(noise / STANDARD_NOISE, 1e-2) ** (1 / self.degree)
+        spread = np.maximum(1.5 * np.sqrt(np.abs(squares - mean**2)), least)
         self.frame = Frame(tuple(map(rational, mean)), tuple(rational(s or 1.0) for s in spread))
         terms = bases.monomials(self.dim, self.degree)
         # Row k holds a Chebyshev polynomial of the frame in the user's monomials.
@@ -103,11 +103,6 @@ class _Standardised:
         matrix = moment_matrices(self.moments, self.dim, order, True)
         spectrum = np.linalg.eigvalsh(matrix)
         noise = 10 * self.errors[: bases.basis_size(self.dim, 2 * order)].max() / spectrum[-1]
-        if noise > 1e-2:
-            raise ValueError(
-                "the moments have lost their precision, since the measure lies far from the origin "
-                "for its width. Compute them about a nearer point."
-            )
         if spectrum[0] < -max(100 * noise, 1e-10) * spectrum[-1]:
             raise ValueError(
                 "no nonnegative measure has these moments: their matrix has a negative eigenvalue"

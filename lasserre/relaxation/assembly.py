@@ -12,7 +12,7 @@ from scipy import sparse
 from ..common import Array
 from .program import Answer, Block, Program, Sampled, SmoothTerm
 from .pruning import NEGLIGIBLE, prune
-from .space import Localizer, Space
+from .space import Localizer, Space, stack_spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +102,7 @@ class Assembly:
                 build = partial(space.sampling, localizers)
                 sampled.append(Sampled(span, range(first, len(blocks)), space.setting.dim, build))
             if not space.dense and space.ideal_labels:
-                ideal = space.ideal
-                parts = (ideal.data, ideal.indices + start, ideal.indptr)
-                rows.append(sparse.csr_array(parts, shape=(ideal.shape[0], width)))
+                rows.append(stack_spread([(space.ideal, start + np.arange(space.size))], width))
         smooth = data.smooth
         if smooth:
             block = None if smooth.block is None else len(blocks) + smooth.block

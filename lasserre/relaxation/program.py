@@ -39,7 +39,7 @@ class Block:
     def spread(self, width: int) -> sparse.csr_array:
         """`matrix`, acting on all of u."""
         parts = (self.matrix.data, self.columns[self.matrix.indices], self.matrix.indptr)
-        return sparse.csr_array(parts, shape=(self.size**2, width))
+        return sparse.csr_array(parts, shape=(self.size**2, width), copy=True)
 
     def __call__(self, variables: Array) -> Array:
         value = (self.matrix @ variables[self.columns]).reshape(self.size, self.size)

@@ -14,7 +14,7 @@ from .native.loop import Shortcut
 
 NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
 ACCURACY = 1e-11
-HOPELESS = 1e-5  # A native error above this is worth a second opinion.
+HOPELESS = 1e-3  # A native error above this is worth a second opinion.
 FALLBACK_MOMENTS = 1000  # General solvers take minutes on more.
 
 

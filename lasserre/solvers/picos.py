@@ -21,6 +21,7 @@ from .conic import linearised, restricted
 
 # CVXOPT breaks down when asked for more than it can give, so ask again for less.
 ACCURACIES = (1e-9, 1e-7)
+MAX_STEPS = 80  # PICOS would let CVXOPT take a million.
 VERDICTS: dict[str, Verdict] = {
     "optimal": "solved",
     "infeasible": "infeasible",
@@ -62,7 +63,7 @@ class Compiled:
     def __init__(self, program: Program, gain: float, offset: float, variable: Any) -> None:
         self.program, self.gain, self.variable, width = program, gain, variable, len(program.cost)
         # MOSEK may import and have no licence, so PICOS must not choose it unasked.
-        self.problem = picos.Problem(solver="cvxopt")
+        self.problem = picos.Problem(solver="cvxopt", max_iterations=MAX_STEPS)
         self.kept = np.arange(len(program.rhs))
         if not program.separable and len(self.kept) > 1:
             rows = np.column_stack([program.rows.toarray(), program.rhs])
