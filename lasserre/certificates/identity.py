@@ -28,7 +28,9 @@ class WeightedSquares:
         entries = [b.terms.get(monomial, ZERO) for b in self.basis for monomial in monomials]
         change = fmpq_mat(len(self.basis), len(monomials), entries)
         terms: dict[Monomial, fmpq] = {}
-        for left, row in zip(monomials, (change.transpose() * fmpq_mat(self.gram.tolist()) * change).tolist()):
+        for left, row in zip(
+            monomials, (change.transpose() * fmpq_mat(self.gram.tolist()) * change).tolist()
+        ):
             for right, value in zip(monomials, row):
                 product = times(left, right)
                 terms[product] = terms.get(product, ZERO) + value
@@ -59,7 +61,9 @@ class Identity:
         parts = [square.expanded() for square in self.squares] + [h * p for h, p in self.multiples]
         return (
             not Polynomial.total(parts) - self.target + self.floor
-            and all(is_positive_semidefinite(fmpq_mat(square.gram.tolist())) for square in self.squares)
+            and all(
+                is_positive_semidefinite(fmpq_mat(square.gram.tolist())) for square in self.squares
+            )
             and all(_key(g) in nonnegative for square in self.squares for g in square.factors)
             and all(_key(h) in vanishing for h, _ in self.multiples)
             and all(one.floor >= 0 and one.holds(inequalities, equalities) for one in self.lemmas)

@@ -18,7 +18,9 @@ SURPRISE = 0.2  # Any number is within 1 / q^2 of some p / q; a true fraction is
 NOISE = 1e-11
 
 
-def on_rational_range(square: Square, largest: float, units: list[fmpq], error: float) -> Square | None:
+def on_rational_range(
+    square: Square, largest: float, units: list[fmpq], error: float
+) -> Square | None:
     """The square in a smaller basis, whose coefficients are simple after dividing it by `units`."""
     values, vectors = np.linalg.eigh(square.gram)
     rank = int(rank_at_gap(np.append(values, largest), NOISE)) - 1

@@ -15,8 +15,11 @@ from ..polynomials.jets import System
 SAME_POINT = 2e-7  # Polished points closer than this, in scaled units, are one.
 TIE = 1e-11  # Values this close, relative to the objective's scale, are both the minimum.
 CONTENDER = 1e-9  # Only points this close to the best, in floats, are worth an exact look.
+REMEMBERED = 256
 SOFT = 1e-6  # With less curvature than this, floats cannot place a minimiser to SAME_POINT.
-EXACT_WORK = 20_000  # Terms times points, for Newton's method in rational arithmetic.
+SOFT_RADIUS = 3e-3  # How far from a soft minimiser floats may stop.
+SOFT_POINTS = 16  # More soft minimisers than this are a curve of them, and this many are kept.
+EXACT_WORK = 2000  # Terms times points, for Newton's method in rational arithmetic.
 
 
 def distinct(points: Array, radius: float) -> Array:
@@ -31,9 +34,11 @@ def distinct(points: Array, radius: float) -> Array:
 class Minimisers:
     """The best feasible points found so far for an objective of unit size, and their exact values."""
 
-    def __init__(self, shape: Shape, objective: Polynomial) -> None:
-        self.shape, self.objective = shape, objective
+    def __init__(self, shape: Shape, objective: Polynomial, tie: float = TIE) -> None:
+        self.shape, self.objective, self.tie = shape, objective, tie
+        self._sharp: Array | None = None
         self.points = np.zeros((0, shape.dim))
+        self.visited = self.points  # Where the latest descents ended.
         self.values: list[fmpq] = []
         self._jet = shape.objective(objective)
         self._flatness: tuple[Array, float] | None = None
@@ -46,10 +51,11 @@ class Minimisers:
         """Descend from each start and keep what is best. Returns the ends; NaN where infeasible."""
         ends, values = self.shape.descend(self._jet, starts)
         ends[~np.isfinite(values)] = np.nan
+        self.visited = np.vstack([ends[np.isfinite(values)], self.visited])[:REMEMBERED]
         waiting = np.argsort(values)[: np.isfinite(values).sum()]
         while len(waiting):
             best = min([values[waiting[0]], *map(to_float, self.values[:1])])
-            close = values[waiting] <= best + CONTENDER * (1 + abs(best))
+            close = values[waiting] <= best + (CONTENDER + self.tie) * (1 + abs(best))
             if not close.any():
                 break
             # A contender can fail its exact check, and then the next ones have their turn.
@@ -57,24 +63,30 @@ class Minimisers:
             fresh = distinct(np.vstack([self.points, ends[contenders]]), SAME_POINT) - len(
                 self.points
             )
-            self._keep(self._verified(ends[contenders[fresh[fresh >= 0]]]))
+            if (fresh >= 0).any():
+                points, arrived = self.shape.nearest(ends[contenders[fresh[fresh >= 0]]])
+                self._keep(points[arrived])
         return ends
 
-    def _verified(self, points: Array) -> Array:
-        if not len(points):
-            return points
-        points, arrived = self.shape.nearest(points)
-        points = points[arrived]
-        soft = np.flatnonzero(self.is_soft(points))[: EXACT_WORK // (len(self.objective.terms) + 1)]
-        if len(soft):
-            exactly = self.shape.exactly
-            # Measured from its value here, the objective keeps its relative accuracy.
-            level = self._exact.rational_values(points[soft[:1]])[0, 0]
-            ends, values = exactly.descend(
-                exactly.objective(self.objective - level), points[soft], 200
+    def sharpen(self) -> None:
+        """Finish in exact arithmetic where floats cannot place a minimiser, and merge its copies."""
+        if self._sharp is self.points:
+            return
+        soft = self.is_soft(self.points)
+        if soft.any():
+            starts = self.points[soft][distinct(self.points[soft], SOFT_RADIUS)]
+            ends = starts[:SOFT_POINTS]
+            if len(starts) <= min(SOFT_POINTS // 2, EXACT_WORK / (len(self.objective.terms) + 1)):
+                # Measured from its value here, the objective keeps its relative accuracy.
+                exactly, objective = self.shape.exactly, self.objective - self.values[0]
+                moved, values = exactly.descend(exactly.objective(objective), starts, 120)
+                ends = np.where(np.isfinite(values)[:, None], moved, starts)
+            self.points, self.values = (
+                self.points[~soft],
+                [v for v, s in zip(self.values, soft) if not s],
             )
-            points[soft[np.isfinite(values)]] = ends[np.isfinite(values)]
-        return points
+            self._keep(ends)
+        self._sharp = self.points
 
     @np.errstate(all="ignore")
     def is_soft(self, points: Array) -> Array:
@@ -94,7 +106,7 @@ class Minimisers:
         values = self.values + self._exact.rational_values(points)[:, 0].tolist()
         points = np.vstack([self.points, points])
         order = np.array(sorted(range(len(values)), key=values.__getitem__))
-        order = order[[to_float(values[k] - values[order[0]]) <= TIE for k in order]]
+        order = order[[to_float(values[k] - values[order[0]]) <= self.tie for k in order]]
         order = order[distinct(points[order], SAME_POINT)]
         self.points, self.values = points[order], [values[k] for k in order]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import math
+from functools import cached_property, partial
 
 import numpy as np
 from flint import fmpq
@@ -13,7 +14,7 @@ from ..certificates.witness import SINGULAR_MARGIN, Scaled, Witness
 from ..common import Array
 from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
 from ..extraction.gluing import read_cliques
-from ..extraction.polish import Minimisers
+from ..extraction.polish import TIE, Minimisers
 from ..polynomials.bases import basis_size, box_candidates
 from ..polynomials.exact import ONE, Polynomial, rational, to_float
 from ..relaxation.assembly import Assembly, Data
@@ -22,7 +23,9 @@ from ..relaxation.program import Answer
 from ..relaxation.setting import Setting
 from ..relaxation.space import Space
 from ..relaxation.sparsity import sign_symmetries
-from ..solvers.dispatch import Solver
+from ..solvers.dispatch import ACCURACY
+from ..solvers.native.loop import Shortcut
+from .settings import Settings
 
 SYMMETRY_MOMENTS = 100  # Below this, more blocks cost more than smaller ones save.
 NEAR_ATOM = 0.05  # How far polish may move an atom that is still taken as the same.
@@ -34,15 +37,19 @@ DRAWS = 24
 class Attempt:
     """Holds the best bound (`witness`) and the best points found in its frame, over all orders."""
 
-    def __init__(self, setting: Setting, target: Scaled, solver: Solver) -> None:
-        self.setting, self.target, self.solver = setting, target, solver
-        self.minimisers = Minimisers(setting.shape, target.polynomial)
+    def __init__(self, setting: Setting, target: Scaled, settings: Settings) -> None:
+        self.setting, self.target, self.solver = setting, target, settings.solver
+        self.all_points = settings.all_points
+        # If only the bound is wanted, points that nearly tie serve the early stop as well.
+        tie = TIE if self.all_points else max(TIE, settings.tol / 300)
+        self.minimisers = Minimisers(setting.shape, target.polynomial, tie)
         self.witness: Witness | None = None
         self.emptiness: Witness | None = None
         self.estimate = np.nan  # The solver's own, unproved bound.
         self.ranks: tuple[int, ...] = ()
         self.order, self.note = 0, ""
         self._atoms: Array | None = None  # Those of a flat solution.
+        self._enough, self._explored = 0.0, False
         self._pruned_sizes: list[int] | None = None
 
     def size(self, order: int) -> Size:
@@ -51,6 +58,13 @@ class Attempt:
     @property
     def upper(self) -> fmpq | None:
         return self.target.unscaled(self.minimisers.values[0]) if self.minimisers.values else None
+
+    @property
+    def _is_met(self) -> bool:
+        values = self.minimisers.values
+        return bool(
+            self.witness and values and to_float(values[0] - self.witness.floor) <= self._enough
+        )
 
     @property
     def flat(self) -> bool:
@@ -71,25 +85,33 @@ class Attempt:
             invariant[1:] = [weight.polynomial for part in weights for weight in part]
         return sign_symmetries(invariant, self.setting.shape.equalities, self.setting.dim)
 
-    def solve(self, order: int, enough: fmpq) -> None:
+    def solve(self, order: int, enough: fmpq, last: bool) -> None:
         """One order. `enough` is a gap, in the user's units, that needs no more effort."""
         splits = len(self.setting.cliques) == 1 and self.size(order).moments > SYMMETRY_MOMENTS
         space = Space(self.setting, order, self._flips if splits else None)
         data = Data.of_polynomial(space.vector(self.target.polynomial), unit_mass=True)
-        self.order = order
+        self.order, self._enough = order, to_float(enough / self.target.height)
         if self.setting.box is None:
-            self._solve_without_box(space, data, enough)
-            return
+            self._solve_without_box(space, data)
+        else:
+            self._solve_in_box(space, data, last)
+        if self.all_points:
+            self.minimisers.sharpen()
+
+    def _solve_in_box(self, space: Space, data: Data, last: bool) -> None:
         assembly = Assembly([space], data)
-        answer = self.solver(assembly.program, lambda *state: self._shortcut(assembly, *state))
+        accuracy = ACCURACY if self.all_points else max(ACCURACY, self._enough / 300)
+        shortcut = Shortcut(partial(self._shortcut, assembly), may_abandon=not last)
+        answer = self.solver(assembly.program, shortcut, accuracy)
         found = self._decompose(assembly, answer)
         if found.floor > -np.inf:
             self._record(space, rational(found.floor), found)
-        self._read(assembly, answer)
+        if not self.minimisers.values or last or self._is_met or answer.error < TRUSTED:
+            self._read(assembly, answer)
         if not self.minimisers.values:
             self._check_empty(assembly, answer)
 
-    def _solve_without_box(self, space: Space, data: Data, enough: fmpq) -> None:
+    def _solve_without_box(self, space: Space, data: Data) -> None:
         """The pruned basis gives the bound, which must be exact. The whole basis gives the atoms."""
         assembly, polynomial = Assembly([space], data, pruned=True), self.target.polynomial
         sizes = [block.size for block in assembly.program.blocks]
@@ -106,7 +128,7 @@ class Attempt:
             elif proof := best_floor(space, polynomial, self.solver):
                 self._record(space, proof.floor, None, proof)
             level = min([rational(found.level), *self.minimisers.values[:1]])
-            for margin in (enough / self.target.height / 2, rational(SINGULAR_MARGIN)):
+            for margin in map(rational, (self._enough / 2, SINGULAR_MARGIN)):
                 unproved = self.witness is None or self.witness.floor < level - 2 * margin
                 if unproved and (proof := prove(space, polynomial, level - margin, self.solver)):
                     self._record(space, proof.floor, None, proof)
@@ -152,6 +174,7 @@ class Attempt:
 
     def explore(self, count: int = 2 * DRAWS) -> Array:
         """Local search from `starts`. Returns where it ended."""
+        self._explored = True
         return self.minimisers.offer(self.starts(count))
 
     def _shortcut(self, assembly: Assembly, variables: Array, error: float) -> Array | None:
@@ -163,13 +186,21 @@ class Attempt:
             points, weights = atoms_of(
                 matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10
             )
-            self.minimisers.offer(points[np.argsort(-weights)[:EARLY_ATOMS]])
+            guesses = points[np.argsort(-weights)[:EARLY_ATOMS]]
         else:
-            self.minimisers.offer(self._mean(space, moments))
+            guesses = self._mean(space, moments)
+        self._offer_new(guesses, math.sqrt(error))
         best = self.minimisers.points
         if not len(best):
             return None
         return space.moments_of(best, np.full(len(best), 1 / len(best)))[assembly.free]
+
+    def _offer_new(self, guesses: Array, radius: float) -> None:
+        """Descend only from guesses that are not near where an earlier descent ended."""
+        known = self.minimisers.visited
+        distances = np.abs(guesses[:, None] - known).max(axis=2).min(axis=1, initial=np.inf)
+        if (distances > radius).any():
+            self.minimisers.offer(guesses[distances > radius])
 
     def _mean(self, space: Space, moments: Array) -> Array:
         return moments[[space.index[((j, 1),)] for j in range(self.setting.dim)]][None]
@@ -183,17 +214,16 @@ class Attempt:
             self.explore()
             return
         reading, guesses = self._reading(assembly, moments, max(10 * answer.error, 1e-13))
-        if not answer.on_face:
+        if not answer.on_face and (self.all_points or not self._is_met):
             self.minimisers.offer(np.vstack([reading.points, guesses]))
         if reading.flat and answer.central and answer.error < TRUSTED:
             self._atoms = self.minimisers.points if answer.on_face else reading.points
         if reading.ranks and (len(reading.ranks) >= len(self.ranks) or reading.flat):
             self.ranks = reading.ranks
-        if not self.minimisers.values or not (self.flat or self._attained(answer)):
+        values = self.minimisers.values
+        attained = values and to_float(values[0]) < answer.multipliers[0] + TRUSTED
+        if not attained and not self._explored:
             self.explore()
-
-    def _attained(self, answer: Answer) -> bool:
-        return to_float(self.minimisers.values[0]) < answer.multipliers[0] + TRUSTED
 
     def _reading(self, assembly: Assembly, moments: Array, noise: float) -> tuple[Reading, Array]:
         (space,), setting = assembly.spaces, self.setting

@@ -60,9 +60,7 @@ class Climb:
         chebyshev = uses_chebyshev(box, largest, 2 * self.least)
         options = {"tighten": self.settings.tighten, "cliques": self.cliques}
         setting = Setting(self.piece, frame, chebyshev, box, **options)  # type: ignore[arg-type]
-        return Attempt(
-            setting, Scaled.of(self.objective, setting, self.source), self.settings.solver
-        )
+        return Attempt(setting, Scaled.of(self.objective, setting, self.source), self.settings)
 
     def offer(self, points: Array) -> None:
         """Points in the user's coordinates, to start from."""
@@ -78,8 +76,9 @@ class Climb:
             ):
                 self.note = reason
                 break
+            last = self.settings.obstacle(order + 1, self.first, self.met_at, size) is not None
             for attempt in self._frames():
-                attempt.solve(order, rational(self.settings.tol) * self._scale())
+                attempt.solve(order, rational(self.settings.tol) * self._scale(), last)
                 outcome = self.outcome()
                 if outcome.status in ("optimal", "infeasible") or self.settings.solver.expired:
                     # The frame that succeeded goes first from now on.

@@ -94,7 +94,9 @@ def useful_cliques(objective: Polynomial, piece: Piece, order: int) -> list[Cliq
     )
 
 
-def _climb(climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True) -> Outcome:
+def _climb(
+    climb: Climb, starts: Array, cutoff: fmpq | None, may_straighten: bool = True
+) -> Outcome:
     """Climb. Without a box, first try better variables, and look for a curve if no bound comes."""
     other = None
     if climb.box is None and may_straighten and climb.settings.tighten:

@@ -73,7 +73,10 @@ def test_semidefiniteness_is_decided_exactly(seed, rank, sign):
 @pytest.mark.parametrize(
     ("objective", "domain"),
     [
-        (x * y - x, ls.box({x: (0, 1), y: (2, 3)}) | ls.ball([x, y]) | ls.Domain([x**2 + y**2 <= -1])),
+        (
+            x * y - x,
+            ls.box({x: (0, 1), y: (2, 3)}) | ls.ball([x, y]) | ls.Domain([x**2 + y**2 <= -1]),
+        ),
         (x * y**3 + x, ls.Domain([y >= 0, y <= 1 - x**2])),
         (x**3 + y, ls.Domain([(x**2 + y**2) ** 2 <= x * (2 * y**2 - x**2)])),
         (x * y * z, ls.simplex([x, y, z])),
@@ -163,7 +166,11 @@ def test_an_unstable_system_has_no_lyapunov_function():
 def test_chebyshev_has_the_least_deviation(half):
     p, coefficients = ls.unknown_polynomial([x], 5)
     interval = ls.box({x: (-half, half)})
-    constraints = [ls.nonnegative(t - p, interval), ls.nonnegative(t + p, interval), sp.Eq(coefficients[-1], 1)]
+    constraints = [
+        ls.nonnegative(t - p, interval),
+        ls.nonnegative(t + p, interval),
+        sp.Eq(coefficients[-1], 1),
+    ]
     solution = ls.SOSProgram([t, *coefficients], minimize=t, subject_to=constraints).solve()
     assert 1 <= solution.value / (half**5 / 16) < 1 + 1e-5
     assert all(c.verify() for c in solution.certificates)
@@ -193,7 +200,11 @@ def test_gauss_quadrature_from_an_odd_number_of_moments():
 
 @pytest.mark.parametrize(
     ("moments", "words"),
-    [([1, 0, 1, 0, 3], "level off"), ([1, 0, -1], "negative eigenvalue"), ([0, 0, 0], "positive mass")],
+    [
+        ([1, 0, 1, 0, 3], "level off"),
+        ([1, 0, -1], "negative eigenvalue"),
+        ([0, 0, 0], "positive mass"),
+    ],
 )
 def test_moments_without_atoms(moments, words):
     with pytest.raises(ValueError, match=words):
@@ -211,7 +222,9 @@ def test_truncated_moment_problem():
     refuted = ls.representing_measure(moments, small)
     assert refuted.status == "impossible"
     assert ls.minimize(refuted.separator, small).value > -1e-9
-    assert ls.AtomicMeasure(points, np.full(200, 1 / 200), disc)(refuted.separator) == pytest.approx(-1)
+    assert ls.AtomicMeasure(points, np.full(200, 1 / 200), disc)(
+        refuted.separator
+    ) == pytest.approx(-1)
 
 
 def test_christoffel_function_gives_gauss_weights():

@@ -47,7 +47,9 @@ def test_cantelli_inequality_on_the_whole_line():
 def test_inequality_duals_are_derivatives():
     mu = ls.Measure(INTERVAL)
     floor, ceiling = mu(x) >= 0.2, mu(x**4) <= 0.9
-    solution = ls.MomentProblem(minimize=mu(x**2) + 3, subject_to=[mu(1) == 1, floor, ceiling]).solve()
+    solution = ls.MomentProblem(
+        minimize=mu(x**2) + 3, subject_to=[mu(1) == 1, floor, ceiling]
+    ).solve()
     assert solution.value == pytest.approx(3.04, abs=1e-10)
     assert solution[mu].points == pytest.approx(0.2, abs=1e-9)
     assert (solution.dual(floor), solution.dual(ceiling)) == pytest.approx((0.4, 0), abs=1e-4)
@@ -161,7 +163,11 @@ def test_against_a_linear_program_on_a_grid(seed):
 def test_matrices_symbolically_and_at_a_solution():
     mu = ls.Measure(ls.Domain([(x - 10) ** 2 + y**2 <= 1]))
     relaxation = ls.MomentProblem(minimize=mu(x), subject_to=[mu(1) == 1]).relax(order=2)
-    assert [str(entry) for entry in relaxation.moment_matrix(mu)[1, :]][:3] == ["y_10", "y_20", "y_11"]
+    assert [str(entry) for entry in relaxation.moment_matrix(mu)[1, :]][:3] == [
+        "y_10",
+        "y_20",
+        "y_11",
+    ]
     assert str(relaxation.localizing_matrices(mu)[0][0, 0]) == "-99*y_00 - y_02 + 20*y_10 - y_20"
     solution, v = relaxation.solve(), np.array([1, 9, 0, 81, 0, 0])
     assert solution.moment_matrix(mu) == pytest.approx(np.outer(v, v), abs=1e-4)
@@ -188,7 +194,10 @@ def test_solutions_pickle():
         (lambda mu: ls.MomentProblem(maximize=ls.norm(mu(x))), "only be minimised"),
         (lambda mu: ls.MomentProblem(minimize=mu(x), subject_to=[x >= 0]), "domain"),
         (lambda mu: ls.MomentProblem(minimize=mu(x**4)).relax(1), "least order"),
-        (lambda mu: ls.MomentProblem(subject_to=[ls.psd(mu([[1, x], [0, 1]]))]).solve(), "symmetric"),
+        (
+            lambda mu: ls.MomentProblem(subject_to=[ls.psd(mu([[1, x], [0, 1]]))]).solve(),
+            "symmetric",
+        ),
     ],
 )
 def test_bad_input(build, words):

@@ -28,7 +28,13 @@ def as_moment_problem(case):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(
     "name",
-    ["motzkin_on_disc", "three_maximisers_qcqp", "dependent_equalities", "himmelblau", "empty_disc_and_half_plane"],
+    [
+        "motzkin_on_disc",
+        "three_maximisers_qcqp",
+        "dependent_equalities",
+        "himmelblau",
+        "empty_disc_and_half_plane",
+    ],
 )
 def test_minimize(solver, name):
     case = CASES[name]
@@ -68,7 +74,9 @@ def test_mosek_is_missing():
         ls.minimize(x**2, solver="mosek")
 
 
-@pytest.mark.parametrize("domain", [ls.ball([x, y, z]), ls.sphere([x, y, z]), ls.simplex([x, y, z])])
+@pytest.mark.parametrize(
+    "domain", [ls.ball([x, y, z]), ls.sphere([x, y, z]), ls.simplex([x, y, z])]
+)
 def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
     mu = ls.Measure(domain)
     f = random_polynomial([x, y, z], 6, np.random.default_rng(1))
@@ -85,7 +93,9 @@ def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
         assert answer.error < 1e-8
         values.append(program.value(answer.variables))
     assert kinds == ["DenseGroup", "SampledGroup", "IndexedGroup"]
-    assert values == pytest.approx([relaxation.solve(solver="cvxopt").relaxation_value] * 3, abs=1e-7)
+    assert values == pytest.approx(
+        [relaxation.solve(solver="cvxopt").relaxation_value] * 3, abs=1e-7
+    )
 
 
 def test_auto_goes_on_to_picos(monkeypatch):
@@ -113,7 +123,12 @@ def test_picos_problem_has_the_users_value():
 
 @pytest.mark.parametrize(
     "extension",
-    [lambda e: e >= 1.2, lambda e: 1.2 <= e, lambda e: e == 1.2, lambda e: picos.block([[e, 1.2], [1.2, e]]) >> 0],
+    [
+        lambda e: e >= 1.2,
+        lambda e: 1.2 <= e,
+        lambda e: e == 1.2,
+        lambda e: picos.block([[e, 1.2], [1.2, e]]) >> 0,
+    ],
 )
 def test_picos_problem_can_be_extended(extension):
     mu, relaxation = disc_relaxation()
@@ -146,5 +161,9 @@ def test_a_changed_objective_is_decoded_without_a_claim():
 )
 def test_csdp_reads_the_export(tmp_path, problem, order, value):
     problem.relax(order).write_sdpa(tmp_path / "p.dat-s")
-    output = subprocess.run(["csdp", "p.dat-s"], cwd=tmp_path, capture_output=True, text=True).stdout
-    assert float(re.search(r"Dual objective value: (\S+)", output)[1]) == pytest.approx(value, abs=1e-6)
+    output = subprocess.run(
+        ["csdp", "p.dat-s"], cwd=tmp_path, capture_output=True, text=True
+    ).stdout
+    assert float(re.search(r"Dual objective value: (\S+)", output)[1]) == pytest.approx(
+        value, abs=1e-6
+    )

@@ -10,7 +10,7 @@ from .step import Iterate
 RANGE = 1e-11  # An eigenvalue of the atoms' matrices above this, relatively, is not rounding.
 SHIFT = 1e-13  # The system is singular along the atoms, where the residual vanishes anyway.
 MARGIN = 0.02  # The corrected matrices keep this share of themselves, so no atom was missed.
-RESTORED = 2e-12
+RESTORED = 4e-15  # No correction improves on this residual.
 
 
 def complements(model: Model, variables: Array) -> list[Array]:
@@ -20,7 +20,9 @@ def complements(model: Model, variables: Array) -> list[Array]:
     return [(V * (values <= RANGE * largest)[:, None]) @ V.mT for values, V in pairs]
 
 
-def restore(model: Model, normal: Normal, point: Iterate, variables: Array) -> Iterate | None:
+def restore(
+    model: Model, normal: Normal, point: Iterate, variables: Array, accuracy: float
+) -> Iterate | None:
     """Project the duals off the atoms' ranges, and correct them by least squares in their metric."""
     roots = [P @ np.linalg.cholesky(X) for P, X in zip(complements(model, variables), point.duals)]
     solve = normal.factor(roots, shift=SHIFT)
@@ -30,14 +32,14 @@ def restore(model: Model, normal: Normal, point: Iterate, variables: Array) -> I
         duals = [R @ core @ R.mT for R, core in zip(roots, cores)]
         residual = model.cost - multipliers @ model.rows - model.adjoint(duals)
         size = np.abs(residual).max()
-        if size < RESTORED / 500 or not size < before / 3:
+        if size < RESTORED or not size < before / 3:
             break
         change, extra = solve(residual, np.zeros(len(multipliers)))
         multipliers, before = multipliers - extra, size
         cores = [c + R.mT @ g.apply(change) @ R for c, R, g in zip(cores, roots, model.groups)]
         if attempt == 0 and not _definite(cores):
             return None
-    if not (size < RESTORED and _definite(cores)):
+    if not (size < accuracy and _definite(cores)):
         return None
     return Iterate(variables, multipliers, point.slacks, duals)
 

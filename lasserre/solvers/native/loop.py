@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,14 +14,23 @@ from .model import Model
 from .normal import DenseNormal, Normal, SparseNormal
 from .step import Iterate, Residuals, Step
 
-# Given the variables so far and their error, the moments of atoms that may be optimal.
-Shortcut = Callable[[Array, float], Array | None]
-
 MAX_STEPS = 120
+BEATEN = 100  # Times the error.
 PATIENCE, FINAL_PATIENCE = 15, 3  # Steps without progress before giving up, early and late.
 USABLE = 1e-7  # An answer this accurate counts as solved, though more was asked.
 RAY = 1e-9  # A diverging iterate is a certificate once its residual is this small beside it.
 FIRST_TRY, NEXT_TRY = 3e-2, 0.1  # The errors at which the early stop is tried.
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """`atoms(variables, error)` gives the moments of atoms that may be optimal, or None.
+
+    With `may_abandon`, the solver also stops once the relaxation has clearly beaten them.
+    """
+
+    atoms: Callable[[Array, float], Array | None]
+    may_abandon: bool = False
 
 
 def solve(
@@ -61,7 +70,7 @@ def solve(
                     break
                 if shortcut and residuals.error < next_try:
                     next_try = residuals.error * NEXT_TRY
-                    if exact := _early_stop(model, normal, point, residuals, shortcut):
+                    if exact := _early_stop(model, normal, point, residuals, shortcut, accuracy):
                         return replace(exact, iterations=steps)
                 point = Step(model, normal, point, residuals).take()
             except np.linalg.LinAlgError:
@@ -91,17 +100,27 @@ def _ray(model: Model, point: Iterate, residuals: Residuals) -> Verdict | None:
 
 
 def _early_stop(
-    model: Model, normal: Normal, point: Iterate, residuals: Residuals, shortcut: Shortcut
+    model: Model,
+    normal: Normal,
+    point: Iterate,
+    residuals: Residuals,
+    shortcut: Shortcut,
+    accuracy: float,
 ) -> Answer | None:
-    atoms = shortcut(model.to_program(point.variables), residuals.error)
+    atoms = shortcut.atoms(model.to_program(point.variables), residuals.error)
     if atoms is None:
         return None
     variables = model.from_program(atoms)
+    lead = model.cost @ variables - residuals.value
+    if shortcut.may_abandon and lead > BEATEN * residuals.error:
+        return model.answer(
+            "solved", point.variables, point.multipliers, point.duals, residuals.error
+        )
     # Atoms that the relaxation already beats are not its solution.
-    if model.cost @ variables > residuals.value + 10 * residuals.primal_error + 1e-12:
+    if lead > 10 * residuals.primal_error + accuracy:
         return None
     try:
-        fitted = restore(model, normal, point, variables)
+        fitted = restore(model, normal, point, variables, accuracy / 5)
     except np.linalg.LinAlgError:
         return None
     if fitted is None:

@@ -11,7 +11,11 @@ from ...relaxation.objectives import LogPhi
 from .model import Model
 from .normal import Normal
 
-REFINEMENTS = 3
+Move = tuple[
+    Array, list[Array], list[Array]
+]  # A change of variables, of slacks, and the latter scaled.
+
+REFINEMENTS = 16
 REFINED = 1e-14  # A residual of the normalised dual equation that no refinement improves.
 
 
@@ -83,6 +87,22 @@ class Direction:
     scaled_slacks: list[Array]
     scaled_duals: list[Array]
 
+    def plus(self, move: Move, length: float, multipliers: Array) -> Direction:
+        change, plain, seen = move
+        if length != 1:
+            change, plain, seen = (
+                length * change,
+                [length * m for m in plain],
+                [length * m for m in seen],
+            )
+        return Direction(
+            self.variables + change,
+            self.multipliers + multipliers,
+            list(map(np.add, self.slacks, plain)),
+            list(map(np.add, self.scaled_slacks, seen)),
+            list(map(np.subtract, self.scaled_duals, seen)),
+        )
+
 
 class Step:
     """R' S R = R^-1 X R^-T = diag(spectrum) for each slack S and dual X."""
@@ -138,28 +158,48 @@ class Step:
         return self.model.adjoint([R @ matrix @ R.mT for R, matrix in zip(self.roots, scaled)])
 
     def _direction(self, targets: list[Array], refine: bool) -> Direction:
-        """The Newton direction whose scaled slack and dual changes add up to `targets`."""
+        """The Newton direction whose scaled slack and dual changes add up to `targets`.
+
+        Late on, the factorisation is only a preconditioner: conjugate gradients against `apply`
+        and `adjoint` then recover what it lost.
+        """
         model, residuals = self.model, self.residuals
-        variables, multipliers = np.zeros(model.width), np.zeros(len(model.rhs))
-        slacks, scaled = residuals.cones, self.drifts
-        duals = [target - drift for target, drift in zip(targets, scaled)]
-        before = np.inf
-        for attempt in range(1 + REFINEMENTS * refine):
-            top = self._adjoint(duals) + multipliers @ model.rows - residuals.dual - residuals.drift
-            if residuals.curvature is not None:
-                top -= residuals.curvature @ variables
-            size = np.abs(top).max(initial=0)
-            if attempt and not REFINED + 1e-3 * residuals.dual_error < size < before / 2:
+        duals = [target - drift for target, drift in zip(targets, self.drifts)]
+        zeros = np.zeros(model.width), np.zeros(len(model.rhs))
+        step = Direction(*zeros, residuals.cones, self.drifts, duals)
+        change, extra = self.solve(self._misfit(step), residuals.rows)
+        step = best = step.plus(self._move(change), 1.0, extra)
+        enough = REFINED + 1e-3 * max(residuals.dual_error, 1e-2 * residuals.gap)
+        least, search, before = np.inf, zeros[0], np.inf
+        for _ in range(REFINEMENTS * refine):
+            misfit = self._misfit(step)
+            if (size := np.abs(misfit).max()) < least:
+                best, least = step, size
+            if not enough < size < 1e3 * least:
                 break
-            before = size
-            change, extra = self.solve(top, residuals.rows - model.rows @ variables)
-            variables, multipliers = variables + change, multipliers + extra
-            moves = [group.apply(change) for group in model.groups]
-            seen = [R.mT @ move @ R for R, move in zip(self.roots, moves)]
-            slacks = [slack + move for slack, move in zip(slacks, moves)]
-            scaled = [matrix + move for matrix, move in zip(scaled, seen)]
-            duals = [matrix - move for matrix, move in zip(duals, seen)]
-        return Direction(variables, multipliers, slacks, scaled, duals)
+            change, extra = self.solve(misfit, zeros[1])
+            energy = (misfit + extra @ model.rows) @ change
+            search, before = change + energy / before * search, energy
+            move = self._move(search)
+            stiffness = sum(np.vdot(seen, seen) for seen in move[2])
+            if residuals.curvature is not None:
+                stiffness += search @ residuals.curvature @ search
+            step = step.plus(move, energy / stiffness if stiffness > 0 else 0.0, extra)
+        return best
+
+    def _move(self, change: Array) -> Move:
+        moves = [group.apply(change) for group in self.model.groups]
+        return change, moves, [R.mT @ move @ R for R, move in zip(self.roots, moves)]
+
+    def _misfit(self, step: Direction) -> Array:
+        """What a direction leaves of the dual equation."""
+        residuals = self.residuals
+        misfit = (
+            self._adjoint(step.scaled_duals) + step.multipliers @ self.model.rows - residuals.dual
+        )
+        if residuals.curvature is not None:
+            misfit -= residuals.curvature @ step.variables + residuals.drift
+        return misfit
 
     def _lengths(self, direction: Direction, fraction: float) -> tuple[float, float]:
         """The primal and dual steps that go `fraction` of the way to the boundary, at most 1."""
