@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,20 @@ class Decomposition:
         """A safe lower bound of the polynomial on a set within the unit box."""
         floor = self.level - self.slack
         return floor if np.isfinite(floor) else -np.inf
+
+    def mixed(self, other: Decomposition, share: float) -> Decomposition:
+        """A convex combination with another decomposition of the same relaxation."""
+
+        def mix(mine: Any, theirs: Any) -> Any:
+            return mine + share * (theirs - mine)
+
+        squares = [(w, b, mix(G, H)) for (w, b, G), (*_, H) in zip(self.squares, other.squares)]
+        multiples = [
+            (h, m, mix(a, b)) for (h, m, a), (*_, b) in zip(self.multiples, other.multiples)
+        ]
+        return Decomposition(
+            mix(self.level, other.level), squares, multiples, mix(self.slack, other.slack)
+        )
 
     @classmethod
     def of(

@@ -22,7 +22,9 @@ from .identity import Identity, WeightedSquares
 from .kernels import ROUNDINGS, on_rational_range
 
 ACCURACY = 1e-13
-MARGINS = (1e-11, 1e-9, 1e-7)  # Least eigenvalues asked of Gram matrices, to absorb the rounding.
+DEPTH = 0.25  # How far below the optimum of a normalised polynomial the interior point lies,
+SHARES = (1e-10, 2e-9, 4e-8, 1e-6, 2e-5)  # and the shares of it to try.
+CENTRE_ACCURACY = 1e-9
 PROMISING = 1e-5  # A solver's error above which rounding is not tried.
 
 
@@ -189,7 +191,7 @@ def prove(space: Space, polynomial: Polynomial, floor: fmpq, solver: Solver) -> 
     if assembly.impossible:
         return None
     answer = solver.alone()(assembly.program, accuracy=ACCURACY)
-    if answer.verdict == "unbounded" or answer.error > PROMISING:
+    if answer.verdict == "unbounded" or answer.error > PROMISING or solver.expired:
         return None
     claim = Claim(
         space.setting, polynomial - floor, Decomposition.of(assembly, answer, vector, 0.0)
@@ -199,20 +201,30 @@ def prove(space: Space, polynomial: Polynomial, floor: fmpq, solver: Solver) -> 
     return Proof(floor, solution[0][0].squares, solution[0][0].multiples)
 
 
-def best_floor(space: Space, polynomial: Polynomial, solver: Solver) -> Proof | None:
-    """An exact proof of nearly the best bound of this order, from Gram matrices kept definite."""
-    vector = space.vector(polynomial)
-    assembly = Assembly([space], Data.of_polynomial(vector, unit_mass=True), pruned=True)
-    program, width = assembly.program, len(assembly.program.cost)
-    traces = np.zeros(width)
-    for block in program.blocks:
-        traces[block.columns] += np.eye(block.size).ravel() @ block.matrix
-    for margin in () if assembly.impossible else MARGINS:
-        answer = solver.alone()(replace(program, cost=program.cost - margin * traces))
+def best_floor(
+    assembly: Assembly, polynomial: Polynomial, solver: Solver, found: Decomposition | None = None
+) -> Proof | None:
+    """An exact proof of nearly the best bound of a relaxation, whose solution may be `found`.
+
+    The optimal Gram matrices are singular. A small share of those of a much lower bound, which
+    are far from singular, makes room for the rounding.
+    """
+    (space,), vector = assembly.spaces, assembly.data.cost
+    if found is None:
+        answer = solver.alone()(assembly.program)
         if answer.error > PROMISING or answer.verdict in ("infeasible", "unbounded"):
             return None
-        answer = replace(answer, grams=[gram + margin * np.eye(len(gram)) for gram in answer.grams])
         found = Decomposition.of(assembly, answer, vector, float(answer.multipliers[0]))
-        if proof := with_free_floor(space.setting, polynomial, found):
-            return proof
-    return None
+    if proof := with_free_floor(space.setting, polynomial, found):
+        return proof
+    program, level = assembly.program, found.level - DEPTH
+    lowered = program.cost - level * program.rows[[0]].toarray()[0]
+    centring = replace(program, cost=lowered, rows=program.rows[1:], rhs=program.rhs[1:])
+    answer = solver.alone()(centring, accuracy=CENTRE_ACCURACY)
+    if answer.error > PROMISING:
+        return None
+    answer = replace(answer, multipliers=np.append(level, answer.multipliers))
+    inner = Decomposition.of(assembly, answer, vector, level)
+    shares = (share for share in SHARES if not solver.expired)
+    proofs = (with_free_floor(space.setting, polynomial, found.mixed(inner, s)) for s in shares)
+    return next(filter(None, proofs), None)

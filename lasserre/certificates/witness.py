@@ -12,13 +12,14 @@ from flint import fmpq
 from ..common import Array
 from ..polynomials.exact import ONE, ZERO, Polynomial, rational
 from ..polynomials.frame import Frame
+from ..relaxation.assembly import Assembly, Data
 from ..relaxation.limits import Size
 from ..relaxation.setting import Constraint, Setting
 from ..relaxation.space import Space
 from ..solvers.dispatch import Solver
 from .decomposition import Decomposition
 from .identity import Identity
-from .proof import Proof, best_floor, prove, with_free_floor
+from .proof import Proof, best_floor, prove
 
 SLIGHTLY = 1e-8  # What an exact bound may give up without a second try, relative to the objective.
 SINGULAR_MARGIN = 1e-5  # What it gives up when the Gram matrices must be singular.
@@ -113,17 +114,25 @@ class Witness:
 
     def _proofs(self) -> Iterator[Proof]:
         """Proofs in the frame, the best first. One without derived constraints needs no lemma."""
-        polynomial, found = self.target.polynomial, self.decomposition
+        polynomial = self.target.polynomial
         good = self.floor - rational(SLIGHTLY) if polynomial else ZERO
-        near = self.proof or (found and with_free_floor(self.setting, polynomial, found))
-        proofs = [near] if near else []
-        if near and near.floor > good and not near.derived():
-            yield near
+        if self.proof and not self.proof.derived():
+            yield self.proof
+        proofs = [self.proof] if self.proof else []
         weights = (weight for part in self.setting.weights(self.order) for weight in part)
         derived = any(factor.derived for weight in weights for factor in weight.factors)
         for setting in [self._declared] * derived + [self.setting]:
-            space = Space(setting, self.order, self.flips)
-            proof = best_floor(space, polynomial, Solver()) if polynomial else None
+            space, proof = Space(setting, self.order, self.flips), None
+            if polynomial:
+                data = Data.of_polynomial(space.vector(polynomial), unit_mass=True)
+                own = setting is self.setting
+                assembly = Assembly([space], data, pruned=not own)
+                found = self.decomposition if own else None
+                proof = (
+                    None
+                    if assembly.impossible
+                    else best_floor(assembly, polynomial, Solver(), found)
+                )
             floor = self.floor - rational(SINGULAR_MARGIN) if polynomial else ONE
             if proof := proof or prove(space, polynomial, floor, Solver()):
                 proofs.append(proof)

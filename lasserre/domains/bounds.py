@@ -119,7 +119,9 @@ def _narrow(offset: fmpq, parts: dict[int, fmpq_poly], lower: list[End], upper: 
         ends = _hull(parts[j] + (total - (peaks[j] or ZERO)), lower[j], upper[j])
         if ends is None:
             return False
-        lower[j], upper[j] = ends
+        # A range that others squeeze to a point is kept wide: it still gives the variable's unit.
+        if len(parts) == 1 or ends[0] != ends[1] or lower[j] is None or upper[j] is None:
+            lower[j], upper[j] = ends
     return True
 
 

@@ -18,6 +18,7 @@ ROUNDING = 1e-14  # The relative noise of a normalised polynomial's float value.
 SINGULAR = 1e-4  # Below this slope, that noise moves a boundary by more than FEASIBLE / 10.
 SETTLED = 1e-10  # A Newton step this short leaves an error of about its square.
 FAR = 1e6  # Descent gives up on a point that has run this far, in scaled units.
+MISSES = 6  # Projection gives up after this many steps that come no closer.
 DENSE_DIM = 60  # With more variables, Newton's systems are sparse.
 
 
@@ -93,6 +94,7 @@ class Shape:
         values = self.values(points[live])
         live = live[((values < 0) | (held[live] & (values != 0))).any(axis=1)]
         arrived[live] = False
+        least, misses = np.full(len(points), np.inf), np.zeros(len(points), dtype=int)
         for _ in range(steps):
             if not len(live):
                 break
@@ -103,14 +105,19 @@ class Shape:
                 errors[np.abs(tangents.values) < ROUNDING / 10] = 0
             errors = np.where(active, errors, 0).max(axis=1)
             arrived[live[errors < RESTORED]] = True
+            if errors.max() < ROUNDING:
+                break
             moves = tangents.restoration(active)
             length = np.abs(moves).max(axis=1)
             reach = 1 + np.abs(points[live]).max(axis=1)
             sound = np.isfinite(errors + length)
             go = sound & ((errors >= RESTORED) | (length < RESTORED))
             points[live[go]] += (moves / np.maximum(length / reach, 1)[:, None])[go]
+            misses[live] += errors > 0.98 * least[live]
+            least[live] = np.minimum(least[live], errors)
             # Inconsistent constraints leave a step much shorter than their distances.
-            live = live[sound & (errors >= RESTORED) & (length > 1e-4 * np.minimum(errors, 1))]
+            hopeful = (length > 1e-4 * np.minimum(errors, 1)) & (misses[live] <= MISSES)
+            live = live[sound & (errors >= RESTORED) & hopeful]
         return points, arrived
 
     @np.errstate(all="ignore")
@@ -152,10 +159,11 @@ class Shape:
             return points, values
         values[live], gradients, hessians = (np.array(part) for part in jet(points[live]))
         caution, last = np.ones(len(live)), np.full(len(live), np.inf)
+        better = np.ones(len(live), dtype=bool)
         for _ in range(steps):
             here = points[live]
             reach = 1 + np.abs(here).max(axis=1)
-            moves, active = self._step(here, gradients, hessians, caution / reach)
+            moves, active = self._step(here, gradients, hessians, caution / reach, ~better)
             trial, arrived = self.project(here + moves, active, steps=8)
             trial[~arrived] = here[~arrived]
             new_values, new_gradients, new_hessians = jet(trial)
@@ -174,13 +182,13 @@ class Shape:
             settled = np.where(better, length, np.abs(moves).max(axis=1) / reach) < SETTLED
             keep = ~(stalled | settled) & (reach < FAR) & (caution < 1e12)
             live, gradients, hessians = live[keep], gradients[keep], hessians[keep]
-            caution, last = caution[keep], last[keep]
+            caution, last, better = caution[keep], last[keep], better[keep]
             if not len(live):
                 break
         return points, values
 
     def _step(
-        self, points: Array, gradients: Array, hessians: Array, caution: Array
+        self, points: Array, gradients: Array, hessians: Array, caution: Array, refused: Array
     ) -> tuple[Array, Array]:
         tangents = self.tangents(points)
         active = self.is_equality | (tangents.distances < FEASIBLE)
@@ -192,4 +200,18 @@ class Shape:
                 break
             active = active & ~released
         damping = caution * np.abs(downhill).max(axis=1)
-        return tangents.newton(active, gradients, hessians, multipliers, damping), active
+        moves = tangents.newton(active, gradients, hessians, multipliers, damping)
+        if not self.is_dense or not active.size:
+            return moves, active
+        # Projection takes in many new constraints at once, but not more than there are variables.
+        # Then, or when it has just failed, stop at the first one.
+        rates = -np.einsum("kmd,kd->km", tangents.normals, moves)
+        room = np.where(active | (rates <= 0), np.inf, tangents.distances.clip(0) / rates)
+        crowded = (active | (room < 1)).sum(axis=1) > self.dim
+        stopped = np.flatnonzero(
+            (crowded | refused) & (room.min(axis=1) < 1) & (room.min(axis=1) > FEASIBLE)
+        )
+        first = room[stopped].argmin(axis=1)
+        moves[stopped] *= room[stopped, first, None]
+        active[stopped, first] = True
+        return moves, active

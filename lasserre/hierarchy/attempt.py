@@ -9,7 +9,7 @@ import numpy as np
 from flint import fmpq
 
 from ..certificates.decomposition import Decomposition
-from ..certificates.proof import best_floor, prove, with_free_floor
+from ..certificates.proof import best_floor, prove
 from ..certificates.witness import SINGULAR_MARGIN, Scaled, Witness
 from ..common import Array
 from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
@@ -49,7 +49,8 @@ class Attempt:
         self.ranks: tuple[int, ...] = ()
         self.order, self.note = 0, ""
         self._atoms: Array | None = None  # Those of a flat solution.
-        self._enough, self._explored = 0.0, False
+        self._enough, self.explored = 0.0, False
+        self.exhausted = False  # No higher order can improve the bound.
         self._pruned_sizes: list[int] | None = None
 
     def size(self, order: int) -> Size:
@@ -118,14 +119,14 @@ class Attempt:
         answer = Answer.empty(assembly.program, "unbounded")
         repeated = sizes == self._pruned_sizes and not space.ideal_labels
         self._pruned_sizes = sizes
+        # With no constraint, pruning leaves the same program at every order.
+        self.exhausted = not self.setting.inequalities and not self.setting.equalities
         if not assembly.impossible and not repeated:
             answer = self.solver(assembly.program)
             self._read(assembly, answer)
         if answer.error < TRUSTED and answer.verdict != "infeasible":
             found = self._decompose(assembly, answer)
-            if proof := with_free_floor(self.setting, polynomial, found):
-                self._record(space, proof.floor, found, proof)
-            elif proof := best_floor(space, polynomial, self.solver):
+            if proof := best_floor(assembly, polynomial, self.solver, found):
                 self._record(space, proof.floor, None, proof)
             level = min([rational(found.level), *self.minimisers.values[:1]])
             for margin in map(rational, (self._enough / 2, SINGULAR_MARGIN)):
@@ -135,7 +136,7 @@ class Attempt:
         if assembly.changed and self.witness and not self.flat:
             whole = Assembly([space], data)
             self._read(whole, self.solver.alone()(whole.program))
-        if not self.minimisers.values:
+        if not self.minimisers.values and not self.explored:
             self.explore()
         if not self.minimisers.values:
             self._check_empty(assembly, answer)
@@ -174,7 +175,7 @@ class Attempt:
 
     def explore(self, count: int = 2 * DRAWS) -> Array:
         """Local search from `starts`. Returns where it ended."""
-        self._explored = True
+        self.explored = True
         return self.minimisers.offer(self.starts(count))
 
     def _shortcut(self, assembly: Assembly, variables: Array, error: float) -> Array | None:
@@ -186,7 +187,8 @@ class Attempt:
             points, weights = atoms_of(
                 matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10
             )
-            guesses = points[np.argsort(-weights)[:EARLY_ATOMS]]
+            heavy = np.argsort(-weights)[: (weights > 5 * error * weights.max(initial=0)).sum()]
+            guesses = points[heavy[:EARLY_ATOMS]]
         else:
             guesses = self._mean(space, moments)
         self._offer_new(guesses, math.sqrt(error))
@@ -222,7 +224,7 @@ class Attempt:
             self.ranks = reading.ranks
         values = self.minimisers.values
         attained = values and to_float(values[0]) < answer.multipliers[0] + TRUSTED
-        if not attained and not self._explored:
+        if not attained and not self.explored:
             self.explore()
 
     def _reading(self, assembly: Assembly, moments: Array, noise: float) -> tuple[Reading, Array]:

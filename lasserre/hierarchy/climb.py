@@ -51,7 +51,7 @@ class Climb:
         self.settings, self.cliques = settings, cliques
         self.least = max(math.ceil(max(objective.degree, piece.degree) / 2), 1)
         self.first = settings.first_order(self.least)
-        self.attempts = [self._attempt(box.frame() if box else piece.frame([objective]), box)]
+        self.attempts = [self._attempt(_pinned(box) if box else piece.frame([objective]), box)]
         self.met_at: int | None = None
         self.note = ""
 
@@ -88,6 +88,8 @@ class Climb:
                 self.met_at = order
             beaten = cutoff is not None and outcome.lower is not None and outcome.lower > cutoff
             done = self.met_at is not None and (outcome.complete or not self.settings.all_points)
+            if self.met_at is None and all(attempt.exhausted for attempt in self.attempts):
+                self.note, done = "without constraints, higher orders prove no more", True
             if outcome.empty or beaten or done:
                 break
             yield outcome
@@ -212,6 +214,14 @@ class Climb:
     @cached_property
     def _limits(self) -> tuple[Array, Array]:
         return self.piece.box.floats()
+
+
+def _pinned(box: Box) -> Frame:
+    """The box's frame, in which a fixed variable adds nothing to the size of any polynomial."""
+    frame, pairs = box.frame(), zip(box.lower, box.upper)
+    return Frame(
+        frame.centre, tuple(s / 2**50 if a == b else s for s, (a, b) in zip(frame.scale, pairs))
+    )
 
 
 def _differs(new: Frame, old: Frame) -> bool:

@@ -115,7 +115,8 @@ def _climb(
 def _curve(climb: Climb) -> Curve | None:
     attempt = climb.attempts[0]
     setting = attempt.setting
-    return find_curve(attempt.target.polynomial, setting.shape, setting.frame, attempt.explore())
+    ends = attempt.minimisers.visited if attempt.explored else attempt.explore()
+    return find_curve(attempt.target.polynomial, setting.shape, setting.frame, ends)
 
 
 def _straightened(

@@ -124,6 +124,6 @@ def _message(outcome: Outcome) -> str:
         "infeasible": "The certificate shows that the domain is empty.",
         "unbounded": "The objective is unbounded along `curve`, which is feasible for all large t.",
         "bound": f"The bounds are valid but have not met{note}.{found}",
-        "unknown": f"No sum-of-squares bound could be proved up to order {outcome.order}{note}.{found} "
+        "unknown": f"No sum-of-squares bound could be proved at order {outcome.order}{note}.{found} "
         "On an unbounded domain there may be none: intersect it with a box or a ball.",
     }[outcome.status]

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 from ..common import as_number, one_of
 from ..relaxation.limits import SCHUR_MOMENTS
 from ..relaxation.program import Answer, Program
-from .native import loop
+from .native import loop, splitting
 from .native.loop import Shortcut
 
 NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
 ACCURACY = 1e-11
 HOPELESS = 1e-3  # A native error above this is worth a second opinion.
+FIRST_ORDER_MOMENTS, FIRST_ORDER_DIM = 900, 7  # From here a Cholesky factor costs many eigh.
 FALLBACK_MOMENTS = 1000  # General solvers take minutes on more.
 
 
@@ -53,6 +54,12 @@ class Solver:
         self, program: Program, shortcut: Shortcut | None = None, accuracy: float = ACCURACY
     ) -> Answer:
         width = len(program.cost)
+        large = width > FIRST_ORDER_MOMENTS and any(
+            s.dim >= FIRST_ORDER_DIM for s in program.sampled
+        )
+        if self.is_native and shortcut and large and splitting.applies(program):
+            if early := splitting.solve(program, accuracy, self.deadline, shortcut):
+                return early
         if self.name == "scs" or (
             self.is_native and width > SCHUR_MOMENTS and not program.separable
         ):

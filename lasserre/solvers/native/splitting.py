@@ -1,0 +1,137 @@
+"""A first-order start for large polynomial problems, which never forms the Schur complement.
+
+Douglas-Rachford splitting alternates between the identity, a sparse projection, and the cone, an
+eigenvalue decomposition. A few dozen steps show the minimisers. The same iteration then looks
+for Gram matrices that vanish on them, a problem with an interior, where it converges quickly.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from ...common import Array, progress
+from ...relaxation.program import Answer, Program
+from ...relaxation.space import stack_spread
+from .face import RANGE, RESTORED
+from .loop import Shortcut
+
+ROUND = 25  # Steps between looks at the atoms, and between tries at finishing.
+MOST_ROUNDS = 40
+ROUND_WORK = 600  # A round takes as long as a full solve with this many times side^3 in moments^3.
+RELAXATION = 1.7
+MARGIN = 3e-3  # The least eigenvalue asked of the Gram matrices, relative to their mean one.
+GRADIENT_STEPS = 80
+
+
+def applies(program: Program) -> bool:
+    """Is it one polynomial to bound, with the first variable the mass?"""
+    plain = program.smooth is None and all(block.constant is None for block in program.blocks)
+    return plain and program.rows.shape[0] == 1 and program.rows.indices.tolist() == [0]
+
+
+class _Splitting:
+    """Gram matrices are one flat vector; `maps.T @ grams` is the polynomial that they make."""
+
+    def __init__(self, program: Program) -> None:
+        from scipy.sparse.linalg import splu
+
+        self.sides = [block.size for block in program.blocks]
+        maps = stack_spread(((b.matrix, b.columns) for b in program.blocks), len(program.cost))
+        self.constant, self.maps = maps[:, [0]].toarray().ravel(), maps[:, 1:]
+        self.adjoint, self.target = sparse.csr_array(self.maps.T), program.cost[1:]
+        normal = (self.adjoint @ self.maps).tocsc()
+        self.solve = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve
+
+    def blocks(self, flat: Array) -> list[Array]:
+        parts = np.split(flat, np.cumsum(np.square(self.sides))[:-1])
+        return [part.reshape(side, side) for part, side in zip(parts, self.sides)]
+
+    def blockwise(self, function: Callable[..., Array], flat: Array, *more: list[Array]) -> Array:
+        return np.concatenate([function(*parts).ravel() for parts in zip(self.blocks(flat), *more)])
+
+    def run(
+        self, state: Array, cone: Callable[[Array], Array], pull: float
+    ) -> tuple[Array, Array, Array]:
+        """One round. `pull` weighs the bound. Gives the state, the Gram matrices and the moments."""
+        for _ in range(ROUND):
+            grams = cone(state)
+            reflected = 2 * grams - state - pull * self.constant
+            multipliers = self.solve(self.adjoint @ reflected - self.target)
+            state = state + RELAXATION * (reflected - self.maps @ multipliers - grams)
+        return state, grams, np.append(1.0, multipliers / (pull or 1.0))
+
+    def finish(self, grams: Array, atoms: list[Array], accuracy: float) -> Array | None:
+        """The nearest Gram matrices that vanish on the atoms and meet the identity, if definite."""
+        residual = self.target - self.adjoint @ grams
+        search, before = np.zeros(len(residual)), np.inf
+        for step in range(GRADIENT_STEPS):
+            if np.abs(residual).max() < RESTORED:
+                break
+            if step == GRADIENT_STEPS // 10 and not self._definite(grams, atoms):
+                return None
+            guess = self.solve(residual)
+            energy = guess @ residual
+            search, before = guess + energy / before * search, energy
+            move = self.blockwise(_off, self.maps @ search, atoms)
+            trial = grams + energy / (move @ move) * move
+            left = self.target - self.adjoint @ trial
+            if np.abs(residual).max() < accuracy and np.abs(left).max() > np.abs(residual).max():
+                break
+            grams, residual = trial, left
+        return grams if np.abs(residual).max() < accuracy and self._definite(grams, atoms) else None
+
+    def _definite(self, grams: Array, atoms: list[Array]) -> bool:
+        return all(
+            np.linalg.eigvalsh(gram + basis @ basis.T)[0] > 1e-6 * np.trace(gram) / len(gram)
+            for gram, basis in zip(self.blocks(grams), atoms)
+        )
+
+
+def _off(matrix: Array, basis: Array) -> Array:
+    """The matrix, projected off the span of an orthonormal basis."""
+    half = matrix - basis @ (basis.T @ matrix)
+    return half - (half @ basis) @ basis.T
+
+
+def _positive(matrix: Array, floor: float = 0.0) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    low = vectors[:, values < floor]
+    return matrix + (low * (floor - values[values < floor])) @ low.T
+
+
+def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut) -> Answer | None:
+    """An answer on the face of the minimisers, or None if a full solve is needed after all."""
+    splitting = _Splitting(program)
+    state = splitting.maps @ splitting.solve(splitting.target)
+    pull, known, inner = float(np.linalg.norm(state)), None, state
+    rounds = len(program.cost) ** 3 // (ROUND_WORK * sum(side**3 for side in splitting.sides))
+    for _ in progress(range(min(max(rounds, 2), MOST_ROUNDS)), "first-order start"):
+        if time.monotonic() > deadline:
+            break
+        state, grams, moments = splitting.run(
+            state, lambda x: splitting.blockwise(_positive, x), pull
+        )
+        variables = shortcut.atoms(moments, 1e-2)
+        if variables is None:
+            continue
+        if known is None or not np.array_equal(variables, known):
+            known, inner = variables, grams
+            pairs = [np.linalg.eigh(block(variables)) for block in program.blocks]
+            largest = max(values[-1] for values, _ in pairs)
+            atoms = [vectors[:, values > RANGE * largest] for values, vectors in pairs]
+            margin = MARGIN * np.trace(splitting.blocks(grams)[0]) / splitting.sides[0]
+
+        def on_face(matrix: Array, basis: Array, floor: float = margin) -> Array:
+            return _off(_positive(_off(matrix, basis), floor), basis)
+
+        inner, grams, _ = splitting.run(
+            inner, lambda x, b=atoms: splitting.blockwise(on_face, x, b), 0.0
+        )  # type: ignore[misc]
+        margin /= 1.5
+        if (exact := splitting.finish(grams, atoms, accuracy / 5)) is not None:
+            level = np.array([program.cost[0] - splitting.constant @ exact])
+            grams_found = [(gram + gram.T) / 2 for gram in splitting.blocks(exact)]
+            return Answer("solved", variables, level, grams_found, 1e-14, on_face=True)
+    return None
