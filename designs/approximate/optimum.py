@@ -63,5 +63,7 @@ def optimal(
     effort, max_iter = Effort(tol, max_order, time_limit, solver), as_count(max_iter, "max_iter")
     study = Study(model, domain, criterion, units)
     if method == "hierarchy":
-        return approximate_design(study, hierarchy.solve(study, effort), effort, method)
+        return approximate_design(
+            study, hierarchy.DesignProgram(study).solved(effort), effort, method
+        )
     return approximate_design(study, sliding.solve(study, effort, max_iter), effort, "sliding")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,22 @@ from lasserre.sliding import Atoms, Proof, refine, slide
 from ..problem.fit import Fit, Sensitivity
 from ..problem.moves import settled
 from ..problem.objective import Objective
+from ..problem.peaks import THOROUGH, Peaks
 from ..problem.proof import Effort, Maximum, maximum
 from ..problem.study import Study
 from .weights import best_weights, thinned
 
 MAX_JOINT = 450  # Unknowns up to which weights and places take one Newton step together.
 SETTLED = 1e-9  # The sensitivity's excess at the end. Points and weights are about as accurate.
+ROUGH = 1e-3  # Or where a proof has more slack than this.
 PASSING = 1e-3  # Its excess at the stages on the way there.
+MAX_ROUNDS = 200
+LATE_STAGES = 6  # Atoms from a relaxation are good enough to skip the stages before these.
+ROUNDING = 3e-15  # Over a stage's bias, this is the noise in its sensitivity.
+WEIGHTLESS = 1e-7  # A lighter atom is dropped if the value can do without it,
+TIE = 3e-9  # which it can if it falls by no more than this.
+MAX_TURNS = 30
+MERGED = 1e-4  # Atoms that slide this near each other are heading for one peak.
 SAME_PLACE = 1e-6  # A peak this near an atom is that atom.
 
 
@@ -40,32 +50,23 @@ class Optimum(NamedTuple):
 class Sliding:
     """One smooth objective, as a `lasserre.sliding.Problem`. Without `effort` it proves nothing."""
 
-    def __init__(self, study: Study, objective: Objective, effort: Effort | None = None) -> None:
-        self.study, self.objective, self.effort = study, objective, effort
+    def __init__(
+        self, study: Study, objective: Objective, peaks: Peaks, effort: Effort | None = None
+    ) -> None:
+        self.study, self.objective, self._peaks, self.effort = study, objective, peaks, effort
         self._searched: tuple[Fit, Array, Array] | None = None
+        self._scoured = 10.0 if effort else 0.0  # The tolerance at the last thorough search.
+        self._proved: tuple[Sensitivity, Maximum] | None = None
 
     def evaluate(self, atoms: Atoms) -> Fit:
         return self.study.fit(self.objective, atoms)
 
     def refine(self, fit: Fit, tol: float) -> Fit:
-        terrain = self.study.terrain
-        if not len(terrain.space.moving):
-            return thinned(best_weights(fit, tol))
-        if len(fit.atoms) * (1 + terrain.space.dim) <= MAX_JOINT:
-            return refine(self.evaluate, terrain, fit, tol=tol, fixed_mass=True)
-        for _ in range(30):
-            before = fit.value
-            fit = settled(best_weights(fit, tol), terrain, tol**2, max_iter=3)
-            keep = terrain.thin(fit.atoms.points, 1e-4)
-            if not keep.all():
-                fit = best_weights(self.evaluate(_rescaled(fit.atoms[keep])), tol)
-            if before - fit.value <= max(tol**2, 1e-15):
-                break
-        return fit
+        return _refined(self.study, fit, tol)
 
     def _search(self, fit: Fit) -> tuple[Array, Array]:
         if self._searched is None or self._searched[0] is not fit:
-            self._searched = fit, *self.study.peaks(fit.sensitivity, fit.atoms.points)
+            self._searched = fit, *self._peaks(fit.sensitivity, fit.atoms.points)
         return self._searched[1:]
 
     def _new(self, fit: Fit, points: Array) -> Atoms:
@@ -76,16 +77,53 @@ class Sliding:
 
     def peaks(self, fit: Fit, tol: float) -> Atoms:
         points, heights = self._search(fit)
-        return self._new(fit, points[heights > max(1 + tol, _floor(fit))])
+        bar = max(1 + tol, _floor(fit))
+        if self._peaks.is_sparse and not heights.max() > bar and tol < self._scoured / 100:
+            points, heights = self._peaks(fit.sensitivity, fit.atoms.points, THOROUGH)
+            self._scoured = tol
+        return self._new(fit, points[heights > bar])
 
     def prove(self, fit: Fit, tol: float) -> Proof:
-        known = np.vstack([self._search(fit)[0], fit.atoms.points])
+        sensitivity, known = fit.sensitivity, self._search(fit)[0]
         if self.effort is None:
-            peak = Maximum(math.inf, float(fit.sensitivity(known).max()), known, "")
+            peak = Maximum(math.inf, float(sensitivity(known).max()), known, "")
             return Proof(peak.lower - 1, fit.atoms[:0], peak)
-        peak = maximum(self.study.space, fit.sensitivity, known, self.effort)
-        missed = fit.sensitivity(peak.points) > max(1 + 10 * tol, _floor(fit))
+        if carried := self._carried(sensitivity, known):
+            return Proof(carried.upper - 1, fit.atoms[:0], carried)
+        peak = maximum(self.study.space, sensitivity, known, self.effort)
+        self._proved = sensitivity, peak
+        missed = sensitivity(peak.points) > max(1 + 10 * tol, _floor(fit))
         return Proof(peak.upper - 1, self._new(fit, peak.points[missed]), peak)
+
+    def _carried(self, sensitivity: Sensitivity, known: Array) -> Maximum | None:
+        """The last bound, widened to hold here, if it was so loose that a new one is no better."""
+        if self._proved is None:
+            return None
+        old, peak = self._proved
+        if old.root.shape[1] < self.study.size or np.linalg.cond(old.root) > 1e6:
+            return None
+        ratio = float(la.norm(la.solve(old.root, sensitivity.root), 2)) ** 2 * (1 + 1e-9)
+        if ratio - 1 > (peak.upper / peak.lower - 1) / 3:
+            return None
+        return Maximum(peak.upper * ratio, float(sensitivity(known).max()), known, peak.reason)
+
+
+def _refined(study: Study, fit: Fit, tol: float) -> Fit:
+    """The best weights and places near `fit`: together if they are few, and else in turn."""
+    terrain = study.terrain
+    if not len(terrain.space.moving):
+        return thinned(best_weights(fit, tol))
+    if len(fit.atoms) * (1 + terrain.space.dim) <= MAX_JOINT:
+        evaluate = partial(study.fit, fit.objective)
+        return refine(evaluate, terrain, fit, tol=tol, fixed_mass=True)
+    for _ in range(MAX_TURNS):
+        before = fit.value
+        fit = settled(best_weights(fit, tol), terrain, tol**2, max_iter=3)
+        if not (keep := terrain.thin(fit.atoms.points, MERGED)).all():
+            fit = best_weights(fit.moved(_rescaled(fit.atoms[keep])), tol)
+        if before - fit.value <= max(tol**2, ROUNDING):
+            break
+    return fit
 
 
 def _floor(fit: Fit) -> float:
@@ -104,17 +142,80 @@ def spanning(study: Study) -> Atoms:
     return Atoms.of(study.terrain.sample[chosen], np.full(study.size, 1 / study.size))
 
 
-def solve(study: Study, effort: Effort, max_iter: int = 200) -> Optimum:
-    """Slide through the objective's smooth stages, and prove the last."""
-    atoms, (*early, last) = spanning(study), study.objective.stages()
-    for stage in early:
-        atoms = slide(Sliding(study, stage), atoms, tol=PASSING, max_iter=max_iter).fit.atoms
-    settings = {"tol": min(SETTLED, effort.tol / 10), "max_iter": max_iter}
-    outcome = slide(Sliding(study, last, effort), atoms, **settings)  # type: ignore[arg-type]
-    return concluded(study, outcome.fit, outcome.proof.evidence)
+def solve(
+    study: Study, effort: Effort | None, max_iter: int = MAX_ROUNDS, *, for_bound: bool = False
+) -> Optimum:
+    """The optimum, from a design that merely estimates the model.
+
+    `for_bound` stops the search where the proof is too loose to profit from a better design.
+    """
+    stages, atoms, space = study.objective.stages(), spanning(study), study.space
+    size = len(space.moving), max(study.regressors.degree, 1)
+    if effort and for_bound and len(stages) == 1 and size[0] and len(effort.orders(*size)) <= 1:
+        problem = Sliding(study, stages[0], study.peaks(), effort)
+        outcome = slide(problem, atoms, tol=ROUGH, max_iter=max_iter)
+        fit, peak = outcome.fit, outcome.proof.evidence
+        if peak.upper / peak.lower > 1 + ROUGH:
+            return Optimum(fit.atoms, fit.sensitivity, fit.tangent.level(study.objective.q), peak)
+        atoms = fit.atoms
+    return _through(study, stages, atoms, effort, max_iter)
 
 
-def concluded(study: Study, fit: Fit, peak: Maximum) -> Optimum:
-    """The certificate of `fit`, with a support that is as small as its information allows."""
-    level = fit.tangent.level(study.objective.q)
-    return Optimum(_rescaled(thinned(fit).atoms), fit.sensitivity, level, peak)
+def polished(study: Study, atoms: Atoms, effort: Effort | None) -> Optimum:
+    """Atoms from a relaxation, made exact. Any that its extraction lost are put back."""
+    return _through(study, study.objective.stages()[-LATE_STAGES:], atoms, effort, MAX_ROUNDS)
+
+
+def _through(
+    study: Study, stages: list[Objective], atoms: Atoms, effort: Effort | None, max_iter: int
+) -> Optimum:
+    """Slide through the stages, and prove the one whose bound is lowest.
+
+    A sharper stage is nearer the criterion, but magnifies rounding in its sensitivity. So the best
+    bound comes from an earlier stage than the best design.
+    """
+    tol = min(SETTLED, effort.tol / 10) if effort else SETTLED
+    bound, chosen, peaks = math.inf, (stages[0], atoms), study.peaks()
+    for stage in stages if len(stages) > 1 else ():
+        if bound < _value(study, atoms) * (1 + max(_noise(stage), tol)):
+            break
+        accuracy = min(max(stage.bias, _noise(stage), tol), PASSING)
+        outcome = slide(Sliding(study, stage, peaks), atoms, tol=accuracy, max_iter=max_iter)
+        atoms, level = outcome.fit.atoms, outcome.fit.tangent.level(study.objective.q)
+        if level * outcome.proof.evidence.lower < bound:
+            bound, chosen = level * outcome.proof.evidence.lower, (stage, atoms)
+    stage, atoms = chosen
+    tol = max(tol, _noise(stage))
+    outcome = slide(Sliding(study, stage, peaks, effort), atoms, tol=tol, max_iter=max_iter)
+    fit, level = outcome.fit, outcome.fit.tangent.level(study.objective.q)
+    atoms = _finished(study, stages[stages.index(stage) + 1 :], fit)
+    return Optimum(atoms, fit.sensitivity, level, outcome.proof.evidence)
+
+
+def _noise(stage: Objective) -> float:
+    return ROUNDING / stage.bias if stage.bias else 0.0
+
+
+def _value(study: Study, atoms: Atoms) -> float:
+    return max(study.objective.value(study.rows(atoms.points, atoms.masses)), 1e-300)
+
+
+def _finished(study: Study, stages: list[Objective], fit: Fit) -> Atoms:
+    """The design through the remaining stages, on as few points as its information allows."""
+    found = [fit]
+    for stage in stages:
+        found.append(_refined(study, study.fit(stage, found[-1].atoms), SETTLED / 100))
+    best = fit
+    for later in found[1:]:
+        # A ridge flatters the value by a multiple of itself, so a later stage may lose that much.
+        loss = TIE + 1e3 * best.objective.ridge
+        if _value(study, later.atoms) >= _value(study, best.atoms) * (1 - loss):
+            best = later
+    best = thinned(best)
+    if (light := best.atoms.masses < WEIGHTLESS).any():
+        trial = best.moved(_rescaled(best.atoms[~light]))
+        if math.isfinite(trial.value):
+            trial = _refined(study, trial, SETTLED / 100)
+            if _value(study, trial.atoms) >= _value(study, best.atoms) * (1 - TIE):
+                best = trial
+    return _rescaled(best.atoms)

@@ -7,7 +7,7 @@ import scipy.linalg as la
 
 from lasserre.common import Array
 
-from ..problem.fit import Fit, coupling
+from ..problem.fit import Fit, weight_coupling
 
 TO_BOUNDARY = 0.995
 SAME_INFORMATION = 1e-11  # A thinner support must give the whitened information to this.
@@ -28,7 +28,7 @@ def best_weights(fit: Fit, tol: float, max_iter: int = 60) -> Fit:
         gradient, gap = 1 - fit.whitened**2 @ fit.tangent.shares, weights @ slacks
         if max(gap, -gradient.min()) <= tol / 100:
             break
-        matrix = coupling(fit.tangent, fit.whitened, owners, fit.whitened / 2)
+        matrix = weight_coupling(fit.tangent, fit.whitened)
         matrix[owners, owners] = matrix.diagonal() * (1 + 1e-14) + slacks / weights
         factor, failed = la.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if failed:

@@ -100,6 +100,15 @@ class Fit:
         return coupling(self.tangent, self.whitened, owners, changes.reshape(-1, size))
 
 
+def weight_coupling(tangent: Tangent, whitened: Array) -> Array:
+    """`coupling` along the weights of the points alone."""
+    if tangent.q not in (0, -1):
+        return coupling(tangent, whitened, np.arange(len(whitened)), whitened / 2)
+    total, shared = whitened @ whitened.T, (whitened * tangent.shares) @ whitened.T
+    total *= shared
+    return total if tangent.q == 0 else 2 * total - np.outer(*[shared.diagonal()] * 2)
+
+
 def coupling(tangent: Tangent, whitened: Array, owners: Array, changes: Array) -> Array:
     """The Hessian of minus the log value along the directions a b' + b a' of the information.
 

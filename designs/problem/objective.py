@@ -20,7 +20,7 @@ ESTIMABLE = 1e-7  # A vector this near the range of M, relative to its length, l
 NULL = 1e-9  # Below this share of the largest singular value, a direction is outside the range.
 STEEPEST = -1e9  # phi_q exceeds the least eigenvalue by at most log(p) / 1e9 here.
 GENTLE = -8.0  # Newton's method needs no continuation down to this q.
-RIDGES = tuple(10.0**-k for k in range(2, 11))  # The last moves a value by about its own size.
+RIDGES = tuple(10.0**-k for k in range(2, 12))  # The last moves a value by about its own size.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +52,19 @@ class Objective:
     def may_be_singular(self) -> bool:
         return self.q > 0 or self.root.shape[1] < len(self.root)
 
+    @property
+    def bias(self) -> float:
+        """About how far a stage is from the criterion that is not smooth, if it stands in for one."""
+        if self.ridge and self.q < 0:
+            return self.ridge
+        return -1 / self.q if self.q <= GENTLE else 0.0
+
     def stages(self) -> list[Objective]:
         """Smooth objectives that approach this one, each a good start for the next."""
         if self.may_be_singular:
-            return [replace(self, ridge=ridge) for ridge in RIDGES[:: 4 if self.q > 0 else 1]]
+            return [
+                replace(self, ridge=ridge) for ridge in (RIDGES[-2:-1] if self.q > 0 else RIDGES)
+            ]
         last, exponents = max(self.q, STEEPEST), [GENTLE]
         while exponents[-1] > last:
             exponents.append(exponents[-1] * 8)

@@ -11,9 +11,12 @@ from lasserre.sliding import RegionSpace
 
 from ..spaces.space import Space
 from .fit import Sensitivity
+from .regressors import Regressors
 
 SAMPLES_PER_FACTOR = 300
 SAMPLES_PER_TERM = 12  # Enough for the sample to show every term, and to start an exchange.
+NEAR = 0.4  # In resolutions: a start this near a peak leads to that peak.
+THOROUGH = 8  # Times as many starts, before a proof: that costs more than any search.
 CROWDED = 4  # From this many factors on, a sample leaves whole faces without a point.
 
 
@@ -60,30 +63,74 @@ class Terrain(RegionSpace):
             points[outside] = np.where(self.space.inside(moved)[:, None], moved, fallback)
         return points
 
-    def peaks(
-        self, sensitivity: Sensitivity, on_sample: Array, known: Array, count: int
-    ) -> tuple[Array, Array]:
-        """Distinct local maxima, highest first, from the sample and from near the `known` points."""
-        if len(self.space.moving) and self.space.dim < CROWDED:
-            points, depths = self.minima(-on_sample, sensitivity.negated_jet, count)
-            return self.space.snap(points), -depths
-        starts = np.vstack([self.sample[np.argsort(-on_sample)[:count]], known])
-        for _ in range(2):
-            changed, sources = self.neighbours(starts)
-            best = np.argsort(-sensitivity(changed), kind="stable")[: 4 * count]
-            starts = distinct(
-                np.vstack([starts, self.restored(changed[best], starts[sources[best]])])
-            )
-            starts = starts[np.argsort(-sensitivity(starts), kind="stable")[: count + len(known)]]
-        return self.climb(sensitivity, starts)
+    def climb(self, sensitivity: Sensitivity, starts: Array) -> Array:
+        """The local maxima above `starts`."""
+        if not len(self.space.moving):
+            return starts
+        return self.space.snap(self.descend(sensitivity.negated_jet, starts)[0])
 
-    def climb(self, sensitivity: Sensitivity, starts: Array) -> tuple[Array, Array]:
-        """The local maxima above `starts`, highest first."""
-        if len(self.space.moving):
-            starts = self.space.snap(self.descend(sensitivity.negated_jet, starts)[0])
-        heights = sensitivity(starts)
+
+class Peaks:
+    """The search for one function after another, as a design changes.
+
+    In many factors there are thousands of peaks, and few starts reach any one. They move little
+    from one design to the next, so those that were met once are remembered.
+    """
+
+    def __init__(self, terrain: Terrain, regressors: Regressors) -> None:
+        self._terrain, self._count = terrain, 30 + 3 * regressors.size
+        self._table = regressors.basis(terrain.sample)
+        self._met = terrain.sample[:0]
+        self.is_sparse = terrain.space.dim >= CROWDED or not len(terrain.space.moving)
+
+    def __call__(
+        self, sensitivity: Sensitivity, known: Array, breadth: int = 1
+    ) -> tuple[Array, Array]:
+        """Local maxima and their heights, highest first. The `known` ones may be left out."""
+        terrain, on_sample = self._terrain, sensitivity.from_table(self._table)
+        if self.is_sparse:
+            points = self._explored(sensitivity, on_sample, known, breadth * self._count)
+        else:
+            points = terrain.space.snap(
+                terrain.minima(-on_sample, sensitivity.negated_jet, self._count)[0]
+            )
+        points = np.vstack([points, known])
+        heights = sensitivity(points)
         order = np.argsort(-heights, kind="stable")
-        return starts[order], heights[order]
+        return points[order], heights[order]
+
+    def _explored(
+        self, sensitivity: Sensitivity, on_sample: Array, known: Array, count: int
+    ) -> Array:
+        from scipy.spatial import cKDTree
+
+        terrain = self._terrain
+
+        def best(points: Array, taken: Array, most: int, radius: float) -> Array:
+            """The places of the highest points that are not near one that is taken."""
+            order = np.argsort(-sensitivity(points), kind="stable")[: 8 * most + 4 * len(taken)]
+            order = order[
+                np.sort(np.unique(points[order].round(1) + 0.0, axis=0, return_index=True)[1])
+            ]
+            return order[
+                np.isinf(cKDTree(taken).query(points[order], distance_upper_bound=radius)[0])
+            ][:most]
+
+        near = NEAR * terrain.resolution if len(terrain.space.moving) else 1e-9
+        again = best(self._met, known, count // 2, near / 10)
+        taken, sampled = (
+            np.vstack([known, self._met]),
+            terrain.sample[np.argsort(-on_sample)[: 4 * count]],
+        )
+        starts = sampled[best(sampled, taken, count, near)]
+        sources = np.vstack([starts, known, self._met[again]])
+        changed, whose = terrain.neighbours(sources)
+        chosen = best(changed, taken, 2 * count, near)
+        starts = np.vstack([starts, terrain.restored(changed[chosen], sources[whose[chosen]])])
+        starts = starts[best(starts, taken, count, near)]
+        found = terrain.climb(sensitivity, np.vstack([self._met[again], starts]))
+        self._met = distinct(np.vstack([found, np.delete(self._met, again, axis=0)]), 1)
+        return found
 
 
 def distinct(points: Array, decimals: int = 7) -> Array:

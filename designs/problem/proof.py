@@ -186,7 +186,7 @@ def _on_slice(
         result: Any = ls.maximize(
             series,
             region,
-            tol=effort.tol / 10,
+            tol=effort.tol / 4,
             max_order=orders[-1],
             time_limit=effort.time_left or None,
             starts=region.from_unit(starts) if len(starts) else None,

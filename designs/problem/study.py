@@ -19,7 +19,7 @@ from ..spaces.uniform import Uniform
 from .criteria import Criterion
 from .fit import Fit, Sensitivity
 from .objective import Objective
-from .peaks import Terrain
+from .peaks import Peaks, Terrain
 from .regressors import Regressors, listed_terms
 
 
@@ -92,10 +92,9 @@ class Study:
         """The information matrix of g for this design is rows' rows."""
         return self.regressors(points) * np.sqrt(weights)[:, None]
 
-    def peaks(self, sensitivity: Sensitivity, known: Array) -> tuple[Array, Array]:
-        """Local maxima of a sensitivity function and their heights, highest first."""
-        on_sample = sensitivity.from_table(self.table)
-        return self.terrain.peaks(sensitivity, on_sample, known, 30 + 3 * self.size)
+    def peaks(self) -> Peaks:
+        """A new search for the local maxima of sensitivity functions."""
+        return Peaks(self.terrain, self.regressors)
 
     def variance(self, rows: Array) -> Sensitivity | None:
         """The prediction variance f' M^-1 f, or None if M is singular."""

@@ -12,6 +12,7 @@ from lasserre.common import Array, one_thread
 
 from ..approximate.sliding import Optimum, solve
 from ..problem.objective import ESTIMABLE, NULL
+from ..problem.peaks import THOROUGH
 from ..problem.proof import Effort, Maximum, maximum
 from ..problem.study import Study
 from ..runs.rounding import as_weights
@@ -56,7 +57,7 @@ def audit(
     weights = as_weights(weights)
     if len(weights) != len(runs):
         raise ValueError(f"weights has {len(weights)} entries, for {len(runs)} points")
-    return audited(study, runs, weights, solve(study, effort), effort)
+    return audited(study, runs, weights, solve(study, effort, for_bound=True), effort)
 
 
 def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effort: Effort) -> Audit:
@@ -69,7 +70,9 @@ def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effor
         inestimable, worst = _blind_spots(study, rows)
         notes.append(f"These terms cannot be estimated: {inestimable}.")
     else:
-        peak = maximum(space, variance, study.peaks(variance, optimum.atoms.points)[0], effort)
+        peak = maximum(
+            space, variance, study.peaks()(variance, optimum.atoms.points, THOROUGH)[0], effort
+        )
         worst = peak.points[:1]
         if peak.upper > peak.lower * (1 + effort.tol):
             notes.append(f"The maximum variance is proved only to be below {peak.upper:.7g}.")

@@ -80,7 +80,7 @@ def exact(
     space = study.space
     made = np.empty((0, space.dim)) if augment is None else read_runs(augment, space, "augment")
     _check_runs(study, runs, space.region.to_unit(made))
-    optimum = solve(study, effort)
+    optimum = solve(study, effort, for_bound=True)
     search = Search(study, optimum.atoms, runs, space.region.to_unit(made))
     found = [search.rounded()]
     ideal = study.objective.value(study.rows(optimum.atoms.points, optimum.atoms.masses))

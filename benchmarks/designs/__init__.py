@@ -1,0 +1,1 @@
+"""Exact designs beside pyoptex, and approximate ones beside CVXPY on a grid."""
