@@ -37,7 +37,9 @@ class RegionSpace(Space):
 
     @cached_property
     def sample(self) -> Array:
-        return self.region.sample(self._samples)
+        points = self.region.sample(self._samples)
+        # Corners and isolated points are drawn many times.
+        return points[np.sort(np.unique(points.round(9), axis=0, return_index=True)[1])]
 
     @cached_property
     def _neighbours(self) -> Array:

@@ -62,15 +62,16 @@ class Objective:
         sigma, mass, lam = self.size(residual), float(atoms.masses.sum()), self.lam
         match, norm = inner(self.y, dual), self.op.count * self.size(dual)
         scale = 1 / height if height > 0 else np.inf
-        misfit = 0.0
+        misfit = sigma / self.size(self.y)
+        cancelled = 10 * self.op.rounding * mass * (self.op.energy / self.op.count) ** 0.5
+        if misfit <= self.precision or sigma <= cancelled:
+            # The measure's own moments are y, as far as y is known.
+            match, misfit, sigma = match - inner(residual, dual), 0.0, 0.0
         if self.name == "bme":
-            misfit = sigma / self.size(self.y)
-            if misfit <= self.precision:  # The measure's own moments are y, as far as y is known.
-                match, misfit = match - inner(residual, dual), 0.0
             scale = scale if match > 0 and height > 0 else 0.0
             value, bound = mass, scale * match
         else:
-            norm *= lam
+            norm, misfit = norm * lam, 0.0
             if match <= 0 or norm == 0:
                 scale = 0.0
             elif self.name == "blasso":

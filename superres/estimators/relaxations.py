@@ -23,7 +23,15 @@ from .objectives import Objective
 from .toeplitz import differences, toeplitz_places
 
 RANK = 1e-5  # Eigenvalues below this share of the largest are the interior-point method's.
-MAX_SIDE = 700  # Of a Toeplitz block. The dual SDP of that size already takes an hour.
+MAX_SIDE = 420  # Of a Toeplitz block.
+MAX_DEGREE = 32  # Of spherical harmonics, which the core holds as polynomials of three variables.
+
+
+def _too_large(side: int, limit: int) -> ValueError:
+    return ls.TooLarge(
+        f"this relaxation has a block of size {side:,}, over the limit of {limit}. "
+        'Use method="sliding", which certifies the same answer.'
+    )
 
 
 class _Toeplitz:
@@ -37,10 +45,7 @@ class _Toeplitz:
         self._shape = (reach + 1,) * op.dim
         side = (reach + 1) ** op.dim
         if side > MAX_SIDE:
-            raise ls.TooLarge(
-                f"this relaxation has a block of size {side:,}, over the limit of {MAX_SIDE}. "
-                'Use method="sliding", which certifies the same answer.'
-            )
+            raise _too_large(side, MAX_SIDE)
         # Frequency m sits at `centre + strides . m`, so reversing the moments negates m.
         strides, count = (2 * reach + 1) ** np.arange(op.dim)[::-1], (2 * reach + 1) ** op.dim
         self._centre, apart = count // 2, differences(reach + 1, op.dim)
@@ -122,6 +127,8 @@ class _Polynomial:
         else:
             import sympy
 
+            if op.L > MAX_DEGREE:
+                raise _too_large((op.L // 2 + 1) ** 2, (MAX_DEGREE // 2 + 1) ** 2)
             region = ls.Region(ls.sphere(sympy.symbols("x y z")))
             series = region.interpolate(
                 lambda u: harmonics(op.L, region.from_unit(u)).T, op.L, on_set=True

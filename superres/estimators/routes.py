@@ -27,6 +27,10 @@ SMALL_BLOCK = 140  # "auto" falls back on relaxations whose first block is at mo
 LOOSE = 1e-5  # A relaxation's residual below this share of y may be zero.
 
 
+class Unsolved(ValueError):
+    """The SDP solver returned nothing to polish."""
+
+
 def is_worth_trying(objective: Objective, found: Candidate) -> bool:
     """Whether the hierarchy is quick here, and could resolve a gap of this size."""
     op = objective.op
@@ -60,7 +64,7 @@ def solve(
         if solution.status == "infeasible":
             raise inconsistent("their moment relaxation is infeasible")
         if not np.isfinite(solution.relaxation_value):
-            raise ValueError(
+            raise Unsolved(
                 f'the relaxation was not solved ({solution.message}); try method="sliding"'
             )
         dual = statement.to_dual @ np.asarray(solution.dual(statement.rows))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,9 +86,10 @@ class Task:
             other, facts = routes.solve(self.objective, self.tol, method, order, solver)
             return self.report(other, method, **facts)
         if routes.is_worth_trying(self.objective, found):
-            other, facts = routes.solve(self.objective, self.tol, "hierarchy", None, "auto")
-            if other.gap < found.gap:
-                return self.report(other, "hierarchy", **facts)
+            with contextlib.suppress(routes.Unsolved):
+                other, facts = routes.solve(self.objective, self.tol, "hierarchy", None, "auto")
+                if other.gap < found.gap:
+                    return self.report(other, "hierarchy", **facts)
         return self.report(found, "sliding")
 
     def report(self, found: Candidate, method: str, **facts: Any) -> Spikes:
@@ -119,15 +121,18 @@ class Task:
         if "relaxation_value" in facts:
             facts["relaxation_value"] *= unit
         weights = found.atoms.weights[rank] * self.scale
-        sigma = 0.0 if overfit or (name == "bme" and exact) else found.sigma * self.scale
+        value, rest = float(np.abs(weights).sum()), found.sigma * self.scale
+        if name != "bme":
+            value = self.lam * value + (rest * rest / 2 if name == "blasso" else rest)
+        sigma = 0.0 if overfit or (name == "bme" and exact) else rest
         return Spikes(
             estimator=name,
             method=method,
             status="optimal" if found.gap <= self.tol else "bound",
             points=points[rank],
             weights=weights,
-            value=found.value * unit,
-            lower_bound=min(found.bound, found.value) * unit,
+            value=value,
+            lower_bound=value * min(found.bound / found.value, 1.0) if found.value else 0.0,
             gap=found.gap,
             proved=op.proves,
             lam=self.lam,

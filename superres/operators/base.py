@@ -19,6 +19,7 @@ Kind = Literal["complex", "signed", "positive"]
 Jet = tuple[Array, Array, Array]
 
 CHUNK = 1 << 21  # Entries of a table of features that are held at once.
+GAIN_DIGITS = 60  # Fourth powers of the gain occur, and must stay in the range of floats.
 EPSILON = float(np.finfo(float).eps)
 
 
@@ -133,6 +134,11 @@ class Operator(Summary):
         self.gain = self.gain * self.observed
         if not self.gain.any():
             raise ValueError("nothing is observed: filter and observed leave no coefficient")
+        if filter is not None and abs(np.log10(np.abs(self.gain).max())) > GAIN_DIGITS:
+            raise ValueError(
+                f"the largest gain of filter must be between 1e-{GAIN_DIGITS} and 1e{GAIN_DIGITS}: "
+                "rescale it"
+            )
 
     def __call__(self, points: Any, weights: Any) -> Array:
         """The observations of spikes with these weights. Unobserved entries are NaN."""

@@ -1,14 +1,9 @@
-"""Trigonometric polynomials of one variable, through an oversampled FFT.
-
-A polynomial sampled at four times its Nyquist rate is, to rounding, its local Lagrange interpolant.
-That evaluates it anywhere at a cost that does not depend on its degree, and the transpose sums
-spikes into coefficients.
-"""
+"""Trigonometric polynomials of one variable. Stencils on an FFT evaluate them; the transpose sums
+spikes into coefficients."""
 
 from __future__ import annotations
 
-import math
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,48 +13,10 @@ from lasserre.common import Array
 
 from .base import CHUNK, Frame, Jet, gram_of
 from .grids import GridField
+from .stencils import NODES, offset_powers, stencils, taylor_table
 
 if TYPE_CHECKING:
     from .fourier import Fourier
-
-REACH = 19  # Nodes on each side. The interpolation error is below (pi / 8)^39, which is 1e-16.
-TERMS = 15  # Powers of the offset from the nearest node. The next is (pi / 8)^15 / 15!, 6e-19.
-NODES = np.arange(-REACH, REACH + 1)
-
-
-@cache
-def taylor_table() -> Array:
-    """[q, node, p]: the coefficient of x^p in the q-th derivative of a node's Lagrange weight."""
-    table = np.zeros((3, len(NODES), TERMS))
-    for row, node in zip(table[0], NODES.tolist()):
-        others = [other for other in NODES.tolist() if other != node]
-        product = [1] + [0] * (TERMS - 1)
-        for other in others:
-            product = [low - other * same for low, same in zip([0, *product], product)]
-        scale = math.prod(node - other for other in others)
-        row[:] = [term / scale for term in product]
-    for q in (1, 2):
-        table[q, :, :-1] = table[q - 1, :, 1:] * np.arange(1, TERMS)
-    return table
-
-
-def _powers(offsets: Array) -> Array:
-    table = np.empty((TERMS, *offsets.shape))
-    table[0], table[1] = 1, offsets
-    for done in (1, 2, 4, 8):
-        more = min(done, TERMS - 1 - done)
-        np.multiply(table[1 : 1 + more], table[done], out=table[1 + done : 1 + done + more])
-    return table.transpose(*range(1, table.ndim), 0)
-
-
-def stencils(places: Array, length: int, orders: int) -> tuple[Array, Array]:
-    """Grid indices (k, nodes), and the weights (k, orders, nodes) of values and derivatives."""
-    position = places * length
-    nearest = np.rint(position)
-    table = taylor_table()[:orders] * (float(length) ** np.arange(orders))[:, None, None]
-    weights = _powers(position - nearest) @ table.reshape(-1, TERMS).T
-    index = (nearest.astype(int)[:, None] + NODES) % length
-    return index, weights.reshape(len(places), orders, len(NODES))
 
 
 def _combine(weights: Array, samples: Array) -> Array:
@@ -99,13 +56,13 @@ class CircleField(GridField):
     def locate(self, cells: Array) -> Array:
         return cells / self.op.length % 1.0 % 1.0
 
-    def phases(self, cells: Array, halves: Array) -> Array:
+    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
         return halves[:, 0] * (self.op.bandwidth / self.op.length)
 
     def patches(self, ticks: Array) -> Array:
         nearest = np.rint(ticks[:, 0, self.branches // 2, None])
         local = self.grid[(nearest.astype(int) + NODES) % self.op.length] @ taylor_table()[0]
-        return _combine(_powers(ticks[:, 0] - nearest), local)
+        return _combine(offset_powers(ticks[:, 0] - nearest), local)
 
 
 class DirectFrame(Frame):

@@ -13,8 +13,8 @@ from lasserre.sliding import Torus
 
 from .base import CHUNK, Equivalent, Frame, Kind, Operator, inconsistent
 from .circle import CircleField, DirectFrame, GriddedFrame
-from .grids import OVERSAMPLING
 from .plane import PlaneField, PlaneFrame
+from .stencils import OVERSAMPLING
 
 MAX_GRID = 1 << 27  # Points of the oversampled grid: 2 GB for each copy of it.
 DIRECT_ENTRIES = 5000  # Up to this many exponentials, a table of them beats two FFTs.

@@ -1,9 +1,4 @@
-"""Band-limited fields: peaks from a grid, and a proven supremum from Bernstein's inequality.
-
-If f is real, of bandwidth w along geodesics, and within A of a constant, then |f''| <= A w^2. So a
-sample at distance d from the maximiser is at least max f - A (w d)^2 / 2. Cells whose samples are
-lower than that cannot hold the maximiser; the others are subdivided.
-"""
+"""Band-limited fields, with samples on an oversampled grid."""
 
 from __future__ import annotations
 
@@ -15,12 +10,12 @@ import numpy as np
 from lasserre.common import Array
 
 from .base import Field, Kind, Operator, heights
+from .stencils import GRID_LOSS, NODES, REACH, TERMS, offset_powers, taylor_table
+from .supremum import Search
 
-OVERSAMPLING = 4  # Grid points per Nyquist interval. Half a step is then a phase of pi / 8.
-GRID_LOSS = np.cos(np.pi / (2 * OVERSAMPLING))  # The least share of a peak on a grid, per axis.
 PEAK_RADIUS = 2.0  # New atoms of one round are this many resolutions apart.
-MAX_SAMPLES = 1 << 21  # Per level. Only a ridge of maxima needs more; the bound stays valid.
-MAX_WITNESSES = 2000
+_AROUND = {axes: np.array(list(itertools.product((-1, 0, 1), repeat=axes))) for axes in (1, 2)}
+CACHED_CELLS = 128  # Their stencils fit in the processor's cache.
 
 
 class GridField(Field):
@@ -41,8 +36,11 @@ class GridField(Field):
         """The values on one small product grid per cell, from ticks (m, axes, branches)."""
         raise NotImplementedError
 
-    def phases(self, cells: Array, halves: Array) -> Array:
-        """The bandwidth times a bound on the distance from a cell's centre to any of its points."""
+    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
+        """The bandwidth times the most that a point can be from the centre of its cell.
+
+        It holds for any cell of half-widths `halves` in the box of half-widths `within` at `cells`.
+        """
         raise NotImplementedError
 
     def splits(self, cells: Array, halves: Array) -> Array | bool:
@@ -58,7 +56,7 @@ class GridField(Field):
         axes = height.ndim
         least = max(floor, share * height.max())
         index = np.argwhere(height > least * GRID_LOSS**axes)
-        around = self.neighbours(height, index[:, None] + _STENCILS[axes])
+        around = self.neighbours(height, index[:, None] + _AROUND[axes])
         middle = 3**axes // 2
         tops = around[:, middle] >= around.max(axis=1, initial=-np.inf)
         index, around = index[tops], around[tops]
@@ -79,53 +77,40 @@ class GridField(Field):
         return places[order], values[order]
 
     def supremum(self, kind: Kind, level: float, tol: float, near: Array) -> tuple[float, Array]:
-        # The square of the height is band-limited, with twice the bandwidth; the modulus is not.
-        power = 1 if kind == "positive" else 2
-        samples = heights(self.grid, kind) ** power
-        axes, best, level = samples.ndim, float(samples.max()), level**power
-        swing = (best - samples.min()) / 2 / np.cos(power * np.arccos(GRID_LOSS)) ** axes
-        if power == 2:
-            swing = min(swing, best / 2 / GRID_LOSS ** (2 * axes))
-        noise = self.op.rounding * max(abs(best), swing)
-        bend = (swing + noise) * power**2 / 2
-        widest = (axes * np.arccos(GRID_LOSS)) ** 2
-        alive = samples >= best - bend * widest - noise
-        cells, samples = np.argwhere(alive).astype(float), samples[alive]
-        halves = np.full(cells.shape, 0.5)
-        witnesses = []
-        while True:
-            bounds = samples + bend * self.phases(cells, halves) ** 2 + noise
-            alive = bounds >= best
-            cells, halves, samples = cells[alive], halves[alive], samples[alive]
-            if best > level * (1 + tol):
-                top = np.argsort(-samples)[:MAX_WITNESSES]
-                witnesses.append(np.column_stack([cells[top], samples[top]]))
-            bound = max(float(bounds.max()), best)
-            enough = max(power * tol * max(level, best), (best - level) / 20, 2 * noise)
-            if bound - best <= enough or len(cells) * self.branches**axes > MAX_SAMPLES:
-                break
-            cells, halves, values = self._children(cells, halves)
-            samples = heights(values, kind) ** power
-            best = max(best, float(samples.max()))
-        found = np.vstack(witnesses or [np.empty((0, axes + 1))])
-        least = level + (best - level) / 4
-        places, _ = self._distinct(self.locate(found[:, :-1]), found[:, -1], found[:, -1], least)
-        return max(bound, 0.0) ** (1 / power), places
-
-    def _children(self, cells: Array, halves: Array) -> tuple[Array, Array, Array]:
-        """Centres, half-widths and values. The number of branches is odd, so centres recur."""
-        count, axes = self.branches, cells.shape[1]
-        split = np.broadcast_to(self.splits(cells, halves), cells.shape)
-        halves = np.where(split, halves / count, halves)
-        ticks = cells[..., None] + (halves * split)[..., None] * np.arange(1 - count, count, 2)
-        values = self.patches(ticks).reshape(len(cells), -1)
-        picks = np.indices((count,) * axes).reshape(axes, -1).T
-        centres = ticks[:, np.arange(axes), picks]
-        parent, child = np.nonzero((split[:, None] | (picks == 0)).all(axis=2))
-        return centres[parent, child], halves[parent], values[parent, child]
+        search = Search(self, kind, tol)
+        bound = search.bound(level)
+        cells, tops = search.witnesses(level)
+        return bound, self._distinct(self.locate(cells), tops, tops, -np.inf)[0]
 
 
-_STENCILS = {axes: np.array(list(itertools.product((-1, 0, 1), repeat=axes))) for axes in (1, 2)}
+class SurfaceField(GridField):
+    """A field on a grid with two axes, evaluated by products of stencils."""
+
+    branches = 3
+
+    def periodic(self) -> Array:
+        """The grid, extended if need be so that both axes wrap around."""
+        return self.grid
+
+    @cached_property
+    def _windows(self) -> Array:
+        padded = np.pad(self.periodic(), REACH, "wrap")
+        return np.lib.stride_tricks.sliding_window_view(padded, (len(NODES), len(NODES)))
+
+    def patches(self, ticks: Array) -> Array:
+        windows, count = self._windows, ticks.shape[2]
+        values = np.empty((len(ticks), count, count), dtype=windows.dtype)
+        for start in range(0, len(ticks), CACHED_CELLS):
+            part = ticks[start : start + CACHED_CELLS]
+            nearest = np.rint(part[..., count // 2])
+            weights = (
+                offset_powers(part - nearest[..., None]).reshape(-1, TERMS) @ taylor_table()[0].T
+            )
+            down, across = weights.reshape(len(part), 2, count, -1).swapaxes(0, 1)
+            rows, columns = (nearest.astype(int) % windows.shape[:2]).T
+            lines = (down @ windows[rows, columns].view(float)).view(windows.dtype)
+            values[start : start + CACHED_CELLS] = lines @ across.swapaxes(1, 2)
+        return values
 
 
 def powers(angles: Array, count: int) -> Array:

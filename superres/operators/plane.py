@@ -10,8 +10,8 @@ from scipy import fft
 
 from lasserre.common import Array
 
-from .base import CHUNK, Frame, Jet
-from .grids import GridField, powers
+from .base import Frame, Jet
+from .grids import SurfaceField, powers
 
 if TYPE_CHECKING:
     from .fourier import Fourier
@@ -23,11 +23,10 @@ def _waves(places: Array, fc: int) -> Array:
     return np.concatenate([half[..., :0:-1].conj(), half], axis=-1)
 
 
-class PlaneField(GridField):
+class PlaneField(SurfaceField):
     """P(t) = sum of c_k exp(2 pi i k . t), where c includes the gain."""
 
     op: Fourier
-    branches = 3
 
     def __init__(self, op: Fourier, coefficients: Array) -> None:
         self.op, self.coefficients = op, coefficients.reshape(2 * op.fc + 1, -1)
@@ -47,23 +46,8 @@ class PlaneField(GridField):
     def locate(self, cells: Array) -> Array:
         return cells / self.op.length % 1.0 % 1.0
 
-    def phases(self, cells: Array, halves: Array) -> Array:
+    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
         return halves.sum(axis=1) * (self.op.bandwidth / self.op.length)
-
-    def patches(self, ticks: Array) -> Array:
-        side, count = len(self.coefficients), ticks.shape[2]
-        values = np.empty((len(ticks), count, count), dtype=complex)
-        step = max(CHUNK // (32 * side * count), 16)
-        for start in range(0, len(ticks), step):
-            part = ticks[start : start + step] / self.op.length
-            # Neighbouring cells share their lines of the grid.
-            (across, rows), (down, columns) = (
-                np.unique(part[:, axis].ravel(), return_inverse=True) for axis in (0, 1)
-            )
-            left = (_waves(across, self.op.fc) @ self.coefficients)[rows].reshape(-1, count, side)
-            right = _waves(down, self.op.fc)[columns].reshape(-1, count, side)
-            values[start : start + step] = left @ right.swapaxes(1, 2)
-        return values
 
 
 class PlaneFrame(Frame):

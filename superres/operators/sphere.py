@@ -11,9 +11,10 @@ from numpy.polynomial import chebyshev
 from lasserre.common import Array, as_count, as_points
 from lasserre.sliding import Sphere
 
-from .base import CHUNK, Frame, Jet, Kind, Operator, gram_of
-from .grids import OVERSAMPLING, GridField
+from .base import Frame, Jet, Kind, Operator, gram_of
+from .grids import SurfaceField
 from .harmonics import double_fourier, generators, harmonics, indices, trigonometric
+from .stencils import OVERSAMPLING
 
 MAX_DEGREE = 1000  # Near 1,400, the Legendre functions over sin^m leave the range of floats.
 DIRECT_ENTRIES = 4000  # Up to this many values of harmonics, their products beat the kernel.
@@ -111,11 +112,10 @@ class SphericalHarmonics(Operator):
         return {"L": self.L, **super()._summary()}
 
 
-class _Field(GridField):
+class _Field(SurfaceField):
     """In colatitude and longitude, an expansion is a trigonometric polynomial of two variables."""
 
     op: SphericalHarmonics
-    branches = 3
 
     def __init__(self, op: SphericalHarmonics, coefficients: Array) -> None:
         self.op, self.coefficients = op, coefficients
@@ -145,28 +145,20 @@ class _Field(GridField):
         # Beyond a pole lies the same ring, half a turn on.
         return heights[inside, (columns + (rows != inside) * len(heights)) % heights.shape[1]]
 
-    def _widths(self, cells: Array, halves: Array) -> Array:
-        """Half the longest parallel of each cell."""
-        radii = np.sin((cells[:, 0] + 0.5) * self._step) + halves[:, 0] * self._step
-        return halves[:, 1] * np.minimum(radii, 1)
+    def _radii(self, cells: Array, within: Array) -> Array:
+        """A bound on the radius of the parallels that cross each box."""
+        return np.minimum(np.sin((cells[:, 0] + 0.5) * self._step) + within[:, 0] * self._step, 1)
 
-    def phases(self, cells: Array, halves: Array) -> Array:
-        return np.hypot(halves[:, 0], self._widths(cells, halves)) * (self.op.L * self._step)
+    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
+        widths = halves[:, 1] * self._radii(cells, within)
+        return np.hypot(halves[:, 0], widths) * (self.op.L * self._step)
 
     def splits(self, cells: Array, halves: Array) -> Array:
-        wide = self._widths(cells, halves) > halves[:, 0] / 2
+        wide = halves[:, 1] * self._radii(cells, halves) > halves[:, 0] / 2
         return np.stack([np.ones_like(wide), wide], axis=1)
 
-    def patches(self, ticks: Array) -> Array:
-        side, count = len(self._matrix), ticks.shape[2]
-        values = np.empty((len(ticks), count, count))
-        step = max(CHUNK // (32 * side * count), 16)
-        for start in range(0, len(ticks), step):
-            angles = (ticks[start : start + step] + np.array([[0.5], [0]])) * self._step
-            down, around = trigonometric(angles.swapaxes(0, 1), self.op.L)
-            left = (down.reshape(-1, side) @ self._matrix).reshape(down.shape)
-            values[start : start + step] = left @ around.swapaxes(1, 2)
-        return values
+    def periodic(self) -> Array:
+        return np.vstack([self.grid, np.roll(self.grid[::-1], len(self.grid), axis=1)])
 
 
 class _Frame(Frame):

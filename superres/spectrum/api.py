@@ -128,7 +128,8 @@ def _in_units(
     doubt = OFFSET_SCORE * np.hypot(*errors[offset, :2]) * white + search.floor**0.5
     if abs(weights[offset]) <= doubt:
         shown = shown[shown != offset]
-    trend[0] = 0
+    else:
+        trend[0] = 0
     amplitudes, errors = np.abs(weights[shown]), errors[shown]
     span = [start, start + step * max(op.length - 1, 1)]
     return LineSpectrum(

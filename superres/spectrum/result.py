@@ -22,7 +22,7 @@ class LineSpectrum(Summary):
     Attributes:
         frequency_errors: Standard errors, as are `amplitude_errors` and `phase_errors`. They use
             the noise level near each line.
-        trend: The rest of the trend, a polynomial of time with mean zero over the record.
+        trend: The rest of the trend, a polynomial of time. It keeps an offset too small to list.
         residuals: The samples less the fit, with NaN at the gaps.
         sigma: The root mean square of the noise.
         noise: "white" or "coloured": which rule the lines were judged by.

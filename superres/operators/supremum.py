@@ -1,0 +1,122 @@
+"""A proven bound on the height of a band-limited field, from Bernstein's inequality.
+
+If f is real, of bandwidth w along geodesics, and within A of a constant, then |f''| <= A w^2. So a
+sample at distance d from the maximiser is at least max f - A (w d)^2 / 2. Cells whose samples are
+lower cannot hold the maximiser; the others are subdivided.
+
+Here f is Re P for nonnegative measures, and otherwise the square of the height, which unlike the
+height is band-limited. Then a sample is also at least max f times cos^2(w d), for P's own w.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lasserre.common import Array
+
+from .base import Kind, heights
+from .stencils import GRID_LOSS
+
+if TYPE_CHECKING:
+    from .grids import GridField
+
+MAX_CELLS = 1 << 18  # Beyond the grid's own share. Only a ridge needs more; the bound stays valid.
+BATCH = 1 << 13
+MAX_WITNESSES = 4000
+
+
+class Search:
+    """Branch and bound. Cells have centres and half-widths in units of the grid's step."""
+
+    def __init__(self, field: GridField, kind: Kind, tol: float) -> None:
+        self._field, self._kind, self._tol = field, kind, tol
+        self._power = 1 if kind == "positive" else 2
+        grid = heights(field.grid, kind) ** self._power
+        self._best, self._budget = float(grid.max()), MAX_CELLS + grid.size // 8
+        # By this factor, at most, f exceeds its samples on the grid.
+        self._excess = np.cos(self._power * np.arccos(GRID_LOSS)) ** -grid.ndim
+        self._swing = (self._best - grid.min()) / 2 * self._excess
+        self._noise = field.op.rounding * max(abs(self._best), self._swing)
+        self._found: list[Array] = []
+        ridges = self._ridges(grid)
+        alive = grid >= self._least(grid.ndim * np.arccos(GRID_LOSS))
+        for axis in np.flatnonzero(ridges):  # One line of cells stands for all.
+            np.moveaxis(alive, axis, 0)[1:] = False
+        self._cells, self._samples = np.argwhere(alive).astype(float), grid[alive]
+        self._halves = np.tile(np.where(ridges, 0, 0.5), (len(self._cells), 1))
+
+    def _ridges(self, grid: Array) -> Array:
+        """The axes along which f is constant. What it varies by counts as noise."""
+        ridges, allowed = np.zeros(grid.ndim, dtype=bool), 2 * self._tol * self._best
+        for axis in range(2 * (grid.ndim == 2)):
+            lines = np.moveaxis(grid, axis, 0)
+            if np.abs(lines[1] - lines[0]).max() <= allowed:
+                ripple = np.abs(lines - lines[0]).max() * self._excess
+                ridges[axis] = ripple <= allowed
+                self._noise += 2 * ripple * ridges[axis]
+        return ridges
+
+    def _drops(self, phases: Array | float) -> Array | float:
+        return (self._swing + self._noise) * (self._power * phases) ** 2 / 2 + self._noise
+
+    def _least(self, phase: float) -> float:
+        """A cell of this size whose sample is lower cannot hold the maximiser."""
+        least = self._best - self._drops(phase)
+        if self._power == 2:
+            least = max(least, (self._best - self._noise) * np.cos(phase) ** 2 - self._noise)
+        return float(least)
+
+    def bound(self, level: float) -> float:
+        """Within a relative `tol` of the supremum, unless that clearly exceeds `level`."""
+        level = level**self._power
+        while True:
+            phases = self._field.phases(self._cells, self._halves, self._halves)
+            bounds = self._samples + self._drops(phases)
+            if self._power == 2:
+                bounds = np.minimum(bounds, (self._samples + self._noise) / np.cos(phases) ** 2)
+            bound = float(bounds.max(initial=self._best))
+            if self._power == 2:
+                self._swing = min(self._swing, bound / 2)
+            if self._best > level * (1 + self._tol):
+                self._note()
+            enough = self._power * self._tol * abs(self._best if self._best > 0 else level)
+            if bound - self._best <= max(enough, (self._best - level) / 20) + self._noise:
+                break
+            alive = np.flatnonzero(bounds >= self._best)
+            if len(alive) > self._budget:
+                break
+            parts = [self._children(alive[i : i + BATCH]) for i in range(0, len(alive), BATCH)]
+            joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
+            self._cells, self._halves, self._samples = joined
+        return max(bound, 0.0) ** (1 / self._power)
+
+    def _children(self, parents: Array) -> tuple[Array, Array, Array]:
+        """Those that may hold the maximiser. The number of branches is odd, so centres recur."""
+        field, cells, halves = self._field, self._cells[parents], self._halves[parents]
+        count, axes = field.branches, cells.shape[1]
+        split = field.splits(cells, halves) & (halves > 0)
+        smaller = np.where(split, halves / count, halves)
+        ticks = cells[..., None] + (smaller * split)[..., None] * np.arange(1 - count, count, 2)
+        samples = heights(field.patches(ticks), self._kind) ** self._power
+        self._best = max(self._best, float(samples.max()))
+        widest = field.phases(cells, smaller, halves).max()
+        parent, *picks = np.nonzero(samples >= self._least(widest))
+        index = np.column_stack(picks)
+        centres = ticks[parent[:, None], np.arange(axes), index]
+        new = (split[parent] | (index == 0)).all(axis=1)  # An axis that is not split repeats.
+        return centres[new], smaller[parent[new]], samples[parent, *picks][new]
+
+    def _note(self) -> None:
+        top = np.argsort(-self._samples)[:MAX_WITNESSES]
+        self._found.append(np.column_stack([self._cells[top], self._samples[top]]))
+
+    def witnesses(self, level: float) -> tuple[Array, Array]:
+        """Grid coordinates where f is well above the level, one per cell of the grid, and f."""
+        found = np.vstack(self._found or [np.empty((0, self._cells.shape[1] + 1))])
+        if len(found):
+            found = found[found[:, -1] > (3 * level**self._power + self._best) / 4]
+            found = found[np.argsort(-found[:, -1], kind="stable")]
+            found = found[np.unique(np.rint(found[:, :-1]), axis=0, return_index=True)[1]]
+        return found[:, :-1], found[:, -1]
