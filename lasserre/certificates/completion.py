@@ -89,8 +89,10 @@ def _columns(
         lead = min(column[1].terms, key=_rank)
         if first.setdefault(lead, column) is not column and len(column[1].terms) > 1:
             others.append(column)
-    yield list(first.values())
-    yield [(index, polynomial) for index, (polynomial, _) in enumerate(free)]
+    loose: list[tuple[Hashable, Polynomial]] = [(k, p) for k, (p, _) in enumerate(free)]
+    single = [column for column in loose if len(column[1].terms) == 1]
+    yield single + list(first.values())
+    yield [column for column in loose if len(column[1].terms) > 1]
     yield others
     yield list(entries(False))
 

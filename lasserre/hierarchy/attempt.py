@@ -187,7 +187,9 @@ class Attempt:
             points, weights = atoms_of(
                 matrix, setting.dim, space.order - 1, setting.chebyshev, error / 10
             )
-            heavy = np.argsort(-weights)[: (weights > 5 * error * weights.max(initial=0)).sum()]
+            heavy = np.argsort(-weights)[
+                : (weights > math.sqrt(error) * weights.max(initial=0)).sum()
+            ]
             guesses = points[heavy[:EARLY_ATOMS]]
         else:
             guesses = self._mean(space, moments)

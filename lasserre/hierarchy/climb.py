@@ -28,6 +28,7 @@ MONOMIAL_DIM = 7  # From here on orders stay low, and monomials give sparser blo
 WELL_SCALED = (
     1e-2  # The least share of a polynomial's size that its derivatives have at a solution.
 )
+PINNED = fmpq(1, 2**50)  # The unit of a fixed variable, relative to its value.
 ZOOM = 6  # A second frame must differ from the first by this factor to be worth a solve.
 
 
@@ -135,6 +136,12 @@ class Climb:
             frame.centre, tuple(map(min, frame.scale, self.attempts[0].setting.frame.scale))
         )
 
+    def without_box(self) -> Piece | None:
+        """The set less the constraints that draw its box, if that box is far too wide to matter."""
+        if not (self.box and self._looks_loose() and self._inner[0]):
+            return None
+        return replace(self.piece, g=tuple(g for g in self.piece.g if not self._draws_box(g)))
+
     def _draws_box(self, constraint: Polynomial) -> bool:
         if constraint.degree <= 1:
             return True
@@ -163,6 +170,10 @@ class Climb:
     def _scale(self) -> fmpq:
         """The size of the objective that `tol` is relative to."""
         spreads = [attempt.target.spread for attempt in self.attempts]
+        if self.box and all(
+            self.box.lower[j] == self.box.upper[j] for j in self.objective.variables
+        ):
+            return spreads[0] / PINNED
         uppers = [attempt.upper for attempt in self.attempts if attempt.upper is not None]
         inner = self._inner[1] if self.box and uppers and self._looks_loose() else None
         if inner is None:
@@ -220,7 +231,7 @@ def _pinned(box: Box) -> Frame:
     """The box's frame, in which a fixed variable adds nothing to the size of any polynomial."""
     frame, pairs = box.frame(), zip(box.lower, box.upper)
     return Frame(
-        frame.centre, tuple(s / 2**50 if a == b else s for s, (a, b) in zip(frame.scale, pairs))
+        frame.centre, tuple(s * PINNED if a == b else s for s, (a, b) in zip(frame.scale, pairs))
     )
 
 

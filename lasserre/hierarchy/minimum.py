@@ -11,6 +11,7 @@ from flint import fmpq
 from ..common import Array
 from ..domains.bounds import Box
 from ..domains.piece import Piece
+from ..domains.shape import FEASIBLE
 from ..polynomials.exact import Polynomial, to_float
 from ..polynomials.frame import Frame
 from ..polynomials.jets import System
@@ -109,7 +110,25 @@ def _climb(
         unproved = climb.box is None and outcome.status == "unknown"
         if number == 0 and unproved and (curve := _curve(climb)):
             return Outcome(outcome.points[:0], curve=curve, order=outcome.order)
+        if number == 0 and outcome.status == "bound" and (inner := _inside(climb, outcome.points)):
+            return inner
     return _better(outcome, other) if other else outcome
+
+
+def _inside(climb: Climb, starts: Array) -> Outcome | None:
+    """The minimum without a far too wide box, if it is attained within that box."""
+    wider = climb.without_box() if climb.settings.tighten else None
+    if wider is None:
+        return None
+    outcome = _climb(
+        Climb(climb.objective, None, wider, None, climb.settings, climb.cliques), starts, None
+    )
+    kept = np.flatnonzero(climb.piece.contains(outcome.points, FEASIBLE))
+    if outcome.status != "optimal" or not len(kept):
+        return None
+    return replace(
+        outcome, points=outcome.points[kept], values=tuple(outcome.values[k] for k in kept)
+    )
 
 
 def _curve(climb: Climb) -> Curve | None:

@@ -54,9 +54,17 @@ def by_name(symbols: Iterable[sp.Symbol]) -> list[sp.Symbol]:
     return sorted(symbols, key=key)
 
 
-def read_float(number: float) -> fmpq:
-    typed = f"{number:.{TYPED_DIGITS}g}"
-    return fmpq(*(Fraction(typed) if float(typed) == number else number).as_integer_ratio())
+def _number(node: sp.Number) -> fmpq:
+    """The value of a rational or a float. A float with few digits means that decimal."""
+    if node.is_Rational:
+        return fmpq(node.p, node.q)
+    negative, mantissa, exponent, bits = node._mpf_
+    mantissa = -int(mantissa) if negative else int(mantissa)
+    if node._prec <= 53 and abs(exponent + bits) < 1000:
+        number = math.ldexp(mantissa, exponent)
+        if float(typed := f"{number:.{TYPED_DIGITS}g}") == number:
+            return fmpq(*Fraction(typed).as_integer_ratio())
+    return fmpq(mantissa << exponent) if exponent >= 0 else fmpq(mantissa, 1 << -exponent)
 
 
 class Parser:
@@ -81,7 +89,10 @@ class Parser:
     def _product(self, node: sp.Expr) -> Polynomial:
         value, powers, others = ONE, {}, []  # type: fmpq, dict[int, int], list[Polynomial]
         for factor in node.args if node.is_Mul else (node,):
-            part = self._walk(factor) if not factor.is_Number else self._factor(factor)
+            if factor.is_Float or factor.is_Rational:
+                value *= _number(factor)
+                continue
+            part = self._walk(factor)
             if len(part.terms) == 1:
                 ((monomial, coefficient),) = part.terms.items()
                 value *= coefficient
@@ -106,12 +117,8 @@ class Parser:
     def _factor(self, node: sp.Expr) -> Polynomial:
         if node in self.numbers:
             return Polynomial.variable(self.numbers[node])
-        if node.is_Rational:
-            return Polynomial.constant(fmpq(int(node.p), int(node.q)))
-        if node.is_Float and node._prec <= 53 and 0 < abs(number := float(node)) < math.inf:
-            return Polynomial.constant(read_float(number))
-        if node.is_Float:
-            return self._factor(sp.Rational(node))
+        if node.is_Float or node.is_Rational:
+            return Polynomial.constant(_number(node))
         if node.is_Symbol or isinstance(node, sp.Indexed):
             raise ValueError(self._undeclared(node))
         if node.is_Pow and node.exp.is_Number and node.exp.is_finite and node.exp > 0:
@@ -152,7 +159,7 @@ class Parser:
                 "Check the data that it was built from."
             )
         self.rounded = True
-        return self._factor(sp.Rational(value))
+        return Polynomial.constant(_number(value))
 
     def _undeclared(self, symbol: sp.Expr) -> str:
         if any(str(known) == str(symbol) for known in self.numbers):

@@ -15,7 +15,7 @@ from .native.loop import Shortcut
 NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
 ACCURACY = 1e-11
 HOPELESS = 1e-3  # A native error above this is worth a second opinion.
-FIRST_ORDER_MOMENTS, FIRST_ORDER_DIM = 900, 7  # From here a Cholesky factor costs many eigh.
+FIRST_ORDER_MOMENTS, FIRST_ORDER_DIM = 900, 4  # From here a Cholesky factor costs many eigh.
 FALLBACK_MOMENTS = 1000  # General solvers take minutes on more.
 
 

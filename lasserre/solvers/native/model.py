@@ -98,7 +98,7 @@ class Model:
     def _group(self, blocks: list[Block]) -> None:
         program, width = self.program, self.width
         left = dict(enumerate(blocks))
-        if not blocks:
+        if not blocks or not width:
             return
         if not program.separable and _dense_work(blocks, width) <= TINY_WORK:
             self.groups.append(DenseGroup(list(left), blocks, width))

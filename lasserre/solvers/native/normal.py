@@ -83,7 +83,14 @@ class SparseNormal:
             np.broadcast_arrays(g.columns[:, :, None], g.columns[:, None]) for g in self._groups
         ]
         pairs += [(model.width + rows.row, rows.col), (rows.col, model.width + rows.row)]
-        pairs.append((np.arange(size),) * 2)
+        # A moment that only rows hold leaves H singular. Adding E' W E changes no solution.
+        entries = np.arange(rows.nnz)
+        owners = sparse.csr_array(
+            (np.ones(rows.nnz), (entries, rows.row)), (rows.nnz, rows.shape[0])
+        )
+        left, right = (owners @ owners.T).nonzero()
+        self._pair_rows, self._pair_values = rows.row[left], rows.data[left] * rows.data[right]
+        pairs += [(rows.col[left], rows.col[right]), (np.arange(size),) * 2]
         i, j = (
             np.concatenate([np.ravel(p[side]) for p in pairs]).astype(np.int64) for side in (0, 1)
         )
@@ -113,7 +120,13 @@ class SparseNormal:
 
         width, size = self.model.width, self._size
         parts = [group.local_schur(root).ravel() for group, root in zip(self._groups, roots)]
-        data = np.bincount(self._slots, np.concatenate([*parts, self._row_values, np.zeros(size)]))
+        values = np.concatenate([*parts, self._row_values])
+        data = np.bincount(self._slots[: len(values)], values, len(self._row))
+        diagonal = data[self._diagonal[:width]]
+        weights = self.model.rows.power(2) @ diagonal
+        weights[weights == 0] = np.median(diagonal[diagonal > 0])
+        extra = weights[self._pair_rows] * self._pair_values
+        data += np.bincount(self._slots[len(values) : -size], extra, len(data))
         diagonal = data[self._diagonal[:width]]
         scales = 1 / np.sqrt(np.maximum(diagonal, 1e-25 * diagonal.max()))
         lengths = np.sqrt(self.model.rows.power(2) @ scales**2)
@@ -133,7 +146,7 @@ class SparseNormal:
             solution = np.empty(size)
             solution[self._order] = factors.solve((np.append(top, bottom) * scales)[self._order])
             solution *= scales
-            return solution[:width], -solution[width:]
+            return solution[:width], -solution[width:] - weights * bottom
 
         return solve
 

@@ -17,9 +17,9 @@ from ...relaxation.space import stack_spread
 from .face import RANGE, RESTORED
 from .loop import Shortcut
 
-ROUND = 25  # Steps between looks at the atoms, and between tries at finishing.
-MOST_ROUNDS = 40
-ROUND_WORK = 600  # A round takes as long as a full solve with this many times side^3 in moments^3.
+ROUND = 12  # Steps between looks at the atoms, and between tries at finishing.
+LEAST_ROUNDS, MOST_ROUNDS = 4, 80
+ROUND_WORK = 400  # A round takes as long as a full solve with this many times side^3 in moments^3.
 RELAXATION = 1.7
 MARGIN = 3e-3  # The least eigenvalue asked of the Gram matrices, relative to their mean one.
 GRADIENT_STEPS = 80
@@ -107,7 +107,7 @@ def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut
     state = splitting.maps @ splitting.solve(splitting.target)
     pull, known, inner = float(np.linalg.norm(state)), None, state
     rounds = len(program.cost) ** 3 // (ROUND_WORK * sum(side**3 for side in splitting.sides))
-    for _ in progress(range(min(max(rounds, 2), MOST_ROUNDS)), "first-order start"):
+    for _ in progress(range(min(max(rounds, LEAST_ROUNDS), MOST_ROUNDS)), "first-order start"):
         if time.monotonic() > deadline:
             break
         state, grams, moments = splitting.run(
@@ -129,7 +129,7 @@ def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut
         inner, grams, _ = splitting.run(
             inner, lambda x, b=atoms: splitting.blockwise(on_face, x, b), 0.0
         )  # type: ignore[misc]
-        margin /= 1.5
+        margin /= 1.2
         if (exact := splitting.finish(grams, atoms, accuracy / 5)) is not None:
             level = np.array([program.cost[0] - splitting.constant @ exact])
             grams_found = [(gram + gram.T) / 2 for gram in splitting.blocks(exact)]
