@@ -26,6 +26,7 @@ def draw(polynomial: DualPolynomial, points: Array, weights: Array, truth: Any, 
         truth = op.measure(*truth)
     if op.dim == 1:
         return _line(polynomial, points, weights, truth, current_axes(ax))
+    flatten: Any
     if op.dim == 2:
         ax, flatten = _plane(polynomial, current_axes(ax)), np.transpose
     elif _is_sphere(op):

@@ -58,7 +58,7 @@ class System:
             guess = np.empty_like(right)
             for group, factor in zip(self._coupling.groups, self._factors):
                 guess[group] = _solve(factor, right[group])
-            size = np.vdot(guess, right)
+            size = float(np.vdot(guess, right))
             if count == 0:
                 enough = FORCING**2 * size
             if size <= enough:

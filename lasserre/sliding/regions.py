@@ -12,7 +12,7 @@ from ..common import Array
 from .spaces import Chart, Space
 
 if TYPE_CHECKING:
-    from ..domains import Region
+    from ..hierarchy.region import Region
 
 TOUCHING = 1e-9  # An atom this near a boundary, in unit coordinates, lies on it.
 DEPENDENT = 1e-8  # Unit normals with a smaller singular value count as dependent.

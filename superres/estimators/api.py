@@ -72,8 +72,8 @@ def blasso(
 ) -> Spikes:
     """The Beurling Lasso: minimise `|y - F mu|^2 / (2 n) + lam TV(mu)`.
 
-    Give `lam`, or the noise level `sigma` for the lam of `calibrate` at the level `alpha`. The other
-    arguments are those of `bme`.
+    Give `lam`, or the noise level `sigma` for the lam of `calibrate` at the level `alpha`. The
+    other arguments are those of `bme`.
 
     >>> import superres
     >>> op = superres.Fourier(16)

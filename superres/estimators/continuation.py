@@ -24,7 +24,7 @@ RESOLVED = 1e-11  # Below this share of the first penalty, the residual is mostl
 STEADY = 1e-4  # Above that share, rounding leaves the dual good to eleven digits.
 DUST = 1e-9  # Atoms with a smaller share of the mass are dropped if the fit survives it.
 NEARLY = 1.02  # A dual of at most this height is worth repairing, rather than a further stage.
-MAX_DENSE = 1000  # Exact fits of noise with more atoms take hours, and mean nothing.
+MAX_DENSE = 1000  # Exact fits of noise with more atoms are very slow, and mean nothing.
 MAX_STAGES, MAX_REPAIRS = 60, 4
 
 
@@ -112,7 +112,7 @@ class Continuation:
             if len(fit.atoms) > max(MAX_DENSE, self.op.count / 4):
                 raise ValueError(
                     f"y is not sparse: an exact fit needs over {len(fit.atoms):,} spikes for "
-                    f"{self.op.count:,} observations, and the limit for such fits is {MAX_DENSE:,}. "
+                    f"{self.op.count:,} observations; the limit for such fits is {MAX_DENSE:,}. "
                     "For noisy data use recover, or blasso with the noise level."
                 )
             found = self.limit(fit.atoms, dual, lam / 100, insist=last)

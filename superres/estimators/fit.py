@@ -57,7 +57,7 @@ class Residual:
 
 
 class RootResidual:
-    """|y - F mu| / sqrt(n) + lam TV(mu). To first order it is the BLasso at lam sigma, over sigma."""
+    """|y - F mu| / sqrt(n) + lam TV(mu). To first order, the BLasso at lam sigma, rescaled."""
 
     def __init__(self, op: Operator, y: Array, lam: float, atoms: Atoms) -> None:
         self.squared = Residual(op, y, 0.0, atoms)
@@ -96,7 +96,8 @@ class _Coupling:
         groups = [] if whole else clusters(self._atoms.points, np.arange(len(self._atoms)))
         if not self._blocks:
             signs = self._atoms.signs / self._op.count**0.5
-            self._blocks = [self._frame.coupling(signs, part) for part in groups or [slice(None)]]
+            parts: list[Array | slice] = [slice(None)] if whole else [*groups]
+            self._blocks = [self._frame.coupling(signs, part) for part in parts]
         return self._blocks[0] if whole else Clustered(groups, self._blocks, self._apply)
 
     def _apply(self, changes: Array) -> Array:

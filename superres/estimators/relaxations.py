@@ -53,7 +53,7 @@ class _Toeplitz:
         places = np.stack([apart, apart.T, apart[:, ::-1], apart[::-1]])
         self._entries = places.reshape(4, -1), np.repeat([0.5, 0.5, 0.5, -0.5], side * side)
         self._side, self._count = side, count
-        self.cones = []
+        self.cones: list[Any] = []
         if kind == "complex":
             self._complex()
         else:
@@ -121,7 +121,8 @@ class _Polynomial:
     """A measure on a semi-algebraic set, by the core's own moment matrices."""
 
     def __init__(self, op: Moments | SphericalHarmonics, kind: str) -> None:
-        self.op, self.cones = op, []  # type: ignore[var-annotated]
+        self.op = op
+        self.cones: list[Any] = []
         if isinstance(op, Moments):
             region, series = op.region, op.features
         else:
@@ -163,6 +164,7 @@ def state(objective: Objective, order: int | None) -> Statement:
         select = np.vstack([select, -1j * select])
     matrix, data = (select @ (op.gain[:, None] * measure.matrix)).real, (select @ objective.y).real
     to_dual = select.conj().T
+    value: Any
     if objective.name == "bme":
         if op.is_complex and objective.kind != "complex":  # Then k and -k say the same.
             independent = linalg.orth(matrix)

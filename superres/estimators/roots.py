@@ -28,7 +28,7 @@ def touching_points(objective: Objective, dual: Array) -> Array:
         slopes = terms * (np.arange(len(terms)) - len(terms) // 2)
         if np.abs(slopes).sum() < CONSTANT * op.fc:
             return np.empty((0, 1))
-        roots = np.roots(slopes[::-1])
+        roots: Array = np.roots(slopes[::-1])
         places = np.angle(roots[abs(abs(roots) - 1) < ON_AXIS])[:, None] / (2 * np.pi) % 1.0 % 1.0
     else:
         assert isinstance(field, SampledField)

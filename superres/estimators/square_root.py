@@ -68,11 +68,8 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
         rest, slope = _line(path, fit, sigma, previous, error > SKETCH)
         previous, room = (sigma, variance), (1 - margin / 2) ** 2 - slope
         is_sparse = not op.coherent and len(atoms) <= min(op.count / 5, op.dense_atoms)
-        if room > 0:
-            guess = (max(rest, 0) / room) ** 0.5
-        else:
-            guess = sigma * (variance**0.5 / sigma) ** 4
-        if SETTLED < error and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
+        guess = (max(rest, 0) / room) ** 0.5 if room > 0 else variance**2 / sigma**3
+        if error > SETTLED and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
             atoms, guess, error = *_by_newton(path, atoms), 0.0
             low, high = 0.0, np.inf
         elif guess < COLLAPSE * sigma and (guess < SETTLED * size or not is_sparse):
@@ -90,7 +87,7 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
 def _line(
     path: Continuation, fit: Residual, sigma: float, previous: tuple[float, float] | None, far: bool
 ) -> tuple[float, float]:
-    """A and B: by projecting the residual off the atoms while that is worth it, else by a secant."""
+    """A and B: far from the solution by projecting the residual off the atoms, else by a secant."""
     op, lam, count = path.op, path.objective.lam, len(fit.atoms)
     if far and not op.coherent and 0 < count <= op.dense_atoms:
         slopes, gradients, _, coupling, _ = fit.derivatives

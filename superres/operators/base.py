@@ -195,7 +195,7 @@ class Operator(Summary):
         }
 
     def _vector(self, value: Any, name: str, **options: bool) -> Array:
-        vector = as_array(value, name, **options)  # type: ignore[arg-type]
+        vector = as_array(value, name, **options)
         if vector.shape != (self.size,):
             raise ValueError(
                 f"{name} must be a flat array of {self.size} entries for this operator, "

@@ -28,7 +28,7 @@ class Sampled(Operator):
     region_space: RegionSpace
 
     @property
-    def space(self) -> RegionSpace:  # type: ignore[override]
+    def space(self) -> RegionSpace:
         return self.region_space
 
     @cached_property
@@ -78,7 +78,7 @@ class Sampled(Operator):
         _, sizes, turn = np.linalg.svd(triangle)
         sizes = np.pad(sizes, (0, size - fixed - len(sizes)))
         largest, rank = max(sizes.max(initial=0), fixed), fixed
-        rank += np.count_nonzero(sizes > VANISHING * largest)
+        rank += int(np.count_nonzero(sizes > VANISHING * largest))
         mix[:, fixed:] = mix[:, fixed:] @ turn.T
         mix[:, fixed:rank] /= np.maximum(sizes[: rank - fixed], largest / STRETCH)
         white = self.with_features(features @ mix[:, :rank], rank)

@@ -75,10 +75,10 @@ class SphericalHarmonics(Operator):
 
     @cached_property
     def kernel(self) -> Array:
-        """For an isotropic gain, the Chebyshev coefficients of K and two derivatives, (L + 1, 3)."""
+        """For an isotropic gain, the Chebyshev coefficients of K, K' and K'', (L + 1, 3)."""
         l = np.arange(self.L + 1)
         series = (2 * l + 1) * self.gain[l * l] ** 2
-        # P_l(cos t) is the sum over j of h_j h_(l-j) cos((l - 2 j) t), whose terms are all positive.
+        # P_l(cos t) is the sum over j of h_j h_(l-j) cos((l - 2 j) t), with h positive.
         halves = np.cumprod(np.append(1, (l[1:] - 0.5) / l[1:]))
         first, second = np.nonzero(l[:, None] + l <= self.L)
         terms = np.bincount(

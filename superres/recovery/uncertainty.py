@@ -31,7 +31,7 @@ class Uncertainty:
             columns = jacobian(fit, self._axes) / fit.op.count**0.5
             scales = np.linalg.norm(columns, axis=0)
             ridge = np.diag(np.where(scales > 0, RIDGE * scales, 1))
-            self._blocks = _inverse_blocks(np.linalg.qr(np.vstack([columns, ridge]), "r"), width)
+            self._blocks = _inverse_blocks(np.linalg.qr(np.vstack([columns, ridge])).R, width)
             return
         coupling = fit.derivatives.coupling()
         parts = zip(*coupling[:2]) if isinstance(coupling, Clustered) else [(slice(None), coupling)]

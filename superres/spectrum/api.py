@@ -53,7 +53,8 @@ def line_spectrum(
     Two tones half a bin apart, which a periodogram shows as one:
 
     >>> t = np.arange(500) * 0.01
-    >>> lines = line_spectrum(2 * np.sin(2 * np.pi * 12 * t) + np.sin(2 * np.pi * 12.1 * t), dt=0.01)
+    >>> samples = 2 * np.sin(2 * np.pi * 12 * t) + np.sin(2 * np.pi * 12.1 * t)
+    >>> lines = line_spectrum(samples, dt=0.01)
     >>> lines.frequencies.round(6), lines.amplitudes.round(6)
     (array([12. , 12.1]), array([2., 1.]))
     """
@@ -69,7 +70,7 @@ def line_spectrum(
             raise ValueError(
                 f"trend must be at most {MAX_DEGREE}, and below the {len(known)} known samples"
             )
-    # Gaps at the ends say nothing, and samples on a coarser grid would leave aliases to choose from.
+    # Gaps at the ends say nothing, and a grid finer than the samples would offer aliases.
     stride = max(int(np.gcd.reduce(np.diff(known))), 1)
     used = samples[known[0] : known[-1] + 1 : stride]
     fc = max(len(used) // 2, 1)

@@ -56,7 +56,7 @@ class Background:
             ranks = np.roll(ranks, count // 2)
         sums, widths = np.append(0, np.cumsum(ranks)), count // 2 ** np.arange(1, 40)
         widths = widths[widths >= NARROWEST]
-        for width in widths:
+        for width in widths.tolist():
             starts = np.arange(0, count - width + 1, max(width // 2, 1))
             spread = np.sqrt(width * (1 - width / count) / 12 / self._share)
             scores = np.abs(sums[starts + width] - sums[starts]) / spread
@@ -106,3 +106,13 @@ def _order_factor(terms: Array, surprise: float, share: float) -> float:
         if miss < 1e-6:
             break
     return factor * share
+
+
+def innovation(op: Record, residual: Array) -> tuple[float, float]:
+    """The variance left after regressing each sample on the one before, and the coefficient."""
+    both = op.observed[1:] & op.observed[:-1]
+    before, after = residual[:-1][both], residual[1:][both]
+    if not before.any():
+        return float(np.mean(np.abs(residual[op.observed]) ** 2)), 0.0
+    pole = float(np.vdot(before, after).real / np.vdot(before, before).real)
+    return float(np.mean(np.abs(after - pole * before) ** 2)), pole

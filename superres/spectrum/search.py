@@ -13,7 +13,7 @@ from ..estimators.objectives import Objective
 from ..estimators.penalised import SIDELOBE, Penalised
 from ..recovery.selection import CROWDED, FINE, ROUGH
 from ..recovery.uncertainty import Uncertainty
-from .noise import NARROWEST, Background
+from .noise import NARROWEST, Background, innovation
 from .record import Record
 
 TRIAL = 0.6  # A peak with this share of the power that it needs is fitted before it is judged.
@@ -21,6 +21,8 @@ MASKED = 6  # The highest peaks that are fitted in case their own leakage hides 
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
+LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
+RED = 0.2  # Noise with a higher correlation between neighbours is red.
 MAX_ROUNDS = 40
 
 
@@ -89,7 +91,36 @@ class Search:
         return self.polish(fit.atoms)
 
     def polish(self, atoms: Atoms) -> Residual:
-        return self.pruned(self.refit(atoms, FINE), FINE)
+        fit = self.pruned(self.refit(atoms, FINE), FINE)
+        while len(red := self._red_noise(fit)):
+            fit = self.pruned(
+                self.refit(fit.atoms[np.delete(np.arange(len(fit.atoms)), red)], FINE), FINE
+            )
+        return fit
+
+    def _red_noise(self, fit: Residual) -> Array:
+        """The slow lines that first-order autoregressive noise explains as well, for fewer terms.
+
+        Lines fitted to red noise whiten the residual and empty the bins that would expose them.
+        """
+        bins, op = self.bins_from(fit.atoms, 0.0), self.op
+        if self._white or not len(bins):
+            return np.empty(0, dtype=int)
+        limit = op.length / 5 if self.is_white(self.background(fit)) else LOW_BINS
+        suspects = np.flatnonzero(bins < limit)
+        suspects = suspects[np.argsort((fit.atoms.masses * bins)[suspects])][:LOW_BINS]
+        share = explained_share(self._weights, self._alpha, self.freedom(len(bins) - 1))
+        rest, count = fit.residual, 0
+        variance, pole = innovation(op, rest)
+        # Near a unit root, fitted lines gain about twice what they would from stationary noise.
+        best, cost = np.log(variance + self.floor), -np.log1p(-share) * (1 + max(pole, 0))
+        for taken, line in enumerate(suspects, 1):
+            rest = rest + op.frame(fit.atoms.points[[line]]).synthesize(fit.atoms.weights[[line]])
+            variance, pole = innovation(op, rest)
+            score = np.log(variance + self.floor) - taken * cost
+            if score < best and pole > RED:
+                best, count = score, taken
+        return suspects[:count]
 
     def settle(self, fit: Residual) -> Residual:
         """Grow and prune until that finds no more lines."""

@@ -73,6 +73,8 @@ def with_slow_line(search: Search, fit: Residual) -> Residual:
     margin = TREND_SCORE**2 * search.variance(fit) / curved.count * np.sign(curved.degree - 3.5)
     better = trial.variance < fit.variance + margin + search.floor * (fit.variance > search.floor)
     if better and 0.25 < slow < SLOW and search.is_white(search.background(trial)):
-        return with_least_trend(search, search.polish(trial.atoms))
+        polished = search.polish(trial.atoms)
+        if len(polished.atoms) == len(trial.atoms):
+            return with_least_trend(search, polished)
     search.use(curved)
     return fit
