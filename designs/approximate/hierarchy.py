@@ -21,6 +21,8 @@ NEAR = 0.9  # Atoms with this share of the relaxation's value are worth a polish
 ATTAINED = 1e-5  # A relaxation this near the value of a design is exact, up to its solver's error.
 MAX_MEASURES = 64  # All combinations of levels share one dense system.
 MAX_POINTS = 2000  # Likewise for the weights on a finite set.
+MAX_MOMENTS = 10_000
+MAX_ENTRIES = 4e7  # Of the dense map from moments to the information matrix.
 INSTEAD = "method='sliding' has no such limit"
 
 
@@ -48,9 +50,9 @@ class DesignProgram:
         self._study, space, regressors = study, study.space, study.regressors
         free = {j: space.levels[j] for j in space.free}
         count, limit = space.count(free), MAX_MEASURES if len(space.moving) else MAX_POINTS
-        if count > limit:
+        if count > limit or count * study.size**2 > MAX_ENTRIES:
             raise ls.TooLarge(
-                f"the levels have {count:,} combinations, and the hierarchy takes {limit:,}; {INSTEAD}"
+                f"the levels have {count:,} combinations, too many for the hierarchy; {INSTEAD}"
             )
         self._slices = list(space.slices(free)) if len(space.moving) else []
         self.measures = [ls.Measure(part.region) for part in self._slices]
@@ -75,8 +77,12 @@ class DesignProgram:
 
     def _check_size(self, order: int) -> None:
         dim = len(self._study.space.moving)
-        if (moments := math.comb(dim + 2 * order, dim)) > 10 * MAX_POINTS:
-            raise ls.TooLarge(f"the least relaxation has {moments:,} moments; {INSTEAD}")
+        moments = math.comb(dim + 2 * order, dim) * len(self._slices)
+        if moments > MAX_MOMENTS or moments * self._study.size**2 > MAX_ENTRIES:
+            raise ls.TooLarge(
+                f"the least relaxation has {moments:,} moments for {self._study.size} terms, which "
+                f"takes gigabytes and hours; {INSTEAD}"
+            )
 
     def _criterion(self, information: Any) -> tuple[Any, list[Any]]:
         objective = self._study.objective

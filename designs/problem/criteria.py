@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,14 +29,14 @@ class Criterion:
         """From "D", "A", "E", "I", "G", a number q <= 1, or what `c` returns."""
         if isinstance(criterion, Criterion):
             return criterion
-        if isinstance(criterion, str):
-            if criterion not in NAMED:
-                raise ValueError(
-                    "criterion must be 'D', 'A', 'E', 'I', 'G', a number q <= 1 or "
-                    f"designs.c(vector), not {criterion!r}"
-                )
+        if isinstance(criterion, str) and criterion in NAMED:
             return cls(criterion, NAMED[criterion])
-        if getattr(criterion, "shape", ()) == () and criterion == -math.inf:
+        if isinstance(criterion, Iterable):
+            raise (ValueError if isinstance(criterion, str) else TypeError)(
+                "criterion must be 'D', 'A', 'E', 'I', 'G', a number q <= 1 or "
+                f"designs.c(vector), not {criterion!r}"
+            )
+        if criterion == -math.inf:
             return cls("E", -math.inf)
         q = as_number(criterion, "criterion")
         if q > 1:
@@ -43,7 +44,7 @@ class Criterion:
                 f"criterion is q = {q:g}, but q must be at most 1: above that, phi_q is not "
                 "concave and does not measure information"
             )
-        return cls({0: "D", -1: "A"}.get(q, f"q = {q:g}"), q)  # type: ignore[call-overload]
+        return cls({0.0: "D", -1.0: "A"}.get(q, f"q = {q:g}"), q)
 
     @property
     def needs_basis(self) -> bool:

@@ -16,6 +16,7 @@ from .fit import Fit, coupling
 from .peaks import Terrain
 
 LEAST_DAMPING, MOST_DAMPING = 1e-10, 1e4
+REACH = 1.0  # The longest move, in resolutions. The model means nothing beyond.
 MAX_PASSES = 8  # How often one step is solved again with more constraints held.
 
 
@@ -91,5 +92,7 @@ class _Model:
             start = (directions * np.asarray(chart.offsets)[owners]).sum(axis=1)
             matrix = keep @ damped @ keep + (np.eye(len(keep)) - keep) * self._metric
             right = -keep @ (self._gradient + damped @ start)
+        if np.abs(steps).max() > REACH * self._terrain.resolution:
+            return None
         predicted = -float(amounts @ (self._gradient + self._hessian @ amounts / 2))
         return self._terrain.space.snap(chart.move(steps)), predicted

@@ -83,6 +83,13 @@ class Objective:
             return None
         return Tangent(self, np.triu(factor))
 
+    def ranked(self, matrices: Array) -> Array:
+        """The places of many regular M, best first, for q other than 0. Quick, and less accurate."""
+        inner = matrices if self.q > 0 else np.linalg.inv(matrices)
+        values = np.linalg.eigvalsh(self.root.T @ inner @ self.root).clip(1e-300)
+        means = np.log(((values / values[:, -1:]) ** abs(self.q)).mean(axis=1)) / abs(self.q)
+        return np.argsort(-np.sign(self.q) * (np.log(values[:, -1]) + means), kind="stable")
+
     def scaled(self, value: float) -> float:
         """A value in the user's units."""
         with np.errstate(over="ignore", divide="ignore"):

@@ -18,6 +18,7 @@ from .fit import Sensitivity
 ROUNDING = 1e-13  # What evaluation and interpolation may lose, relative to the terms that they sum.
 MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
 MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
+CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
 MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
@@ -182,21 +183,39 @@ def _on_slice(
         return total * (1 + ROUNDING), ""
     starts = part.lower(found[0])
     starts = starts[np.argsort(-series(starts), kind="stable")]
-    try:
-        result: Any = ls.maximize(
-            series,
-            region,
-            tol=effort.tol / 4,
-            max_order=orders[-1],
-            time_limit=effort.time_left or None,
-            starts=region.from_unit(starts) if len(starts) else None,
-            solver=effort.solver,
-            all_points=False,
-        )
-    except ls.TooLarge as error:
-        return math.inf, str(error)
+    # The tolerance of `maximize` is relative to the variation, and that of a design to the height.
+    variation = float(np.linalg.norm(series.coefficients[1:]))
+    tol = effort.tol / 4 * float(sensitivity(found[0]).max()) / (variation + ROUNDING * total)
+    limits: list[dict[str, Any]] = [{"max_order": orders[-1]}]
+    if guess := _likely_order(region, orders):
+        limits.insert(0, {"order": guess})
+    for limit in limits:
+        try:
+            result = ls.maximize(
+                series,
+                region,
+                tol=min(max(tol, ROUNDING), 0.1),
+                time_limit=effort.time_left or None,
+                starts=region.from_unit(starts) if len(starts) else None,
+                solver=effort.solver,
+                all_points=False,
+                **limit,
+            )
+        except ls.TooLarge as error:
+            return math.inf, str(error)
+        if result.status == "optimal" or effort.time_left == 0:
+            break
     found.append(part.lift(region.to_unit(result.points)))
     stopped = f"the hierarchy stopped at order {result.order}; {advice}"
     return result.upper_bound + ROUNDING * total, (
         "time_limit was reached" if effort.time_left == 0 else stopped
     )
+
+
+def _likely_order(region: ls.Region, orders: range) -> int | None:
+    """Where constraints cut each other, low orders seldom suffice. Skip them while that is cheap."""
+    piece = region.domain.pieces[0]
+    if len(piece.g) < 3 or all(len(g.variables) == 1 for g in piece.g):
+        return None
+    cheap = [r for r in orders[1:3] if math.comb(region.dim + 2 * r, region.dim) <= CHEAP_MOMENTS]
+    return max(cheap, default=None)

@@ -10,6 +10,7 @@ from lasserre.common import Array
 
 from ..approximate.sliding import Optimum
 from ..problem.fit import Sensitivity
+from ..problem.objective import ESTIMABLE
 from ..problem.proof import Effort
 from ..problem.study import Study
 from ..spaces.printing import printed
@@ -26,6 +27,7 @@ def judged(
     rows = np.linalg.qr(rows, mode="r") if len(rows) > study.size else rows
     value, tangent = study.objective.value(rows), study.objective.stages()[-1].at(rows)
     efficiency = value / optimum.upper_bound
+    efficiency = min(efficiency, 1.0) if efficiency < 1 + ESTIMABLE else efficiency
     with np.errstate(over="ignore", invalid="ignore"):
         natural = rows @ regressors.transform.T
         information = natural.T @ natural

@@ -9,16 +9,22 @@ import numpy as np
 from lasserre.common import Array, one_thread
 from lasserre.sliding import Atoms
 
+from ..approximate.sliding import Optimum
 from ..problem.fit import Fit
 from ..problem.moves import settled
 from ..problem.peaks import distinct
 from ..problem.study import Study
 from .rounding import efficient_rounding
 
-HOT, WARM, COLD = 0.12, 0.03, 0.003  # In relative changes of the determinant, for runs = 1.5 terms.
-SWEEPS = 60
+HOT, WARM, COLD = (
+    0.09,
+    0.025,
+    0.006,
+)  # In relative changes of the determinant, for runs = 1.5 terms.
+SWEEPS = 80
 RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
-GAIN = 1e-7  # A round that raises the log of the value by less is the last.
+GAIN = 3e-6  # A round that raises the log of the value by less is the last.
+SCREENED = 10_000  # Over the squared number of terms: how many exchanges get their eigenvalues.
 MAX_ROUNDS = 6
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
 
@@ -26,15 +32,20 @@ LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of 
 class Search:
     """`optimum` is the approximate design. `made` are the unit points of runs that stay."""
 
-    def __init__(self, study: Study, optimum: Atoms, runs: int, made: Array) -> None:
-        self.study, self.optimum, self.runs, self.count = study, optimum, runs, runs - len(made)
+    def __init__(self, study: Study, optimum: Optimum, runs: int, made: Array) -> None:
+        self.study, self.optimum = study, optimum.atoms
+        self.runs, self.count = runs, runs - len(made)
         self._made = study.regressors(made)
         self._stages = study.objective.stages()
         if study.objective.may_be_singular:
             self._stages = [stage for stage in self._stages if stage.ridge <= 1e-4]
-        sample = study.terrain.sample
-        others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 10 * study.size]]
-        self._candidates = distinct(np.vstack([optimum.points, others]))
+        sample, size = study.terrain.sample, study.size
+        # Exact designs also use ends and middles of ranges that the approximate one does without.
+        coarse = sample[np.isin(sample[:, study.space.moving].round(9), (-1, 0, 1)).all(axis=1)]
+        coarse = coarse[np.argsort(-optimum.sensitivity(coarse), kind="stable")[: 12 * size]]
+        peaks = optimum.peak.points[optimum.sensitivity(optimum.peak.points) > 0.8][: 12 * size]
+        others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 3 * size]]
+        self._candidates = distinct(np.vstack([optimum.atoms.points, peaks, coarse, others]), 2)
 
     def fit(self, points: Array, stage: int = 0) -> Fit:
         """Repeated runs count as one atom, which keeps large designs cheap."""
@@ -69,10 +80,14 @@ class Search:
         best = self.fit(points) if not number else None
         candidates = self._candidates
         for turn in range(MAX_ROUNDS):
-            points = self._exchanged(points, candidates, anchor, number, heat, rng)
+            if not turn and number % 3 == 2 and anchor.objective.q > 0:
+                # The best design may be singular, and the annealing never goes there.
+                points = rng.choice(self.optimum.points, self.count, p=self.optimum.masses)
+            else:
+                points = self._exchanged(points, candidates, anchor, number, heat, rng)
             fit = self.fit(points)
             if math.isfinite(fit.value):
-                fit = settled(self._swapped(fit, candidates), self.study.terrain, GAIN / 10)
+                fit = settled(self._swapped(fit, candidates), self.study.terrain, GAIN / 10, 25)
             gain = math.inf if best is None else best.value - fit.value
             best = fit if best is None or gain > 0 else best
             if turn and not gain > GAIN:
@@ -134,28 +149,33 @@ class Search:
 
     def _swapped(self, fit: Fit, candidates: Array) -> Fit:
         """Exchanges judged by the criterion itself, where the annealing only came close to it."""
-        from .exchange import Exchange
-
         for _ in range(4 * self.study.size if fit.objective.q not in (0, -1) else 0):
-            points, atoms = self.points(fit), fit.atoms
-            pool = np.vstack([atoms.points, candidates])
-            own = np.arange(len(atoms))
-            given = self.runs * fit.rows.T @ fit.rows - fit.values.T @ fit.values
-            given += RIDGE * np.eye(self.study.size)
-            values, heights = self.study.regressors(pool), fit.sensitivity(pool)
-            guesses = [
-                Exchange(values, given, root).gains(own) for root in (None, self._root(fit, 0))
-            ]
-            guesses.append(heights - heights[own, None])
-            firsts = np.cumsum(np.rint(atoms.masses * self.runs).astype(int)) - 1
-            best = fit
-            for guess in guesses:
-                guess[own, own] = -np.inf
-                for atom in np.argsort(-guess.max(axis=1), kind="stable")[:8]:
-                    changed = points.copy()
-                    changed[firsts[atom]] = pool[guess[atom].argmax()]
-                    best = min(best, self.fit(changed), key=lambda trial: trial.value)
+            lasts = np.cumsum(np.rint(fit.atoms.masses * self.runs).astype(int)) - 1
+            pool, best = np.vstack([fit.atoms.points, candidates]), fit
+            for atom, new in self._promising(fit, pool):
+                changed = self.points(fit)
+                changed[lasts[atom]] = pool[new]
+                best = min(best, self.fit(changed), key=lambda trial: trial.value)
             if not best.value < fit.value - GAIN:
                 break
             fit = best
         return fit
+
+    def _promising(self, fit: Fit, pool: Array) -> Array:
+        """A few pairs of an atom and its replacement. The pool begins with the atoms."""
+        from .exchange import Exchange
+
+        size, own = self.study.size, np.arange(len(fit.atoms))
+        total = self.runs * fit.rows.T @ fit.rows + RIDGE * np.eye(size)
+        values, heights = self.study.regressors(pool), fit.sensitivity(pool)
+        given = total - fit.values.T @ fit.values
+        guesses = [Exchange(values, given, root).gains(own) for root in (None, self._root(fit, 0))]
+        guesses.append(heights - heights[own, None])
+        scores = np.array(guesses)
+        scores[:, own, own] = -np.inf
+        count = max(SCREENED // size**2, 8)
+        chosen = np.unique(np.argsort(-scores.reshape(len(scores), -1), kind="stable")[:, :count])
+        pairs = np.column_stack(np.divmod(chosen, len(pool)))
+        old, new = values[pairs.T]
+        changed = total + new[:, :, None] * new[:, None] - old[:, :, None] * old[:, None]
+        return pairs[fit.objective.ranked(changed)[:3]]

@@ -19,6 +19,7 @@ from ..spaces.printing import printed
 from .search import Search
 
 MAX_RUNS = 1_000_000
+MOST_STARTS = 18  # By default. Small models have few local optima, and get fewer.
 FINISHED = 3  # So many of the best starts are finished: the order can still change.
 OPTIMAL = 1e-9  # A design this near the approximate optimum needs no search.
 
@@ -32,7 +33,7 @@ def exact(
     *,
     augment: Any = None,
     units: str = "natural",
-    starts: int = 12,
+    starts: int | None = None,
     seed: Seed = 0,
     n_jobs: int | None = None,
     tol: float = 1e-6,
@@ -55,7 +56,8 @@ def exact(
     augment
         Runs that were made already, as an array or a DataFrame. They stay, as the first rows.
     starts, seed, n_jobs
-        More starts find a better design more often. The answer does not depend on `n_jobs`.
+        More starts find a better design more often; the default is up to 18, by the model's size.
+        The answer does not depend on `n_jobs`.
 
     Examples
     --------
@@ -65,7 +67,6 @@ def exact(
     array([10., 10., 15., 15., 20., 20.])
     """
     effort, runs = Effort(tol, max_order, time_limit, solver), as_count(runs, "runs")
-    seeds = spawn_seeds(seed, as_count(starts, "starts"))
     if runs > MAX_RUNS:
         raise ls.TooLarge(
             f"runs is {runs:,}; the limit is {MAX_RUNS:,}. With so many, the counts of "
@@ -77,11 +78,12 @@ def exact(
             "exact designs are not searched for criterion 'G'. Use 'D', which has the same "
             "approximate optimum, and read the maximum variance from the design's audit()."
         )
-    space = study.space
+    space, count = study.space, min(4 + study.size, MOST_STARTS)
+    seeds = spawn_seeds(seed, count if starts is None else as_count(starts, "starts"))
     made = np.empty((0, space.dim)) if augment is None else read_runs(augment, space, "augment")
     _check_runs(study, runs, space.region.to_unit(made))
     optimum = solve(study, effort, for_bound=True)
-    search = Search(study, optimum.atoms, runs, space.region.to_unit(made))
+    search = Search(study, optimum, runs, space.region.to_unit(made))
     found = [search.rounded()]
     ideal = study.objective.value(study.rows(optimum.atoms.points, optimum.atoms.masses))
     tasks = list(enumerate(seeds)) if search.value(found[0]) < ideal * (1 - OPTIMAL) else []
