@@ -46,6 +46,8 @@ class Identity:
 
     So target >= floor wherever the constraints hold. A factor of a square is a constraint, or
     the target of one of `lemmas`. A zero target with a positive floor proves the set empty.
+    With a `ceiling` above the floor, ceiling - target counts as a constraint: where it fails,
+    the claim is true anyway.
     """
 
     target: Polynomial
@@ -53,9 +55,12 @@ class Identity:
     squares: tuple[WeightedSquares, ...] = ()
     multiples: tuple[tuple[Polynomial, Polynomial], ...] = ()
     lemmas: tuple[Identity, ...] = ()
+    ceiling: fmpq | None = None
 
     def holds(self, inequalities: Sequence[Polynomial], equalities: Sequence[Polynomial]) -> bool:
         """Is this a proof on the set where all the inequalities are >= 0 and equalities are 0?"""
+        if self.ceiling is not None and self.ceiling >= self.floor:
+            inequalities = [*inequalities, -self.target + self.ceiling]
         nonnegative = {_key(g) for g in [*inequalities, *(one.target for one in self.lemmas)]}
         vanishing = {_key(h) for h in equalities}
         parts = [square.expanded() for square in self.squares] + [h * p for h, p in self.multiples]
@@ -81,7 +86,9 @@ class Identity:
         )
         multiples = tuple((change(h), change(p)) for h, p in self.multiples)
         lemmas = tuple(lemma.mapped(change) for lemma in self.lemmas)
-        return Identity(change(self.target), self.floor, tuple(squares), multiples, lemmas)
+        return Identity(
+            change(self.target), self.floor, tuple(squares), multiples, lemmas, self.ceiling
+        )
 
 
 def _key(polynomial: Polynomial) -> frozenset[tuple[Monomial, int, int]]:

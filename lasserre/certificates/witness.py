@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from flint import fmpq
@@ -78,6 +78,7 @@ class Witness:
     decomposition: Decomposition | None
     proof: Proof | None = None
     chart: dict[int, Polynomial] = field(default_factory=dict)
+    ceiling: fmpq | None = None  # The setting's set is the user's, cut by target <= ceiling.
 
     @property
     def bound(self) -> fmpq:
@@ -91,6 +92,7 @@ class Witness:
     def _in_user_variables(self, proof: Proof, lemmas: list[Identity]) -> Identity:
         target = self.target
         identity = proof.identity(self.setting, target.user, target.offset, target.height, lemmas)
+        identity = replace(identity, ceiling=self.ceiling)
         return identity.mapped(lambda p: p.composed(self.chart)) if self.chart else identity
 
     def approximate(self) -> Identity:
@@ -115,6 +117,8 @@ class Witness:
     def _proofs(self) -> Iterator[Proof]:
         """Proofs in the frame, the best first. One without derived constraints needs no lemma."""
         polynomial = self.target.polynomial
+        if not polynomial and self.floor <= 0:
+            yield Proof(ZERO, [], {})
         good = self.floor - rational(SLIGHTLY) if polynomial else ZERO
         if self.proof and not self.proof.derived():
             yield self.proof

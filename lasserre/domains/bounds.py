@@ -13,6 +13,7 @@ from ..polynomials.frame import Frame
 
 End = fmpq | None  # None is an infinite end.
 PASSES = 6
+SQUEEZED = fmpq(1, 2**45)  # A range this narrow, beside the spread of the roots, is one root.
 SHORT_BITS = 80  # Longer fractions are rounded outwards, since every coefficient inherits them.
 ROUNDING_BITS = 24
 
@@ -119,10 +120,22 @@ def _narrow(offset: fmpq, parts: dict[int, fmpq_poly], lower: list[End], upper: 
         ends = _hull(parts[j] + (total - (peaks[j] or ZERO)), lower[j], upper[j])
         if ends is None:
             return False
-        # A range that others squeeze to a point is kept wide: it still gives the variable's unit.
-        if len(parts) == 1 or ends[0] != ends[1] or lower[j] is None or upper[j] is None:
+        a, b = ends
+        room = _root_spread(parts[j], a) if a is not None else ZERO
+        if a is None or b is None or b - a > SQUEEZED * room:
             lower[j], upper[j] = ends
+        elif lower[j] is None or upper[j] is None:
+            # A range squeezed to a point is kept wide where it can be: it gives the variable's unit.
+            lower[j], upper[j] = a - room, b + room
     return True
+
+
+def _root_spread(p: fmpq_poly, point: fmpq) -> fmpq:
+    """About the distance from `point` to the farthest root of p - p(point); 0 if p is linear."""
+    *lesser, leading = p(fmpq_poly([point, 1])).coeffs()[1:]
+    ratios = [(abs(c / leading), k) for k, c in enumerate(reversed(lesser), 1) if c]
+    powers = [(r.p.bit_length() - r.q.bit_length()) // k for r, k in ratios]
+    return fmpq(2) ** max(powers, default=0) if lesser else ZERO
 
 
 def _real_roots(p: fmpq_poly) -> list[tuple[fmpq, fmpq]]:

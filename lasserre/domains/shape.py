@@ -104,11 +104,14 @@ class Shape:
             if not self.exact:
                 errors[np.abs(tangents.values) < ROUNDING / 10] = 0
             errors = np.where(active, errors, 0).max(axis=1)
-            arrived[live[errors < RESTORED]] = True
-            if errors.max() < ROUNDING:
+            if errors.max() < ROUNDING and not self.exact:
+                arrived[live] = True
                 break
             moves = tangents.restoration(active)
             length = np.abs(moves).max(axis=1)
+            if self.exact:  # Near tangent constraints, each is much closer than their intersection.
+                errors = np.maximum(errors, length / 100)
+            arrived[live[errors < RESTORED]] = True
             reach = 1 + np.abs(points[live]).max(axis=1)
             sound = np.isfinite(errors + length)
             go = sound & ((errors >= RESTORED) | (length < RESTORED))

@@ -64,14 +64,27 @@ class Minimisers:
                 self.points
             )
             if (fresh >= 0).any():
-                points, arrived = self.shape.nearest(ends[contenders[fresh[fresh >= 0]]])
+                points, arrived = self.shape.nearest(
+                    self._thinned(ends[contenders[fresh[fresh >= 0]]])
+                )
                 self._keep(points[arrived])
         return ends
+
+    def _thinned(self, points: Array) -> Array:
+        """One point of each cluster where the boundary is singular, and floats scatter them."""
+        singular = (
+            self.shape.is_singular(points) if len(points) > 1 else np.zeros(len(points), bool)
+        )
+        kept = np.flatnonzero(singular)[distinct(points[singular], SOFT_RADIUS)[:SOFT_POINTS]]
+        return points[np.sort(np.append(np.flatnonzero(~singular), kept))]
 
     def sharpen(self) -> None:
         """Finish in exact arithmetic where floats cannot place a minimiser, and merge its copies."""
         if self._sharp is self.points:
             return
+        if len(thinned := self._thinned(self.points)) < len(self.points):
+            self.points, self.values = self.points[:0], []
+            self._keep(thinned)
         soft = self.is_soft(self.points)
         if soft.any():
             starts = self.points[soft][distinct(self.points[soft], SOFT_RADIUS)]

@@ -129,7 +129,7 @@ class Attempt:
             if proof := best_floor(assembly, polynomial, self.solver, found):
                 self._record(space, proof.floor, None, proof)
             level = min([rational(found.level), *self.minimisers.values[:1]])
-            for margin in map(rational, (self._enough / 2, SINGULAR_MARGIN)):
+            for margin in map(rational, (self._enough / 100, self._enough / 2, SINGULAR_MARGIN)):
                 unproved = self.witness is None or self.witness.floor < level - 2 * margin
                 if unproved and (proof := prove(space, polynomial, level - margin, self.solver)):
                     self._record(space, proof.floor, None, proof)

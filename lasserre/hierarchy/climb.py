@@ -28,6 +28,7 @@ MONOMIAL_DIM = 7  # From here on orders stay low, and monomials give sparser blo
 WELL_SCALED = (
     1e-2  # The least share of a polynomial's size that its derivatives have at a solution.
 )
+SINGULAR_ZOOM = 1024
 PINNED = fmpq(1, 2**50)  # The unit of a fixed variable, relative to its value.
 ZOOM = 6  # A second frame must differ from the first by this factor to be worth a solve.
 
@@ -49,6 +50,7 @@ class Climb:
         cliques: Sequence[Clique] | None = None,
     ) -> None:
         self.objective, self.source, self.piece, self.box = objective, source, piece, box
+        settings = replace(settings, converges=box is not None)
         self.settings, self.cliques = settings, cliques
         self.least = max(math.ceil(max(objective.degree, piece.degree) / 2), 1)
         self.first = settings.first_order(self.least)
@@ -117,12 +119,18 @@ class Climb:
         return self._inner[0] if self.box and self._looks_loose() else None
 
     def _around_best(self) -> Frame | None:
-        points = self.outcome().points
-        if (self.box and not self._looks_loose()) or not len(points) or self.piece.dim > DENSE_DIM:
+        points, first = self.outcome().points, self.attempts[0]
+        if not len(points) or self.piece.dim > DENSE_DIM:
+            return None
+        singular = self.box and first.setting.shape.is_singular(first.minimisers.points).any()
+        if self.box and not singular and not self._looks_loose():
             return None
         base = self.attempts[-1].setting.frame
         steps = np.round(base.to_unit(points).mean(axis=0) * 2**20).tolist()
         centre = (c + s * rational(k) / 2**20 for c, s, k in zip(base.centre, base.scale, steps))
+        if singular:
+            # Without an interior, the gap is the square root of the solver's error times the unit.
+            return Frame(tuple(centre), tuple(s / SINGULAR_ZOOM for s in first.setting.frame.scale))
         return self._balanced(Frame(tuple(centre), base.scale), recentre=False)
 
     def _balanced(self, prior: Frame, recentre: bool) -> Frame:
@@ -170,14 +178,14 @@ class Climb:
     def _scale(self) -> fmpq:
         """The size of the objective that `tol` is relative to."""
         spreads = [attempt.target.spread for attempt in self.attempts]
-        if self.box and all(
-            self.box.lower[j] == self.box.upper[j] for j in self.objective.variables
-        ):
-            return spreads[0] / PINNED
+
+        offset = self.attempts[0].target.offset
         uppers = [attempt.upper for attempt in self.attempts if attempt.upper is not None]
         inner = self._inner[1] if self.box and uppers and self._looks_loose() else None
+        if self.box is None:
+            return max(min(spreads), abs(min(uppers, default=offset) - offset))
         if inner is None:
-            return spreads[0] if self.box else min(spreads)
+            return spreads[0]
         return min(spreads[0], max(inner.spread, abs(min(uppers) - inner.offset)))
 
     def outcome(self) -> Outcome:

@@ -12,7 +12,7 @@ from ..common import Array
 from ..domains.bounds import Box
 from ..domains.piece import Piece
 from ..domains.shape import FEASIBLE
-from ..polynomials.exact import Polynomial, to_float
+from ..polynomials.exact import Polynomial, rational, to_float
 from ..polynomials.frame import Frame
 from ..polynomials.jets import System
 from ..relaxation.limits import SCHUR_MOMENTS, Size
@@ -26,6 +26,7 @@ from .straighten import Straightened, straighten
 
 SPARSE_MOMENTS = 300  # A dense relaxation with fewer moments is as fast as a sparse one.
 SPARSE_GAIN = 4
+SUBLEVEL = 4  # A sublevel set reaches this fraction of the scale above the best value.
 
 
 def minimum(
@@ -110,14 +111,20 @@ def _climb(
         unproved = climb.box is None and outcome.status == "unknown"
         if number == 0 and unproved and (curve := _curve(climb)):
             return Outcome(outcome.points[:0], curve=curve, order=outcome.order)
-        if number == 0 and outcome.status == "bound" and (inner := _inside(climb, outcome.points)):
-            return inner
+        if number == 0 and outcome.status in ("bound", "unknown") and climb.settings.tighten:
+            if climb.box:
+                better = _inside(climb, outcome.points)
+            else:
+                better = _below(climb, outcome) if climb.piece.g or climb.piece.h else None
+            if better and better.status == "optimal":
+                return better
+            other = _better(other, better) if other and better else other or better
     return _better(outcome, other) if other else outcome
 
 
 def _inside(climb: Climb, starts: Array) -> Outcome | None:
     """The minimum without a far too wide box, if it is attained within that box."""
-    wider = climb.without_box() if climb.settings.tighten else None
+    wider = climb.without_box()
     if wider is None:
         return None
     outcome = _climb(
@@ -129,6 +136,25 @@ def _inside(climb: Climb, starts: Array) -> Outcome | None:
     return replace(
         outcome, points=outcome.points[kept], values=tuple(outcome.values[k] for k in kept)
     )
+
+
+def _below(climb: Climb, known: Outcome) -> Outcome | None:
+    """The minimum over the points that are nearly as good as the best known, if they have a box."""
+    if known.upper is None or climb.settings.order is not None:
+        return None
+    ceiling = known.upper + known.scale / SUBLEVEL
+    ceiling = rational(to_float(ceiling)) if to_float(ceiling) > to_float(known.upper) else ceiling
+    piece = replace(climb.piece, g=(*climb.piece.g, -climb.objective + ceiling))
+    if not Size.of([piece.dim], climb.first).fits or not (
+        box := box_if_cheap(piece, climb.settings.solver)
+    ):
+        return None
+    inner = Climb(climb.objective, None, piece, box, climb.settings)
+    inner.offer(known.points)
+    *_, outcome = inner.orders()
+    if outcome.lower is None or outcome.lower > ceiling:
+        return None
+    return replace(outcome, witnesses=tuple(replace(w, ceiling=ceiling) for w in outcome.witnesses))
 
 
 def _curve(climb: Climb) -> Curve | None:

@@ -8,6 +8,7 @@ from ..domains.bounds import Box, End
 from ..domains.piece import Piece
 from ..polynomials.exact import Polynomial, rational
 from ..solvers.dispatch import Solver
+from .attempt import Attempt
 from .climb import Climb
 from .outcome import Status
 from .settings import Settings
@@ -39,10 +40,7 @@ def proven_box(piece: Piece, solver: Solver, tighten: list[bool] | None = None) 
     for j, side in jobs:
         direction = Polynomial.variable(j) * (1 - 2 * side)
         climbs.append(Climb(direction, None, piece, read if read.bounded else None, settings))
-        if (
-            not read.bounded
-            and np.nanmax(np.abs(climbs[-1].attempts[0].explore(4)), initial=0) > RUNAWAY
-        ):
+        if not read.bounded and _runs_away(climbs[-1].attempts[0], len(climbs) == 1):
             return "unbounded"
     for (j, side), climb in zip(jobs, climbs):
         if not climb.attempts[0].size(least).fits:
@@ -57,6 +55,15 @@ def proven_box(piece: Piece, solver: Solver, tighten: list[bool] | None = None) 
     if any(a > b for a, b in zip(*ends) if a is not None and b is not None):
         return read if read.bounded else "unknown"
     return Box(tuple(ends[0]), tuple(ends[1]))
+
+
+def _runs_away(attempt: Attempt, from_afar: bool) -> bool:
+    """Is there a feasible point very far out? A hint only, which saves hopeless relaxations."""
+    if from_afar and attempt.setting.shape.is_dense:
+        points, arrived = attempt.setting.shape.project(30 * RUNAWAY * attempt.starts(), steps=20)
+        if np.abs(points[arrived]).max(initial=0) > RUNAWAY:
+            return True
+    return bool(np.abs(np.nan_to_num(attempt.explore(4))).max() > RUNAWAY)
 
 
 def box_if_cheap(piece: Piece, solver: Solver) -> Box | None:

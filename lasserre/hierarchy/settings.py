@@ -15,6 +15,7 @@ EXTRA_ORDERS = 6
 CLIMB_WORK = 5e10
 FLATNESS_ORDERS = 2
 FLATNESS_WORK = 4e9
+UNBOXED_ORDERS, UNBOXED_WORK = 3, 1e9
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Settings:
     tighten: bool = True
     all_points: bool = True
     solver: Solver = field(default_factory=Solver)
+    converges: bool = True  # False without a box, where higher orders often prove nothing more.
 
     @classmethod
     def of(
@@ -72,6 +74,7 @@ class Settings:
         if not size(order).fits:
             return f"order {order} is too large for memory ({size(order).moments:,} moments)"
         work = CLIMB_WORK if met_at is None else FLATNESS_WORK
-        if self.max_order is None and (order > first + EXTRA_ORDERS or size(order).work > work):
+        extra, work = (EXTRA_ORDERS, work) if self.converges else (UNBOXED_ORDERS, UNBOXED_WORK)
+        if self.max_order is None and (order > first + extra or size(order).work > work):
             return f"order {order} has {size(order).moments:,} moments; pass max_order={order} to go on"
         return None

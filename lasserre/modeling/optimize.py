@@ -14,6 +14,7 @@ from ..hierarchy.settings import Settings
 from ..polynomials.parsing import NotPolynomial, Parser, as_expression, by_name
 from ..polynomials.series import Series
 from .result import Result
+from .squares import with_visible_bound
 
 
 def as_domain(domain: Any, *expressions: sp.Expr) -> Domain:
@@ -121,4 +122,6 @@ def _optimize(objective: Any, given: Any, sign: int, settings: Settings, starts:
         return optimize_quotient(expression, domain, sign, settings, points)
     pieces = [(piece, None) for piece in domain.pieces]
     outcome = minimum(polynomial if sign > 0 else -polynomial, pieces, settings, starts=points)  # type: ignore[arg-type]
+    if outcome.status in ("bound", "unknown") and settings.tighten:
+        outcome = with_visible_bound(outcome, sign * expression, polynomial * sign, domain)
     return Result.of(outcome, domain, expression, sign, _rounded=parser.rounded)

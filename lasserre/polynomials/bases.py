@@ -12,6 +12,7 @@ from scipy import sparse
 from ..common import Array
 from .exact import Monomial
 
+LARGEST_MATRIX = 1_000  # Past this side, even one first-order step takes seconds.
 CANDIDATES_PER_NODE = 2  # More candidates improve the nodes' conditioning very little.
 
 

@@ -10,10 +10,11 @@ from typing import Any
 import sympy as sp
 from flint import fmpq
 
+from .bases import LARGEST_MATRIX, basis_size
 from .exact import ONE, Monomial, Polynomial, to_float
 
 MAX_DEGREE = 400
-MAX_PRODUCT = 20_000_000  # Pairs of terms in one product: about a minute of expansion.
+QUICK_PRODUCT = 100_000  # Pairs of terms that are multiplied in a fraction of a second.
 TYPED_DIGITS = 12  # A float this short was typed as a decimal, and means that decimal.
 IRRATIONAL_DIGITS = 40
 
@@ -106,13 +107,19 @@ class Parser:
         return product
 
     def _times(self, left: Polynomial, right: Polynomial) -> Polynomial:
-        pairs = len(left.terms) * len(right.terms)
-        if pairs > MAX_PRODUCT:
-            raise TooLarge(
-                f"expanding {self._name} takes over {pairs:,} products of terms (the limit is "
-                f"{MAX_PRODUCT:,}). Name its sums with new variables and equalities."
-            )
+        width = len({*left.variables, *right.variables})
+        self._check_expansion(len(left.terms) * len(right.terms), width, left.degree + right.degree)
         return left * right
+
+    def _check_expansion(self, pairs: int, width: int, degree: int) -> None:
+        """Refuse a slow expansion whose result no relaxation could hold anyway."""
+        side = basis_size(width, math.ceil(degree / 2))
+        if degree > MAX_DEGREE or (pairs > QUICK_PRODUCT and side > LARGEST_MATRIX):
+            raise TooLarge(
+                f"{self._name} is too large: it couples {width} variable(s) at degree {degree:,}, which needs "
+                f"a matrix of side {min(side, 10**18):,} or more (the limits are degree {MAX_DEGREE} and side "
+                f"{LARGEST_MATRIX:,}). Try naming its sums and powers with new variables and equalities."
+            )
 
     def _factor(self, node: sp.Expr) -> Polynomial:
         if node in self.numbers:
@@ -124,7 +131,7 @@ class Parser:
         if node.is_Pow and node.exp.is_Number and node.exp.is_finite and node.exp > 0:
             power = int(node.exp)
             if (node.exp - power).is_zero:
-                return self._power(node, self._walk(node.base), power)
+                return self._power(self._walk(node.base), power)
         if not node.free_symbols:
             return self._irrational(node)
         raise NotPolynomial(
@@ -133,22 +140,12 @@ class Parser:
             "approximate it by a polynomial."
         )
 
-    def _power(self, node: sp.Expr, base: Polynomial, power: int) -> Polynomial:
-        if base.degree * power > MAX_DEGREE:
-            raise TooLarge(
-                f"{self._name} holds {node}, of degree {base.degree * power:,}; the limit is "
-                f"{MAX_DEGREE}. Name lower powers with new variables and equalities."
-            )
-        width = len(base.variables)
-        terms = min(
-            math.comb(len(base.terms) + power - 1, power),
-            math.comb(width + base.degree * power, width),
-        )
-        if terms * len(base.terms) > MAX_PRODUCT:
-            raise TooLarge(
-                f"{self._name} holds a power that expands to about {terms:,} terms. "
-                "Name its base with a new variable and an equality."
-            )
+    def _power(self, base: Polynomial, power: int) -> Polynomial:
+        width, degree = len(base.variables), base.degree * power
+        if not width:
+            return Polynomial.constant(base.offset**power)
+        terms = math.comb(len(base.terms) + min(power, MAX_DEGREE) - 1, min(power, MAX_DEGREE))
+        self._check_expansion(terms * len(base.terms), width, degree)
         return base**power
 
     def _irrational(self, node: sp.Expr) -> Polynomial:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..polynomials.bases import basis_size
+from ..polynomials.bases import LARGEST_MATRIX, basis_size
 from ..polynomials.parsing import TooLarge
 
 MEMORY_LIMIT = 12e9  # Bytes.
 SCHUR_MOMENTS = 12_000  # Past this, the dense Schur matrix gives way to a first-order method.
-LARGEST_MATRIX = 1_000  # Past this side, even one first-order step takes seconds.
 
 
 @dataclass(frozen=True)

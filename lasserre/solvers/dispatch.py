@@ -16,7 +16,7 @@ NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
 ACCURACY = 1e-11
 HOPELESS = 1e-3  # A native error above this is worth a second opinion.
 FIRST_ORDER_MOMENTS, FIRST_ORDER_DIM = 900, 4  # From here a Cholesky factor costs many eigh.
-FALLBACK_MOMENTS = 1000  # General solvers take minutes on more.
+FALLBACK_MOMENTS = 500  # On more, a general solver takes far longer than the next order.
 
 
 @dataclass

@@ -12,6 +12,7 @@ from .conic import linearised, restricted
 
 ACCURACY = 1e-10
 MAX_STEPS = 50_000
+MAX_WORK = 2e12  # Steps times the cubes of the sides: some minutes of eigenvalue decompositions.
 VERDICTS: dict[int, Verdict] = {1: "solved", 2: "solved", -1: "unbounded", -2: "infeasible"}
 INTERRUPTED = -5
 
@@ -32,7 +33,8 @@ def solve(original: Program, deadline: float) -> Answer:
     data = {"A": A, "b": np.concatenate(constants), "c": program.cost / price}
     cones = {"z": len(program.rhs), "s": [block.size for block in program.blocks]}
     seconds = 0.0 if deadline == math.inf else max(deadline - time.monotonic(), 1e-3)
-    options = {"eps_abs": ACCURACY, "eps_rel": ACCURACY, "max_iters": MAX_STEPS}
+    steps = min(MAX_STEPS, int(MAX_WORK / (1 + sum(block.size**3 for block in program.blocks))))
+    options = {"eps_abs": ACCURACY, "eps_rel": ACCURACY, "max_iters": steps}
     result = scs.solve(data, cones, verbose=False, time_limit_secs=seconds, **options)
     info = result["info"]
     if info["status_val"] == INTERRUPTED:

@@ -229,9 +229,7 @@ CASES = {
     "linear_on_binary_square": Case(
         [x, y], x - y, "optimal", -1.0, [[0.0, 1.0]], equalities=[x**2 - x, y**2 - y]
     ),
-    "half_line_gap": Case(
-        [x], x, "optimal", 1.0, [[1.0]], inequalities=[x, x**2 - 1], provable=False
-    ),
+    "half_line_gap": Case([x], x, "optimal", 1.0, [[1.0]], inequalities=[x, x**2 - 1]),
     "shifted_paraboloid_constant": Case(
         [x, y], (x - 1) ** 2 + (y - 2) ** 2, "optimal", 0.0, [[1.0, 2.0]]
     ),

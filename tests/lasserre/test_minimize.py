@@ -121,6 +121,10 @@ def test_a_huge_box_does_not_hide_the_minimisers(name, radius):
         (x * y, [sp.Eq(x**2 + y**2, 5), sp.Eq(x * y * (x - y), 6)], -2, [[-1, 2], [-2, 1]]),
         (x**2 + y**2, [sp.Eq(x * y, 1)], 2, [[1, 1], [-1, -1]]),
         (x**4 + y**2 - z, [sp.Eq(x + y + z, 1), z <= 1], -1, [[0, 0, 1]]),
+        (x**2 + y**2, [sp.Eq(x**3 + y**3, 1)], 1, [[0, 1], [1, 0]]),
+        (x**2, [sp.Eq(x**3 + x, 3)], 1.2134116627622296**2, [[1.2134116627622296]]),
+        ((x * y - 1) ** 2 + (x**2 * y - 2) ** 2 + 1, None, 1, [[2, 0.5]]),
+        (y + 1, [x**2 + y**2 <= 1, (x - 2) ** 2 + y**2 <= 1], 1, [[1, 0]]),
         (2 * x + y, [x >= 1, y >= 2, x + y >= 4], 5, [[1, 3]]),
         (10**9 + x**2 - x, ls.box({x: (0, 1)}), 10**9 - 0.25, [[0.5]]),
         (1e-200 * (x**2 - x), ls.box({x: (0, 1)}), -0.25e-200, [[0.5]]),
@@ -137,6 +141,7 @@ def test_awkward_problems(f, domain, value, points):
     assert result.value == pytest.approx(value, rel=1e-9, abs=1e-12 * (value == 0))
     assert result.status == "optimal" and result.lower_bound <= value + 1e-15 * abs(value)
     assert_same_points(result.points, points)
+    assert result.certificate.verify()
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def _early_stop(
         return None
     variables = model.from_program(atoms)
     lead = model.cost @ variables - residuals.value
-    if shortcut.may_abandon and lead > BEATEN * residuals.error:
+    if shortcut.may_abandon and lead > BEATEN * max(residuals.error, residuals.gap):
         return model.answer(
             "solved", point.variables, point.multipliers, point.duals, residuals.error
         )
