@@ -32,3 +32,15 @@ def normalised(y: Array) -> tuple[Array, float]:
     largest = max(float(np.abs(y.real).max()), float(np.abs(y.imag).max()))
     scale = 2.0 ** max(int(np.frexp(largest)[1]) - 1, -1022)
     return y / scale, scale
+
+
+def stored_precision(y: Array) -> float:
+    """The relative rounding of scaled data that have been through single precision, or else 0.
+
+    Such values fill the 24 bits of its mantissa, and no more. Small integers do not fill them.
+    """
+    digits = np.frexp(np.concatenate([y.real, y.imag]))[0] * 2.0**24
+    digits = digits[digits != 0]
+    if len(digits) < 4 or (digits % 1).any() or np.mean(digits % 16 != 0) < 0.5:
+        return 0.0
+    return 2.0**-24

@@ -38,7 +38,8 @@ def draw(polynomial: DualPolynomial, points: Array, weights: Array, truth: Any, 
         raise ValueError("plots are drawn on a line, a plane or the unit sphere; use to_frame()")
     sizes = 12 + 50 * np.abs(weights) / np.abs(weights).max(initial=0)
     colours = np.where(weights.real > 0, POSITIVE, NEGATIVE) if polynomial.is_real else "white"
-    ax.scatter(*flatten(points), sizes, colours, edgecolors="black", zorder=3, clip_on=False)
+    edges = "white" if polynomial.is_real else "black"
+    ax.scatter(*flatten(points), sizes, colours, edgecolors=edges, zorder=3, clip_on=False)
     if truth is not None:
         ax.scatter(*flatten(truth[0]), **RING, clip_on=False)
     return ax
@@ -80,7 +81,7 @@ def _line(polynomial: DualPolynomial, points: Array, weights: Array, truth: Any,
             **RING,
             label="truth",
         )
-    ax.set(xlabel=op.names[0], ylabel=f"dual polynomial, and weight / {scale:.3g}")
+    ax.set(xlabel=op.names[0], ylabel=f"P, and weight / {scale:.3g}".removesuffix(" / 1"))
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     return ax
 

@@ -83,28 +83,28 @@ def slide(
     >>> np.sort(atoms.points.ravel()).round(9), atoms.weights.round(9)
     (array([-1.,  1.]), array([0.5, 0.5]))
     """
-    fit, rough = problem.evaluate(start), ROUGH
+    fit, rough = problem.evaluate(start), True
     best: tuple[F, Proof] | None = None
     record, idle, rounds = np.inf, 0, 0
     while True:
-        fit = problem.refine(fit, rough)
-        peaks = problem.peaks(fit, 2 * rough)
         last = rounds >= max_iter or idle >= PATIENCE
-        if last or idle or not len(peaks):
-            if tol < ROUGH:
-                fit = problem.refine(fit, FINE * tol)
-                rough = max(rough / 10, FINE * tol)
-                peaks = problem.peaks(fit, tol)
+        if rough:
+            fit = problem.refine(fit, ROUGH)
+            peaks = problem.peaks(fit, 2 * ROUGH)
+        # Once peaks are small, a rough Newton method would not see the atoms put there.
+        if tol < ROUGH and (not rough or last or idle or not len(peaks)):
+            fit, rough = problem.refine(fit, FINE * tol), False
+            peaks = problem.peaks(fit, tol)
+        if last or not len(peaks):
+            proof = problem.prove(fit, tol)
+            if proof.gap <= tol:
+                return Outcome(fit, proof, rounds, "")
+            if best is None or proof.gap < best[1].gap:
+                best = fit, proof
+            peaks = proof.peaks
             if last or not len(peaks):
-                proof = problem.prove(fit, tol)
-                if proof.gap <= tol:
-                    return Outcome(fit, proof, rounds, "")
-                if best is None or proof.gap < best[1].gap:
-                    best = fit, proof
-                peaks = proof.peaks
-                if last or not len(peaks):
-                    why = "max_iter was reached" if rounds >= max_iter else "progress stopped"
-                    return Outcome(*best, rounds, f"{why} at a gap of {best[1].gap:.1e}")
+                why = "max_iter was reached" if rounds >= max_iter else "progress stopped"
+                return Outcome(*best, rounds, f"{why} at a gap of {best[1].gap:.1e}")
         idle = 0 if fit.value + PROGRESS * abs(fit.value) < record else idle + 1
         record, rounds = min(record, fit.value), rounds + 1
         fit = _grown(problem, fit, peaks)

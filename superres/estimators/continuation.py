@@ -103,7 +103,8 @@ class Continuation:
         return self.objective.judge(found.atoms, fit.residual, problem.dual(projected), height)
 
     def _minimal(self) -> Candidate:
-        lam, best = STAGE * self.top, None
+        lam, idle = STAGE * self.top, 0
+        best: Candidate | None = None
         atoms = self.first_atoms(lam)
         for stage in range(MAX_STAGES):
             fit = self.sketch(lam, atoms, SKETCH / 10)
@@ -116,11 +117,13 @@ class Continuation:
                     "For noisy data use recover, or blasso with the noise level."
                 )
             found = self.limit(fit.atoms, dual, lam / 100, insist=last)
+            if found is not None and best is not None and best.gap < NEARLY - 1:
+                idle = idle + 1 if found.gap > best.gap / 2 else 0
             best = best if found is None else found.better(best)
             if stage == 0 and (best is None or best.gap > self.tol):
                 found = one_signed(self.objective, self.tol)
                 best = best if found is None else found.better(best)
-            if best is not None and (best.gap <= self.tol or last):
+            if best is not None and (best.gap <= self.tol or last or idle == 3):
                 break
             lam, atoms = lam * STAGE, fit.atoms
         assert best is not None
@@ -146,28 +149,50 @@ class Continuation:
         objective, size = self.objective, self.objective.size(self.objective.y)
         lam, best = max(lam, STEADY * self.top / 10), None
         floor = max(10 * self.op.rounding, objective.precision / 100) * size
-        for _ in range(MAX_REPAIRS if self.max_iter else 1):
-            misfit = np.inf
-            for _ in range(12):
-                problem = Penalised(objective, lam, objective.y + self.op.count * lam * dual)
-                fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
-                residual = objective.y - (problem.y - fit.residual)
-                atoms, dual = fit.atoms, problem.dual(fit)
-                misfit, before = objective.size(residual), misfit
-                if misfit < floor or misfit > before / 2:
-                    break
-            if not insist and misfit > max(1e3 * self.tol, objective.precision) * size:
+        for repairs in range(MAX_REPAIRS + 1):
+            problem, fit, residual = self._multipliers(atoms, dual, lam, floor)
+            if (
+                not insist
+                and objective.size(residual) > max(1e3 * self.tol, objective.precision) * size
+            ):
                 break
-            heavy, residual = self._without_dust(atoms, residual, floor)
+            fits = [self._without_dust(fit.atoms, residual, floor), (fit.atoms, residual)]
             proof, constant = problem.prove(fit, self.tol), self.op.constant()
-            best = objective.judge(heavy, residual, dual, proof.evidence).better(best)
+            best = self._judged(fits, problem.dual(fit), proof.evidence).better(best)
             if best.gap > self.tol and constant is not None:  # It certifies measures of one sign.
-                sign = np.sign(atoms.weights.sum())
-                best = objective.judge(heavy, residual, sign * constant, 1.0).better(best)
-            if best.gap <= self.tol or not len(proof.peaks) or proof.evidence > NEARLY:
+                best = self._judged(fits, np.sign(fit.atoms.weights.sum()) * constant, 1.0).better(
+                    best
+                )
+            hopeful = len(proof.peaks) and proof.evidence < NEARLY and self.max_iter
+            if best.gap <= self.tol or not hopeful or repairs == MAX_REPAIRS:
                 break
-            atoms = atoms + proof.peaks.with_masses(np.zeros(len(proof.peaks)))
+            # The atoms that this adds push the dual back below 1, and then fade.
+            fit, height, _ = problem.solve(fit.atoms, self.tol / 2, min(self.max_iter, 30))
+            atoms, dual = fit.atoms, problem.dual(fit)
+            best = self._judged(fits, dual, height).better(best)
+            if best.gap <= self.tol:
+                break
         return best
+
+    def _multipliers(
+        self, atoms: Atoms, dual: Array, lam: float, floor: float
+    ) -> tuple[Penalised, Residual, Array]:
+        """Feed the residual back into y until it vanishes or stops falling."""
+        objective, misfit = self.objective, np.inf
+        for _ in range(12):
+            problem = Penalised(objective, lam, objective.y + self.op.count * lam * dual)
+            fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
+            residual = objective.y - (problem.y - fit.residual)
+            atoms, dual = fit.atoms, problem.dual(fit)
+            misfit, before = objective.size(residual), misfit
+            if misfit < floor or misfit > before / 2:
+                break
+        return problem, fit, residual
+
+    def _judged(self, fits: list[tuple[Atoms, Array]], dual: Array, height: float) -> Candidate:
+        """The first measure that this dual certifies, or else the best."""
+        found = [self.objective.judge(*fit, dual, height) for fit in fits]
+        return min(found, key=lambda candidate: max(candidate.gap, self.tol))
 
     def _without_dust(self, atoms: Atoms, residual: Array, floor: float) -> tuple[Atoms, Array]:
         """Atoms that only shape the dual lose their mass in the limit, but slowly."""

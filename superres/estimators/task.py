@@ -11,7 +11,7 @@ import numpy as np
 from lasserre.common import as_count, as_number, one_of
 from lasserre.sliding import Atoms
 
-from ..inputs import as_operator, kind_of, normalised
+from ..inputs import as_operator, kind_of, normalised, stored_precision
 from ..operators.base import Operator, inconsistent
 from ..results import DualPolynomial, Spikes
 from .objectives import Candidate, Objective
@@ -43,7 +43,7 @@ class Task:
         op.check_precision(y)
         used, precision = op, 0.0
         if name == "bme":
-            used, y, precision = op.equivalent(y, kind)
+            used, y, precision = op.equivalent(y, kind, stored_precision(y))
             y, again = normalised(y)
             scale *= again
         objective = Objective(name, used, y, kind, precision=max(precision, 100 * used.rounding))

@@ -253,13 +253,13 @@ class Operator(Summary):
         scales = self.to_user(np.ones((1, self.dim))) - self.to_user(np.zeros((1, self.dim)))
         return np.tile(np.diag(scales[0]), (len(places), 1, 1))
 
-    def equivalent(self, y: Array, kind: Kind) -> Equivalent:
-        """F mu = y without the filter. Raises if no measure can satisfy it."""
+    def equivalent(self, y: Array, kind: Kind, error: float) -> Equivalent:
+        """F mu = y without the filter, for y of this relative error. Raises if it is absurd."""
         passed = self.gain != 0
         if np.abs(y[~passed]).max(initial=0) > self.rounding * np.abs(y).max():
             raise inconsistent("y is not zero where the filter is")
         op = self if self.is_plain else self.with_gain(passed.astype(float), passed)
-        return Equivalent(op, np.where(passed, y, 0) / np.where(passed, self.gain, 1), 0.0)
+        return Equivalent(op, np.where(passed, y, 0) / np.where(passed, self.gain, 1), error)
 
     def check_precision(self, y: Array) -> None:
         """Raise if rounding has left too little in y to fit it."""

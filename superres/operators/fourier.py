@@ -18,7 +18,7 @@ from .stencils import OVERSAMPLING
 
 MAX_GRID = 1 << 27  # Points of the oversampled grid: 2 GB for each copy of it.
 DIRECT_ENTRIES = 5000  # Up to this many exponentials, a table of them beats two FFTs.
-ASYMMETRY = 1e-8  # Coefficients that differ by more from their mirror images are not rounding.
+ASYMMETRY = 1e-6  # Coefficients that differ by more from their mirror images are not rounding.
 
 
 class Fourier(Operator):
@@ -68,7 +68,7 @@ class Fourier(Operator):
 
     @cached_property
     def separated_power(self) -> Array:
-        """|gain|^2 in two dimensions as a sum of outer products, (rank, 2, 2 fc + 1)."""
+        """The squared gain in two dimensions as a sum of outer products, (rank, 2, 2 fc + 1)."""
         side = 2 * self.fc + 1
         if self.is_plain:
             return np.ones((1, 2, side))
@@ -76,7 +76,7 @@ class Fourier(Operator):
         return np.stack([left.T * sizes[:, None], right], axis=1)[sizes > 1e-14 * sizes[0]]
 
     def _spread(self, centred: bool) -> Array:
-        """The second moments of 2 pi k under the weights |gain|^2."""
+        """The second moments of 2 pi k weighted by the squared gain."""
         if self.is_plain:
             return np.eye(self.dim) * (2 * np.pi) ** 2 * self.fc * (self.fc + 1) / 3
         rates, share = 2 * np.pi * self.frequencies, np.abs(self.gain) ** 2 / self.energy
@@ -115,8 +115,8 @@ class Fourier(Operator):
             return None
         return (np.arange(self.size) == middle) / np.conj(self.gain[middle] + 0j)
 
-    def equivalent(self, y: Array, kind: Kind) -> Equivalent:
-        op, y, precision = super().equivalent(y, kind)
+    def equivalent(self, y: Array, kind: Kind, error: float) -> Equivalent:
+        op, y, precision = super().equivalent(y, kind, error)
         both = op.observed & op.observed[::-1]
         if kind != "complex" and (abs(y - y[::-1].conj()) > ASYMMETRY * abs(y).max())[both].any():
             raise inconsistent("with real weights, y at -k is the conjugate of y at k")

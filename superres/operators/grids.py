@@ -10,9 +10,11 @@ import numpy as np
 from lasserre.common import Array
 
 from .base import Field, Kind, Operator, heights
+from .quadratics import model_maxima
 from .stencils import GRID_LOSS, NODES, REACH, TERMS, offset_powers, taylor_table
 from .supremum import Search
 
+CLOSE_CALL = 1.05  # If no peak is higher over the floor, parabolas are too rough on a surface.
 PEAK_RADIUS = 2.0  # New atoms of one round are this many resolutions apart.
 _AROUND = {axes: np.array(list(itertools.product((-1, 0, 1), repeat=axes))) for axes in (1, 2)}
 CACHED_CELLS = 128  # Their stencils fit in the processor's cache.
@@ -34,6 +36,10 @@ class GridField(Field):
 
     def patches(self, ticks: Array) -> Array:
         """The values on one small product grid per cell, from ticks (m, axes, branches)."""
+        raise NotImplementedError
+
+    def jets(self, cells: Array) -> Array:
+        """With two axes: [m, a, b] has a derivatives along the first and b along the second."""
         raise NotImplementedError
 
     def phases(self, cells: Array, halves: Array, within: Array) -> Array:
@@ -64,7 +70,11 @@ class GridField(Field):
         strides = 3 ** np.arange(axes)[::-1]
         before, after = around[:, middle - strides], around[:, middle + strides]
         bend = 2 * around[:, middle, None] - before - after
-        places = self.locate(index + (after - before) / np.where(bend > 0, 2 * bend, np.inf))
+        cells = index + (after - before) / np.where(bend > 0, 2 * bend, np.inf)
+        if axes == 2 and len(cells) and height.max() < CLOSE_CALL * floor:
+            for _ in range(2):
+                cells += model_maxima(self.jets(cells), kind, np.full(cells.shape, 0.5))[0]
+        places = self.locate(cells)
         values = self(places)
         return self._distinct(places, values, heights(values, kind), least)
 
@@ -98,18 +108,25 @@ class SurfaceField(GridField):
         return np.lib.stride_tricks.sliding_window_view(padded, (len(NODES), len(NODES)))
 
     def patches(self, ticks: Array) -> Array:
-        windows, count = self._windows, ticks.shape[2]
-        values = np.empty((len(ticks), count, count), dtype=windows.dtype)
-        for start in range(0, len(ticks), CACHED_CELLS):
-            part = ticks[start : start + CACHED_CELLS]
-            nearest = np.rint(part[..., count // 2])
-            weights = (
-                offset_powers(part - nearest[..., None]).reshape(-1, TERMS) @ taylor_table()[0].T
-            )
-            down, across = weights.reshape(len(part), 2, count, -1).swapaxes(0, 1)
-            rows, columns = (nearest.astype(int) % windows.shape[:2]).T
+        nearest = np.rint(ticks[..., ticks.shape[2] // 2])
+        return self._contract(nearest, ticks - nearest[..., None], taylor_table()[0])
+
+    def jets(self, cells: Array) -> Array:
+        nearest = np.rint(cells)
+        return self._contract(
+            nearest, (cells - nearest)[..., None], taylor_table().reshape(-1, TERMS)
+        )
+
+    def _contract(self, nearest: Array, offsets: Array, table: Array) -> Array:
+        windows, count = self._windows, offsets.shape[2] * len(table) // len(NODES)
+        values = np.empty((len(nearest), count, count), dtype=windows.dtype)
+        for start in range(0, len(nearest), CACHED_CELLS):
+            part = slice(start, start + CACHED_CELLS)
+            weights = offset_powers(offsets[part]).reshape(-1, TERMS) @ table.T
+            down, across = weights.reshape(-1, 2, count, len(NODES)).swapaxes(0, 1)
+            rows, columns = (nearest[part].astype(int) % windows.shape[:2]).T
             lines = (down @ windows[rows, columns].view(float)).view(windows.dtype)
-            values[start : start + CACHED_CELLS] = lines @ across.swapaxes(1, 2)
+            values[part] = lines @ across.swapaxes(1, 2)
         return values
 
 

@@ -84,18 +84,19 @@ class Sampled(Operator):
         white = self.with_features(features @ mix[:, :rank], rank)
         return white, mix[:, :rank].T @ convert, mix[:, rank:].T @ convert
 
-    def equivalent(self, y: Array, kind: Kind) -> Equivalent:
-        super().equivalent(y, kind)
+    def equivalent(self, y: Array, kind: Kind, error: float) -> Equivalent:
+        super().equivalent(y, kind, error)
         white, convert, relations = self.whitening
         data, errors = convert @ y, self.rounding * np.abs(y)
         size = float(np.linalg.norm(data))
         precision = float(np.linalg.norm(np.abs(convert) @ errors)) / (size or 1.0)
         if precision > LOST:
             raise self.imprecise(precision)
-        allowed = 100 * np.abs(relations) @ errors + 1e4 * VANISHING * size
+        worse = max(error / self.rounding, 1.0)
+        allowed = 100 * worse * np.abs(relations) @ errors + 1e4 * VANISHING * size
         if (np.abs(relations @ y) > allowed).any():
             raise inconsistent("y breaks a linear relation that the functions obey on the domain")
-        return Equivalent(white, data, precision)
+        return Equivalent(white, data, min(worse * precision, LOST))
 
     def imprecise(self, precision: float) -> ValueError:
         return ValueError(f"rounding leaves y with a relative error of {precision:.0e}")

@@ -17,12 +17,14 @@ import numpy as np
 from lasserre.common import Array
 
 from .base import Kind, heights
+from .quadratics import model_maxima
 from .stencils import GRID_LOSS
 
 if TYPE_CHECKING:
     from .grids import GridField
 
 MAX_CELLS = 1 << 18  # Beyond the grid's own share. Only a ridge needs more; the bound stays valid.
+MODEL_PHASE = 0.3  # On a surface, smaller cells are also bounded by a quadratic model.
 BATCH = 1 << 13
 MAX_WITNESSES = 4000
 
@@ -76,16 +78,23 @@ class Search:
             bounds = self._samples + self._drops(phases)
             if self._power == 2:
                 bounds = np.minimum(bounds, (self._samples + self._noise) / np.cos(phases) ** 2)
+            tops = self._cells, self._samples
+            if self._cells.shape[1] == 2 and phases.max(initial=0) < MODEL_PHASE:
+                bounds, tops = self._by_models(bounds)
             bound = float(bounds.max(initial=self._best))
             if self._power == 2:
                 self._swing = min(self._swing, bound / 2)
             if self._best > level * (1 + self._tol):
-                self._note()
+                self._note(*tops)
             enough = self._power * self._tol * abs(self._best if self._best > 0 else level)
             if bound - self._best <= max(enough, (self._best - level) / 20) + self._noise:
                 break
             alive = np.flatnonzero(bounds >= self._best)
-            if len(alive) > self._budget:
+            # Along a ridge that is known to be too high, a tight bound is not worth its price.
+            failed = len(alive) > BATCH and bound - self._best < 100 * (
+                self._best - level * (1 + 20 * self._tol)
+            )
+            if failed or len(alive) > self._budget:
                 break
             parts = [self._children(alive[i : i + BATCH]) for i in range(0, len(alive), BATCH)]
             joined = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts))
@@ -108,9 +117,22 @@ class Search:
         new = (split[parent] | (index == 0)).all(axis=1)  # An axis that is not split repeats.
         return centres[new], smaller[parent[new]], samples[parent, *picks][new]
 
-    def _note(self) -> None:
-        top = np.argsort(-self._samples)[:MAX_WITNESSES]
-        self._found.append(np.column_stack([self._cells[top], self._samples[top]]))
+    def _by_models(self, bounds: Array) -> tuple[Array, tuple[Array, Array]]:
+        """Sharper bounds from Taylor's quadratic, since also |f'''| <= A w^3, and its peaks."""
+        steps, highs = model_maxima(self._field.jets(self._cells), self._kind, self._halves)
+        phases = self._power * 2 * np.arccos(GRID_LOSS) * self._halves.sum(axis=1)
+        rest = (self._swing + self._noise) * phases**3 / 6
+        lows = highs - rest
+        self._best = float(lows.max(initial=self._best))
+        tops = (
+            self._cells + steps * (lows > self._samples)[:, None],
+            np.maximum(lows, self._samples),
+        )
+        return np.minimum(bounds, lows + 2 * rest + self._noise), tops
+
+    def _note(self, cells: Array, samples: Array) -> None:
+        top = np.argsort(-samples)[:MAX_WITNESSES]
+        self._found.append(np.column_stack([cells[top], samples[top]]))
 
     def witnesses(self, level: float) -> tuple[Array, Array]:
         """Grid coordinates where f is well above the level, one per cell of the grid, and f."""

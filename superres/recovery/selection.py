@@ -79,7 +79,7 @@ class Selection:
         for _ in range(10 if len(fit.atoms) else 0):
             atoms, axes = fit.atoms, free_axes(fit)
             columns = jacobian(fit, axes)
-            scales = np.linalg.norm(columns, axis=0) + np.finfo(float).tiny
+            scales = _lengths(columns)
             step = np.linalg.lstsq(columns / scales, fit.residual, rcond=1e-14)[0] / scales
             change = np.einsum("kij,kj->ki", axes, step.reshape(len(atoms), -1))
             masses, moves = atoms.masses + change[:, 0], change[:, 1:] / atoms.masses[:, None]
@@ -156,7 +156,8 @@ class Selection:
         """The place that explains most once the present atoms have adjusted."""
         table = op.table
         if len(fit.atoms):
-            basis = linalg.orth(_unit_columns(jacobian(fit, free_axes(fit))))
+            columns = jacobian(fit, free_axes(fit))
+            basis = linalg.orth(columns / _lengths(columns))
             table = table - table @ basis @ basis.T
         lengths = np.linalg.norm(table, axis=1) + 1e-7 * np.linalg.norm(op.table, axis=1)
         values = table @ fit.residual / np.where(lengths > 0, lengths, 1)
@@ -207,5 +208,5 @@ class Selection:
         return best
 
 
-def _unit_columns(matrix: Array) -> Array:
-    return matrix / (np.linalg.norm(matrix, axis=0) + np.finfo(float).tiny)
+def _lengths(columns: Array) -> Array:
+    return np.linalg.norm(columns, axis=0) + ~columns.any(axis=0)

@@ -11,6 +11,7 @@ from ..calibration import explained_share, gaussian_level, tail_weights
 from ..estimators.fit import Residual
 from ..estimators.objectives import Objective
 from ..estimators.penalised import SIDELOBE, Penalised
+from ..inputs import stored_precision
 from ..recovery.selection import CROWDED, FINE, ROUGH
 from ..recovery.uncertainty import Uncertainty
 from .noise import NARROWEST, Background, innovation
@@ -32,12 +33,8 @@ class Search:
     def __init__(self, op: Record, series: Array, alpha: float, white: bool | None) -> None:
         self.series, self._alpha, self._white = series, alpha, white
         self.use(op)
-        self.floor = (4 * op.rounding) ** 2 * float(np.vdot(series, series).real) / op.count
-        parts = series[op.observed].view(float)
-        if (parts.astype(np.float32) == parts).all():  # Single precision rounds in patterns.
-            self.floor += (
-                float(np.mean(np.spacing(parts.astype(np.float32)).astype(float) ** 2)) / 2
-            )
+        error = max(4 * op.rounding, stored_precision(series))
+        self.floor = error**2 * float(np.vdot(series, series).real) / op.count
         # A real series has half as many frequencies.
         volumes = op.fourier.curvatures("complex") / (1 if op.is_complex else 2)
         self._weights = tail_weights(volumes)

@@ -122,6 +122,13 @@ def test_many_spikes_are_solved_cluster_by_cluster():
     assert_same(superres.bme(op(points, weights), op), points, weights, 1e-9)
 
 
+def test_single_precision_data_get_no_dust():
+    op, points = superres.Fourier(20), [0.11, 0.47, 0.8]
+    result = superres.bme(op(points, [1, -2, 1j]).astype(np.complex64), op)
+    assert result.status == "optimal" and "rounding" in result.message
+    assert_same(result, points, [1, -2, 1j], 1e-6)
+
+
 def test_crowded_positive_spikes():
     op, points = superres.Fourier(40), np.random.default_rng(1).random(20)
     assert_same(superres.bme(op(points, 1 + points), op, positive=True), points, 1 + points, 1e-6)
