@@ -202,7 +202,8 @@ class Shape:
             if not released.any():
                 break
             active = active & ~released
-        damping = caution * np.abs(downhill).max(axis=1)
+        # The second term keeps the gradient's rounding from driving a point along a flat direction.
+        damping = caution * np.abs(downhill).max(axis=1) + 1e-9 * np.abs(gradients).max(axis=1)
         moves = tangents.newton(active, gradients, hessians, multipliers, damping)
         if not self.is_dense or not active.size:
             return moves, active

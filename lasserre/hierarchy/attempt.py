@@ -32,6 +32,7 @@ NEAR_ATOM = 0.05  # How far polish may move an atom that is still taken as the s
 TRUSTED = 1e-5  # The solver's error up to which ranks are evidence.
 EARLY_ATOMS = 48
 DRAWS = 24
+NUDGES = (-2e-2, -1e-3, 1e-3, 2e-2)
 
 
 class Attempt:
@@ -122,7 +123,7 @@ class Attempt:
         # With no constraint, pruning leaves the same program at every order.
         self.exhausted = not self.setting.inequalities and not self.setting.equalities
         if not assembly.impossible and not repeated:
-            answer = self.solver(assembly.program)
+            answer = self.solver.without_fallback()(assembly.program)
             self._read(assembly, answer)
         if answer.error < TRUSTED and answer.verdict != "infeasible":
             found = self._decompose(assembly, answer)
@@ -250,7 +251,7 @@ class Attempt:
         matrix = moment_matrices(moments, dim, order, chebyshev)
         reading = read(matrix, dim, order, chebyshev, setting.shift, noise)
         if reading.flat:
-            # Minimisers too close for the rank to tell apart are found from either side.
-            nudges = 1e-3 * box_candidates(dim, 1)
-            return reading, np.vstack([reading.points + nudges, reading.points - nudges])
+            # Minimisers too close for the rank to tell apart, or on a short curve, show from nearby.
+            nudges = np.array(NUDGES)[:, None, None] * (1 + box_candidates(dim, 1) / 2)
+            return reading, (reading.points + nudges).reshape(-1, dim)
         return reading, gaussian_draws(matrix, dim, DRAWS, floor=1e-3)

@@ -46,6 +46,10 @@ class Solver:
     def expired(self) -> bool:
         return time.monotonic() > self.deadline
 
+    def without_fallback(self) -> Solver:
+        """For unbounded sets, where failure means that the relaxation is ill posed for any solver."""
+        return replace(self, may_fall_back=False)
+
     def alone(self) -> Solver:
         """For side questions, where failure is an ordinary answer."""
         return Solver("auto", self.deadline, may_fall_back=False)

@@ -187,6 +187,14 @@ def test_an_infimum_that_is_not_attained_is_not_called_unbounded():
     assert result.status != "unbounded" and result.lower_bound <= 0 < result.value
 
 
+@pytest.mark.parametrize("length", [0.3, 0.03])
+def test_a_short_segment_of_minimisers_is_not_flat(length):
+    result = ls.minimize(
+        x, ls.box({x: (-2, 1), y: (-2, 1)}) & ls.Domain([y**3 + x >= (1 - length) ** 3 - 2])
+    )
+    assert result.status == "optimal" and not result.flat
+
+
 def test_maximize_mirrors():
     case = CASES["three_maximisers_qcqp"]
     result = ls.maximize(-case.objective, case.domain())

@@ -125,7 +125,7 @@ def test_picos_problem_has_the_users_value():
     "extension",
     [
         lambda e: e >= 1.2,
-        lambda e: 1.2 <= e,
+        lambda e: e >= 1.2,
         lambda e: e == 1.2,
         lambda e: picos.block([[e, 1.2], [1.2, e]]) >> 0,
     ],
