@@ -111,7 +111,7 @@ class Sliding:
 def _refined(study: Study, fit: Fit, tol: float) -> Fit:
     """The best weights and places near `fit`: together if they are few, and else in turn."""
     terrain = study.terrain
-    if not len(terrain.space.moving):
+    if not terrain.can_move:
         return thinned(best_weights(fit, tol))
     if len(fit.atoms) * (1 + terrain.space.dim) <= MAX_JOINT:
         evaluate = partial(study.fit, fit.objective)
@@ -156,7 +156,7 @@ def solve(
         outcome = slide(problem, atoms, tol=ROUGH, max_iter=max_iter)
         fit, peak = outcome.fit, outcome.proof.evidence
         if peak.upper / peak.lower > 1 + ROUGH:
-            return Optimum(fit.atoms, fit.sensitivity, fit.tangent.level(study.objective.q), peak)
+            return Optimum(fit.atoms, fit.sensitivity, fit.tangent.level(study.objective), peak)
         atoms = fit.atoms
     return _through(study, stages, atoms, effort, max_iter)
 
@@ -181,13 +181,13 @@ def _through(
             break
         accuracy = min(max(stage.bias, _noise(stage), tol), PASSING)
         outcome = slide(Sliding(study, stage, peaks), atoms, tol=accuracy, max_iter=max_iter)
-        atoms, level = outcome.fit.atoms, outcome.fit.tangent.level(study.objective.q)
+        atoms, level = outcome.fit.atoms, outcome.fit.tangent.level(study.objective)
         if level * outcome.proof.evidence.lower < bound:
             bound, chosen = level * outcome.proof.evidence.lower, (stage, atoms)
     stage, atoms = chosen
     tol = max(tol, _noise(stage))
     outcome = slide(Sliding(study, stage, peaks, effort), atoms, tol=tol, max_iter=max_iter)
-    fit, level = outcome.fit, outcome.fit.tangent.level(study.objective.q)
+    fit, level = outcome.fit, outcome.fit.tangent.level(study.objective)
     atoms = _finished(study, stages[stages.index(stage) + 1 :], fit)
     return Optimum(atoms, fit.sensitivity, level, outcome.proof.evidence)
 

@@ -23,7 +23,7 @@ MAX_PASSES = 8  # How often one step is solved again with more constraints held.
 def settled(fit: Fit, terrain: Terrain, tol: float, max_iter: int = 60) -> Fit:
     """A local optimum of the places near `fit`. It stops when a step gains less than `tol`."""
     damping = 1e-2
-    for _ in range(max_iter if len(terrain.space.moving) else 0):
+    for _ in range(max_iter if terrain.can_move else 0):
         model = _Model(fit, terrain)
         while damping < MOST_DAMPING:
             step = model.step(damping)

@@ -18,8 +18,8 @@ from lasserre.common import Array
 SINGULAR = 1e-13  # A singular value of the rows below this share of the largest is rounding.
 ESTIMABLE = 1e-7  # A vector this near the range of M, relative to its length, lies in it.
 NULL = 1e-9  # Below this share of the largest singular value, a direction is outside the range.
-STEEPEST = -1e9  # phi_q exceeds the least eigenvalue by at most log(p) / 1e9 here.
-GENTLE = -8.0  # Newton's method needs no continuation down to this q.
+LOPSIDED = 1e-5  # Newton's method needs no continuation for weights down to this,
+BIASES = tuple(8.0**-k for k in range(1, 11))  # nor for q down to -8.
 RIDGES = tuple(10.0**-k for k in range(2, 12))  # The last moves a value by about its own size.
 
 
@@ -35,6 +35,7 @@ class Objective:
     root: Array
     log_scale: float
     ridge: float = 0.0
+    bias: float = 0.0  # For a stage: about how far it is from the criterion that it stands in for.
 
     @classmethod
     def of(cls, q: float, root: Array, log_scale: float = 0.0) -> Objective:
@@ -52,23 +53,29 @@ class Objective:
     def may_be_singular(self) -> bool:
         return self.q > 0 or self.root.shape[1] < len(self.root)
 
-    @property
-    def bias(self) -> float:
-        """About how far a stage is from the criterion that is not smooth, if it stands in for one."""
-        if self.ridge and self.q < 0:
-            return self.ridge
-        return -1 / self.q if self.q <= GENTLE else 0.0
+    def stages(self, free_weights: bool = True) -> list[Objective]:
+        """Smooth objectives that approach this one, each a good start for the next.
 
-    def stages(self) -> list[Objective]:
-        """Smooth objectives that approach this one, each a good start for the next."""
+        In lopsided units the best weights can be too small for Newton's method. With
+        `free_weights`, the stages then give the slighted directions a little more than their due.
+        """
+        if self.q > 0:
+            return [replace(self, ridge=RIDGES[-2])]
         if self.may_be_singular:
-            return [
-                replace(self, ridge=ridge) for ridge in (RIDGES[-2:-1] if self.q > 0 else RIDGES)
-            ]
-        last, exponents = max(self.q, STEEPEST), [GENTLE]
-        while exponents[-1] > last:
-            exponents.append(exponents[-1] * 8)
-        return [replace(self, q=q) for q in [*exponents[:-1], last]]
+            return [replace(self, ridge=ridge, bias=ridge) for ridge in RIDGES]
+        sizes = la.norm(self.root, axis=0)
+        power = 2 / (1 - 1 / self.q) if self.q else 0.0  # A weight goes like this power of a size.
+        lightest = float(sizes.min() / sizes.max()) ** power if free_weights else 1.0
+        lightest = lightest if lightest < LOPSIDED else 1.0
+        stages = []
+        for bias in BIASES:
+            if self.q >= -1 / bias and lightest >= bias:
+                return [*stages, replace(self, bias=bias if stages else 0.0)]
+            raised = np.maximum(bias ** (1 / power) / sizes, 1) if lightest < bias else 1.0
+            stages.append(
+                replace(self, q=max(self.q, -1 / bias), root=self.root * raised, bias=bias)
+            )
+        return stages
 
     def at(self, rows: Array) -> Tangent | None:
         """The value and the derivatives of a smooth objective, or None where M is singular."""
@@ -166,15 +173,18 @@ class Tangent:
         apart = np.maximum(apart, 1e-100)
         return smaller * np.expm1((self.q - 1) * apart) / np.expm1(-apart)
 
-    def level(self, q: float) -> float:
-        """No design has a value above this times the largest sensitivity, for exponent q.
+    def level(self, target: Objective) -> float:
+        """No design has a value of `target` above this times the largest sensitivity.
 
-        For the least eigenvalue, the sensitivity is f' N f for some N, and this is 1 / trace N.
+        The sensitivity is f' N f, and by Holder's inequality phi_q(M) <= trace(M N) / (p phi_r(N))
+        for 1 / q + 1 / r = 1. That is the value itself, if `target` is this objective.
         """
-        log = self.log_value
-        if q == -math.inf:
-            log = self._logs[0] - math.log(self.shares @ np.exp(self._logs[0] - self._logs))
-        return math.exp(log)
+        if not self.objective.bias:
+            return math.exp(self.log_value)
+        columns = self.whitener * np.sqrt(self.shares)
+        sizes = _svd(columns.T @ target.root)[1]
+        count, r = len(sizes), 1 / (1 - 1 / target.q)
+        return 1 / (count * float(np.mean(sizes ** (2 * r))) ** (1 / r))
 
 
 def _svd(matrix: Array) -> tuple[Array, Array]:

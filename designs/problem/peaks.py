@@ -25,7 +25,8 @@ class Terrain(RegionSpace):
 
     def __init__(self, space: Space, terms: int) -> None:
         super().__init__(space.region)
-        self.space = space
+        self.space, self.can_move = space, bool(len(space.moving))
+        self._settings = [space.levels.get(j, (-1.0, 0.0, 1.0)) for j in range(space.dim)]
         self._count = max(SAMPLES_PER_FACTOR * min(space.dim, 10), SAMPLES_PER_TERM * terms)
 
     @cached_property
@@ -43,9 +44,17 @@ class Terrain(RegionSpace):
         coarse = self.project(coarse, scattered[first], self.owners(scattered[first]))
         return distinct(np.vstack([coarse, scattered]))
 
+    def keep_to_ends(self) -> None:
+        """Search the corners alone, where that is known to lose nothing."""
+        corners = self.sample.copy()
+        corners[:, self.space.moving] = np.where(corners[:, self.space.moving] > 0, 1.0, -1.0)
+        self.sample, self.can_move = distinct(corners), False
+        for j in self.space.moving:
+            self._settings[j] = (-1.0, 1.0)
+
     def neighbours(self, points: Array) -> tuple[Array, Array]:
         """Each point with one factor set to an end, the middle or a level, and whose it is."""
-        options = [self.space.levels.get(j, (-1.0, 0.0, 1.0)) for j in range(self.space.dim)]
+        options = self._settings
         columns = np.repeat(np.arange(len(options)), list(map(len, options)))
         values = np.concatenate(options)
         sources, changes = np.nonzero(np.abs(points[:, columns] - values) > 1e-6)
@@ -65,7 +74,7 @@ class Terrain(RegionSpace):
 
     def climb(self, sensitivity: Sensitivity, starts: Array) -> Array:
         """The local maxima above `starts`."""
-        if not len(self.space.moving):
+        if not self.can_move:
             return starts
         return self.space.snap(self.descend(sensitivity.negated_jet, starts)[0])
 
@@ -81,7 +90,7 @@ class Peaks:
         self._terrain, self._count = terrain, 30 + 3 * regressors.size
         self._table = regressors.basis(terrain.sample)
         self._met = terrain.sample[:0]
-        self.is_sparse = terrain.space.dim >= CROWDED or not len(terrain.space.moving)
+        self.is_sparse = terrain.space.dim >= CROWDED or not terrain.can_move
 
     def __call__(
         self, sensitivity: Sensitivity, known: Array, breadth: int = 1
@@ -116,7 +125,7 @@ class Peaks:
                 np.isinf(cKDTree(taken).query(points[order], distance_upper_bound=radius)[0])
             ][:most]
 
-        near = NEAR * terrain.resolution if len(terrain.space.moving) else 1e-9
+        near = NEAR * terrain.resolution if terrain.can_move else 1e-9
         again = best(self._met, known, count // 2, near / 10)
         taken, sampled = (
             np.vstack([known, self._met]),

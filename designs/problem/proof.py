@@ -12,10 +12,11 @@ import numpy as np
 import lasserre as ls
 from lasserre.common import Array, as_count, as_number, one_of
 
-from ..spaces.space import Slice, Space
+from ..spaces.slices import Slice
+from ..spaces.space import Space
 from .fit import Sensitivity
 
-ROUNDING = 1e-13  # What evaluation and interpolation may lose, relative to the terms that they sum.
+ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
 MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
 MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
 CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
@@ -127,21 +128,7 @@ def _options(space: Space, sensitivity: Sensitivity) -> dict[int, Array]:
         else space.levels[j]
         for j in space.free
     }
-    if len(space.region.pieces) == 1:
-        shape = space.region.pieces[0]
-        listed = shape.inequalities + shape.equalities
-        for j in space.moving[linear[space.moving]].tolist():
-            ends = np.zeros((2, space.dim))
-            ends[:, j] = -1, 1
-            own = [n for n, p in enumerate(listed) if j in p.variables]
-            alone = all(len(listed[n].variables) == 1 for n in own)
-            if (
-                alone
-                and not shape.is_equality[own].any()
-                and (shape.values(ends)[:, own] >= 0).all()
-            ):
-                options[j] = ends[:, j]
-    return options
+    return options | {j: np.array([-1.0, 1.0]) for j in space.unconstrained if linear[j]}
 
 
 def _relaxed(
@@ -151,7 +138,7 @@ def _relaxed(
     reason = "there are too many combinations of levels to take each in turn"
     if any(item.labels for item in space.discrete.values()):
         return math.inf, reason
-    whole = Slice(space.region, np.arange(space.dim), np.zeros(space.dim), np.ones(space.dim))
+    whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
     bound, why = _on_slice(whole, sensitivity, list(found), effort, 1, 0.0)
     return bound, reason if space.discrete else why
 
@@ -165,6 +152,7 @@ def _on_slice(
     below: float,
 ) -> tuple[float, str]:
     """The hierarchy's bound on one slice. Its maximisers are added to `found`."""
+    part = part.straightened()
     region, degree = part.region, sensitivity.regressors.basis.degree(part.columns)
     least = max(degree, *((piece.degree + 1) // 2 for piece in region.domain.pieces), 1)
     orders = effort.orders(region.dim, least, copies)
@@ -194,7 +182,7 @@ def _on_slice(
             result = ls.maximize(
                 series,
                 region,
-                tol=min(max(tol, ROUNDING), 0.1),
+                tol=min(max(tol, 10 * ROUNDING), 0.1),
                 time_limit=effort.time_left or None,
                 starts=region.from_unit(starts) if len(starts) else None,
                 solver=effort.solver,

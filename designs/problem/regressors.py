@@ -118,6 +118,7 @@ class Regressors:
 
 
 def listed_terms(model: Any) -> list[Any]:
+    model = list(model) if isinstance(model, sp.MatrixBase) else model
     if isinstance(model, str | bytes | set | dict) or not isinstance(model, Iterable):
         raise TypeError(
             "the model must be a list of sympy polynomials, such as [1, x, x**2] or "

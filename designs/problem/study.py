@@ -45,6 +45,11 @@ class Study:
         self.size = self.regressors.size
         self.terrain.resolution = 1 / max(self.regressors.degree, 2)
         self.objective = self._objective()
+        linear = self.regressors.basis.powers[:, self.space.moving].max(initial=0) <= 1
+        boxed = len(self.space.unconstrained) == len(self.space.moving)
+        if linear and boxed and self.criterion.q == 0:
+            # The determinant, like every variance, is then convex in each coordinate of a run.
+            self.terrain.keep_to_ends()
 
     def _objective(self) -> Objective:
         criterion, regressors, size = self.criterion, self.regressors, self.size
@@ -72,10 +77,17 @@ class Study:
         return Uniform(self.space)
 
     @cached_property
+    def _gram(self) -> tuple[Array, bool]:
+        return self.uniform.gram(self.regressors.basis, self.regressors.coefficients)
+
+    @property
+    def mean_is_exact(self) -> bool:
+        return self._gram[1]
+
+    @cached_property
     def spread(self) -> Array:
         """A matrix B such that B B' is the mean of g g' over the domain."""
-        gram = self.uniform.gram(self.regressors.basis, self.regressors.coefficients)
-        values, vectors = la.eigh(gram)
+        values, vectors = la.eigh(self._gram[0])
         return vectors * np.sqrt(np.maximum(values, np.finfo(float).eps * values[-1]))
 
     @cached_property

@@ -78,6 +78,8 @@ def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effor
             notes.append(f"The maximum variance is proved only to be below {peak.upper:.7g}.")
         try:
             mean = float(np.square(study.spread.T @ variance.root).sum())
+            if not study.mean_is_exact and study.criterion.name != "I":
+                notes.append("The mean variance is by quasi-Monte Carlo.")
         except ValueError as error:
             mean = math.nan
             notes.append(f"There is no mean variance, since {error}")

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from .results import Design
 
 PIXELS = 321
+COUNTS = {
+    "textcoords": "offset points",
+    "bbox": {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8},
+}
 CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, 0.75**0.5]])
 DOTS = {"color": "crimson", "edgecolors": "white", "linewidths": 0.8, "zorder": 3, "clip_on": False}
 
@@ -39,9 +43,7 @@ def plot_design(design: Design, ax: Any, factors: Any) -> Any:
     if np.ptp(design.weights) == 0 and not hasattr(design, "method"):
         for place, count in zip(places, np.rint(weights * len(design.points)).astype(int)):
             if count > 1:
-                ax.annotate(
-                    f"\N{MULTIPLICATION SIGN}{count}", place, (6, 6), textcoords="offset points"
-                )
+                ax.annotate(f"\N{MULTIPLICATION SIGN}{count}", place, (6, 6), **COUNTS)
     ax.set_title(
         f"{design.criterion}-efficiency at least {np.floor(design.efficiency * 1e6) / 1e6:g}",
         pad=18,

@@ -25,7 +25,10 @@ def judged(
     regressors = study.regressors
     rows = study.rows(study.space.region.to_unit(points), weights)
     rows = np.linalg.qr(rows, mode="r") if len(rows) > study.size else rows
-    value, tangent = study.objective.value(rows), study.objective.stages()[-1].at(rows)
+    value, tangent = (
+        study.objective.value(rows),
+        study.objective.stages(free_weights=False)[-1].at(rows),
+    )
     efficiency = value / optimum.upper_bound
     efficiency = min(efficiency, 1.0) if efficiency < 1 + ESTIMABLE else efficiency
     with np.errstate(over="ignore", invalid="ignore"):
@@ -66,7 +69,7 @@ def _caveats(study: Study, optimum: Optimum, effort: Effort) -> list[str]:
         )
     if dropped := study.regressors.dropped:
         notes.append(f"Dropped, since they depend on earlier terms on this domain: {dropped}.")
-    if study.criterion.name == "I" and not study.uniform.exact:
+    if study.criterion.name == "I" and not study.mean_is_exact:
         notes.append(
             "The mean over this domain is by quasi-Monte Carlo, and the proof holds for that mean."
         )
@@ -93,7 +96,11 @@ def approximate_design(
     if fields["_variance"] is None:
         singular = "The information matrix is singular: this design cannot estimate every term."
         fields["message"] = f"{singular} {fields['message']}".strip()
-    return ApproximateDesign(**fields | {"_sensitivity": optimum.sensitivity}, method=method)
+    # Where the criterion has no gradient to speak of, the sensitivity is that of the certificate.
+    own, peak = fields["_sensitivity"], optimum.peak
+    if own is None or own(peak.points).max() > peak.lower * (1 + effort.tol / 10):
+        fields["_sensitivity"] = optimum.sensitivity
+    return ApproximateDesign(**fields, method=method)
 
 
 def exact_design(

@@ -25,7 +25,7 @@ SWEEPS = 80
 RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
 GAIN = 3e-6  # A round that raises the log of the value by less is the last.
 SCREENED = 10_000  # Over the squared number of terms: how many exchanges get their eigenvalues.
-MAX_ROUNDS = 6
+MAX_ROUNDS = 10
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
 
 
@@ -36,7 +36,7 @@ class Search:
         self.study, self.optimum = study, optimum.atoms
         self.runs, self.count = runs, runs - len(made)
         self._made = study.regressors(made)
-        self._stages = study.objective.stages()
+        self._stages = study.objective.stages(free_weights=False)
         if study.objective.may_be_singular:
             self._stages = [stage for stage in self._stages if stage.ridge <= 1e-4]
         sample, size = study.terrain.sample, study.size
@@ -110,8 +110,11 @@ class Search:
         """The candidates, and the best places near this design."""
         terrain, count = self.study.terrain, 20 + 5 * self.study.size
         changed, sources = terrain.neighbours(fit.atoms.points)
-        best = np.argsort(-fit.sensitivity(changed), kind="stable")[: 2 * count]
-        near = terrain.restored(changed[best], fit.atoms.points[sources[best]])
+        order = np.argsort(-fit.sensitivity(changed), kind="stable")[: 6 * count]
+        inside = terrain.space.inside(changed[order])
+        best = order[~inside][: count // 2]
+        moved = terrain.restored(changed[best], fit.atoms.points[sources[best]])
+        near = np.vstack([changed[order[inside]], moved])
         heights = fit.sensitivity.from_table(self.study.table)
         high = rng.permutation(np.argsort(-heights, kind="stable")[: 4 * count])[:count]
         return distinct(np.vstack([self.optimum.points, near, terrain.sample[high]]))

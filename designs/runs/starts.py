@@ -21,7 +21,7 @@ from .search import Search
 MAX_RUNS = 1_000_000
 MOST_STARTS = 18  # By default. Small models have few local optima, and get fewer.
 FINISHED = 3  # So many of the best starts are finished: the order can still change.
-OPTIMAL = 1e-9  # A design this near the approximate optimum needs no search.
+OPTIMAL = 1e-8  # A design this near the approximate optimum needs no search.
 
 
 @one_thread()

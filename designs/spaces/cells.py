@@ -18,7 +18,7 @@ from numpy.polynomial import Chebyshev, Polynomial, legendre
 import lasserre as ls
 from lasserre.common import Array
 
-from .polytopes import TIGHT, Face, draw, flat, polytope
+from .polytopes import TIGHT, Face, cubature, draw, flat, polytope
 from .space import holds
 
 if TYPE_CHECKING:
@@ -48,6 +48,10 @@ class Cell:
 
     def gram(self, basis: Basis) -> Array:
         raise NotImplementedError
+
+    def rule(self, degree: int) -> tuple[Array, Array] | None:
+        """Nodes and weights that integrate the squares of this degree, if a few thousand do."""
+        return None
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
         """At most `count` points and their weights. The more of its box it fills, the more."""
@@ -120,11 +124,15 @@ class Intervals(Cell):
             self.dim, self._lengths = 0, np.ones(len(self.ends))
         self.volume = float(self._lengths.sum())
 
-    def gram(self, basis: Basis) -> Array:
-        nodes, weights = legendre.leggauss(int(basis.powers.max()) + 1)
+    def rule(self, degree: int) -> tuple[Array, Array]:
+        nodes, weights = legendre.leggauss(degree + 1)
         points = self.ends[:, :1] + np.diff(self.ends) * (nodes + 1) / 2
-        table = basis(points.reshape(-1, 1))
-        return table.T * np.outer(self._lengths, weights / 2).ravel() @ table / self.volume
+        return points.reshape(-1, 1), np.outer(self._lengths, weights / 2).ravel()
+
+    def gram(self, basis: Basis) -> Array:
+        points, weights = self.rule(int(basis.powers.max()))
+        table = basis(points)
+        return table.T * weights @ table / self.volume
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
         along, stops = sobol(1, count, seed)[:, 0] * self.volume, np.cumsum(self._lengths)
@@ -139,6 +147,9 @@ class Polytope(Cell):
     def __init__(self, shape: ls.Shape, scale: Array, face: Face) -> None:
         super().__init__(shape, scale)
         self.face, self.dim, self.volume = face, face.dim, face.volume
+
+    def rule(self, degree: int) -> tuple[Array, Array] | None:
+        return cubature(self.face, degree)
 
     def gram(self, basis: Basis) -> Array:
         """By the divergence theorem for the field u - apex, which is tangent to every cone."""

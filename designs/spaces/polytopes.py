@@ -13,6 +13,7 @@ from lasserre.common import Array
 
 TIGHT = 1e-9  # A vertex this near a facet, in unit coordinates, lies on it.
 MAX_VERTICES = 5000  # Checked against a bound on their number, before they are listed.
+MAX_NODES = 300_000
 MAX_FACES = 20_000  # A few seconds of recursion.
 
 
@@ -109,6 +110,22 @@ class _Lattice:
 
 def _across(normal: Array) -> Array:
     return np.linalg.qr(normal[:, None], mode="complete")[0][:, 1:]
+
+
+def cubature(face: Face, degree: int) -> tuple[Array, Array] | None:
+    """Gauss's rule along every cone, for squares of that degree. None if it has too many nodes."""
+    if not face.dim:
+        return face.apex[None], np.ones(1)
+    nodes, weights = np.polynomial.legendre.leggauss(degree + (face.dim + 1) // 2)
+    nodes, parts = (nodes + 1) / 2, []
+    for height, facet in zip(face.heights, face.facets):
+        rule = cubature(facet, degree)
+        if rule is None or len(rule[1]) * len(nodes) * len(face.facets) > MAX_NODES:
+            return None
+        points = face.apex + nodes[:, None, None] * (rule[0] - face.apex)
+        shares = np.outer(height * weights / 2 * nodes ** (face.dim - 1), rule[1])
+        parts.append((points.reshape(-1, len(face.apex)), shares.ravel()))
+    return np.vstack([p for p, _ in parts]), np.concatenate([w for _, w in parts])
 
 
 def draw(face: Face, cube: Array) -> Array:

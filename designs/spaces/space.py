@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -20,31 +20,12 @@ import lasserre as ls
 from lasserre.common import Array
 
 from .factors import Factors, between, levels
+from .slices import Slice, rational
 
 MAX_TIED = 256  # Each combination of tied levels costs a region of its own.
 MAX_FILTERED = 2**20  # Combinations of constrained levels are listed, at 8 bytes a factor.
 INSIDE = 1e-12  # A normalised constraint holds within this: a few thousand roundings.
 EMPTY = "the domain is empty: no combination of the levels satisfies the constraints"
-
-
-class Slice(NamedTuple):
-    """The continuous factors' region at fixed levels. Its point v is `origin + stretch * v`."""
-
-    region: ls.Region
-    columns: Array
-    origin: Array
-    stretch: Array
-
-    def lift(self, points: Array) -> Array:
-        lifted = np.tile(self.origin, (len(points), 1))
-        lifted[:, self.columns] += self.stretch * points
-        return lifted
-
-    def lower(self, points: Array) -> Array:
-        """Those of the points that have this slice's levels, in its own unit coordinates."""
-        moved = points - self.origin
-        mine = (np.abs(np.delete(moved, self.columns, axis=1)) <= INSIDE).all(axis=1)
-        return moved[mine][:, self.columns] / self.stretch
 
 
 class Space:
@@ -119,7 +100,12 @@ class Space:
         for row in self.combinations:
             point = np.zeros((1, self.dim))
             point[0, self.constrained] = row
-            values = dict(zip(factors.symbols, map(_exact, factors.expand(point)[0])))
+            values = dict(
+                zip(
+                    factors.symbols,
+                    (rational(ls.parse(v, ()).offset) for v in factors.expand(point)[0].tolist()),
+                )
+            )
             fixed = {s: v for s, v in values.items() if s not in self._continuous}
             relations = [relation.xreplace(fixed) for relation in self._relations]
             try:
@@ -148,6 +134,19 @@ class Space:
     def free(self) -> list[int]:
         """The discrete columns that no constraint holds."""
         return [j for j in self.discrete if j not in self.constrained]
+
+    @cached_property
+    def unconstrained(self) -> list[int]:
+        """The continuous columns that reach -1 and 1, whatever the others are."""
+        shape, *others = self.region.pieces
+        ends = shape.values(np.outer([-1.0, 1.0], np.ones(self.dim))).min(axis=0)
+        held = {
+            j
+            for p, equal, end in zip(shape.inequalities + shape.equalities, shape.is_equality, ends)
+            if equal or end < 0 or len(p.variables) > 1
+            for j in p.variables
+        }
+        return [] if others else [j for j in self.moving.tolist() if j not in held]
 
     def to_user(self, points: Array) -> Array:
         """Points in the user's units, with discrete factors exactly on their levels."""
@@ -220,7 +219,11 @@ class Space:
             region = self._regions[number // each] if self.is_tied else self._shared
             centre, scale = region.frame.floats
             origin[self.moving] = self.unit(self.moving, centre)
-            yield Slice(region, self.moving, origin, scale / self.scale[self.moving])
+            yield Slice(
+                region,
+                origin,
+                np.eye(self.dim)[self.moving] * (scale / self.scale[self.moving])[:, None],
+            )
 
 
 def holds(shape: ls.Shape, points: Array, slack: float = INSIDE) -> Array:
@@ -233,11 +236,6 @@ def grid(values: Sequence[Sequence[float]]) -> Array:
     return np.array(list(product(*values)), dtype=float)
 
 
-def _exact(value: float) -> sp.Rational:
-    number = ls.parse(float(value), ()).offset
-    return sp.Rational(int(number.p), int(number.q))
-
-
 def _with_levels(domain: ls.Domain) -> Factors | None:
     """The domain as factors, if equalities such as z^2 = 1 make some of its variables discrete."""
     if len(domain.pieces) > 1:
@@ -248,7 +246,7 @@ def _with_levels(domain: ls.Domain) -> Factors | None:
     for h, expression in zip(piece.h, piece.equalities):
         if len(h.variables) == 1 and h.degree > 1:
             symbol = domain.variables[h.variables[0]]
-            exact = {(m[0][1] if m else 0,): sp.Rational(str(v)) for m, v in h.terms.items()}
+            exact = {(m[0][1] if m else 0,): rational(v) for m, v in h.terms.items()}
             roots = [float(root) for root in sp.Poly(exact, symbol).real_roots()]
             if roots and settings[symbol] is None:
                 settings[symbol] = levels(roots)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,13 +16,14 @@ import lasserre as ls
 from lasserre.common import Array
 
 from .cells import Cell, cell, sobol
-from .polytopes import TIGHT
+from .polytopes import MAX_NODES, TIGHT
 from .space import Space, holds
 
 if TYPE_CHECKING:
     from ..problem.basis import Basis
 
 DRAWS = 2**16  # Quasi-Monte Carlo means are then right to about three digits.
+CANCELLING = 1e7  # On a thin set, the means of the basis cancel by this much: use nodes instead.
 PROBES = 2**12  # These look for an overlap between pieces.
 
 
@@ -32,6 +34,9 @@ class Listed(Cell):
 
     def __init__(self, points: Array) -> None:
         self.points, self.volume = points, len(points)
+
+    def rule(self, degree: int) -> tuple[Array, Array]:
+        return self.points, np.ones(len(self.points))
 
     def gram(self, basis: Basis) -> Array:
         tables = map(basis, np.array_split(self.points, 1 + len(self.points) // DRAWS))
@@ -89,6 +94,18 @@ class Product:
             total *= gram[np.ix_(places, places)]
         return total
 
+    def rule(self, basis: Basis) -> tuple[Array, Array] | None:
+        """The product of the cells' rules, if each has one and it is small."""
+        points, weights = np.zeros((1, self.shape.dim)), np.ones(1)
+        for columns, own in self.cells:
+            rule = own.rule(basis.degree(np.array(columns)))
+            if rule is None or len(weights) * len(rule[1]) > MAX_NODES:
+                return None
+            points = np.repeat(points, len(rule[1]), axis=0)
+            points[:, columns] = np.tile(rule[0], (len(weights), 1))
+            weights = np.outer(weights, rule[1]).ravel()
+        return points, weights
+
     def draw(self, count: int) -> tuple[Array, Array]:
         rng = np.random.default_rng(0)
         points, weights = np.empty((count, self.shape.dim)), np.ones(count)
@@ -106,11 +123,6 @@ class Uniform:
         pieces = [Product(space, shape) for shape in space.region.pieces]
         self._pieces = [p for p in pieces if p.dim == max(other.dim for other in pieces)]
 
-    @property
-    def exact(self) -> bool:
-        """Whether `gram` is exact up to rounding, rather than from quasi-Monte Carlo."""
-        return not self._overlap and all(own.exact for p in self._pieces for _, own in p.cells)
-
     def _covers(self, points: Array) -> Array:
         return np.maximum(sum(holds(piece.shape, points, TIGHT) for piece in self._pieces), 1)
 
@@ -127,19 +139,22 @@ class Uniform:
         weights = weights / self._covers(points) if self._overlap else weights
         return points, weights / weights.sum()
 
-    def gram(self, basis: Basis, coefficients: Array) -> Array:
-        """The mean of g g', for g = basis @ coefficients."""
-        if self._overlap:
-            total = _mean_products(basis, *self.draw(4 * DRAWS))
-        else:
-            grams = [piece.gram(basis) for piece in self._pieces]
-            total = np.average(grams, axis=0, weights=[piece.volume for piece in self._pieces])
-        return coefficients.T @ total @ coefficients
+    def gram(self, basis: Basis, coefficients: Array) -> tuple[Array, bool]:
+        """The mean of g g' for g = basis @ coefficients, and whether it is exact up to rounding."""
+        pieces = self._pieces
+        if not self._overlap and np.square(coefficients).sum(axis=0).max() < CANCELLING:
+            total = np.average([p.gram(basis) for p in pieces], 0, [p.volume for p in pieces])
+            exact = all(own.exact for piece in pieces for _, own in piece.cells)
+            return coefficients.T @ total @ coefficients, exact
+        rules = [rule for piece in pieces if not self._overlap and (rule := piece.rule(basis))]
+        exact = len(rules) == len(pieces)
+        points, weights = map(np.concatenate, zip(*rules)) if exact else self.draw(4 * DRAWS)
+        return _mean_products(lambda u: basis(u) @ coefficients, points, weights), exact
 
 
-def _mean_products(basis: Basis, points: Array, weights: Array) -> Array:
-    total = np.zeros((len(basis), len(basis)))
+def _mean_products(basis: Callable[[Array], Array], points: Array, weights: Array) -> Array:
+    total = np.zeros(())
     for part in np.array_split(np.arange(len(points)), 1 + len(points) // PROBES):
         table = basis(points[part]) * np.sqrt(weights[part])[:, None]
-        total += table.T @ table
+        total = total + table.T @ table
     return total / weights.sum()

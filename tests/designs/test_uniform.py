@@ -43,7 +43,7 @@ def test_mean_square(name):
     domain, term, expected, exact = MEANS[name]
     study = Study([term], domain, "I", "natural")
     mean = np.square(study.regressors.transform @ study.spread).sum()
-    assert study.uniform.exact == exact
+    assert study.mean_is_exact == exact
     assert mean == pytest.approx(expected, rel=1e-10 if exact else 1e-2)
     points, weights = study.uniform.draw(2**13)
     drawn = (study.regressors(points) * study.regressors.transform).ravel()

@@ -1,0 +1,105 @@
+"""The continuous part of a space at fixed levels, in coordinates that suit a proof."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg as la
+import sympy as sp
+
+import lasserre as ls
+from lasserre.common import Array
+
+ON_SLICE = 1e-9
+SLANTED = 4  # A set this much longer than wide fills little of its box, unless that is turned.
+BITS = 30  # Of the entries of a turn. Any invertible matrix keeps the proof valid.
+
+
+class Slice(NamedTuple):
+    """A region whose unit point v is the point `origin + v @ axes` of the space."""
+
+    region: ls.Region
+    origin: Array
+    axes: Array
+
+    @property
+    def columns(self) -> Array:
+        return np.flatnonzero(self.axes.any(axis=0))
+
+    def lift(self, points: Array) -> Array:
+        return self.origin + points @ self.axes
+
+    def lower(self, points: Array) -> Array:
+        """Those of the points that lie on this slice, in its own unit coordinates."""
+        own = (points - self.origin) @ la.pinv(self.axes)
+        return own[np.abs(self.lift(own) - points).max(axis=1) <= ON_SLICE]
+
+    def straightened(self) -> Slice:
+        """The same set without its linear equalities, and turned to fill its box.
+
+        On a box that is mostly empty, a polynomial is huge where it does not matter, and that
+        costs a proof its digits.
+        """
+        if (inner := _straightened(self.region)) is None:
+            return self
+        return Slice(inner.region, self.lift(inner.origin), inner.axes @ self.axes)
+
+
+def rational(number: Any) -> sp.Rational:
+    return sp.Rational(int(number.p), int(number.q))
+
+
+@lru_cache(maxsize=1)  # The slices of a space mostly share one region.
+def _straightened(region: ls.Region) -> Slice | None:
+    start, directions = _solved(region)
+    if not directions.cols:
+        return None
+    sample = region.sample(100 + 20 * region.dim) - np.array(start.T, dtype=float)
+    free = sample @ la.pinv(np.array(directions.T, dtype=float))
+    _, sizes, turn = la.svd(free - free.mean(axis=0), full_matrices=False)
+    if ON_SLICE * sizes[0] < sizes[-1] < sizes[0] / SLANTED:
+        directions *= sp.Matrix(np.rint(turn.T * 2**BITS).astype(int)) / 2**BITS
+    elif directions.cols == region.dim:
+        return None
+    symbols = sp.symbols(f"v:{directions.cols}")
+    centre, scale = (
+        list(map(rational, part)) for part in (region.frame.centre, region.frame.scale)
+    )
+    images = [c + s * u for c, s, u in zip(centre, scale, start + directions * sp.Matrix(symbols))]
+
+    def composed(p: Any) -> sp.Expr:
+        terms = (rational(v) * sp.Mul(*(images[j] ** k for j, k in m)) for m, v in p.terms.items())
+        return sp.expand(sp.Add(*terms))
+
+    pieces = [
+        sp.And(*(composed(g) >= 0 for g in piece.g), *(sp.Eq(composed(h), 0) for h in piece.h))
+        for piece in region.domain.pieces
+    ]
+    try:
+        inner = ls.Region(ls.Domain([sp.Or(*pieces)], symbols))
+    except ValueError:
+        return None  # The old coordinates are what proved it bounded.
+    middle, half = inner.frame.floats
+    axes = np.array(directions.T, dtype=float)
+    return Slice(inner, np.array(start.T, dtype=float)[0] + middle @ axes, half[:, None] * axes)
+
+
+def _solved(region: ls.Region) -> tuple[sp.Matrix, sp.Matrix]:
+    """The unit points start + directions v that meet the linear equalities, exactly."""
+    dim, keys = region.dim, [*(((j, 1),) for j in range(region.dim)), ()]
+    linear = [h for h in region.pieces[0].equalities if h.degree == 1 and len(region.pieces) == 1]
+    # The narrowest factors stay free: a wide one that is solved for loses nothing.
+    order = np.argsort(-region.frame.floats[1], kind="stable").tolist()
+    rows = [
+        [rational(h.terms[keys[j]]) if keys[j] in h.terms else 0 for j in [*order, dim]]
+        for h in linear
+    ]
+    start, directions = sp.zeros(dim, 1), sp.eye(dim)
+    reduced, pivots = sp.Matrix(len(rows), dim + 1, [v for row in rows for v in row]).rref()
+    for i, pivot in enumerate(pivots):
+        start[order[pivot]] = -reduced[i, dim]
+        for k, j in enumerate(order):
+            directions[order[pivot], j] = -reduced[i, k]
+    return start, directions[:, [j for k, j in enumerate(order) if k not in pivots]]
