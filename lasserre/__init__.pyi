@@ -1,11 +1,11 @@
 from . import common as common
 from . import sliding as sliding
 from .certificates.witness import NotExact as NotExact
+from .domains.constructors import ball as ball
+from .domains.constructors import box as box
+from .domains.constructors import simplex as simplex
+from .domains.constructors import sphere as sphere
 from .domains.domain import Domain as Domain
-from .domains.domain import ball as ball
-from .domains.domain import box as box
-from .domains.domain import simplex as simplex
-from .domains.domain import sphere as sphere
 from .domains.shape import Shape as Shape
 from .hierarchy.region import Region as Region
 from .modeling.affine import Affine as Affine
@@ -14,10 +14,10 @@ from .modeling.affine import psd as psd
 from .modeling.affine import unknowns as unknowns
 from .modeling.certificate import Certificate as Certificate
 from .modeling.certificate import ExactCertificate as ExactCertificate
+from .modeling.christoffel import christoffel as christoffel
 from .modeling.convex import norm as norm
 from .modeling.convex import phi as phi
 from .modeling.convex import sum_squares as sum_squares
-from .modeling.given_moments import christoffel as christoffel
 from .modeling.given_moments import extract_atoms as extract_atoms
 from .modeling.given_moments import representing_measure as representing_measure
 from .modeling.measure import AtomicMeasure as AtomicMeasure

@@ -8,7 +8,7 @@ from flint import fmpq
 
 from ..common import Array
 from ..extraction.rank import rank_at_gap
-from ..polynomials.exact import ONE, Polynomial, to_float
+from ..polynomials.exact import Polynomial, to_float
 from .completion import Square
 
 # The errors allowed in a null space. It is about as accurate as the square root of the solver's
@@ -36,7 +36,7 @@ def on_rational_range(
         parts = [square.basis[pivot]]
         for k in np.flatnonzero(np.abs(row) > error):
             if k != pivot:
-                ratio = units[pivot] / units[k] if units else ONE
+                ratio = units[pivot] / units[k]
                 coefficient = _simple(row[k] / to_float(ratio), error / abs(row[k]))
                 if coefficient is None:
                     return None

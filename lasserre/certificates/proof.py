@@ -11,7 +11,7 @@ import numpy as np
 from flint import fmpq
 
 from ..common import Array
-from ..polynomials.exact import ONE, ZERO, Polynomial, rational
+from ..polynomials.exact import ONE, ZERO, Polynomial, rational, rationals
 from ..relaxation.assembly import Assembly, Data
 from ..relaxation.setting import Constraint, Setting, Weight
 from ..relaxation.space import Space
@@ -43,7 +43,7 @@ class Proof:
             (
                 weight,
                 [Polynomial({m: ONE}, chebyshev) for m in monomials],
-                np.frompyfunc(rational, 1, 1)(gram),
+                rationals(gram),
             )
             for weight, monomials, gram in found.squares
         ]
@@ -163,7 +163,7 @@ def _trials(squares: list[Square], settings: list[Setting], reduce: bool) -> Ite
     ]
     tried = [[[b.terms for b in square.basis] for square in squares]]
     for error in ROUNDINGS:
-        for units in (users, [[] for _ in squares]):
+        for units in (users, [[ONE] * len(square.basis) for square in squares]):
             reduced = (on_rational_range(s, largest, u, error) for s, u in zip(squares, units))
             trial = list(takewhile(bool, reduced))
             bases = [[b.terms for b in square.basis] for square in trial if square]

@@ -111,7 +111,8 @@ class Witness:
                 return self._in_user_variables(proof, [lemma for lemma in lemmas if lemma])
         raise NotExact(
             f"the certificate of order {self.order} could not be rounded to rationals: its Gram "
-            "matrices are too close to singular. The floating-point bound stands; try a higher order."
+            "matrices are too close to singular. The floating-point bound stands; try a "
+            "higher order."
         )
 
     def _proofs(self) -> Iterator[Proof]:
@@ -147,8 +148,15 @@ class Witness:
     @cached_property
     def _declared(self) -> Setting:
         old = self.setting
-        options = {"tighten": old.tighten, "derive": False, "cliques": old.cliques}
-        return Setting(old.piece, old.frame, old.chebyshev, old.box, **options)  # type: ignore[arg-type]
+        return Setting(
+            old.piece,
+            old.frame,
+            old.chebyshev,
+            old.box,
+            tighten=old.tighten,
+            derive=False,
+            cliques=old.cliques,
+        )
 
     def _lemma(self, constraint: Constraint) -> Identity | None:
         setting = self._declared

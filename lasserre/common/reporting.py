@@ -35,7 +35,8 @@ class Summary:
     def _repr_html_(self) -> str:
         cell = "style='text-align:left;white-space:pre-wrap'"
         rows = "".join(
-            f"<tr><th {cell}>{html.escape(label)}</th><td {cell}>{html.escape(_text(value))}</td></tr>"
+            f"<tr><th {cell}>{html.escape(label)}</th>"
+            f"<td {cell}>{html.escape(_text(value))}</td></tr>"
             for label, value in self._summary().items()
         )
         return f"<table><caption>{html.escape(type(self).__name__)}</caption>{rows}</table>"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_poly
 
-from ..polynomials.exact import ONE, ZERO, Polynomial, to_float
+from ..polynomials.exact import HALF, ONE, ZERO, Polynomial, to_float
 from ..polynomials.frame import Frame
 
 End = fmpq | None  # None is an infinite end.
@@ -51,7 +52,7 @@ def _centre_and_scale(lower: End, upper: End) -> tuple[fmpq, fmpq]:
         return centre, abs(centre) or ONE
     if max(centre.height_bits(), scale.height_bits()) > SHORT_BITS:
         step = fmpq(2) ** (scale.p.bit_length() - scale.q.bit_length() - ROUNDING_BITS)
-        centre, scale = (centre / step).round() * step, ((scale / step).ceil() + 1) * step
+        centre, scale = (centre / step + HALF).floor() * step, ((scale / step).ceil() + 1) * step
     return centre, scale
 
 
@@ -125,7 +126,8 @@ def _narrow(offset: fmpq, parts: dict[int, fmpq_poly], lower: list[End], upper: 
         if a is None or b is None or b - a > SQUEEZED * room:
             lower[j], upper[j] = ends
         elif lower[j] is None or upper[j] is None:
-            # A range squeezed to a point is kept wide where it can be: it gives the variable's unit.
+            # A range squeezed to a point is kept wide where it can be: it gives the variable's
+            # unit.
             lower[j], upper[j] = a - room, b + room
     return True
 
@@ -147,7 +149,8 @@ def _real_roots(p: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
             continue
         # Roots are isolated to a relative precision, so move their mean to the origin first.
         mean = -factor[factor.degree() - 1] / (factor.degree() * factor[factor.degree()])
-        for root, _ in factor(fmpq_poly([mean, 1])).complex_roots():
+        found: list[Any] = factor(fmpq_poly([mean, 1])).complex_roots()
+        for root, _ in found:
             if root.imag.is_zero():
                 ends = (root.real.mid().man_exp(), root.real.rad().man_exp())
                 middle, radius = (mantissa * fmpq(2) ** int(power) for mantissa, power in ends)

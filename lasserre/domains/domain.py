@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -25,7 +25,8 @@ class Domain(Summary):
     """The points that satisfy sympy relations: `>=`, `<=`, `Eq`, and `And` or `Or` of them.
 
     Strict inequalities mean their closure. Variables are in the order of `variables`, or else by
-    name. Sign assumptions on a symbol become constraints. `|` and `&` give unions and intersections.
+    name. Sign assumptions on a symbol become constraints. `|` and `&` give unions and
+    intersections.
 
     >>> x, y = sp.symbols("x y")
     >>> half_disc = Domain([x**2 + y**2 <= 1, y >= 0])
@@ -44,7 +45,7 @@ class Domain(Summary):
             variables = by_name(set().union(*(item.free_symbols for item in relations)))
         self.variables = as_variables(variables)
         parser = Parser(self.variables)
-        signs = [(False, g) for g in _assumed_signs(self.variables)]
+        signs = [(False, g) for g in assumed_signs(self.variables)]
         choices = [list(_choices(r, parser, f"constraint {i}")) for i, r in enumerate(relations, 1)]
         _check_pieces(int(np.prod([float(len(options)) for options in choices])))
         pieces = []
@@ -140,7 +141,7 @@ def as_variables(variables: Any) -> tuple[sp.Symbol, ...]:
     return symbols
 
 
-def _assumed_signs(variables: Sequence[sp.Symbol]) -> Iterator[Polynomial]:
+def assumed_signs(variables: Sequence[sp.Symbol]) -> Iterator[Polynomial]:
     for j, symbol in enumerate(variables):
         for assumption, sign in (("nonnegative", 1), ("nonpositive", -1)):
             if symbol.assumptions0.get(assumption):
@@ -190,81 +191,3 @@ def _choices(item: Boolean, parser: Parser, name: str) -> Iterator[list[tuple[bo
         )
     else:
         raise TypeError(f"{name} is {item}; only >=, <=, Eq, And and Or declare a domain")
-
-
-def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
-    """The box with the given (lower, upper) range of each variable. None leaves an end open.
-
-    >>> x, y = sp.symbols("x y")
-    >>> box({y: (0, 1), x: (-2, None)}).variables
-    (y, x)
-    """
-    if not isinstance(ranges, Mapping) or not ranges:
-        raise TypeError("ranges must map each symbol to (lower, upper), as in box({x: (0, 1)})")
-    variables = as_variables(ranges)
-    parser, g, h = Parser(()), list(_assumed_signs(variables)), []
-    for j, (symbol, ends) in enumerate(ranges.items()):
-        name = f"the range of {symbol}"
-        if isinstance(ends, str) or not isinstance(ends, Iterable) or len(ends := list(ends)) != 2:
-            raise ValueError(f"{name} must be a pair (lower, upper), not {ends!r}")
-        lower, upper = (
-            None if end is None or end == open_end else parser(end, name).offset
-            for end, open_end in zip(ends, (-np.inf, np.inf))
-        )
-        if lower is not None and upper is not None and lower > upper:
-            raise ValueError(f"{name} is {tuple(ends)}: its lower end is above its upper end")
-        if lower is not None and lower == upper:
-            h.append(Polynomial.variable(j) - lower)
-            continue
-        g += [] if lower is None else [Polynomial.variable(j) - lower]
-        g += [] if upper is None else [-Polynomial.variable(j) + upper]
-    return Domain.of([Piece(variables, tuple(g), tuple(h), parser.rounded)])
-
-
-def _round(variables: Any, radius: Any, center: Any, relation: Any) -> Domain:
-    symbols = _some_variables(variables)
-    centre = (
-        [0] * len(symbols) if center is None else list(np.ravel(np.array(center, dtype=object)))
-    )
-    if len(centre) != len(symbols):
-        raise ValueError(f"center has {len(centre)} entries, for {len(symbols)} variables")
-    as_number(radius, "radius", above=0)
-    squares = ((s - as_expression(c, "center")) ** 2 for s, c in zip(symbols, centre))
-    # The square is left for the parser, which reads a typed decimal exactly.
-    limit = sp.Pow(as_expression(radius, "radius"), 2, evaluate=False)
-    return Domain([relation(sp.Add(*squares), limit, evaluate=False)], symbols)
-
-
-def _some_variables(variables: Any) -> tuple[sp.Symbol, ...]:
-    symbols = as_variables(variables)
-    if not symbols:
-        raise ValueError("variables is empty: give at least one symbol")
-    return symbols
-
-
-def ball(variables: Sequence[sp.Symbol], radius: Any = 1, center: Any = None) -> Domain:
-    """The closed Euclidean ball.
-
-    >>> ball(sp.symbols("x y"), radius=2).contains([[1.0, 1.5]]).tolist()
-    [True]
-    """
-    return _round(variables, radius, center, sp.Le)
-
-
-def sphere(variables: Sequence[sp.Symbol], radius: Any = 1, center: Any = None) -> Domain:
-    """The surface of the ball.
-
-    >>> sphere(sp.symbols("x y")).contains([[0.6, 0.8], [0.6, 0.7]]).tolist()
-    [True, False]
-    """
-    return _round(variables, radius, center, sp.Eq)
-
-
-def simplex(variables: Sequence[sp.Symbol]) -> Domain:
-    """Nonnegative variables with sum 1.
-
-    >>> simplex(sp.symbols("a b c")).contains([[0.2, 0.3, 0.5]]).tolist()
-    [True]
-    """
-    symbols = _some_variables(variables)
-    return Domain([*(s >= 0 for s in symbols), sp.Eq(sp.Add(*symbols), 1)], symbols)

@@ -100,5 +100,5 @@ class Piece:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("variables", "g", "h", "rounded")} | {
-            "memo": {}
+            "memo": self.memo
         }

@@ -85,7 +85,7 @@ class Shape:
         `pinned` marks, for each point, inequalities to hold at zero.
         """
         points = np.array(points, dtype=float)
-        arrived = np.isfinite(points).all(axis=1)
+        arrived: Array = np.asarray(np.isfinite(points).all(axis=1))
         if not len(self.is_equality):
             return points, arrived
         held = np.broadcast_to(self.is_equality, (len(points), len(self.is_equality)))

@@ -150,7 +150,7 @@ def stationary(
         multipliers, *flats = np.split(
             state, np.cumsum([len(rows), *(m.shape[0] for m in maps)])[:-1]
         )
-        gradient, hessian = data.cost, 0.0
+        gradient, hessian = data.cost, np.zeros(1)
         if data.smooth:
             slope, hessian = data.smooth.function.derivatives(
                 data.smooth.argument(y), data.smooth.matrix @ J

@@ -35,7 +35,7 @@ def read_cliques(
         means[np.array([cliques[k] for k in members])] = matrices[:, 0, 1 : dim + 1]
         batch = truncation_ranks(matrices, dim, order, noise)
         ranks = np.maximum(ranks, batch.max(axis=0))
-        for k in np.flatnonzero(batch[:, min(shift, order)] > 1):
+        for k in np.flatnonzero(batch[:, min(shift, order)] > 1).tolist():
             readings[members[k]] = read(matrices[k], dim, order, chebyshev, shift, noise)
     flat = shift <= order and all(reading.flat for reading in readings.values())
     weights = np.ones(1)

@@ -32,7 +32,7 @@ def distinct(points: Array, radius: float) -> Array:
 
 
 class Minimisers:
-    """The best feasible points found so far for an objective of unit size, and their exact values."""
+    """The best feasible points so far for an objective of unit size, and their exact values."""
 
     def __init__(self, shape: Shape, objective: Polynomial, tie: float = TIE) -> None:
         self.shape, self.objective, self.tie = shape, objective, tie

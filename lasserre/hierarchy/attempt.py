@@ -9,7 +9,7 @@ import numpy as np
 from flint import fmpq
 
 from ..certificates.decomposition import Decomposition
-from ..certificates.proof import best_floor, prove
+from ..certificates.proof import Proof, best_floor, prove
 from ..certificates.witness import SINGULAR_MARGIN, Scaled, Witness
 from ..common import Array
 from ..extraction.atoms import Reading, atoms_of, gaussian_draws, moment_matrices, read
@@ -114,7 +114,10 @@ class Attempt:
             self._check_empty(assembly, answer)
 
     def _solve_without_box(self, space: Space, data: Data) -> None:
-        """The pruned basis gives the bound, which must be exact. The whole basis gives the atoms."""
+        """The pruned basis gives the bound, which must be exact.
+
+        The whole basis gives the atoms.
+        """
         assembly, polynomial = Assembly([space], data, pruned=True), self.target.polynomial
         sizes = [block.size for block in assembly.program.blocks]
         answer = Answer.empty(assembly.program, "unbounded")
@@ -149,11 +152,13 @@ class Attempt:
         self.note = answer.note
         return Decomposition.of(assembly, answer, assembly.data.cost, level)
 
-    def _record(self, space: Space, floor: fmpq, *evidence: object) -> None:
+    def _record(
+        self, space: Space, floor: fmpq, found: Decomposition | None, proof: Proof | None = None
+    ) -> None:
         if self.witness is None or floor > self.witness.floor:
             self.witness = Witness(
-                self.setting, space.order, space.flips, self.target, floor, *evidence
-            )  # type: ignore[arg-type]
+                self.setting, space.order, space.flips, self.target, floor, found, proof
+            )
 
     def _check_empty(self, assembly: Assembly, answer: Answer) -> None:
         (space,), zero = assembly.spaces, Scaled.of(Polynomial({}), self.setting)
@@ -251,7 +256,8 @@ class Attempt:
         matrix = moment_matrices(moments, dim, order, chebyshev)
         reading = read(matrix, dim, order, chebyshev, setting.shift, noise)
         if reading.flat:
-            # Minimisers too close for the rank to tell apart, or on a short curve, show from nearby.
+            # Minimisers too close for the rank to tell apart, or on a short curve, show from
+            # nearby.
             nudges = np.array(NUDGES)[:, None, None] * (1 + box_candidates(dim, 1) / 2)
             return reading, (reading.points + nudges).reshape(-1, dim)
         return reading, gaussian_draws(matrix, dim, DRAWS, floor=1e-3)

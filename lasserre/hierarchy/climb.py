@@ -61,8 +61,9 @@ class Climb:
     def _attempt(self, frame: Frame, box: Box | None) -> Attempt:
         largest = max(map(len, self.cliques)) if self.cliques else self.piece.dim
         chebyshev = uses_chebyshev(box, largest, 2 * self.least)
-        options = {"tighten": self.settings.tighten, "cliques": self.cliques}
-        setting = Setting(self.piece, frame, chebyshev, box, **options)  # type: ignore[arg-type]
+        setting = Setting(
+            self.piece, frame, chebyshev, box, tighten=self.settings.tighten, cliques=self.cliques
+        )
         return Attempt(setting, Scaled.of(self.objective, setting, self.source), self.settings)
 
     def offer(self, points: Array) -> None:

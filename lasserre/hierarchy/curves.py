@@ -36,13 +36,15 @@ def find_curve(objective: Polynomial, shape: Shape, frame: Frame, ends: Array) -
         _impose(curve, shape.equalities + held, rng)
         numerator, denominator = _along(objective, curve)
         falls = numerator.degree() > denominator.degree() and _sign((numerator, denominator)) < 0
-        if falls and all(_sign(_along(g, curve)) >= 0 for g in shape.inequalities):
-            if all(_sign(_along(h, curve)) == 0 for h in shape.equalities):
-                moved = (
-                    (n * s + d * c, d) for (n, d), c, s in zip(curve, frame.centre, frame.scale)
-                )
-                return [(_sparse(n / n.gcd(d)), _sparse(d / n.gcd(d))) for n, d in moved]
+        if falls and _is_feasible(curve, shape):
+            moved = ((n * s + d * c, d) for (n, d), c, s in zip(curve, frame.centre, frame.scale))
+            return [(_sparse(n / n.gcd(d)), _sparse(d / n.gcd(d))) for n, d in moved]
     return None
+
+
+def _is_feasible(curve: list[Quotient], shape: Shape) -> bool:
+    inside = all(_sign(_along(g, curve)) >= 0 for g in shape.inequalities)
+    return inside and all(_sign(_along(h, curve)) == 0 for h in shape.equalities)
 
 
 def _sparse(p: fmpq_poly) -> Polynomial:
@@ -104,7 +106,7 @@ def _sign(quotient: Quotient) -> int:
 
 def _impose(curve: list[Quotient], equations: list[Polynomial], rng: np.random.Generator) -> None:
     """Solve what equations can be solved, each for a variable that it holds linearly."""
-    dim, locked = len(curve), set()
+    dim, locked = len(curve), set[int]()
     linear = [p for p in equations if p.degree == 1]
     if len(linear) > 1 and dim <= LINEAR_DIM:
         keys = [((j, 1),) for j in rng.permutation(dim).tolist()] + [()]

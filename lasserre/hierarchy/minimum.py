@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from flint import fmpq
 
 from ..common import Array
-from ..domains.bounds import Box
 from ..domains.piece import Piece
 from ..domains.shape import FEASIBLE
 from ..polynomials.exact import Polynomial, rational, to_float
@@ -21,6 +21,7 @@ from .climb import Climb
 from .curves import find_curve, mapped_curve
 from .outcome import Curve, Outcome, of_union
 from .presolve import box_if_cheap
+from .region import tight_box
 from .settings import FLATNESS_WORK, Settings
 from .straighten import Straightened, straighten
 
@@ -31,17 +32,17 @@ SUBLEVEL = 4  # A sublevel set reaches this fraction of the scale above the best
 
 def minimum(
     objective: Polynomial,
-    pieces: list[tuple[Piece, Box | None]],
+    pieces: Sequence[Piece],
     settings: Settings,
     source: Frame | None = None,
     starts: Array | None = None,
 ) -> Outcome:
-    """Each piece comes with its box if one is already proved. `source` is as for `Climb`."""
+    """Over the union of the pieces. `source` is as for `Climb`."""
     parts: list[Outcome] = []
-    for piece, box in pieces:
+    for piece in pieces:
         cutoff = min((part.upper for part in parts if part.upper is not None), default=None)
         points = np.zeros((0, piece.dim)) if starts is None else starts
-        parts.append(_on_piece(objective, source, piece, box, settings, points, cutoff))
+        parts.append(_on_piece(objective, source, piece, settings, points, cutoff))
         if parts[-1].curve:
             break
     return of_union(parts)
@@ -51,7 +52,6 @@ def _on_piece(
     objective: Polynomial,
     source: Frame | None,
     piece: Piece,
-    box: Box | None,
     settings: Settings,
     starts: Array,
     cutoff: fmpq | None,
@@ -60,7 +60,7 @@ def _on_piece(
     dense = Size.of([piece.dim], order)
     cliques = useful_cliques(objective, piece, order)
     (Size.of(list(map(len, cliques)), order) if cliques else dense).check(order)
-    box = box or box_if_cheap(piece, settings.solver)
+    box = tight_box(piece) if source else box_if_cheap(piece, settings.solver)
     outcome = _climb(Climb(objective, source, piece, box, settings, cliques), starts, cutoff)
     final = outcome.status in ("infeasible", "unbounded") or outcome.complete
     if (
@@ -169,7 +169,7 @@ def _straightened(
 ) -> Outcome | None:
     dim = new.piece.dim
     cliques = old.cliques and find_cliques(new.objective, new.piece.g + new.piece.h, dim)
-    if not Size.of(list(map(len, cliques or [range(dim)])), old.first).fits:
+    if not Size.of(list(map(len, cliques)) if cliques else [dim], old.first).fits:
         return None
 
     def moved(points: Array, images: dict[int, Polynomial]) -> Array:

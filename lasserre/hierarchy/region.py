@@ -99,7 +99,7 @@ class Region:
     def interpolate(
         self, function: Callable[[Array], Array], degree: int, *, on_set: bool = False
     ) -> Series:
-        """The series of a function that is a polynomial on the box, or with `on_set` on the domain."""
+        """The series of a function that is a polynomial on the box, or only `on_set`."""
         if not on_set:
             return Series.interpolating(function, degree, self.frame)
         powers = bases.exponents(self.dim, degree)

@@ -54,8 +54,10 @@ class Settings:
         for name, value in (("order", self.order), ("max_order", self.max_order)):
             if value is not None and value < least:
                 raise ValueError(
-                    f"{name} = {value} is below the least order, {least}, which is half the highest "
-                    f"degree in the problem, rounded up. Pass {name}={least} or more, or leave it out."
+                    f"{name} = {value} is below the least order, {least}, which is half the "
+                    "highest "
+                    f"degree in the problem, rounded up. Pass {name}={least} or more, or "
+                    "leave it out."
                 )
         return least if self.order is None else self.order
 
@@ -76,5 +78,8 @@ class Settings:
         work = CLIMB_WORK if met_at is None else FLATNESS_WORK
         extra, work = (EXTRA_ORDERS, work) if self.converges else (UNBOXED_ORDERS, UNBOXED_WORK)
         if self.max_order is None and (order > first + extra or size(order).work > work):
-            return f"order {order} has {size(order).moments:,} moments; pass max_order={order} to go on"
+            return (
+                f"order {order} has {size(order).moments:,} moments; pass max_order={order} to go "
+                "on"
+            )
         return None

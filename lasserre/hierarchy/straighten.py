@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from flint import fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mpoly_ctx
 
 from ..domains.piece import Piece
 from ..polynomials.exact import ONE, Monomial, Polynomial, degree_of
@@ -71,7 +71,7 @@ def straighten(objective: Polynomial, piece: Piece) -> Straightened | None:
 
 def _candidates(f: Polynomial, dim: int) -> Iterator[tuple[int, Polynomial, Polynomial]]:
     """A variable, an offset for it, and the terms that hold it."""
-    holders: dict[int, dict[Monomial, object]] = {}
+    holders: dict[int, dict[Monomial, fmpq]] = {}
     for monomial, value in f.terms.items():
         for j, _ in monomial:
             holders.setdefault(j, {})[monomial] = value

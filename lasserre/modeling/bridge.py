@@ -124,7 +124,10 @@ class Bridge:
             reader = Representation(self.assembly, answer, self.assembly.data, 1.0)
             if all(reading.flat for reading in reader.readings):
                 found = replace(found, atoms=reader.read_off(), flat=True)
-        note = "the objective was changed, or a constraint is not linear in the moments, so nothing is checked"
+        note = (
+            "the objective was changed, or a constraint is not linear in the moments, so nothing "
+            "is checked"
+        )
         value = float(problem.value) if answer.verdict == "solved" else np.nan
         return replace(
             Solution.of(self.relaxation, found, note), value=value, relaxation_value=value

@@ -179,7 +179,7 @@ class ExactCertificate(_Identities):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Certificate(_Identities):
-    """The Putinar identity behind a bound: objective - bound is visibly nonnegative, up to rounding.
+    """The Putinar identity behind a bound, which holds up to rounding.
 
     `bound` already allows for the residual of the identity. `exact()` removes the rounding.
 
@@ -205,7 +205,10 @@ class Certificate(_Identities):
 
     @one_thread()
     def exact(self) -> ExactCertificate:
-        """Round to rational Gram matrices, for a slightly weaker bound. `NotExact` if that fails."""
+        """Round to rational Gram matrices, for a slightly weaker bound.
+
+        `NotExact` if that fails.
+        """
         if self._rounded or any(piece.rounded for piece in self.domain.pieces):
             raise NotExact(
                 "the problem has an irrational coefficient, so no rational identity describes it. "

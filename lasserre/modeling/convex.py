@@ -15,7 +15,7 @@ from .affine import Affine, Condition, as_affine, as_square, concatenated, psd, 
 
 @dataclass(frozen=True, eq=False)
 class Convex:
-    """`sign * (linear + sum of squares of each of squares)`, under `conditions` that define norms."""
+    """`sign * (linear + the sum of squares of squares)`, with `conditions` that define norms."""
 
     linear: Affine
     squares: tuple[Affine, ...] = ()
@@ -111,7 +111,7 @@ class Phi:
 
 
 def phi(matrix: Any, q: float, *, transform: Any = None) -> Phi:
-    """Kiefer's criterion (trace(M^q) / p)^(1/q) of M = `transform @ matrix @ transform.T`, to maximise.
+    """Kiefer's (trace(M^q) / p)^(1/q) of M = `transform @ matrix @ transform.T`, to maximise.
 
     q = 0 is det(M)^(1/p), and q = -inf the least eigenvalue. Keep `matrix` well conditioned, and
     put any change to a badly conditioned basis in `transform`.

@@ -22,7 +22,7 @@ from .optimize import as_domain
 
 @dataclass(frozen=True, eq=False)
 class Integrals(Source):
-    """The integrals of some polynomials against a measure, or with `absolute` against its modulus."""
+    """Integrals of polynomials against a measure, or with `absolute` against its modulus."""
 
     measure: Measure
     integrands: tuple[Polynomial, ...] | Series

@@ -49,7 +49,7 @@ class Verdict(Summary):
 
     @property
     def squares(self) -> list[tuple[sp.Rational, sp.Expr]]:
-        """From `sos_decompose`: pairs (c, q) with c > 0, whose `c * q**2` add up to the polynomial."""
+        """From `sos_decompose`: pairs (c, q), c > 0, whose `c * q**2` sum to the polynomial."""
         certificate = self.certificate
         if (
             not certificate
@@ -109,8 +109,7 @@ def _decide(given: Any, where: Any, settings: Settings, plain: bool) -> Verdict:
         max(math.ceil(max(p.degree, *(k.degree for k in domain.pieces)) / 2), 1)
     )
     last = first if plain else settings.max_order or first + EXTRA_ORDERS
-    pieces: list[Any] = [(piece, None) for piece in domain.pieces]
-    outcome = minimum(p, pieces, replace(settings, max_order=last, all_points=False))
+    outcome = minimum(p, domain.pieces, replace(settings, max_order=last, all_points=False))
     result = Result.of(outcome, domain, expression, 1, _rounded=rounded)
     points = point_on(outcome.curve, p) if outcome.curve else result.points
     for point in points if outcome.curve or result.value < 0 else ():
@@ -147,7 +146,7 @@ def _decide(given: Any, where: Any, settings: Settings, plain: bool) -> Verdict:
 
 
 def _refutes(point: Array, p: Polynomial, domain: Domain, surely: bool) -> bool:
-    """Negative there, and exactly feasible, unless the value is too far below zero for that to matter."""
+    """Negative there, and exactly feasible unless the value is `surely` below zero."""
     if System([p], domain.dim, exact=True).rational_values(point[None])[0, 0] >= 0:
         return False
     for piece in domain.pieces:

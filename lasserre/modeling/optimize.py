@@ -105,9 +105,10 @@ def _optimize(objective: Any, given: Any, sign: int, settings: Settings, starts:
                 "a Series as objective must be a scalar one, with its Region as domain"
             )
         points = None if starts is None else as_points(starts, given.dim, "starts")
+        domain = Domain.of([piece for piece, _ in given.boxes])
         polynomial = (objective * sign).polynomial()
-        outcome = minimum(polynomial, list(given.boxes), settings, objective.frame, points)
-        return Result.of(outcome, Domain.of([piece for piece, _ in given.boxes]), None, sign)
+        outcome = minimum(polynomial, domain.pieces, settings, objective.frame, points)
+        return Result.of(outcome, domain, None, sign)
     expression = as_expression(objective, "objective")
     domain = as_domain(given, expression)
     points = None if starts is None else as_points(starts, domain.dim, "starts")
@@ -120,8 +121,8 @@ def _optimize(objective: Any, given: Any, sign: int, settings: Settings, starts:
         from .quotient import optimize_quotient
 
         return optimize_quotient(expression, domain, sign, settings, points)
-    pieces = [(piece, None) for piece in domain.pieces]
-    outcome = minimum(polynomial if sign > 0 else -polynomial, pieces, settings, starts=points)  # type: ignore[arg-type]
+    polynomial = polynomial if sign > 0 else -polynomial
+    outcome = minimum(polynomial, domain.pieces, settings, starts=points)
     if outcome.status in ("bound", "unknown") and settings.tighten:
-        outcome = with_visible_bound(outcome, sign * expression, polynomial * sign, domain)
+        outcome = with_visible_bound(outcome, sign * expression, polynomial, domain)
     return Result.of(outcome, domain, expression, sign, _rounded=parser.rounded)

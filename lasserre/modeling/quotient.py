@@ -1,4 +1,4 @@
-"""The minimum of p / q, by Dinkelbach's method: it is the level c at which p - c q just touches zero."""
+"""The minimum of p / q by Dinkelbach's method: the level c at which p - c q just touches zero."""
 
 from __future__ import annotations
 
@@ -62,10 +62,11 @@ def _sign_of(
     q: sp.Expr, domain: Domain, settings: Settings
 ) -> tuple[int, Certificate | ExactCertificate | None]:
     """The sign that makes the denominator nonnegative, and the proof of that."""
-    pieces: list[Any] = [(piece, None) for piece in domain.pieces]
     parser = Parser(domain.variables)
     for orientation in (1, -1):
-        outcome = minimum(parser(orientation * q, "the denominator"), pieces, _side(settings))
+        outcome = minimum(
+            parser(orientation * q, "the denominator"), domain.pieces, _side(settings)
+        )
         result = Result.of(outcome, domain, orientation * q, 1, _rounded=parser.rounded)
         if result.lower_bound > 0:
             return orientation, result.certificate
@@ -84,7 +85,6 @@ def _side(settings: Settings) -> Settings:
 class _Search:
     def __init__(self, p: Polynomial, q: Polynomial, domain: Domain, settings: Settings) -> None:
         self.p, self.q, self.domain, self.settings = p, q, domain, settings
-        self.pieces: list[Any] = [(piece, None) for piece in domain.pieces]
         self.system = System([p, q], domain.dim, exact=True)
 
     def _values(self, points: Array) -> list[tuple[fmpq, Array]]:
@@ -119,7 +119,7 @@ class _Search:
             level = min((value for value, _ in found), default=None)
             # Rounding the level keeps the coefficients short, and moves the points by 1e-16.
             gap = self.p - self.q * rational(to_float(level or 0))
-            outcome = minimum(gap, self.pieces, self.settings)
+            outcome = minimum(gap, self.domain.pieces, self.settings)
             if outcome.empty or (
                 outcome.curve and falls_without_end(outcome.curve, self.p, self.q)
             ):
@@ -134,7 +134,6 @@ class _Search:
             settled = level is not None and level - best <= rational(TIE) * scale
             found = tied or [(best, where)]
             if settled or self.settings.solver.expired:
-                values, points = zip(*found)
                 outcome = replace(outcome, scale=scale, complete=outcome.complete and bool(tied))
                 break
         values = tuple(value for value, _ in found)
@@ -158,7 +157,9 @@ class _Search:
             settings = replace(
                 self.settings, all_points=False, tol=min(share, self.settings.tol) / 2
             )
-            proof = minimum(self.p - self.q * level, self.pieces, settings, starts=outcome.points)
+            proof = minimum(
+                self.p - self.q * level, self.domain.pieces, settings, starts=outcome.points
+            )
             if proof.lower is not None and proof.lower >= 0:
                 return replace(outcome, lower=level, witnesses=proof.witnesses)
         return replace(

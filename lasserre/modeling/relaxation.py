@@ -60,10 +60,11 @@ class Relaxation(Summary):
         """The linear part of an expression, as a matrix on the moments and scalars."""
         if not expression.parts:
             return sparse.csr_array((expression.constant.size, self.width))
-        maps = sparse.vstack([self._map(source) for source in expression.parts], format="csr")
+        maps = sparse.vstack([self.map_of(source) for source in expression.parts], format="csr")
         return sparse.hstack(list(expression.parts.values()), format="csr") @ maps
 
-    def _map(self, source: Source) -> sparse.csr_array:
+    def map_of(self, source: Source) -> sparse.csr_array:
+        """The quantities of a source, as a matrix on the moments and scalars."""
         if source in self._scalars:
             return sparse.eye_array(source.size, self.width, k=self._scalars[source], format="csr")
         if not isinstance(source, Integrals) or source.measure not in self.problem.measures:
@@ -124,7 +125,7 @@ class Relaxation(Summary):
         return Assembly(self.spaces, self.data)
 
     def accepts(self, atoms: Atoms) -> bool:
-        """Opposite atoms at one place cancel, so their masses would overstate the total variation."""
+        """Opposite atoms at one place cancel, and would overstate the total variation."""
         if not any(isinstance(s, Integrals) and s.absolute for s in self.problem.sources):
             return True
         placed = [(c, c.setting.frame.from_unit(p)) for c, p in zip(self.components, atoms.points)]
@@ -178,7 +179,7 @@ class Relaxation(Summary):
         for index in chosen:
             span = slice(*self._starts[index : index + 2])
             kept[span] = moments[span]
-        return self._map(source) @ kept
+        return self.map_of(source) @ kept
 
     @cached_property
     def _bridge(self) -> Bridge:
@@ -208,7 +209,10 @@ class Relaxation(Summary):
 
     @one_thread()
     def write_sdpa(self, path: str | os.PathLike[str]) -> None:
-        """Write the sparse SDPA format. It minimises, so a maximum comes out with its sign changed."""
+        """Write the sparse SDPA format.
+
+        It minimises, so a maximum comes out with its sign changed.
+        """
         gain, offset = self.gain_and_offset()
         program = conic.linearised(self.assembly.program)
         sdpa.write(program, path, abs(gain), offset * np.sign(gain))

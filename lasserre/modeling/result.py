@@ -71,10 +71,12 @@ class Result(Summary):
         t = [sp.Symbol("t")]
         curve = outcome.curve and tuple(to_sympy(n, t) / to_sympy(d, t) for n, d in outcome.curve)
         keys = np.round(outcome.points / outcome.unit, 6)
+        lower, upper = sorted([sign * proved + 0.0, sign * best + 0.0])
         return cls(
-            status,
-            sign * best + 0.0,
-            *sorted([sign * proved + 0.0, sign * best + 0.0]),
+            status=status,
+            value=sign * best + 0.0,
+            lower_bound=lower,
+            upper_bound=upper,
             points=outcome.points[np.lexsort(keys.T[::-1])] + 0.0,
             flat=status == "optimal" and outcome.complete,
             order=outcome.order,
@@ -86,7 +88,7 @@ class Result(Summary):
             curve=curve or None,
             domain=domain,
             objective=objective,
-        )  # type: ignore[misc]
+        )
 
     @property
     def variables(self) -> tuple[sp.Symbol, ...]:
@@ -124,6 +126,8 @@ def _message(outcome: Outcome) -> str:
         "infeasible": "The certificate shows that the domain is empty.",
         "unbounded": "The objective is unbounded along `curve`, which is feasible for all large t.",
         "bound": f"The bounds are valid but have not met{note}.{found}",
-        "unknown": f"No sum-of-squares bound could be proved at order {outcome.order}{note}.{found} "
-        "On an unbounded domain there may be none: intersect it with a box or a ball.",
+        "unknown": (
+            f"No sum-of-squares bound could be proved at order {outcome.order}{note}.{found} "
+            "On an unbounded domain there may be none: intersect it with a box or a ball."
+        ),
     }[outcome.status]

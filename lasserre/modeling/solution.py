@@ -23,7 +23,8 @@ class Solution(Summary):
     """`solution[mu]` is an `AtomicMeasure`, and `solution[expression]` its value.
 
     Attributes:
-        status: As for `minimize`. "optimal": the measures satisfy the constraints, and attain the bound.
+        status: As for `minimize`. "optimal": the measures satisfy the constraints, and attain the
+            bound.
         value: The objective at the measures; infinite if none were found.
         flat: Every moment matrix is flat.
         ranks: The ranks of M_0, M_1, ..., for each piece and sign of each measure.
@@ -55,7 +56,9 @@ class Solution(Summary):
             "optimal": "The measures satisfy the constraints, and attain the proven bound.",
             "infeasible": "A checked certificate shows that no measures satisfy the constraints.",
             "bound": f"The bounds are valid but have not met{note}.{missing}",
-            "unknown": f"No bound could be proved{note}.{hint} Bound each measure's domain and mass.",
+            "unknown": (
+                f"No bound could be proved{note}.{hint} Bound each measure's domain and mass."
+            ),
         }[status]
         estimate = reported(found.estimate) if np.isfinite(found.estimate) else np.nan
         parts = (relaxation.order, found.flat, found.ranks, message, estimate, relaxation, found)
@@ -71,20 +74,17 @@ class Solution(Summary):
         if isinstance(key, Measure):
             return self._measure(key)
         expression, atoms = as_affine(key), self._findings.atoms
+        total: Array
         if atoms is None:
             total = self.relaxation.functional(expression) @ self.relaxed_moments
         else:
             total = np.zeros(expression.constant.size)
-            scalars = np.append(np.zeros(self.relaxation.width - len(atoms.scalars)), atoms.scalars)
+            scalars = np.pad(atoms.scalars, (self.relaxation.width - len(atoms.scalars), 0))
             for source, matrix in expression.parts.items():
                 if isinstance(source, Integrals):
                     total += matrix @ source.against(self._measure(source.measure))
                 else:
-                    total += (
-                        self.relaxation.functional(type(expression).of(source, (source.size,)))
-                        @ scalars
-                        @ matrix.T
-                    )
+                    total += matrix @ (self.relaxation.map_of(source) @ scalars)
         values = total.reshape(expression.shape) + expression.constant
         return values if values.ndim else float(values)
 
@@ -119,7 +119,9 @@ class Solution(Summary):
         found, problem = self._findings, self.relaxation.problem
         rows = found.answer.multipliers if found.ray is None else found.ray
         grams = found.assembly.matrix_duals(found.answer)
-        factor = self.relaxation_value if problem.is_logarithmic and found.ray is None else 1.0
+        factor: float = (
+            self.relaxation_value if problem.is_logarithmic and found.ray is None else 1.0
+        )
         for condition in problem.conditions:
             shape, count = condition.expression.shape, condition.expression.constant.size
             if condition.kind == "zero":

@@ -1,32 +1,24 @@
-"""Unknown coefficients that make polynomials nonnegative: the dual side of a moment problem."""
+"""Sum-of-squares programs, as users state them."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 import sympy as sp
 from flint import fmpq, fmpq_mat
-from scipy import sparse
 
-from ..certificates.decomposition import Decomposition
-from ..certificates.identity import Identity
-from ..certificates.proof import ACCURACY, PROMISING, Claim, rounded
 from ..common import Summary, as_count, one_thread
 from ..domains.domain import Domain, as_variables
 from ..domains.piece import Piece
-from ..hierarchy.climb import uses_chebyshev
+from ..hierarchy.coefficients import Choice, Family, choose
 from ..hierarchy.settings import Settings
 from ..polynomials import bases
-from ..polynomials.exact import ONE, ZERO, Polynomial, rational, to_float
+from ..polynomials.exact import ONE, ZERO, Polynomial
 from ..polynomials.parsing import Parser, as_expression, by_name, to_sympy
-from ..relaxation.assembly import Assembly, Data
 from ..relaxation.limits import Size
-from ..relaxation.setting import Setting
-from ..relaxation.space import Space
 from .certificate import ExactCertificate
 from .optimize import as_domain
 
@@ -59,7 +51,7 @@ class Nonnegative:
 
 
 def nonnegative(polynomial: Any, domain: Domain | None = None) -> Nonnegative:
-    """The constraint of an `SOSProgram` that a polynomial is nonnegative on a domain, or everywhere.
+    """The `SOSProgram` constraint that a polynomial is nonnegative on a domain, or everywhere.
 
     >>> x, c = sp.symbols("x c")
     >>> SOSProgram([c], minimize=c, subject_to=[nonnegative(x**2 + 2 * x + c)]).solve().value
@@ -75,7 +67,8 @@ class SOSSolution(Summary):
     Attributes:
         status: "feasible" if the values satisfy every constraint exactly; else "not found".
         value: The objective at those values.
-        relaxation_value: The solver's optimum at this order, which is not proved. A higher order may do better.
+        relaxation_value: The solver's optimum at this order, which is not proved. A higher order
+            may do better.
         certificates: An exact certificate for each `nonnegative` constraint.
     """
 
@@ -99,21 +92,6 @@ class SOSSolution(Summary):
             "order": self.order,
             "message": self.message,
         }
-
-
-@dataclass(frozen=True, eq=False)
-class _Family:
-    """parts[0] + sum of unknown j times parts[j + 1], on a piece."""
-
-    piece: Piece
-    parts: list[Polynomial]
-
-    def at(self, values: Sequence[fmpq]) -> Polynomial:
-        return Polynomial.total(part * value for part, value in zip(self.parts, [ONE, *values]))
-
-    @property
-    def least(self) -> int:
-        return math.ceil(max(self.piece.degree, *(part.degree for part in self.parts)) / 2)
 
 
 class SOSProgram:
@@ -154,7 +132,8 @@ class SOSProgram:
         (relations, *others), count = linear.pieces, len(self.unknowns)
         if others or max(relations.degree, self._objective.degree) > 1 or not self._claims:
             raise ValueError(
-                "an SOSProgram needs a `nonnegative` constraint, and all else linear in the unknowns"
+                "an SOSProgram needs a `nonnegative` constraint, and all else linear in the "
+                "unknowns"
             )
         # Each unknown in terms of those that the equalities leave free.
         keys = [((j, 1),) for j in range(count)] + [()]
@@ -189,24 +168,25 @@ class SOSProgram:
             if sum(power for _, power in own) > 1:
                 product = sp.Mul(*(self.unknowns[j] ** power for j, power in own))
                 raise ValueError(
-                    f"a constraint holds {product}, but must be linear in the unknowns; fix one factor"
+                    f"a constraint holds {product}, but must be linear in the unknowns; fix "
+                    "one factor"
                 )
             parts[place[own[0][0]] if own else 0][
                 tuple((j - count, k) for j, k in monomial[len(own) :])
             ] = value
         return [Polynomial(part) for part in parts]
 
-    def _split(self, claim: Nonnegative, domain: Domain) -> list[_Family]:
+    def _split(self, claim: Nonnegative, domain: Domain) -> list[Family]:
         parser = Parser(as_variables([*self.unknowns, *domain.variables]))
         parts = self._parts(parser(claim.polynomial, "a nonnegative polynomial"))
         if parser.rounded or any(piece.rounded for piece in domain.pieces):
             raise ValueError(
                 "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
             )
-        return [_Family(piece, parts) for piece in domain.pieces]
+        return [Family(piece, parts) for piece in domain.pieces]
 
-    def _scalar(self, p: Polynomial) -> _Family:
-        return _Family(Piece((sp.Dummy(),)), self._parts(p))
+    def _scalar(self, p: Polynomial) -> Family:
+        return Family(Piece((sp.Dummy(),)), self._parts(p))
 
     @one_thread()
     def solve(
@@ -218,7 +198,10 @@ class SOSProgram:
         tol: float = 1e-7,
         time_limit: float | None = None,
     ) -> SOSSolution:
-        """The first order that gives exact certificates. The value is within about `tol` of its optimum."""
+        """The first order that gives exact certificates.
+
+        The value is within about `tol` of its optimum.
+        """
         settings = Settings.of(order, max_order, solver, tol, time_limit)
         least = max(family.least for family in self._families)
         first = settings.first_order(least)
@@ -229,69 +212,19 @@ class SOSProgram:
             if order > first and (not size.fits or settings.solver.expired):
                 return self._failure(order - 1, "The limit on size or time was reached.")
             size.check(order)
-            if isinstance(found := self._at_order(order - least, settings), SOSSolution):
-                return replace(found, order=order)
+            found = choose(self._families, self._scalar(self._objective), order - least, settings)
+            if isinstance(found, Choice):
+                return self._solution(found, order)
             if found:
-                return self._failure(order, found)
+                return self._failure(order, "The objective appears to be unbounded.")
         return self._failure(last, message)
 
     def _failure(self, order: int, message: str) -> SOSSolution:
         return SOSSolution("not found", self.sign * math.inf, math.nan, {}, (), order, message)
 
-    def _at_order(self, extra: int, settings: Settings) -> SOSSolution | str | None:
-        goal = self._scalar(self._objective)
-        slopes = np.array([to_float(part.offset) for part in goal.parts[1:]])
-        if not slopes.any():
-            return self._centre(self._families, extra, settings, to_float(goal.parts[0].offset))
-        assembly, units, _ = _assemble(self._families, extra, -slopes)
-        answer = None if assembly.impossible else settings.solver(assembly.program)
-        if answer and answer.verdict == "infeasible":
-            return "The objective appears to be unbounded."
-        if answer is None or answer.error > PROMISING:
-            return None
-        best = answer.multipliers * np.array([to_float(unit) for unit in units])
-        optimum = to_float(goal.parts[0].offset) + float(slopes @ best)
-        scale = max(
-            np.abs(slopes) @ np.abs(best), 1e-2 * np.abs(slopes) @ [to_float(u) for u in units]
-        )
-        for share in (settings.tol / 2, 10 * settings.tol, 1e3 * settings.tol):
-            room = self._scalar(-self._objective + rational(optimum + share * scale))
-            if found := self._centre([*self._families, room], extra, settings, optimum):
-                return found
-        return None
+    def _solution(self, choice: Choice, order: int) -> SOSSolution:
+        values, identities = choice.values, choice.identities
 
-    def _centre(
-        self, families: list[_Family], extra: int, settings: Settings, optimum: float
-    ) -> SOSSolution | None:
-        """Exact values near the centre of the feasible set."""
-        assembly, units, scaled = _assemble(families, extra, np.zeros(len(self._free)))
-        answer = (
-            None if assembly.impossible else settings.solver(assembly.program, accuracy=ACCURACY)
-        )
-        if answer is None or answer.verdict == "unbounded" or answer.error > PROMISING:
-            return None
-        slack = assembly.data.cost - answer.multipliers @ assembly.data.rows
-        claims = [
-            Claim(
-                space.setting,
-                parts[0],
-                Decomposition.of(assembly, answer, assembly.of_space(slack, k), 0.0, k),
-                parts[1:],
-            )
-            for k, (space, (parts, _)) in enumerate(zip(assembly.spaces, scaled))
-        ]
-        if not (exact := rounded(claims, answer.multipliers.tolist(), reduce=True)):
-            return None
-        values = [value * unit for value, unit in zip(exact[1], units)]
-        identities = [
-            proof.identity(claim.setting, family.at(values), ZERO, height)
-            for proof, claim, family, (_, height) in zip(exact[0], claims, families, scaled)
-        ]
-        return self._solution(values, identities, optimum)
-
-    def _solution(
-        self, values: list[fmpq], identities: list[Identity], optimum: float
-    ) -> SOSSolution:
         def number(p: Polynomial) -> sp.Expr:
             return to_sympy(self._scalar(p).at(values), ())
 
@@ -309,54 +242,11 @@ class SOSProgram:
             "Exact certificates prove every constraint.",
         )
         return SOSSolution(
-            "feasible", value, self.sign * optimum, chosen, tuple(certificates), 0, message
+            "feasible",
+            value,
+            self.sign * choice.optimum,
+            chosen,
+            tuple(certificates),
+            order,
+            message,
         )
-
-
-def _assemble(
-    families: list[_Family], extra: int, gains: np.ndarray
-) -> tuple[Assembly, list[fmpq], list[tuple[list[Polynomial], fmpq]]]:
-    """The moment problem whose multipliers, times `units`, are unknowns that maximise `gains`.
-
-    Also each family's polynomials as the relaxation holds them, and the factor taken out of them.
-    """
-    spaces, pulled = [], []
-    for family in families:
-        piece = family.piece
-        box = piece.box if piece.box.bounded else None
-        frame = piece.frame([part for part in family.parts if len(part.terms) > 1])
-        chebyshev = uses_chebyshev(box, piece.dim, 2 * family.least)
-        setting = Setting(piece, frame, chebyshev, box, derive=False)
-        spaces.append(Space(setting, family.least + (extra if piece.g or piece.h else 0)))
-        pulled.append([frame.pull(part, chebyshev) for part in family.parts])
-    heights, units = _balanced(pulled)
-    scaled = [
-        ([p * (u / h) for p, u in zip(parts, [ONE, *units])], h)
-        for parts, h in zip(pulled, heights)
-    ]
-    table = np.hstack(
-        [[space.vector(p) for p in parts] for space, (parts, _) in zip(spaces, scaled)]
-    )
-    rhs = gains * np.array([to_float(unit) for unit in units])
-    return (
-        Assembly(spaces, Data(table[0], sparse.csr_array(-table[1:]), rhs), pruned=True),
-        units,
-        scaled,
-    )
-
-
-def _balanced(pulled: list[list[Polynomial]]) -> tuple[list[fmpq], list[fmpq]]:
-    """Powers of two for each family and each unknown, which bring the coefficients near 1."""
-    sizes = np.array([[to_float(p.height) if p else 0.0 for p in parts] for parts in pulled])
-    units = np.ones(sizes.shape[1])
-    with np.errstate(divide="ignore"):
-        for _ in range(8):
-            heights = (sizes * units).max(axis=1).clip(1e-300)
-            tops = (sizes / heights[:, None]).max(axis=0)
-            units = np.where(tops > 0, 1 / tops, 1.0)
-            units /= units[0]
-    heights = np.where(sizes.any(axis=1), (sizes * units).max(axis=1), 1.0)
-    powers = [
-        [fmpq(2) ** round(math.log2(value)) for value in part] for part in (heights, units[1:])
-    ]
-    return powers[0], powers[1]

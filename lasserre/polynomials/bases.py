@@ -156,7 +156,7 @@ def unisolvent_rows(matrix: Array) -> tuple[Array, float]:
 
 
 def box_candidates(dim: int, count: int) -> Array:
-    """Fixed pseudo-random points of [-1, 1]^dim with the arcsine density, which suits polynomials."""
+    """Fixed pseudo-random points of [-1, 1]^dim, with the arcsine density."""
     return np.cos(np.pi * np.random.default_rng(0).random((count, dim)))
 
 

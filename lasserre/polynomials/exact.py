@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from flint import fmpq
+
+from ..common import Array
 
 # (variable, power) pairs, sorted by variable. Sparse, so that 10,000 variables cost nothing extra.
 Monomial = tuple[tuple[int, int], ...]
@@ -16,6 +19,10 @@ ZERO, ONE, HALF = fmpq(0), fmpq(1), fmpq(1, 2)
 def rational(number: float) -> fmpq:
     """The exact value of a float."""
     return fmpq(*float(number).as_integer_ratio())
+
+
+def rationals(numbers: Array) -> Array:
+    return np.array([rational(x) for x in numbers.flat], dtype=object).reshape(numbers.shape)
 
 
 def to_float(number: Any) -> float:

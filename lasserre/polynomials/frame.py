@@ -57,7 +57,7 @@ class Frame:
         source: Frame | None,
         number: Callable[[fmpq], Any] | None = None,
     ) -> dict[Monomial, Any]:
-        """`pull` for coefficients of any kind; `number` turns a rational into one of their scalars."""
+        """`pull` for coefficients of any kind; `number` makes one of their scalars."""
         tables: dict[tuple[int, int], Expansion] = {}
 
         def table(pair: tuple[int, int]) -> Expansion:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..common import Array
 from .bases import differentiation, univariate
-from .exact import ZERO, Polynomial, rational, to_float
+from .exact import ZERO, Polynomial, rationals, to_float
 
 Jet = tuple[Array, Array, Array]
 WORK_ENTRIES = 2_000_000  # Points are taken in chunks of about this many floats.
@@ -55,7 +55,7 @@ class System:
     def jet(self, points: Array) -> Jet:
         """Values (k, m), gradients (k, m, d) and Hessians (k, m, d, d)."""
         side = self.dim + 1
-        full = np.zeros((len(points), self.count * side * side))
+        full: Array = np.zeros((len(points), self.count * side * side))
         full[:, self._jets[1]] = self.entries(points)
         full = full.reshape(len(points), self.count, side, side)
         return full[:, :, 0, 0], full[:, :, 1:, 0], full[:, :, 1:, 1:]
@@ -124,7 +124,7 @@ class _Sums:
         return result
 
     def unrounded(self, points: Array) -> Array:
-        products = self._products(np.frompyfunc(rational, 1, 1)(points))
+        products = self._products(rationals(points))
         sums = np.full((self.size, len(points)), ZERO, dtype=object)
         np.add.at(sums, self.outputs, products[self.features] * self.weights[:, None])
         return sums.T

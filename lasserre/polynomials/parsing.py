@@ -116,9 +116,12 @@ class Parser:
         side = basis_size(width, math.ceil(degree / 2))
         if degree > MAX_DEGREE or (pairs > QUICK_PRODUCT and side > LARGEST_MATRIX):
             raise TooLarge(
-                f"{self._name} is too large: it couples {width} variable(s) at degree {degree:,}, which needs "
-                f"a matrix of side {min(side, 10**18):,} or more (the limits are degree {MAX_DEGREE} and side "
-                f"{LARGEST_MATRIX:,}). Try naming its sums and powers with new variables and equalities."
+                f"{self._name} is too large: it couples {width} variable(s) at degree "
+                f"{degree:,}, which needs "
+                f"a matrix of side {min(side, 10**18):,} or more (the limits are degree "
+                f"{MAX_DEGREE} and side "
+                f"{LARGEST_MATRIX:,}). Try naming its sums and powers with new variables and "
+                "equalities."
             )
 
     def _factor(self, node: sp.Expr) -> Polynomial:

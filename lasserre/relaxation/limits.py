@@ -51,8 +51,10 @@ class Size:
             needed = max(self.memory, 8.0 * min(self.moments, 10**100) ** 2) / 1e9
             raise TooLarge(
                 f"the relaxation of order {order} is too large: {_count(self.moments)} moments and "
-                f"a matrix of side {_count(self.side)} need about {needed:.3g} GB of memory (the limits "
-                f"are a side of {LARGEST_MATRIX:,} and {MEMORY_LIMIT / 1e9:g} GB). Try a lower order or "
+                f"a matrix of side {_count(self.side)} need about {needed:.3g} GB of memory "
+                "(the limits "
+                f"are a side of {LARGEST_MATRIX:,} and {MEMORY_LIMIT / 1e9:g} GB). Try a "
+                "lower order or "
                 "degree, fewer variables, or terms and constraints that each hold few variables."
             )
 

@@ -92,7 +92,8 @@ def _weight(q: float) -> Fraction:
     weight = Fraction(exact).limit_denominator(MAX_DENOMINATOR)
     if abs(weight - exact) > 1e-14 or (q and weight in (0, 1)):
         raise ValueError(
-            f"phi_q with q = {q:g} has no small exact conic form: q (or q / (q - 1), if q is negative) "
+            f"phi_q with q = {q:g} has no small exact conic form: q (or q / (q - 1), if q is "
+            "negative) "
             f"must be a fraction with denominator at most {MAX_DENOMINATOR}. Use solver='native'."
         )
     return weight

@@ -21,7 +21,10 @@ FALLBACK_MOMENTS = 500  # On more, a general solver takes far longer than the ne
 
 @dataclass
 class Solver:
-    """One call's solver and deadline. The fallback is spent once, since a hard problem stays hard."""
+    """One call's solver and deadline.
+
+    The fallback is spent once, since a hard problem stays hard.
+    """
 
     name: str = "auto"
     deadline: float = math.inf
@@ -47,7 +50,7 @@ class Solver:
         return time.monotonic() > self.deadline
 
     def without_fallback(self) -> Solver:
-        """For unbounded sets, where failure means that the relaxation is ill posed for any solver."""
+        """For unbounded sets, where a failed relaxation is ill posed for any solver."""
         return replace(self, may_fall_back=False)
 
     def alone(self) -> Solver:
@@ -61,9 +64,9 @@ class Solver:
         large = width > FIRST_ORDER_MOMENTS and any(
             s.dim >= FIRST_ORDER_DIM for s in program.sampled
         )
-        if self.is_native and shortcut and large and splitting.applies(program):
-            if early := splitting.solve(program, accuracy, self.deadline, shortcut):
-                return early
+        quick = shortcut if self.is_native and large and splitting.applies(program) else None
+        if quick and (early := splitting.solve(program, accuracy, self.deadline, quick)):
+            return early
         if self.name == "scs" or (
             self.is_native and width > SCHUR_MOMENTS and not program.separable
         ):

@@ -33,7 +33,8 @@ def require_mosek() -> None:
     way_out = "Leave solver='auto', which needs neither, or choose 'qics', 'cvxopt' or 'scs'."
     if importlib.util.find_spec("mosek") is None:
         raise ValueError(
-            f"solver='mosek' needs MOSEK (the extra 'mosek') and its licence; it is not installed. {way_out}"
+            "solver='mosek' needs MOSEK (the extra 'mosek') and its licence; it is not "
+            f"installed. {way_out}"
         )
     import mosek
 

@@ -18,7 +18,9 @@ INTERRUPTED = -5
 
 
 def solve(original: Program, deadline: float) -> Answer:
-    """SCS minimises c'x with Ax + s = b; a matrix is its lower triangle, off-diagonals times sqrt 2."""
+    """SCS minimises c'x with Ax + s = b; a matrix is its lower triangle, off-diagonals times sqrt
+    2.
+    """
     program = linearised(original)
     width, price = len(program.cost), float(np.abs(program.cost).max(initial=0)) or 1.0
     if not width:

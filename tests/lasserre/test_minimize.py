@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import time
 
@@ -252,7 +253,7 @@ def test_chained_rosenbrock(boxed):
 
 def test_minimisers_are_glued_across_cliques():
     v = sp.symbols("x1:41")
-    f = sum(a * b for a, b in zip(v, v[1:]) if a != v[19])
+    f = sum(a * b for a, b in itertools.pairwise(v) if a != v[19])
     result = ls.minimize(f, [sp.Eq(a**2, 1) for a in v])
     half = (-1.0) ** np.arange(20)
     assert result.status == "optimal" and result.flat

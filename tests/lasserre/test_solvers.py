@@ -70,7 +70,7 @@ def test_an_inexact_power_is_refused_and_not_rounded():
 
 @pytest.mark.skipif(importlib.util.find_spec("mosek") is not None, reason="MOSEK is installed")
 def test_mosek_is_missing():
-    with pytest.raises(ValueError, match="MOSEK.*licence"):
+    with pytest.raises(ValueError, match=r"MOSEK.*licence"):
         ls.minimize(x**2, solver="mosek")
 
 

@@ -17,7 +17,10 @@ PANEL = 96  # Columns of the Schur complement made at once: the tile then stays 
 
 
 class Group:
-    """`members` are the blocks' places in the program. Matrices are stacked, (count, size, size)."""
+    """`members` are the blocks' places in the program.
+
+    Matrices are stacked, (count, size, size).
+    """
 
     def __init__(self, members: list[int], blocks: Sequence[Block], width: int) -> None:
         self.members, self.width, self.count = members, width, len(blocks)

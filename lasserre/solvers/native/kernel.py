@@ -1,12 +1,19 @@
-"""The Schur complement of a sparse block. Importing this loads numba, so small problems never do."""
+"""The Schur complement of a sparse block.
+
+Importing this loads numba, so small problems never do.
+"""
+
+from typing import Any
 
 import numba
 import numpy as np
 
 from ...common import Array
 
+compiled: Any = numba.njit(cache=True, fastmath=True, nogil=True)
 
-@numba.njit(cache=True, fastmath=True, nogil=True)
+
+@compiled
 def accumulate(
     scaling: Array,
     places: Array,

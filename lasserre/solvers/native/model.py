@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +31,10 @@ def _dense_work(blocks: list[Block], width: int) -> float:
 
 
 class Model:
-    """Variables w, with u = `unit` * (nodes.values.T @ w) on sampled spans, and `unit` * w elsewhere."""
+    """Variables w, where u is `unit` times w, or on sampled spans times nodes.values.T @ w."""
+
+    rows: Any  # Sparse if the program is separable, and dense otherwise.
+    rhs: Array
 
     def __init__(self, program: Program) -> None:
         self.program, self.width = program, len(program.cost)
@@ -70,7 +74,10 @@ class Model:
         return size or 1.0
 
     def _normalise_rows(self) -> None:
-        """Rows of unit length, independent where they are dense. `clash` proves them inconsistent."""
+        """Rows of unit length, independent where they are dense.
+
+        `clash` proves them inconsistent.
+        """
         program = self.program
         self.clash: Array | None = None
         rows = program.rows if program.separable else program.rows.toarray()

@@ -121,7 +121,7 @@ class SparseNormal:
         width, size = self.model.width, self._size
         parts = [group.local_schur(root).ravel() for group, root in zip(self._groups, roots)]
         values = np.concatenate([*parts, self._row_values])
-        data = np.bincount(self._slots[: len(values)], values, len(self._row))
+        data: Array = np.bincount(self._slots[: len(values)], values, len(self._row))
         diagonal = data[self._diagonal[:width]]
         weights = self.model.rows.power(2) @ diagonal
         weights[weights == 0] = np.median(diagonal[diagonal > 0])

@@ -7,6 +7,7 @@ for Gram matrices that vanish on them, a problem with an interior, where it conv
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -52,11 +53,14 @@ class _Splitting:
         return np.concatenate([function(*parts).ravel() for parts in zip(self.blocks(flat), *more)])
 
     def run(
-        self, state: Array, cone: Callable[[Array], Array], pull: float
+        self, state: Array, pull: float, atoms: list[Array], floor: float
     ) -> tuple[Array, Array, Array]:
-        """One round. `pull` weighs the bound. Gives the state, the Gram matrices and the moments."""
+        """One round, on the face that vanishes on `atoms`, with `pull` as the weight of the bound.
+
+        Gives the state, the Gram matrices and the moments.
+        """
         for _ in range(ROUND):
-            grams = cone(state)
+            grams = self.blockwise(partial(_onto_face, floor=floor), state, atoms)
             reflected = 2 * grams - state - pull * self.constant
             multipliers = self.solve(self.adjoint @ reflected - self.target)
             state = state + RELAXATION * (reflected - self.maps @ multipliers - grams)
@@ -91,14 +95,18 @@ class _Splitting:
 
 def _off(matrix: Array, basis: Array) -> Array:
     """The matrix, projected off the span of an orthonormal basis."""
+    if not basis.size:
+        return matrix
     half = matrix - basis @ (basis.T @ matrix)
     return half - (half @ basis) @ basis.T
 
 
-def _positive(matrix: Array, floor: float = 0.0) -> Array:
+def _onto_face(matrix: Array, basis: Array, floor: float) -> Array:
+    """The nearest matrix that vanishes on the basis, and is at least `floor` off it."""
+    matrix = _off(matrix, basis)
     values, vectors = np.linalg.eigh(matrix)
     low = vectors[:, values < floor]
-    return matrix + (low * (floor - values[values < floor])) @ low.T
+    return _off(matrix + (low * (floor - values[values < floor])) @ low.T, basis)
 
 
 def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut) -> Answer | None:
@@ -106,13 +114,12 @@ def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut
     splitting = _Splitting(program)
     state = splitting.maps @ splitting.solve(splitting.target)
     pull, known, inner = float(np.linalg.norm(state)), None, state
+    nothing = [np.zeros((side, 0)) for side in splitting.sides]
     rounds = len(program.cost) ** 3 // (ROUND_WORK * sum(side**3 for side in splitting.sides))
     for _ in progress(range(min(max(rounds, LEAST_ROUNDS), MOST_ROUNDS)), "first-order start"):
         if time.monotonic() > deadline:
             break
-        state, grams, moments = splitting.run(
-            state, lambda x: splitting.blockwise(_positive, x), pull
-        )
+        state, grams, moments = splitting.run(state, pull, nothing, 0.0)
         variables = shortcut.atoms(moments, 1e-2)
         if variables is None:
             continue
@@ -123,12 +130,7 @@ def solve(program: Program, accuracy: float, deadline: float, shortcut: Shortcut
             atoms = [vectors[:, values > RANGE * largest] for values, vectors in pairs]
             margin = MARGIN * np.trace(splitting.blocks(grams)[0]) / splitting.sides[0]
 
-        def on_face(matrix: Array, basis: Array, floor: float = margin) -> Array:
-            return _off(_positive(_off(matrix, basis), floor), basis)
-
-        inner, grams, _ = splitting.run(
-            inner, lambda x, b=atoms: splitting.blockwise(on_face, x, b), 0.0
-        )  # type: ignore[misc]
+        inner, grams, _ = splitting.run(inner, 0.0, atoms, margin)
         margin /= 1.2
         if (exact := splitting.finish(grams, atoms, accuracy / 5)) is not None:
             level = np.array([program.cost[0] - splitting.constant @ exact])

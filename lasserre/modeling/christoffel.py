@@ -1,0 +1,50 @@
+"""The Christoffel function of given moments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..common import Array, Summary, as_count, as_points, one_thread
+from ..polynomials.series import Series
+from .sequences import ROUNDING, Standardised
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Christoffel(Summary):
+    """x -> 1 / (v(x)' M^-1 v(x)), for the moment matrix M and basis v of `degree`."""
+
+    degree: int
+    _orthonormal: Series
+    _mass: float
+
+    def __call__(self, points: Any) -> Array:
+        series = self._orthonormal
+        values = series(series.frame.to_unit(as_points(points, series.dim)))
+        return self._mass / np.einsum("ij,ij->i", values, values)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"degree": self.degree, "variables": self._orthonormal.dim}
+
+
+@one_thread()
+def christoffel(moments: Any, variables: Any = None, *, degree: int | None = None) -> Christoffel:
+    """The Christoffel function, which is nearly zero off the support. Arguments as `extract_atoms`.
+
+    `degree` is by default half that of the moments. If their matrix is singular, the function
+    vanishes, to rounding, off the variety that holds the support.
+
+    >>> christoffel([2, 0, 2 / 3])([0.0, 1.0]).round(9).tolist()
+    [2.0, 0.5]
+    """
+    data = Standardised(moments, variables, ROUNDING)
+    degree = data.order if degree is None else as_count(degree, "degree", at_least=0)
+    if degree > data.order:
+        raise ValueError(
+            f"degree {degree} needs moments up to degree {2 * degree}, not {data.degree}"
+        )
+    values, vectors = np.linalg.eigh(data.matrix(degree)[0])
+    whitening = vectors / np.sqrt(values.clip(ROUNDING * values[-1]))
+    return Christoffel(degree, Series(data.frame, degree, whitening), float(data.mass))
