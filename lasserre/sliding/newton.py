@@ -61,7 +61,7 @@ def refine(
             break
         # Once values cannot judge a step, only a falling error justifies another.
         misses = misses + 1 if fit.value - found.value <= noise else 0
-        if model.error < least_error / 2:
+        if model.error < 0.9 * least_error:
             least_error, misses = model.error, 0
         fit = found
         if misses >= 2:

@@ -53,6 +53,12 @@ class Space:
 
     def pairs(self, points: Array, radius: float) -> Array:
         """The index pairs i < j of the points within `radius` of each other."""
+        line = np.sort(points[:, 0])
+        around = (
+            np.inf if self.period is None or not len(line) else line[0] + self.period - line[-1]
+        )
+        if (line[1:] - line[:-1]).min(initial=around) > radius:  # Usual, and much quicker to see.
+            return np.empty((0, 2), dtype=int)
         from scipy.spatial import cKDTree
 
         return cKDTree(points, boxsize=self.period).query_pairs(radius, output_type="ndarray")

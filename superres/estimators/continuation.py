@@ -22,6 +22,7 @@ LEAP = 1e-4  # The first stage may go this far down, where distant spikes do not
 SKETCH = 1e-2  # The accuracy of a stage that only leads to another.
 RESOLVED = 1e-11  # Below this share of the first penalty, the residual is mostly rounding.
 STEADY = 1e-4  # Above that share, rounding leaves the dual good to eleven digits.
+JITTER = 4e-14  # Larger rounding only shifts the spikes a little, which Newton corrects.
 DUST = 1e-9  # Atoms with a smaller share of the mass are dropped if the fit survives it.
 NEARLY = 1.02  # A dual of at most this height is worth repairing, rather than a further stage.
 MAX_DENSE = 1000  # Exact fits of noise with more atoms are very slow, and mean nothing.
@@ -80,7 +81,7 @@ class Continuation:
 
     def accuracy(self, lam: float, tol: float) -> float:
         """`tol`, or what rounding leaves of the dual at this penalty."""
-        return max(tol, 4 * self.op.rounding * self.top / lam)
+        return max(tol, 4 * min(self.op.rounding, JITTER) * self.top / lam)
 
     def sketch(self, lam: float, atoms: Atoms, tol: float = SKETCH) -> Residual:
         return Penalised(self.objective, lam).sketch(atoms, self.accuracy(lam, tol), self.max_iter)
@@ -170,6 +171,9 @@ class Continuation:
             fit, height, _ = problem.solve(fit.atoms, self.tol / 2, min(self.max_iter, 30))
             atoms, dual = fit.atoms, problem.dual(fit)
             best = self._judged(fits, dual, height).better(best)
+            if best.gap > self.tol > height - 1:  # The measure lags: it gains from a lower penalty.
+                _, fit, residual = self._multipliers(atoms, dual, lam / 100, floor)
+                best = self._judged([(fit.atoms, residual)], dual, height).better(best)
             if best.gap <= self.tol:
                 break
         return best

@@ -75,9 +75,11 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
         elif guess < COLLAPSE * sigma and (guess < SETTLED * size or not is_sparse):
             dual = fit.residual / (op.count * lam * sigma)
             exact = path.limit(atoms, dual, lam * sigma / 100, insist=False)
-            best = best if exact is None else exact.better(best)
-            if best is not None and best.gap <= tol:
-                break
+            if exact is not None:
+                stuck = best is not None and best.gap / 2 < exact.gap < SKETCH**2
+                best = exact.better(best)
+                if best.gap <= tol or (stuck and exact.sigma < RESOLVED * size):
+                    break
         guess = max(min(guess, size), sigma * (SPARSE_FALL if is_sparse else STAGE / 2))
         sigma = guess if low < guess < high else (low + min(high, 4 * sigma)) / 2
     assert best is not None

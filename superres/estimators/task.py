@@ -18,6 +18,7 @@ from .objectives import Candidate, Objective
 from .square_root import by_sliding
 
 METHODS = ("auto", "sliding", "hierarchy", "dual")
+LEAST_ERROR = 1e-12  # Users' own sums are seldom more exact than this.
 NO_RESIDUAL = 1e-9  # A residual below this share of y is an exact fit.
 REFUTED = 1e4  # BME data whose dual bound is this many times the best fit's mass are inconsistent.
 EXTREME = 1e100  # A scaled penalty beyond this, or its inverse, acts as infinity or zero would.
@@ -46,7 +47,8 @@ class Task:
             used, y, precision = op.equivalent(y, kind, stored_precision(y))
             y, again = normalised(y)
             scale *= again
-        objective = Objective(name, used, y, kind, precision=max(precision, 100 * used.rounding))
+        precision = max(precision, 10 * used.rounding, LEAST_ERROR)
+        objective = Objective(name, used, y, kind, precision=precision)
         tol = as_number(tol, "tol", at_least=1e-14, below=1)
         return cls(op, objective, scale, tol, as_count(max_iter, "max_iter"))
 
@@ -95,7 +97,8 @@ class Task:
     def report(self, found: Candidate, method: str, **facts: Any) -> Spikes:
         objective, size = self.objective, self.objective.size(self.objective.y)
         name, op = objective.name, objective.op
-        if name == "bme" and found.sigma > self.tol * size and found.bound > REFUTED * found.value:
+        unfitted = name == "bme" and found.sigma > self.tol * size
+        if unfitted and method == "sliding" and found.bound > REFUTED * found.value:
             raise inconsistent("the nearest measure leaves a residual")
         points = op.to_user(found.atoms.points)
         rank = sorting(points)
@@ -125,6 +128,9 @@ class Task:
         if name != "bme":
             value = self.lam * value + (rest * rest / 2 if name == "blasso" else rest)
         sigma = 0.0 if overfit or (name == "bme" and exact) else rest
+        lower_bound = found.bound * unit
+        if not unfitted:  # The bound is then a share of the value, which cannot overflow sooner.
+            lower_bound = value * min(found.bound / found.value, 1.0) if found.value else 0.0
         return Spikes(
             estimator=name,
             method=method,
@@ -132,7 +138,7 @@ class Task:
             points=points[rank],
             weights=weights,
             value=value,
-            lower_bound=value * min(found.bound / found.value, 1.0) if found.value else 0.0,
+            lower_bound=lower_bound,
             gap=found.gap,
             proved=op.proves,
             lam=self.lam,

@@ -122,6 +122,11 @@ def test_many_spikes_are_solved_cluster_by_cluster():
     assert_same(superres.bme(op(points, weights), op), points, weights, 1e-9)
 
 
+def test_high_frequencies_keep_the_default_gap():
+    op = superres.Fourier(40_000)
+    assert superres.blasso(noisy(op, 3, 0.05, 14), op, sigma=0.05).gap <= 1e-8
+
+
 def test_single_precision_data_get_no_dust():
     op, points = superres.Fourier(20), [0.11, 0.47, 0.8]
     result = superres.bme(op(points, [1, -2, 1j]).astype(np.complex64), op)
