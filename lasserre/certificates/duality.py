@@ -38,7 +38,7 @@ def safe_bound(assembly: Assembly, data: Data, answer: Answer, unit: float) -> D
     numbers = [answer.variables, answer.multipliers, *answer.grams]
     if not all(np.isfinite(part).all() for part in numbers):
         return Duality(-np.inf)
-    gradient, base = _linearised(data, assembly.moments(answer.variables), answer.tangent)
+    gradient, base = tangent_of(data, assembly.moments(answer.variables), answer.tangent)
     multipliers = answer.multipliers[: len(data.rhs)]
     roots = [V * np.sqrt(w.clip(0)) for w, V in map(np.linalg.eigh, assembly.matrix_duals(answer))]
     maps = [block.spread(len(data.cost)) for block in data.matrices]
@@ -79,7 +79,7 @@ def safe_bound(assembly: Assembly, data: Data, answer: Answer, unit: float) -> D
     return Duality(-np.inf if shortfall or np.isnan(base) else base, shortfall, slack, multipliers)
 
 
-def _linearised(data: Data, moments: Array, tangent: Array | None) -> tuple[Array, float]:
+def tangent_of(data: Data, moments: Array, tangent: Array | None) -> tuple[Array, float]:
     """A linear function that lies below the objective."""
     if data.smooth is None:
         return data.cost, 0.0

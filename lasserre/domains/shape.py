@@ -44,6 +44,11 @@ class Shape:
         return System([*self.inequalities, *self.equalities], self.dim, self.exact)
 
     @cached_property
+    def _is_curved(self) -> Array:
+        degrees = np.array([p.degree for p in self.inequalities + self.equalities])
+        return (degrees > 1) & ~self.is_equality
+
+    @cached_property
     def exactly(self) -> Shape:
         """The same set, evaluated in rational arithmetic. Slow, but right at a cusp."""
         return Shape(self.inequalities, self.equalities, self.dim, exact=True)
@@ -95,7 +100,7 @@ class Shape:
         live = live[((values < 0) | (held[live] & (values != 0))).any(axis=1)]
         arrived[live] = False
         least, misses = np.full(len(points), np.inf), np.zeros(len(points), dtype=int)
-        for _ in range(steps):
+        for step in range(steps):
             if not len(live):
                 break
             tangents = self.tangents(points[live])
@@ -109,8 +114,12 @@ class Shape:
                 break
             moves = tangents.restoration(active)
             length = np.abs(moves).max(axis=1)
-            if self.exact:  # Near tangent constraints, each is much closer than their intersection.
+            if self.exact:
+                # Near tangent constraints, each is much closer than their intersection. The first
+                # step only removes the rounding that would hide their inconsistency.
                 errors = np.maximum(errors, length / 100)
+                unsettled = tangents.is_inconsistent(held[live], active, moves) | (step == 0)
+                errors[unsettled] = np.maximum(errors[unsettled], RESTORED)
             arrived[live[errors < RESTORED]] = True
             reach = 1 + np.abs(points[live]).max(axis=1)
             sound = np.isfinite(errors + length)
@@ -119,7 +128,8 @@ class Shape:
             misses[live] += errors > 0.98 * least[live]
             least[live] = np.minimum(least[live], errors)
             # Inconsistent constraints leave a step much shorter than their distances.
-            hopeful = (length > 1e-4 * np.minimum(errors, 1)) & (misses[live] <= MISSES)
+            moving = (length > 1e-4 * np.minimum(errors, 1)) | (self.exact and step == 0)
+            hopeful = moving & (misses[live] <= MISSES)
             live = live[sound & (errors >= RESTORED) & hopeful]
         return points, arrived
 
@@ -136,7 +146,11 @@ class Shape:
             spectrum = np.linalg.svd(
                 (tangents.normals * near[:, :, None])[several], compute_uv=False
             )
-            singular[several] |= ((spectrum > 1e-12) & (spectrum < SINGULAR)).any(axis=1)
+            # Rounding also makes repeated equalities and linear constraints dependent, harmlessly.
+            curved = (near[several] & self._is_curved).any(axis=1)
+            counted = np.arange(spectrum.shape[1]) < near[several].sum(axis=1)[:, None]
+            small = counted & (spectrum < SINGULAR) & ((spectrum > 1e-12) | curved[:, None])
+            singular[several] |= small.any(axis=1)
         return singular
 
     def nearest(self, points: Array) -> tuple[Array, Array]:

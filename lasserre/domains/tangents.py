@@ -34,6 +34,14 @@ class Tangents:
             return (inverse @ targets[:, :, None])[:, :, 0]
         return self._solve(None, active, np.zeros(self.normals.shape[::2]), targets)[0]
 
+    def is_inconsistent(self, held: Array, active: Array, moves: Array) -> Array:
+        """Where a restoring step leaves a fair part of the violation, even to first order."""
+        left = self.distances + np.einsum("kmd,kd->km", self.normals, moves)
+        violations = np.where(active, np.where(held, np.abs(left), -left), 0.0)
+        return violations.max(axis=1) > 1e-6 * np.where(active, np.abs(self.distances), 0.0).max(
+            axis=1
+        )
+
     def multipliers(self, active: Array, gradients: Array) -> tuple[Array, Array]:
         """Minus the gradient's tangent part, and the weights of the normals in the rest."""
         return self._solve(None, active, -gradients, np.zeros(active.shape))

@@ -8,7 +8,8 @@ import numpy as np
 from flint import fmpq
 
 from ..common import Array
-from ..domains.shape import FEASIBLE, Shape
+from ..domains.shape import FEASIBLE, RESTORED, Shape
+from ..polynomials.bases import box_candidates
 from ..polynomials.exact import Polynomial, to_float
 from ..polynomials.jets import System
 
@@ -41,6 +42,7 @@ class Minimisers:
         self.visited = self.points  # Where the latest descents ended.
         self.values: list[fmpq] = []
         self._jet = shape.objective(objective)
+        self._uncertainty: tuple[Array, float] | None = None
         self._flatness: tuple[Array, float] | None = None
 
     @cached_property
@@ -67,8 +69,36 @@ class Minimisers:
                 points, arrived = self.shape.nearest(
                     self._thinned(ends[contenders[fresh[fresh >= 0]]])
                 )
-                self._keep(points[arrived])
+                self._keep(np.vstack([points[arrived], self._snapped(points[~arrived])]))
+            # Floats scatter the copies of a singular point, and many of them seem better.
+            for point in (
+                ends[contenders][self.shape.is_singular(ends[contenders])] if len(waiting) else ()
+            ):
+                waiting = waiting[np.abs(ends[waiting] - point).max(axis=1) > SOFT_RADIUS]
+        if not self.values and np.isfinite(values).any():
+            points, arrived = self.shape.nearest(starts)
+            self._keep(points[arrived])
         return ends
+
+    def _snapped(self, points: Array) -> Array:
+        """Round points that failed near a singularity: it is often at a simple place."""
+        trials = np.vstack([np.round(points * 2**bits) / 2**bits for bits in (1, 3, 6, 10)])
+        trials = trials[distinct(trials, 0)]
+        values = self.shape.exactly.values(trials)
+        return trials[np.where(self.shape.is_equality, values == 0, values >= 0).all(axis=1)]
+
+    @np.errstate(all="ignore")
+    def uncertainty(self) -> float:
+        """How far the value at a best point may be above that at the minimiser it stands for."""
+        if not len(self.points):
+            return 0.0
+        if self._uncertainty is None or self._uncertainty[0] is not self.points:
+            _, gradients, hessians = self._jet(self.points)
+            across = np.where(self.shape.is_singular(self.points), FEASIBLE / 10, RESTORED)
+            first = across * np.abs(gradients).sum(axis=1) * (1 + np.abs(self.points).max(axis=1))
+            second = 1e-18 * max(abs(hessian).max() for hessian in hessians)
+            self._uncertainty = self.points, float(first.max() + second + 1e-20)
+        return self._uncertainty[1]
 
     def _thinned(self, points: Array) -> Array:
         """One point of each cluster where the boundary is singular, and floats scatter them."""
@@ -92,8 +122,11 @@ class Minimisers:
             if len(starts) <= min(SOFT_POINTS // 2, EXACT_WORK / (len(self.objective.terms) + 1)):
                 # Measured from its value here, the objective keeps its relative accuracy.
                 exactly, objective = self.shape.exactly, self.objective - self.values[0]
+                # Other minimisers may hide in the cluster: approach it from both sides too.
+                nudge = SOFT_RADIUS * (1 + box_candidates(self.shape.dim, 1) / 2)
+                starts = np.vstack([starts, starts + nudge, starts - nudge])
                 moved, values = exactly.descend(exactly.objective(objective), starts, 120)
-                ends = np.where(np.isfinite(values)[:, None], moved, starts)
+                ends = moved[np.isfinite(values)] if np.isfinite(values).any() else ends
             self.points, self.values = (
                 self.points[~soft],
                 [v for v, s in zip(self.values, soft) if not s],

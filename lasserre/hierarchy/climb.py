@@ -28,6 +28,7 @@ MONOMIAL_DIM = 7  # From here on orders stay low, and monomials give sparser blo
 WELL_SCALED = (
     1e-2  # The least share of a polynomial's size that its derivatives have at a solution.
 )
+FLOAT_BITS, FLOAT_TIE = 30, 1e-13  # A denominator with more bits is taken to come from a float.
 SINGULAR_ZOOM = 1024
 PINNED = fmpq(1, 2**50)  # The unit of a fixed variable, relative to its value.
 ZOOM = 6  # A second frame must differ from the first by this factor to be worth a solve.
@@ -106,7 +107,17 @@ class Climb:
         if self._favourite:
             yield self._favourite
             return
-        yield from list(self.attempts)
+        first, *others = self.attempts
+        yield first
+        # In a box, a second frame has had its chance unless it gave the better bound.
+        for other in others:
+            if (
+                not self.box
+                or not first.witness
+                or (other.witness and other.witness.bound > first.witness.bound)
+                or self._natural()
+            ):
+                yield other
         for make in (self._natural, self._around_best):
             frame = make() if len(self.attempts) < 3 else None
             if frame and all(_differs(frame, attempt.setting.frame) for attempt in self.attempts):
@@ -202,11 +213,8 @@ class Climb:
         views = [self._view(attempt, scale) for attempt in reversed(self.attempts)]
         least = min((view.upper for view in views if view.upper is not None), default=None)
         if least is not None:
-            views = [
-                v
-                for v in views
-                if v.upper is not None and v.upper <= least + rational(1e-11) * scale
-            ]
+            tie = max(view.tie for view in views)
+            views = [view for view in views if view.upper is not None and view.upper <= least + tie]
         return replace(
             max(views, key=lambda view: view.complete),
             lower=witness.bound if witness else None,
@@ -224,12 +232,21 @@ class Climb:
             attempt.witness.bound if attempt.witness else None,
             scale=scale,
             tol=self.settings.tol,
+            tie=max(rational(found.uncertainty()) * attempt.target.height, self._noise * scale),
             ranks=attempt.ranks,
             estimate=attempt.estimate,
             note="; ".join(filter(None, [attempt.note, self.note])),
             unit=frame.floats[1],
         )
         return replace(view, complete=view.status == "optimal" and attempt.flat)
+
+    @cached_property
+    def _noise(self) -> fmpq:
+        """Coefficients that were computed in floats break, by their rounding, ties that were meant."""
+        values = (
+            c for p in (self.objective, *self.piece.g, *self.piece.h) for c in p.terms.values()
+        )
+        return rational(FLOAT_TIE * any(value.q.bit_length() > FLOAT_BITS for value in values))
 
     @cached_property
     def _limits(self) -> tuple[Array, Array]:

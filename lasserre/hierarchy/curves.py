@@ -12,6 +12,7 @@ from ..common import Array
 from ..domains.shape import Shape
 from ..polynomials.exact import ZERO, Polynomial, rational, to_float
 from ..polynomials.frame import Frame
+from ..polynomials.parsing import IRRATIONAL_DIGITS
 from .outcome import Curve
 
 Quotient = tuple[fmpq_poly, fmpq_poly]
@@ -22,7 +23,9 @@ RUNAWAY = 100  # A local search that ends this far out shows a direction.
 LINEAR_DIM = 200
 
 
-def find_curve(objective: Polynomial, shape: Shape, frame: Frame, ends: Array) -> Curve | None:
+def find_curve(
+    objective: Polynomial, shape: Shape, frame: Frame, ends: Array, rounded: bool
+) -> Curve | None:
     """Guess curves from where local searches ended, and at random. Polynomials are in the frame."""
     rng = np.random.default_rng(0)
     ends = ends[np.isfinite(ends).all(axis=1)]
@@ -36,10 +39,17 @@ def find_curve(objective: Polynomial, shape: Shape, frame: Frame, ends: Array) -
         _impose(curve, shape.equalities + held, rng)
         numerator, denominator = _along(objective, curve)
         falls = numerator.degree() > denominator.degree() and _sign((numerator, denominator)) < 0
-        if falls and _is_feasible(curve, shape):
+        doubtful = rounded and any(_is_noise(p, curve) for p in [objective, *shape.inequalities])
+        if falls and not doubtful and _is_feasible(curve, shape):
             moved = ((n * s + d * c, d) for (n, d), c, s in zip(curve, frame.centre, frame.scale))
             return [(_sparse(n / n.gcd(d)), _sparse(d / n.gcd(d))) for n, d in moved]
     return None
+
+
+def _is_noise(p: Polynomial, curve: list[Quotient]) -> bool:
+    """Might the leading term along the curve be only the rounding of irrational coefficients?"""
+    coefficients = _along(p, curve)[0].coeffs() or [ZERO]
+    return bool(0 < abs(coefficients[-1]) < fmpq(1, 10 ** (IRRATIONAL_DIGITS // 2)))
 
 
 def _is_feasible(curve: list[Quotient], shape: Shape) -> bool:

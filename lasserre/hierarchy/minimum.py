@@ -101,7 +101,7 @@ def _climb(
 ) -> Outcome:
     """Climb. Without a box, first try better variables, and look for a curve if no bound comes."""
     other = None
-    if climb.box is None and may_straighten and climb.settings.tighten:
+    if climb.box is None and may_straighten and climb.settings.tighten and not climb.piece.rounded:
         new = straighten(climb.objective, climb.piece)
         other = _straightened(new, climb, starts, cutoff) if new else None
         if other and other.status in ("optimal", "infeasible", "unbounded"):
@@ -161,7 +161,9 @@ def _curve(climb: Climb) -> Curve | None:
     attempt = climb.attempts[0]
     setting = attempt.setting
     ends = attempt.minimisers.visited if attempt.explored else attempt.explore()
-    return find_curve(attempt.target.polynomial, setting.shape, setting.frame, ends)
+    return find_curve(
+        attempt.target.polynomial, setting.shape, setting.frame, ends, climb.piece.rounded
+    )
 
 
 def _straightened(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..certificates.duality import Duality, safe_bound
+from ..certificates.duality import Duality, safe_bound, tangent_of
 from ..common import Array
 from ..extraction.fitting import Atoms
 from ..relaxation.assembly import Assembly, Data
@@ -173,9 +173,10 @@ def _second_bound(found: Findings, first: Duality, solver: Solver, unit: float) 
     assembly = found.assembly
     data, offset = assembly.data, 0.0
     if data.smooth and data.smooth.block is not None and found.atoms:
-        z = data.smooth.argument(moments := found.atoms.moments())
-        cost = data.smooth.function.derivatives(z, np.zeros((len(z), 1)))[0] @ data.smooth.matrix
-        data, offset = replace(data, cost=cost, smooth=None), found.upper - cost @ moments
+        cost, offset = tangent_of(data, found.atoms.moments(), None)
+        if offset == -np.inf:
+            return offset
+        data = replace(data, cost=cost, smooth=None)
     needed = 4 * first.shortfall if np.isfinite(first.shortfall) else 0.0
     second = _with_margin(assembly, data, max(needed, MARGIN * found.scale / unit))
     return offset + safe_bound(second, data, solver(second.program), unit).bound

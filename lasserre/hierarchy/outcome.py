@@ -12,8 +12,8 @@ from flint import fmpq
 
 from ..certificates.witness import Witness
 from ..common import Array
-from ..extraction.polish import SAME_POINT, TIE, distinct
-from ..polynomials.exact import ONE, Polynomial, rational
+from ..extraction.polish import SAME_POINT, distinct
+from ..polynomials.exact import ONE, ZERO, Polynomial, rational
 
 Status = Literal["optimal", "bound", "infeasible", "unbounded", "unknown"]
 Curve = list[tuple[Polynomial, Polynomial]]  # Each coordinate, as a quotient of polynomials in t.
@@ -29,6 +29,7 @@ class Outcome:
     witnesses: tuple[Witness, ...] = ()
     scale: fmpq = ONE
     tol: float = 0.0
+    tie: fmpq = ZERO  # Values this close cannot be told apart.
     empty: bool = False
     curve: Curve | None = None
     complete: bool = False  # A flat solution shows that no other point is as good.
@@ -55,7 +56,7 @@ class Outcome:
         """Without the points that do not tie for the least value."""
         if self.upper is None:
             return self
-        limit = self.upper + rational(min(TIE, self.tol)) * self.scale
+        limit = self.upper + self.tie
         kept = np.flatnonzero([value <= limit for value in self.values])
         kept = kept[distinct(self.points[kept] / self.unit, SAME_POINT)]
         return replace(self, points=self.points[kept], values=tuple(self.values[k] for k in kept))
@@ -88,6 +89,7 @@ def of_union(parts: Sequence[Outcome]) -> Outcome:
             for part in alive
             if part is best or not settled(part) or part.upper == best.upper
         ),
+        tie=max(part.tie for part in alive),
         complete=all(map(settled, alive)),
         order=max(part.order for part in parts),
         estimate=float(np.min([part.estimate for part in alive])),

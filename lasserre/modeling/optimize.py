@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import sympy as sp
@@ -122,7 +123,8 @@ def _optimize(objective: Any, given: Any, sign: int, settings: Settings, starts:
 
         return optimize_quotient(expression, domain, sign, settings, points)
     polynomial = polynomial if sign > 0 else -polynomial
-    outcome = minimum(polynomial, domain.pieces, settings, starts=points)
+    pieces = [replace(piece, rounded=True) if parser.rounded else piece for piece in domain.pieces]
+    outcome = minimum(polynomial, pieces, settings, starts=points)
     if outcome.status in ("bound", "unknown") and settings.tighten:
         outcome = with_visible_bound(outcome, sign * expression, polynomial, domain)
     return Result.of(outcome, domain, expression, sign, _rounded=parser.rounded)

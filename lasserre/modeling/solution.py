@@ -74,11 +74,10 @@ class Solution(Summary):
         if isinstance(key, Measure):
             return self._measure(key)
         expression, atoms = as_affine(key), self._findings.atoms
-        total: Array
+        total: Array = np.zeros(expression.constant.size)
         if atoms is None:
-            total = self.relaxation.functional(expression) @ self.relaxed_moments
+            total += self.relaxation.functional(expression) @ self.relaxed_moments
         else:
-            total = np.zeros(expression.constant.size)
             scalars = np.pad(atoms.scalars, (self.relaxation.width - len(atoms.scalars), 0))
             for source, matrix in expression.parts.items():
                 if isinstance(source, Integrals):
@@ -94,7 +93,7 @@ class Solution(Summary):
             raise ValueError("that measure is not in the problem")
         if atoms is None:
             raise ValueError(f"the solution has no atoms. {self.message}")
-        points, weights, unit = [np.zeros((0, measure.domain.dim))], [np.zeros(0)], 1.0
+        points, weights, unit = [np.zeros((0, measure.domain.dim))], [np.zeros(0)], np.ones(1)
         for one, places, masses in zip(self.relaxation.components, atoms.points, atoms.weights):
             if one.measure == measure:
                 points.append(

@@ -196,6 +196,28 @@ def test_a_short_segment_of_minimisers_is_not_flat(length):
     assert result.status == "optimal" and not result.flat
 
 
+@pytest.mark.parametrize(
+    ("f", "domain", "points"),
+    [
+        ((x**2 - 1) ** 2 * (x - 1000) ** 2, ls.box({x: (-2000, 2000)}), [[-1], [1], [1000]]),
+        (x**2, ls.box({x: (-(10**6), -1)}) | ls.box({x: (1.001, 2)}), [[-1]]),
+        ((x**2 - 1) ** 2 * (x - 300) ** 2 + x, None, [[-1.0000014]]),
+        (x**2 * (x - 1000) ** 2 + x / 1000, None, [[0]]),
+        ((x**2 - 1) ** 2 + x / 10 + y**2, ls.box({x: (-2, 2), y: (1, 10**6)}), [[-1.0122731, 1]]),
+        (x, [sp.Eq(y**2, x**3), x <= 1], [[0, 0]]),
+        (x, [x**9 >= y, y >= 0, x**2 <= 1], [[0, 0]]),
+    ],
+)
+def test_features_far_below_the_scale_and_cusps(f, domain, points):
+    assert_same_points(ls.minimize(f, domain, max_order=5).points, points)
+
+
+@pytest.mark.parametrize("root", [2, 3])
+def test_the_rounding_of_irrational_coefficients_proves_nothing(root):
+    result = ls.minimize(sp.expand((x - sp.sqrt(root) * y) ** 2))
+    assert result.status != "unbounded" and not result.flat
+
+
 def test_maximize_mirrors():
     case = CASES["three_maximisers_qcqp"]
     result = ls.maximize(-case.objective, case.domain())
