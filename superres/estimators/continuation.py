@@ -22,6 +22,7 @@ LEAP = 1e-4  # The first stage may go this far down, where distant spikes do not
 SKETCH = 1e-2  # The accuracy of a stage that only leads to another.
 RESOLVED = 1e-11  # Below this share of the first penalty, the residual is mostly rounding.
 STEADY = 1e-4  # Above that share, rounding leaves the dual good to eleven digits.
+DEEP = 5e-8  # Below that share, two stages that do not halve the gap end the search.
 JITTER = 4e-14  # Larger rounding only shifts the spikes a little, which Newton corrects.
 DUST = 1e-9  # Atoms with a smaller share of the mass are dropped if the fit survives it.
 NEARLY = 1.02  # A dual of at most this height is worth repairing, rather than a further stage.
@@ -118,13 +119,13 @@ class Continuation:
                     "For noisy data use recover, or blasso with the noise level."
                 )
             found = self.limit(fit.atoms, dual, lam / 100, insist=last)
-            if found is not None and best is not None and best.gap < NEARLY - 1:
+            if found is not None and best is not None and lam < DEEP * self.top:
                 idle = idle + 1 if found.gap > best.gap / 2 else 0
             best = best if found is None else found.better(best)
             if stage == 0 and (best is None or best.gap > self.tol):
                 found = one_signed(self.objective, self.tol)
                 best = best if found is None else found.better(best)
-            if best is not None and (best.gap <= self.tol or last or idle == 3):
+            if best is not None and (best.gap <= self.tol or last or idle == 2):
                 break
             lam, atoms = lam * STAGE, fit.atoms
         assert best is not None

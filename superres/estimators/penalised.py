@@ -15,6 +15,7 @@ from .objectives import Candidate, Objective
 
 SIDELOBE = 0.3  # Peaks below this share of the top may be its sidelobes, so they wait a round.
 PROOF_SHARE = 0.1  # Of the gap that is asked for, the supremum's slack may take this much.
+LEEWAY = 30  # Newton's tolerance may rise this much, and still be well inside the gap's.
 MAX_STEPS = 60
 
 
@@ -30,7 +31,13 @@ class Penalised:
         return Residual(self.op, self.y, self.lam, atoms)
 
     def refine(self, fit: Residual, tol: float, max_iter: int = MAX_STEPS) -> Residual:
+        tol = self.reachable(fit.atoms, tol)
         return refine(self.evaluate, self.op.space, fit, tol=tol, max_iter=max_iter)
+
+    def reachable(self, atoms: Atoms, tol: float) -> float:
+        """Places are floats, so at high frequencies Newton's error cannot fall to every `tol`."""
+        floor = self.op.rounding * self.op.energy / self.op.count * atoms.masses.max(initial=0)
+        return float(np.clip(floor / (self.lam or np.inf), tol, LEEWAY * tol))
 
     def peaks(self, fit: Residual, tol: float) -> Atoms:
         places, values = fit.field.peaks(self.kind, self.lam * (1 + tol), SIDELOBE)

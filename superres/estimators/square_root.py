@@ -70,7 +70,7 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
         is_sparse = not op.coherent and len(atoms) <= min(op.count / 5, op.dense_atoms)
         guess = (max(rest, 0) / room) ** 0.5 if room > 0 else variance**2 / sigma**3
         if error > SETTLED and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
-            atoms, guess, error = *_by_newton(path, atoms), 0.0
+            atoms, guess, error = *_by_newton(path, atoms, guess), 0.0
             low, high = 0.0, np.inf
         elif guess < COLLAPSE * sigma and (guess < SETTLED * size or not is_sparse):
             dual = fit.residual / (op.count * lam * sigma)
@@ -105,11 +105,12 @@ def _line(
     return fit.variance - slope * sigma**2, slope
 
 
-def _by_newton(path: Continuation, atoms: Atoms) -> tuple[Atoms, float]:
+def _by_newton(path: Continuation, atoms: Atoms, sigma: float) -> tuple[Atoms, float]:
     """Close to the solution, the square root itself is smooth enough for Newton's method."""
     objective = path.objective
     evaluate = partial(RootResidual, path.op, objective.y, objective.lam)
-    fit = refine(evaluate, path.op.space, evaluate(atoms), tol=path.tol / 100, max_iter=8)
+    tol = Penalised(objective, objective.lam * sigma).reachable(atoms, path.tol / 100)
+    fit = refine(evaluate, path.op.space, evaluate(atoms), tol=tol, max_iter=8)
     return fit.atoms, fit.sigma
 
 
