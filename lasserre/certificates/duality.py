@@ -14,8 +14,9 @@ from ..common import Array
 from ..polynomials.exact import Polynomial, rational, to_float
 from ..relaxation.assembly import Assembly, Data
 from ..relaxation.program import Answer
+from ..solvers.dispatch import Solver
 from .decomposition import ROUNDING, Decomposition
-from .proof import with_free_floor
+from .proof import best_floor, with_free_floor
 
 # A free scalar, or the mass of a measure, has no bound to charge a residual against. A residual
 # at the level of rounding is charged against this many times the size of the solution.
@@ -132,7 +133,13 @@ def _floor(assembly: Assembly, answer: Answer, vector: Array, index: int) -> flo
         return found.floor
     polynomial = Polynomial(dict(zip(space.index, map(rational, vector.tolist()))))
     proof = with_free_floor(space.setting, polynomial, found)
-    return to_float(proof.floor) if proof else -np.inf
+    if proof or not polynomial.degree:
+        return to_float(proof.floor if proof else polynomial.offset)
+    # The Gram matrices at hand are too near singular: bound this one polynomial afresh.
+    height, polynomial = polynomial.height, polynomial / polynomial.height
+    alone = Assembly([space], Data.of_polynomial(space.vector(polynomial), True), pruned=True)
+    proof = None if alone.impossible else best_floor(alone, polynomial, Solver())
+    return to_float(proof.floor * height) if proof else -np.inf
 
 
 def _mass_bounds(assembly: Assembly, data: Data) -> Array:

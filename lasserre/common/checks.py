@@ -84,7 +84,11 @@ def as_number(
     at_most: float | None = None,
 ) -> float:
     """A finite real number within the given limits."""
-    if isinstance(value, bool | str | bytes) or np.ndim(value) or np.iscomplexobj(value):
+    if (
+        isinstance(value, bool | str | bytes | list | tuple)
+        or np.ndim(value)
+        or np.iscomplexobj(value)
+    ):
         raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
     try:
         number = float(value)

@@ -16,6 +16,7 @@ End = fmpq | None  # None is an infinite end.
 PASSES = 6
 SQUEEZED = fmpq(1, 2**45)  # A range this narrow, beside the spread of the roots, is one root.
 SHORT_BITS = 80  # Longer fractions are rounded outwards, since every coefficient inherits them.
+FLOAT_RANGE = 900  # Powers of two.
 ROUNDING_BITS = 24
 
 
@@ -121,7 +122,7 @@ def _narrow(offset: fmpq, parts: dict[int, fmpq_poly], lower: list[End], upper: 
         ends = _hull(parts[j] + (total - (peaks[j] or ZERO)), lower[j], upper[j])
         if ends is None:
             return False
-        a, b = ends
+        a, b = ends = _shortened(*ends)
         room = _root_spread(parts[j], a) if a is not None else ZERO
         if a is None or b is None or b - a > SQUEEZED * room:
             lower[j], upper[j] = ends
@@ -130,6 +131,22 @@ def _narrow(offset: fmpq, parts: dict[int, fmpq_poly], lower: list[End], upper: 
             # unit.
             lower[j], upper[j] = a - room, b + room
     return True
+
+
+def _shortened(lower: End, upper: End) -> tuple[End, End]:
+    """Long fractions rounded outwards: along a chain of squares, their length would double."""
+
+    def down(end: End) -> End:
+        if end is None or end.height_bits() <= 2 * SHORT_BITS:
+            return end
+        size = end.p.bit_length() - end.q.bit_length()
+        if size > FLOAT_RANGE:
+            return None if end < 0 else fmpq(2) ** FLOAT_RANGE
+        step = fmpq(2) ** (max(size, -FLOAT_RANGE) - SHORT_BITS)
+        return (end / step).floor() * step
+
+    flipped = down(None if upper is None else -upper)
+    return down(lower), None if flipped is None else -flipped
 
 
 def _root_spread(p: fmpq_poly, point: fmpq) -> fmpq:

@@ -30,9 +30,10 @@ def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
         name = f"the range of {symbol}"
         if isinstance(ends, str) or not isinstance(ends, Iterable) or len(ends := list(ends)) != 2:
             raise ValueError(f"{name} must be a pair (lower, upper), not {ends!r}")
+        ends = [None if end is None else as_expression(end, name) for end in ends]
         lower, upper = (
             None if end is None or end == open_end else parser(end, name).offset
-            for end, open_end in zip(ends, (-np.inf, np.inf))
+            for end, open_end in zip(ends, (-sp.oo, sp.oo))
         )
         if lower is not None and upper is not None and lower > upper:
             raise ValueError(f"{name} is {tuple(ends)}: its lower end is above its upper end")

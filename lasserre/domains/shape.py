@@ -147,9 +147,9 @@ class Shape:
                 (tangents.normals * near[:, :, None])[several], compute_uv=False
             )
             # Rounding also makes repeated equalities and linear constraints dependent, harmlessly.
-            curved = (near[several] & self._is_curved).any(axis=1)
+            curved = (near[several] & self._is_curved).any(axis=1, keepdims=True)
             counted = np.arange(spectrum.shape[1]) < near[several].sum(axis=1)[:, None]
-            small = counted & (spectrum < SINGULAR) & ((spectrum > 1e-12) | curved[:, None])
+            small = counted & (spectrum < SINGULAR) & ((spectrum > 1e-12) | curved)
             singular[several] |= small.any(axis=1)
         return singular
 

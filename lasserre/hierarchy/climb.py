@@ -242,7 +242,9 @@ class Climb:
 
     @cached_property
     def _noise(self) -> fmpq:
-        """Coefficients that were computed in floats break, by their rounding, ties that were meant."""
+        """Coefficients that were computed in floats break, by their rounding, ties that were
+        meant.
+        """
         values = (
             c for p in (self.objective, *self.piece.g, *self.piece.h) for c in p.terms.values()
         )

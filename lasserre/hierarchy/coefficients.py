@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpq_mat
 from scipy import sparse
 
 from ..certificates.decomposition import Decomposition
 from ..certificates.identity import Identity
 from ..certificates.proof import ACCURACY, PROMISING, Claim, rounded
 from ..domains.piece import Piece
-from ..polynomials.exact import ONE, ZERO, Polynomial, rational, to_float
+from ..polynomials.exact import ONE, ZERO, Polynomial, degree_of, rational, to_float
 from ..relaxation.assembly import Assembly, Data
 from ..relaxation.setting import Setting
 from ..relaxation.space import Space
@@ -45,12 +45,60 @@ class Choice:
     values: list[fmpq]
     identities: list[Identity]
     optimum: float
+    slack: float = 0.0  # What the values give up against it.
 
 
 def choose(
     families: list[Family], goal: Family, extra: int, settings: Settings
 ) -> Choice | Literal["unbounded"] | None:
     """Values that nearly minimise the constant polynomial `goal`, `extra` orders above the least."""
+    settings_of = [_setting(family) for family in families]
+    if not any(any(setting.frame.centre) for setting in settings_of):
+        return _choose(families, goal, extra, settings)
+    change = _recentred(families, settings_of)
+
+    def changed(family: Family) -> Family:
+        parts = [Polynomial.total(p * c for p, c in zip(family.parts, row) if c) for row in change]
+        return Family(family.piece, parts)
+
+    found = _choose(list(map(changed, families)), changed(goal), extra, settings)
+    if not isinstance(found, Choice):
+        return found
+    return replace(
+        found, values=(fmpq_mat([[ONE, *found.values]]) * fmpq_mat(change)).entries()[1:]
+    )
+
+
+def _recentred(families: list[Family], settings: list[Setting]) -> list[list[fmpq]]:
+    """New parts as rows of combinations of the old, in echelon form in the frames.
+
+    Far from the origin, 1, x and x^2 are nearly the same polynomial, and only their combinations
+    have a scale.
+    """
+    count = len(families[0].parts)
+    pulled = [[s.frame.pull(p, s.chebyshev) for p in f.parts] for f, s in zip(families, settings)]
+    keys = {(-degree_of(m), k, m) for k, parts in enumerate(pulled) for p in parts for m in p.terms}
+    table = [[pulled[k][j].terms.get(m, ZERO) for _, k, m in sorted(keys)] for j in range(count)]
+    first, *rest = (row + [fmpq(int(i == j)) for i in range(count)] for j, row in enumerate(table))
+    echelon = fmpq_mat(rest).rref()[0].tolist() if rest else []
+    for row in echelon:
+        pivot = next(k for k, value in enumerate(row) if value)
+        first = [a - first[pivot] * b for a, b in zip(first, row)] if pivot < len(keys) else first
+    return [row[len(keys) :] for row in (first, *echelon)]
+
+
+def _setting(family: Family) -> Setting:
+    piece = family.piece
+    box = piece.box if piece.box.bounded else None
+    frame = piece.frame([part for part in family.parts if len(part.terms) > 1])
+    return Setting(
+        piece, frame, uses_chebyshev(box, piece.dim, 2 * family.least), box, derive=False
+    )
+
+
+def _choose(
+    families: list[Family], goal: Family, extra: int, settings: Settings
+) -> Choice | Literal["unbounded"] | None:
     offset, *rest = (to_float(part.offset) for part in goal.parts)
     slopes = np.array(rest)
     if not slopes.any():
@@ -68,7 +116,7 @@ def choose(
     for share in (settings.tol / 2, 10 * settings.tol, 1e3 * settings.tol):
         room = [-goal.parts[0] + rational(optimum + share * scale), *(-p for p in goal.parts[1:])]
         if found := _centre([*families, Family(goal.piece, room)], extra, settings, optimum):
-            return found
+            return replace(found, slack=share * scale)
     return None
 
 
@@ -104,13 +152,9 @@ def _assemble(
     """
     spaces, pulled = [], []
     for family in families:
-        piece = family.piece
-        box = piece.box if piece.box.bounded else None
-        frame = piece.frame([part for part in family.parts if len(part.terms) > 1])
-        chebyshev = uses_chebyshev(box, piece.dim, 2 * family.least)
-        setting = Setting(piece, frame, chebyshev, box, derive=False)
+        piece, setting = family.piece, _setting(family)
         spaces.append(Space(setting, family.least + (extra if piece.g or piece.h else 0)))
-        pulled.append([frame.pull(part, chebyshev) for part in family.parts])
+        pulled.append([setting.frame.pull(part, setting.chebyshev) for part in family.parts])
     heights, units = _balanced(pulled)
     scaled = [
         ([p * (u / h) for p, u in zip(parts, [ONE, *units])], h)

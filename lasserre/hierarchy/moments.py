@@ -144,7 +144,7 @@ def _unit(assembly: Assembly, answer: Answer) -> float:
         for c, m in pairs
         if c is not None and c.any() and m.data.any()
     ]
-    floor = 1e-3 * min(given, default=0.0 if data.rhs.any() else 1e3)
+    floor = 0.0 if data.rhs.any() else 1e-3 * min(given, default=1e3)
     return float(max(*sizes, floor))
 
 

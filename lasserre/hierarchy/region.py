@@ -16,7 +16,7 @@ from ..domains.piece import MONOMIAL_DEGREE, Piece
 from ..domains.shape import Shape
 from ..polynomials import bases
 from ..polynomials.exact import Polynomial
-from ..polynomials.parsing import Parser
+from ..polynomials.parsing import Parser, TooLarge
 from ..polynomials.series import Series
 from ..solvers.dispatch import Solver
 from .climb import Climb
@@ -25,6 +25,8 @@ from .settings import Settings
 
 FILLED = 0.7  # A box is tightened where samples span less than this share of it.
 TIGHTEN_DIM = 10
+SERIES_TERMS = 15_000  # Interpolation holds their square.
+SAMPLE_ENTRIES = 2e8
 SAMPLE_ROUNDS = 20
 
 
@@ -71,7 +73,8 @@ class Region:
     @one_thread()
     def sample(self, count: int, seed: Seed = 0) -> Array:
         """Feasible points from all pieces, inside them and on their boundaries. Not uniform."""
-        count = as_count(count, "count")
+        if (count := as_count(count, "count")) * (self.dim + 1) ** 2 > SAMPLE_ENTRIES:
+            raise TooLarge(f"{count:,} samples would take gigabytes. Draw them in several batches.")
         rng = np.random.default_rng(spawn_seeds(seed, 1)[0])
         share = -(-count // len(self.boxes))
         parts = []
@@ -87,12 +90,23 @@ class Region:
     def series(self, expressions: Any, name: str = "expression") -> Series:
         """An array of sympy polynomials, converted exactly and then rounded."""
         array, parser = np.array(expressions, dtype=object), Parser(self.domain.variables)
+        if not array.size:
+            raise ValueError("expressions is empty")
         series = Series.of([parser(item, name) for item in array.flat], self.frame)
         coefficients = series.coefficients.reshape(-1, *array.shape)
         return Series(self.frame, series.degree, coefficients)
 
+    def _degree(self, degree: int) -> int:
+        size = bases.basis_size(self.dim, degree := as_count(degree, "degree", at_least=0))
+        if size > SERIES_TERMS:
+            raise TooLarge(
+                f"degree {degree} has {size:,} terms; the limit is {SERIES_TERMS:,}. Lower it."
+            )
+        return degree
+
     def chebyshev(self, degree: int) -> Series:
         """The basis of all polynomials up to a degree, in the order 1, x, y, x^2, xy, y^2."""
+        degree = self._degree(degree)
         return Series(self.frame, degree, np.eye(bases.basis_size(self.dim, degree)))
 
     @one_thread()
@@ -100,6 +114,7 @@ class Region:
         self, function: Callable[[Array], Array], degree: int, *, on_set: bool = False
     ) -> Series:
         """The series of a function that is a polynomial on the box, or only `on_set`."""
+        degree = self._degree(degree)
         if not on_set:
             return Series.interpolating(function, degree, self.frame)
         powers = bases.exponents(self.dim, degree)

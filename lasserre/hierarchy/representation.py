@@ -18,7 +18,8 @@ from ..relaxation.assembly import Assembly, Data
 from ..relaxation.program import Answer, Block
 from ..relaxation.space import Space
 
-SATISFIED = 1e-9  # Constraints of unit size hold to this, for a solution of unit size.
+SATISFIED = 1e-9  # Constraints hold to this, relative to their terms.
+NOTHING = 1e-3  # No term counts as smaller than this share of the solution.
 WEIGHTLESS = 1e-7  # A share of the mass below which an atom is the solver's noise.
 MERGED = 1e-4
 NEWTON_SIZE = 1500  # Unknowns in the optimality conditions, past which Newton's steps take seconds.
@@ -214,11 +215,19 @@ class Representation:
         ]
         atoms = replace(atoms, points=[points for points, _ in projections])
         moments = atoms.moments()
+        # Each constraint is judged against its own terms, in which a moment counts as its mass.
+        masses = [np.full(space.size, w.sum()) for space, w in zip(self.spaces, atoms.weights)]
+        sizes = np.maximum(np.abs(moments), np.concatenate([*masses, 0 * atoms.scalars])) + NOTHING
+        rows, rhs = self.data.rows, self.data.rhs
         feasible = (
             all(arrived.all() for _, arrived in projections)
-            and np.abs(self.data.rows @ moments - self.data.rhs).max(initial=0) <= SATISFIED
+            and (
+                np.abs(rows @ moments - rhs) <= SATISFIED * (abs(rows) @ sizes + np.abs(rhs))
+            ).all()
             and all(
-                np.linalg.eigvalsh(block(moments))[0] >= -SATISFIED for block in self.data.matrices
+                np.linalg.eigvalsh(block(moments))[0]
+                >= -SATISFIED * (abs(block.matrix) @ sizes[block.columns]).max()
+                for block in self.data.matrices
             )
         )
         return atoms if feasible else None

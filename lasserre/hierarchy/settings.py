@@ -65,10 +65,10 @@ class Settings:
         self, order: int, first: int, met_at: int | None, size: Callable[[int], Size]
     ) -> str | None:
         """Why climbing to `order` should not happen, if it should not."""
-        if self.order is not None:
-            return f"only order {self.order} was asked for; leave out `order` to climb"
         if self.solver.expired:
             return "time_limit was reached"
+        if self.order is not None:
+            return f"only order {self.order} was asked for; leave out `order` to climb"
         if self.max_order is not None and order > self.max_order:
             return "max_order was reached"
         if met_at is not None and order > met_at + FLATNESS_ORDERS:

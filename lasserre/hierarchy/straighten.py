@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from flint import fmpq, fmpq_mpoly_ctx
+from flint import fmpq
 
 from ..domains.piece import Piece
 from ..polynomials.exact import ONE, Monomial, Polynomial, degree_of
+from ..polynomials.factors import repeated_factors
 
 MOST_CHANGES = 30
-FACTOR_DIM = 30
 TRIAL_TERMS = 300  # A variable in more terms than this is left alone: its trial would be slow.
 
 
@@ -53,7 +53,7 @@ def straighten(objective: Polynomial, piece: Piece) -> Straightened | None:
                 state = state.changed(j, h / h.terms[((j, 1),)] - Polynomial.variable(j))
     for _ in range(MOST_CHANGES):
         on_set = state.objective.composed({j: Polynomial({}) for j in fixed if j in state.forward})
-        for j, offset, holders in _candidates(on_set, piece.dim):
+        for j, offset, holders in _candidates(on_set):
             if j not in fixed and offset.degree and len(holders.terms) <= TRIAL_TERMS:
                 moved = holders.composed({j: Polynomial.variable(j) - offset})
                 trial = on_set - holders + moved
@@ -69,23 +69,20 @@ def straighten(objective: Polynomial, piece: Piece) -> Straightened | None:
     )
 
 
-def _candidates(f: Polynomial, dim: int) -> Iterator[tuple[int, Polynomial, Polynomial]]:
+def _candidates(f: Polynomial) -> Iterator[tuple[int, Polynomial, Polynomial]]:
     """A variable, an offset for it, and the terms that hold it."""
     holders: dict[int, dict[Monomial, fmpq]] = {}
     for monomial, value in f.terms.items():
         for j, _ in monomial:
             holders.setdefault(j, {})[monomial] = value
-    if dim <= FACTOR_DIM and f.degree > 1:
-        top = {
-            tuple(dict(m).get(j, 0) for j in range(dim)): c
-            for m, c in f.terms.items()
-            if degree_of(m) == f.degree
-        }
-        for factor, count in fmpq_mpoly_ctx.get(("x", dim), "lex").from_dict(top).factor()[1]:
-            slopes = {list(powers).index(1): c for powers, c in factor.terms() if sum(powers) == 1}
-            for j, slope in slopes.items() if count > 1 else ():
-                offset = Polynomial({((i, 1),): c / slope for i, c in slopes.items() if i != j})
-                yield j, offset, Polynomial(holders[j])
+    top = Polynomial({m: c for m, c in f.terms.items() if degree_of(m) == f.degree})
+    for factor, _ in repeated_factors(top):
+        for j in factor.variables if factor.degree == 1 else ():
+            yield (
+                j,
+                factor / factor.terms[((j, 1),)] - Polynomial.variable(j),
+                Polynomial(holders[j]),
+            )
     for j, terms in holders.items():
         # Completing the power: a x^k + b x^(k-1) + ... loses its second term.
         power = max(dict(monomial)[j] for monomial in terms)

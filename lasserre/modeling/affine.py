@@ -97,7 +97,7 @@ class Affine:
         if getattr(other, "is_convex_term", False):
             return NotImplemented
         other = as_affine(other)
-        shape = np.broadcast_shapes(self.shape, other.shape)
+        shape = _common_shape(self.shape, other.shape)
         left, right = self._spread(shape), other._spread(shape)
         parts = dict(left.parts)
         for source, matrix in right.parts.items():
@@ -122,7 +122,7 @@ class Affine:
         if not factor.ndim:
             parts = {source: matrix * float(factor) for source, matrix in self.parts.items()}
             return Affine(np.asarray(self.constant * factor), parts)
-        shape = np.broadcast_shapes(self.shape, factor.shape)
+        shape = _common_shape(self.shape, factor.shape)
         return self._spread(shape)._mapped(
             sparse.diags_array(np.broadcast_to(factor, shape).ravel()), shape
         )
@@ -176,6 +176,13 @@ class Condition:
         raise TypeError("a constraint has no truth value. Write `a <= e <= b` as two constraints.")
 
 
+def _common_shape(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(left, right)
+    except ValueError:
+        raise ValueError(f"expressions of shapes {left} and {right} do not match") from None
+
+
 def _numbers(value: Any) -> Array:
     if isinstance(value, Affine):
         raise TypeError(
@@ -183,7 +190,7 @@ def _numbers(value: Any) -> Array:
         )
     if isinstance(value, sp.Expr) and value.free_symbols:
         raise TypeError(f"{value} holds a variable, so it belongs inside a measure: mu({value})")
-    return as_array(value, "a constant in an expression", allow_empty=True)
+    return as_array(value, "a constant in an expression")
 
 
 def as_affine(value: Any) -> Affine:

@@ -124,11 +124,14 @@ class Bridge:
             reader = Representation(self.assembly, answer, self.assembly.data, 1.0)
             if all(reading.flat for reading in reader.readings):
                 found = replace(found, atoms=reader.read_off(), flat=True)
-        note = (
-            "the objective was changed, or a constraint is not linear in the moments, so nothing "
-            "is checked"
+        message = (
+            "Nothing is checked: the objective was changed, or a constraint is not linear in the "
+            "moments. The value is the solver's, and so are the atoms, if its solution is flat."
         )
         value = float(problem.value) if answer.verdict == "solved" else np.nan
         return replace(
-            Solution.of(self.relaxation, found, note), value=value, relaxation_value=value
+            Solution.of(self.relaxation, found, ""),
+            message=message,
+            value=value,
+            relaxation_value=value,
         )

@@ -11,6 +11,9 @@ from ..common import Array, Summary, as_count, as_points, one_thread
 from ..polynomials.series import Series
 from .sequences import ROUNDING, Standardised
 
+CLEAN = 1e-12  # With less noise than this, a tiny eigenvalue shows a variety and not lost digits.
+RESOLVED = 1e-2
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Christoffel(Summary):
@@ -39,12 +42,18 @@ def christoffel(moments: Any, variables: Any = None, *, degree: int | None = Non
     >>> christoffel([2, 0, 2 / 3])([0.0, 1.0]).round(9).tolist()
     [2.0, 0.5]
     """
-    data = Standardised(moments, variables, ROUNDING)
+    data = Standardised(moments, variables, 0.0)
     degree = data.order if degree is None else as_count(degree, "degree", at_least=0)
     if degree > data.order:
         raise ValueError(
             f"degree {degree} needs moments up to degree {2 * degree}, not {data.degree}"
         )
-    values, vectors = np.linalg.eigh(data.matrix(degree)[0])
+    matrix, noise = data.matrix(degree)
+    values, vectors = np.linalg.eigh(matrix)
+    if noise > CLEAN and noise > RESOLVED * values[0] / values[-1]:
+        raise ValueError(
+            f"the moments have too few digits for degree {degree}, since the measure lies far from "
+            "the origin for its width. Compute them about a nearer point, or lower `degree`."
+        )
     whitening = vectors / np.sqrt(values.clip(ROUNDING * values[-1]))
     return Christoffel(degree, Series(data.frame, degree, whitening), float(data.mass))

@@ -22,19 +22,20 @@ from ..relaxation.space import Space
 from .measure import AtomicMeasure, Measure
 from .optimize import as_domain
 from .problem import MomentProblem
-from .sequences import ROUNDING, Standardised, graded_sequence
+from .sequences import Standardised, graded_sequence
 
 
 @one_thread()
-def extract_atoms(moments: Any, variables: Any = None, *, noise: float = ROUNDING) -> AtomicMeasure:
-    """The atomic measure behind a flat sequence of moments, of relative error `noise`.
+def extract_atoms(moments: Any, variables: Any = None, *, noise: float = 0.0) -> AtomicMeasure:
+    """The atomic measure behind a flat sequence of moments, whose relative error is `noise` or
+    rounding.
 
     `variables` is their symbols or their number; by default 1, or the symbols in a mapping.
 
     >>> extract_atoms([2, 4, 10, 28, 82]).points.round(9).tolist()
     [[1.0], [3.0]]
     """
-    data = Standardised(moments, variables, max(as_number(noise, "noise", at_least=0), ROUNDING))
+    data = Standardised(moments, variables, as_number(noise, "noise", at_least=0))
     matrix, level = data.matrix(data.order)
     ranks = truncation_ranks(matrix, data.dim, data.order, level).tolist()
     domain, degree = Domain(variables=data.variables), (data.degree - 1) // 2
@@ -60,9 +61,9 @@ def extract_atoms(moments: Any, variables: Any = None, *, noise: float = ROUNDIN
         0
     ].min() <= 0:
         raise ValueError(
-            "the moments are not those of a few atoms: the ranks of their matrices are "
-            f"{ranks}, and "
-            "must level off. Give higher moments, raise `noise`, or use `representing_measure`."
+            f"no few atoms have these moments to their precision (the ranks are {ranks}, and must "
+            "level off). Give higher moments, or compute them about a nearer point, or raise "
+            "`noise`, or use `representing_measure`."
         )
     order = np.lexsort(atoms.points[0].round(6).T[::-1])
     return AtomicMeasure(
@@ -104,7 +105,8 @@ def representing_measure(moments: Any, domain: Domain, **options: Any) -> Repres
         keys = [as_expression(key, "a key of moments") for key in moments]
         values = as_array(list(moments.values()), "moments", ndim=1)
     else:
-        values, degree = graded_sequence(moments, variables)
+        given, degree = graded_sequence(moments, variables)
+        values = as_array(given, "moments")
         keys = [
             to_sympy(Polynomial({m: ONE}), variables)
             for m in bases.monomials(len(variables), degree)

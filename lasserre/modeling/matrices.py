@@ -12,10 +12,10 @@ from ..polynomials import bases
 from ..polynomials.exact import ONE, Polynomial
 from ..polynomials.parsing import to_sympy
 from .measure import Integrals, Measure
+from .solution import Solution
 
 if TYPE_CHECKING:
     from .relaxation import Relaxation
-    from .solution import Solution
 
 
 def localizing(
@@ -35,6 +35,8 @@ def localizing(
         raise ValueError(f"the domain has {count} piece(s): pass piece=0 to {count - 1}")
     if sign not in (None, 1, -1):
         raise ValueError(f"sign must be 1, -1 or None, not {sign!r}")
+    if solution is not None and not isinstance(solution, Solution):
+        raise TypeError(f"solution must be a Solution, not {type(solution).__name__}")
     if solution is not None and solution.order < order:
         raise ValueError(
             f"the solution has order {solution.order}, below this relaxation's {order}"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..common import Array, Summary
+from ..common import Array, Summary, as_array, as_points
 from ..domains.domain import Domain
 from ..hierarchy.region import Region
 from ..polynomials.exact import Polynomial
@@ -102,6 +102,14 @@ class AtomicMeasure(Summary):
     points: Array
     weights: Array
     domain: Domain
+
+    def __post_init__(self) -> None:
+        points = as_points(self.points, as_domain(self.domain).dim)
+        weights = as_array(self.weights, "weights", ndim=1, allow_empty=True)
+        if len(weights) != len(points):
+            raise ValueError(f"there are {len(points)} points, but {len(weights)} weights")
+        object.__setattr__(self, "points", points)
+        object.__setattr__(self, "weights", weights)
 
     def __call__(self, integrand: Any) -> Any:
         integrals = Measure(self.domain)(integrand)

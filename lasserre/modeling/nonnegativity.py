@@ -6,27 +6,26 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
 import sympy as sp
 
-from ..certificates.identity import Identity
-from ..certificates.proof import prove
+from ..certificates.identity import Identity, WeightedSquares
 from ..certificates.witness import NotExact
 from ..common import Array, Summary, one_thread
 from ..domains.domain import Domain
 from ..domains.piece import Piece
 from ..hierarchy.curves import point_on
-from ..hierarchy.minimum import minimum, useful_cliques
+from ..hierarchy.minimum import minimum
 from ..hierarchy.settings import Settings
-from ..hierarchy.straighten import straighten
-from ..polynomials.exact import ZERO, Polynomial, rational
+from ..hierarchy.tight import nonnegative_exactly
+from ..polynomials.exact import ZERO, Polynomial
+from ..polynomials.factors import square_part
 from ..polynomials.jets import System
 from ..polynomials.parsing import Parser, as_expression, to_sympy
-from ..relaxation.limits import Size
-from ..relaxation.setting import Setting
-from ..relaxation.space import Space
 from .certificate import ExactCertificate
 from .optimize import as_domain
 from .result import Result
+from .squares import with_visible_bound
 
 EXTRA_ORDERS = 2
 
@@ -110,6 +109,7 @@ def _decide(given: Any, where: Any, settings: Settings, plain: bool) -> Verdict:
     )
     last = first if plain else settings.max_order or first + EXTRA_ORDERS
     outcome = minimum(p, domain.pieces, replace(settings, max_order=last, all_points=False))
+    outcome = with_visible_bound(outcome, expression, p, domain)
     result = Result.of(outcome, domain, expression, 1, _rounded=rounded)
     points = point_on(outcome.curve, p) if outcome.curve else result.points
     for point in points if outcome.curve or result.value < 0 else ():
@@ -165,7 +165,7 @@ def _certificate(
     plain: bool,
 ) -> ExactCertificate | None:
     domain = result.domain
-    if result.certificate and result.lower_bound > 0:
+    if result.certificate and result.lower_bound >= 0:
         try:
             if (exact := result.certificate.exact()).bound >= 0:
                 return replace(exact, objective=expression, bound=sp.S.Zero)
@@ -202,25 +202,15 @@ def _certificate(
 def exact_identity(
     p: Polynomial, piece: Piece, orders: range, settings: Settings
 ) -> Identity | None:
-    """A proof of p >= 0 on a piece, from one of the orders, with no margin to spare."""
-    if not p:
-        return Identity(p, ZERO)
-    new = straighten(p, piece)
-    for order in orders:
-        for target, where in [(p, piece), *([(new.objective, new.piece)] if new else [])]:
-            cliques = useful_cliques(target, where, order)
-            size = Size.of(list(map(len, cliques or [where.variables])), order)
-            if settings.solver.expired or not size.fits or (order > orders[0] and size.work > 4e9):
-                return None
-            setting = Setting(where, where.frame([target]), False, None, cliques=cliques)
-            scaled = setting.frame.pull(target, False)
-            if proof := prove(
-                Space(setting, order), scaled / scaled.height, rational(0), settings.solver
-            ):
-                identity = proof.identity(setting, target, ZERO, scaled.height)
-                return (
-                    identity.mapped(lambda q: q.composed(new.forward))
-                    if new and where is not piece
-                    else identity
-                )
-    return None
+    """A proof of p >= 0 on a piece. A repeated factor is a square already, and is taken out."""
+    root, rest = square_part(p)
+    if not rest.degree and rest.offset >= 0:
+        gram = np.array([[rest.offset]], dtype=object)
+        return Identity(p, ZERO, (WeightedSquares((), (root,), gram),) if p else ())
+    lowered = range(max(orders.start - root.degree, (piece.degree + 1) // 2), orders.stop)
+    if root.degree and (witness := nonnegative_exactly(rest, piece, lowered, settings.solver)):
+        inner = witness.identity()
+        squares = tuple(replace(s, basis=tuple(b * root for b in s.basis)) for s in inner.squares)
+        return Identity(p, ZERO, squares, tuple((h, q * root * root) for h, q in inner.multiples))
+    witness = nonnegative_exactly(p, piece, orders, settings.solver)
+    return witness.identity() if witness else None

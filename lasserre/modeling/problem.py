@@ -121,7 +121,9 @@ class MomentProblem:
         Settings(order=as_count(order, "order", at_least=0)).first_order(self.least_order)
         self.size(order).check(order)
         if tighten not in self._components:
-            self._components[tighten] = components_of(self.measures, self.sources, tighten)
+            self._components[tighten] = components_of(
+                self.measures, self.sources, self.conditions, tighten
+            )
         return Relaxation(self, self._components[tighten], order)
 
     @one_thread()

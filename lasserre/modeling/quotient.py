@@ -17,7 +17,8 @@ from ..hierarchy.curves import falls_without_end, point_on
 from ..hierarchy.minimum import minimum
 from ..hierarchy.outcome import Outcome
 from ..hierarchy.settings import Settings
-from ..polynomials.exact import Polynomial, rational, to_float
+from ..hierarchy.tight import nonnegative_exactly
+from ..polynomials.exact import ZERO, Polynomial, rational, to_float
 from ..polynomials.jets import Jet, System
 from ..polynomials.parsing import Parser
 from .certificate import Certificate, ExactCertificate
@@ -86,6 +87,7 @@ class _Search:
     def __init__(self, p: Polynomial, q: Polynomial, domain: Domain, settings: Settings) -> None:
         self.p, self.q, self.domain, self.settings = p, q, domain, settings
         self.system = System([p, q], domain.dim, exact=True)
+        self._samples = np.zeros((0, domain.dim))
 
     def _values(self, points: Array) -> list[tuple[fmpq, Array]]:
         pairs = zip(self.system.rational_values(points), points) if len(points) else ()
@@ -97,7 +99,9 @@ class _Search:
         for piece in self.domain.pieces:
             box = piece.box if piece.box.bounded else None
             attempt = Climb(self.p + self.q, None, piece, box, _side(self.settings)).attempts[0]
-            setting, feasible = attempt.setting, attempt.starts()
+            setting = attempt.setting
+            feasible, arrived = setting.shape.project(attempt.starts())
+            self._samples = np.vstack([self._samples, setting.frame.from_unit(feasible[arrived])])
             parts = [setting.frame.pull(part, setting.chebyshev) for part in (self.p, self.q)]
             feasible = (
                 feasible if starts is None else np.vstack([feasible, setting.frame.to_unit(starts)])
@@ -111,6 +115,11 @@ class _Search:
             points, arrived = setting.shape.nearest(points[np.isfinite(values)])
             ends.append(setting.frame.from_unit(points[arrived]))
         return np.vstack(ends)
+
+    def _typical(self, best: fmpq) -> fmpq:
+        """How far the quotient typically is above its minimum."""
+        heights = sorted(value - best for value, _ in self._values(self._samples))
+        return heights[len(heights) // 2] if heights else ZERO
 
     def run(self, starts: Array | None) -> Outcome:
         """The best points, with no bound yet."""
@@ -130,6 +139,7 @@ class _Search:
                 break
             best, where = min(fresh + found, key=lambda pair: pair[0])
             scale = outcome.scale / self.system.rational_values(where[None])[0, 1]
+            scale = min(scale, self._typical(best) or scale)
             tied = [pair for pair in fresh if pair[0] <= best + rational(TIE) * scale]
             settled = level is not None and level - best <= rational(TIE) * scale
             found = tied or [(best, where)]
@@ -162,8 +172,16 @@ class _Search:
             )
             if proof.lower is not None and proof.lower >= 0:
                 return replace(outcome, lower=level, witnesses=proof.witnesses)
+            # Where p and q vanish together, no margin on the level leaves one in p - c q.
+            if proof.lower is not None and proof.status == "optimal":
+                orders, gap = range(proof.order, proof.order + 1), self.p - self.q * level
+                found = [
+                    nonnegative_exactly(gap, k, orders, settings.solver) for k in self.domain.pieces
+                ]
+                if all(found):
+                    return replace(outcome, lower=level, witnesses=tuple(filter(None, found)))
         return replace(
-            outcome, note="the quotient may fall without end near a zero of its denominator"
+            outcome, note="the infimum may be at infinity, or at a zero of the denominator"
         )
 
 

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from .problem import MomentProblem
 
 
+UNEVEN = 10  # Measures whose masses differ by more than this get a unit each.
+
+
 class Relaxation(Summary):
     """A semidefinite relaxation of a `MomentProblem`, made by its `relax`.
 
@@ -54,7 +57,14 @@ class Relaxation(Summary):
             if not isinstance(source, Integrals):
                 self._scalars[source], self.width = self.width, self.width + source.size
         self._maps: dict[Source, sparse.csr_array] = {}
+        self.units = np.ones(
+            len(self.spaces)
+        )  # Each space's moments are held in this unit of mass.
         self.data = self._data()
+        units = self.data.mass_units(self._starts)
+        if units.max(initial=0) > UNEVEN * units.min(initial=np.inf):
+            self.units, self._maps = units, {}
+            self.data = self._data()
 
     def functional(self, expression: Affine) -> sparse.csr_array:
         """The linear part of an expression, as a matrix on the moments and scalars."""
@@ -78,12 +88,14 @@ class Relaxation(Summary):
             )
         if source not in self._maps:
             dense, known = np.zeros((source.size, self.width)), {}
-            for one, space, start in zip(self.components, self.spaces, self._starts):
+            for one, space, start, unit in zip(
+                self.components, self.spaces, self._starts, self.units
+            ):
                 if one.measure == source.measure:
                     if id(space) not in known:
                         known[id(space)] = _coefficients(source, space)
                     dense[:, start : start + space.size] = known[id(space)] * (
-                        1 if source.absolute else one.sign
+                        unit if source.absolute else unit * one.sign
                     )
             self._maps[source] = sparse.csr_array(dense)
         return self._maps[source]

@@ -5,17 +5,20 @@ They are a mapping from sympy monomials to numbers, or an array in the order 1, 
 
 from __future__ import annotations
 
+import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import fmpq
 
 from ..common import Array, as_array, as_count
 from ..domains.domain import as_variables
 from ..extraction.atoms import moment_matrices
 from ..polynomials import bases
-from ..polynomials.exact import ONE, Polynomial, rational
+from ..polynomials.exact import ONE, Polynomial, rational, to_float
 from ..polynomials.frame import Frame
 from ..polynomials.parsing import as_expression, by_name, parse, to_sympy
 
@@ -30,9 +33,10 @@ def _variables(moments: Any, variables: Any) -> tuple[sp.Symbol, ...]:
         )
         variables = by_name(symbols) or None
     if variables is None or isinstance(variables, int | np.integer):
-        return tuple(
-            sp.symbols(f"x1:{as_count(1 if variables is None else variables, 'variables') + 1}")
-        )
+        count = as_count(1 if variables is None else variables, "variables")
+        if count > np.size(moments) and not isinstance(moments, Mapping):
+            raise ValueError(f"moments has too few entries for {count} variables")
+        return tuple(sp.symbols(f"x1:{count + 1}"))
     return as_variables(variables)
 
 
@@ -63,7 +67,22 @@ def graded_sequence(moments: Any, variables: Sequence[sp.Symbol]) -> tuple[Array
             f"monomials up to degree {degree - 1} and {bases.basis_size(dim, degree)} up to "
             f"degree {degree}"
         )
-    return values, degree
+    return np.asarray(moments, dtype=getattr(moments, "dtype", object)), degree
+
+
+def _exactly(values: Array) -> tuple[list[fmpq], float]:
+    """The values as rationals, and their relative rounding: none for whole numbers and fractions."""
+    whole = [
+        isinstance(v, numbers.Rational) or (abs(v) < 2**53 and v == int(v)) for v in values.tolist()
+    ]
+    exact = [
+        fmpq(int(v.numerator), int(v.denominator))
+        if isinstance(v, numbers.Rational)
+        else rational(v)
+        for v in values.tolist()
+    ]
+    single = values.dtype == np.float32
+    return exact, 5 * float(np.finfo(np.float32).eps) if single else 0.0 if all(whole) else ROUNDING
 
 
 class Standardised:
@@ -71,25 +90,32 @@ class Standardised:
 
     def __init__(self, moments: Any, variables: Any, noise: float) -> None:
         self.variables = _variables(moments, variables)
-        values, self.degree = graded_sequence(moments, self.variables)
-        self.dim, self.mass, self.order = len(self.variables), values[0], self.degree // 2
+        given, self.degree = graded_sequence(moments, self.variables)
+        exact, rounding = _exactly(given)
+        self.dim, self.mass, self.order = len(self.variables), to_float(exact[0]), self.degree // 2
         if self.mass <= 0 or not self.order:
             raise ValueError("moments must have a positive mass, and reach degree 2 at least")
-        values = values / self.mass
-        mean, squares = (
-            values[1 : self.dim + 1],
-            values[bases.positions(2 * np.eye(self.dim, dtype=int))],
-        )
-        # Far from the origin, a narrower frame would magnify the noise of the highest moments.
-        least = 4 * np.abs(mean) * min(noise / STANDARD_NOISE, 1e-2) ** (1 / self.degree)
-        spread = np.maximum(1.5 * np.sqrt(np.abs(squares - mean**2)), least)
-        self.frame = Frame(tuple(map(rational, mean)), tuple(rational(s or 1.0) for s in spread))
-        terms = bases.monomials(self.dim, self.degree)
-        # Row k holds a Chebyshev polynomial of the frame in the user's monomials.
-        units = dict(zip(terms, np.eye(len(terms))))
-        columns = Frame.identity(self.dim).pull_terms(units, True, False, self.frame, float)
-        change = np.array([columns.get(term, np.zeros(len(terms))) for term in terms]).T
-        self.moments, self.errors = change @ values, noise * (np.abs(change) @ np.abs(values))
+        terms, noise = bases.monomials(self.dim, self.degree), max(noise, rounding)
+        values = {term: value / exact[0] for term, value in zip(terms, exact)}
+        mean, spread = [values[((j, 1),)] for j in range(self.dim)], []
+        for j, centre in enumerate(mean):
+            # Far from the origin, a narrower frame would magnify the noise of the highest moments.
+            least = (
+                4 * min(noise / STANDARD_NOISE, 1e-2) ** (1 / self.degree) * abs(to_float(centre))
+            )
+            deviation = math.sqrt(abs(to_float(values[((j, 2),)] - centre**2)))
+            spread.append(rational(max(1.5 * deviation, least) or 1.0))
+        self.frame = Frame(tuple(rational(to_float(c)) for c in mean), tuple(spread))
+        self.moments, self.errors = np.zeros((2, len(terms)))
+        for k, term in enumerate(terms):
+            parts = [
+                c * values[m]
+                for m, c in self.frame.push(Polynomial({term: ONE}, True)).terms.items()
+            ]
+            self.moments[k] = to_float(sum(parts))
+            self.errors[k] = noise * to_float(sum(map(abs, parts))) + ROUNDING * abs(
+                self.moments[k]
+            )
 
     def matrix(self, order: int) -> tuple[Array, float]:
         """M_order, and the error of its eigenvalues relative to the largest."""
@@ -98,6 +124,7 @@ class Standardised:
         noise = 10 * self.errors[: bases.basis_size(self.dim, 2 * order)].max() / spectrum[-1]
         if spectrum[0] < -max(100 * noise, 1e-10) * spectrum[-1]:
             raise ValueError(
-                "no nonnegative measure has these moments: their matrix has a negative eigenvalue"
+                "no nonnegative measure has these moments: their matrix has a negative eigenvalue. "
+                "If they are inexact, say so with `noise`."
             )
         return matrix, noise

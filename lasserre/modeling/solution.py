@@ -23,8 +23,8 @@ class Solution(Summary):
     """`solution[mu]` is an `AtomicMeasure`, and `solution[expression]` its value.
 
     Attributes:
-        status: As for `minimize`. "optimal": the measures satisfy the constraints, and attain the
-            bound.
+        status: As for `minimize`, but never "unbounded". If "optimal", the measures satisfy the
+            constraints and attain the bound.
         value: The objective at the measures; infinite if none were found.
         flat: Every moment matrix is flat.
         ranks: The ranks of M_0, M_1, ..., for each piece and sign of each measure.
@@ -94,7 +94,8 @@ class Solution(Summary):
         if atoms is None:
             raise ValueError(f"the solution has no atoms. {self.message}")
         points, weights, unit = [np.zeros((0, measure.domain.dim))], [np.zeros(0)], np.ones(1)
-        for one, places, masses in zip(self.relaxation.components, atoms.points, atoms.weights):
+        in_units = map(np.multiply, atoms.weights, self.relaxation.units)
+        for one, places, masses in zip(self.relaxation.components, atoms.points, in_units):
             if one.measure == measure:
                 points.append(
                     np.clip(one.setting.frame.from_unit(places), *one.setting.piece.box.floats())
@@ -133,6 +134,19 @@ class Solution(Summary):
                     factor *= -problem.sign if condition.flipped else problem.sign
                 return factor * values.reshape(shape) if shape else factor * values.item()
         raise ValueError("that constraint is not in the problem")
+
+    def to_frame(self) -> Any:
+        """The atoms of all measures as one pandas DataFrame, indexed by each measure's number."""
+        import pandas as pd
+
+        frames = {k: self[mu].to_frame() for k, mu in enumerate(self.relaxation.problem.measures)}
+        return pd.concat(frames, names=["measure", "atom"]) if frames else pd.DataFrame()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the atoms of all measures. Returns the matplotlib axes."""
+        for measure in self.relaxation.problem.measures:
+            ax = self[measure].plot(ax)
+        return ax
 
     def moment_matrix(self, measure: Measure, **selection: int) -> Array:
         """`Relaxation.moment_matrix` at this solution."""

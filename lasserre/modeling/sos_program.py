@@ -14,7 +14,7 @@ from ..common import Summary, as_count, one_thread
 from ..domains.domain import Domain, as_variables
 from ..domains.piece import Piece
 from ..hierarchy.coefficients import Choice, Family, choose
-from ..hierarchy.settings import Settings
+from ..hierarchy.settings import FLATNESS_WORK, Settings
 from ..polynomials import bases
 from ..polynomials.exact import ONE, ZERO, Polynomial
 from ..polynomials.parsing import Parser, as_expression, by_name, to_sympy
@@ -119,9 +119,9 @@ class SOSProgram:
             raise ValueError("give either `minimize` or `maximize`, not both")
         self.unknowns, self.sign = as_variables(unknowns), 1 if maximize is None else -1
         items = (
-            [subject_to]
-            if isinstance(subject_to, Nonnegative | sp.Basic | str)
-            else list(subject_to)
+            list(subject_to)
+            if isinstance(subject_to, Iterable) and not isinstance(subject_to, str)
+            else [subject_to]
         )
         self._claims = [item for item in items if isinstance(item, Nonnegative)]
         linear = Domain(
@@ -198,26 +198,41 @@ class SOSProgram:
         tol: float = 1e-7,
         time_limit: float | None = None,
     ) -> SOSSolution:
-        """The first order that gives exact certificates.
+        """Climb until there are exact certificates, and the objective has stopped improving.
 
-        The value is within about `tol` of its optimum.
+        The value is within about `tol` of that order's optimum.
         """
         settings = Settings.of(order, max_order, solver, tol, time_limit)
         least = max(family.least for family in self._families)
         first = settings.first_order(least)
         last = first if order is not None else max_order or first + EXTRA_ORDERS
-        message = f"No values with exact certificates were found up to order {last}."
-        for order in range(first, last + 1):
+        goal, best, order = self._scalar(self._objective), None, first
+        # Without constraints on the variables, a higher order has nothing more to use.
+        constrained = any(family.piece.g or family.piece.h for family in self._families)
+        for order in range(first, (last if constrained else first) + 1):
             size = Size.of([f.piece.dim for f in self._families if f.least], order, coupled=True)
-            if order > first and (not size.fits or settings.solver.expired):
-                return self._failure(order - 1, "The limit on size or time was reached.")
+            if order > first and (
+                not size.fits
+                or (max_order is None and size.work > FLATNESS_WORK)
+                or settings.solver.expired
+            ):
+                order -= 1
+                break
             size.check(order)
-            found = choose(self._families, self._scalar(self._objective), order - least, settings)
-            if isinstance(found, Choice):
-                return self._solution(found, order)
-            if found:
+            found = choose(self._families, goal, order - least, settings)
+            if found == "unbounded":
                 return self._failure(order, "The objective appears to be unbounded.")
-        return self._failure(last, message)
+            if isinstance(found, Choice):
+                if best and found.optimum > best[0].optimum - found.slack:
+                    break
+                best = found, order
+                if not self._objective.degree:
+                    break
+        if best is None:
+            return self._failure(
+                order, f"No values with exact certificates were found up to order {order}."
+            )
+        return self._solution(*best)
 
     def _failure(self, order: int, message: str) -> SOSSolution:
         return SOSSolution("not found", self.sign * math.inf, math.nan, {}, (), order, message)

@@ -23,6 +23,8 @@ def with_visible_bound(
     outcome: Outcome, expression: sp.Expr, polynomial: Polynomial, domain: Domain
 ) -> Outcome:
     """The outcome for the minimum of `expression`, with that bound if it is the better one."""
+    if outcome.empty:
+        return outcome
     parser, constant, squares = Parser(domain.variables), ZERO, []
     for term in sp.Add.make_args(expression):
         number, rest = term.as_coeff_Mul()

@@ -182,6 +182,8 @@ def parse(expression: Any, variables: Sequence[sp.Symbol], name: str = "expressi
     >>> parse((x + y / 2) ** 2, [x, y]).degree
     2
     """
+    if not isinstance(variables, Sequence) or not all(isinstance(v, sp.Symbol) for v in variables):
+        raise TypeError("variables must be a list of sympy symbols")
     return Parser(variables)(expression, name)
 
 

@@ -61,6 +61,7 @@ class Series:
         return self.coefficients.shape[1:]
 
     def __call__(self, points: Array) -> Array:
+        points = np.asarray(points, dtype=float)
         return self._combine(points, self._flat).reshape(len(points), *self.shape)
 
     def jet(self, points: Array) -> Jet:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +34,17 @@ class Data:
         """For one space. Without `unit_mass`, the dual asks for the cost as a sum of squares."""
         rows = sparse.csr_array(np.eye(int(unit_mass), len(cost)))
         return cls(cost, rows, np.ones(int(unit_mass)))
+
+    def mass_units(self, starts: Sequence[int]) -> Array:
+        """The size that the equalities give each space, or else the largest of those sizes."""
+        units = np.zeros(len(starts) - 1)
+        for index, (start, stop) in enumerate(pairwise(starts) if self.rhs.any() else ()):
+            own = abs(self.rows[:, start:stop])
+            reach = own.max(axis=1).toarray().ravel()
+            sizes = np.divide(np.abs(self.rhs), reach, out=np.zeros(len(reach)), where=reach > 0)
+            on_mass = (own.sum(axis=1) == own[:, [0]].toarray().ravel()) & (sizes > 0)
+            units[index] = sizes[on_mass].min() if on_mass.any() else sizes.max()
+        return np.where(units > 0, units, units.max(initial=0) or 1.0)
 
     def mentioned(self) -> Array:
         """Which entries of y a row, a matrix or the smooth term holds."""

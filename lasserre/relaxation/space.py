@@ -19,6 +19,7 @@ from .sampling import Sampling, nodes_in_box, nodes_on_variety
 from .setting import Constraint, Setting, Weight
 from .sparsity import Clique
 
+VARIETY_DIM = 10  # With more variables, projecting the candidates costs more than sampling saves.
 Local = tuple[tuple[Monomial, float], ...]  # A polynomial in a clique's own numbering.
 
 
@@ -127,6 +128,8 @@ class Space:
         """The sampled form of some of this space's matrices, if good nodes can be found."""
         setting, degree = self.setting, 2 * self.order
         free = np.arange(self.size) if self.elimination is None else self.elimination.free
+        if setting.equalities and setting.dim > VARIETY_DIM:
+            return None
         if setting.equalities:
             variety = Shape([], setting.shape.equalities, setting.dim)
             nodes = nodes_on_variety(variety, degree, setting.chebyshev, free)

@@ -106,6 +106,8 @@ def test_irrational_data_has_no_rational_certificate():
         CASES["rosenbrock_box"].objective,
         MOTZKIN * (1 + x**2 + y**2),
         (x * y - 1) ** 2 + x**2,
+        (x**3 - x - 1) ** 2,
+        (123 * x**2 - 457 * y + 1001 * x * y) ** 2 * (x**2 + 1),
         sp.Integer(3),
         sp.Integer(0),
     ],
@@ -176,6 +178,23 @@ def test_chebyshev_has_the_least_deviation(half):
     assert all(c.verify() for c in solution.certificates)
 
 
+def test_sos_programs_do_not_depend_on_the_offset():
+    p, coefficients = ls.unknown_polynomial([x], 3)
+    near = [ls.nonnegative(t + s * (x**4 - p), ls.box({x: (999, 1001)})) for s in (1, -1)]
+    solution = ls.SOSProgram([*coefficients, t], minimize=t, subject_to=near).solve()
+    assert solution.value == pytest.approx(1 / 8, rel=1e-6)
+    assert abs((x**4 - solution[p]).subs(x, 1000)) <= solution[t]
+
+
+def test_sos_programs_climb_while_the_objective_improves():
+    above = ls.nonnegative(
+        x * y + y * z + x * z - t, ls.Domain([sp.Eq(v**2, 1) for v in (x, y, z)])
+    )
+    assert ls.SOSProgram([t], maximize=t, subject_to=[above]).solve().value == pytest.approx(
+        -1, abs=1e-6
+    )
+
+
 def test_sos_programs_are_linear_in_their_unknowns():
     with pytest.raises(ValueError, match="linear in the unknowns"):
         ls.SOSProgram([t, z], subject_to=[ls.nonnegative(t * z * x**2)])
@@ -225,6 +244,15 @@ def test_truncated_moment_problem():
     assert ls.AtomicMeasure(points, np.full(200, 1 / 200), disc)(
         refuted.separator
     ) == pytest.approx(-1)
+
+
+def test_moments_far_from_the_origin_are_exact_or_refused():
+    atoms = ls.extract_atoms([1000**k + 1001**k + 1003**k for k in range(7)])
+    assert atoms.points[:, 0] == pytest.approx([1000, 1001, 1003], abs=1e-9)
+    uniform = [sp.Rational(51**k - 50**k, k) for k in range(1, 10)]
+    assert ls.christoffel(uniform)([50]) == pytest.approx(1 / 25)
+    with pytest.raises(ValueError, match="too few digits"):
+        ls.christoffel(np.array(uniform, float))
 
 
 def test_christoffel_function_gives_gauss_weights():

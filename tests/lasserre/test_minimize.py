@@ -218,6 +218,21 @@ def test_the_rounding_of_irrational_coefficients_proves_nothing(root):
     assert result.status != "unbounded" and not result.flat
 
 
+def test_a_chain_of_squares():
+    v, states = sp.symbols("v0:50"), [1.0]
+    for _ in v[1:]:
+        states.append(states[-1] ** 2 / 2 + 0.25)
+    steps = [sp.Eq(b, a**2 / 2 + R(1, 4)) for a, b in itertools.pairwise(v)]
+    result = ls.minimize(sum(a**2 for a in v), [sp.Eq(v[0], 1), *steps], max_order=1)
+    assert result.points[0] == pytest.approx(states)
+
+
+def test_a_quotient_whose_terms_vanish_together():
+    result = ls.minimize(x * y / (x**2 + y**2), ls.ball([x, y]))
+    assert result.status == "optimal" and result.value == pytest.approx(-0.5)
+    assert result.certificate.verify()
+
+
 def test_maximize_mirrors():
     case = CASES["three_maximisers_qcqp"]
     result = ls.maximize(-case.objective, case.domain())

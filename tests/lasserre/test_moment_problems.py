@@ -35,10 +35,14 @@ def test_markov_inequality_with_two_measures(unit):
     assert solution[tail(x**7)] == pytest.approx(unit * 4**6)
 
 
-def test_cantelli_inequality_on_the_whole_line():
-    tail, rest = ls.Measure(ls.Domain([x >= 2])), ls.Measure(ls.Domain(variables=[x]))
+@pytest.mark.parametrize(("mean", "deviation"), [(0, 1), (1000, 1), (0, 2**-13)])
+def test_cantelli_inequality_on_the_whole_line(mean, deviation):
+    tail, rest = (
+        ls.Measure(ls.Domain([x >= mean + 2 * deviation])),
+        ls.Measure(ls.Domain(variables=[x])),
+    )
     moments = [1, x, x**2]
-    known = tail(moments) + rest(moments) == [1, 0, 1]
+    known = tail(moments) + rest(moments) == [1, mean, mean**2 + deviation**2]
     solution = ls.MomentProblem(maximize=tail(1), subject_to=[known]).solve()
     assert solution.status == "optimal"
     assert solution.value == pytest.approx(1 / 5, abs=1e-9) and solution.upper_bound >= 1 / 5
@@ -136,6 +140,28 @@ def test_infeasible(constraints):
     assert solution.status == "infeasible"
     with pytest.raises(ValueError, match="no atoms"):
         solution[mu]
+
+
+def test_measures_of_very_different_mass():
+    big, small = ls.Measure(ls.box({x: (0, 1)})), ls.Measure(ls.box({x: (0, 1)}))
+    masses = [big(1) == 1e9, small(1) == 1e-3]
+    assert ls.MomentProblem(subject_to=[*masses, small(x) == 2e-3]).solve().status == "infeasible"
+    solution = ls.MomentProblem(minimize=big(x), subject_to=[*masses, small(x) == 5e-4]).solve()
+    assert solution[small([1, x])] == pytest.approx([1e-3, 5e-4], rel=1e-8)
+    assert solution.to_frame()["weight"].sum() == pytest.approx(1e9)
+
+
+def test_a_slack_constraint_with_a_huge_constant_changes_nothing():
+    mu = ls.Measure(ls.box({x: (0, 1)}))
+    for constraints in ([mu(1) == 1, mu(x) <= 1e9], [mu(1) <= 1e9, mu(1) <= 1]):
+        solution = ls.MomentProblem(maximize=mu(x), subject_to=constraints).solve()
+        assert solution.status == "optimal" and solution.value == pytest.approx(1, abs=1e-9)
+
+
+def test_lyapunov_inequality_on_the_whole_line():
+    mu = ls.Measure(ls.Domain(variables=[x]))
+    solution = ls.MomentProblem(maximize=mu(x**2), subject_to=[mu(1) == 1, mu(x**4) <= 1]).solve()
+    assert solution.status == "optimal" and solution.value == pytest.approx(1)
 
 
 def test_unbounded_mass_claims_nothing():

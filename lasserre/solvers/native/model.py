@@ -44,10 +44,15 @@ class Model:
         constants = [
             np.abs(b.constant).max() / _norm(b) for b in program.blocks if b.constant is not None
         ]
-        self.unit = max([np.abs(self.rhs).max(initial=0), *constants]) or self._smooth_unit()
+        # A large constant is as likely to be a slack constraint as a large solution.
+        least = min(filter(None, constants), default=0.0)
+        self.unit = float(np.abs(self.rhs).max(initial=0) or least or self._smooth_unit())
         self.rhs = self.rhs / self.unit
         # Matrices with a constant term are the user's own, in any units.
-        self.norms = [1.0 if block.constant is None else _norm(block) for block in program.blocks]
+        self.norms = [
+            1.0 if b.constant is None else max(_norm(b), np.abs(b.constant).max() / self.unit)
+            for b in program.blocks
+        ]
         self._group([_scaled(b, norm, self.unit) for b, norm in zip(program.blocks, self.norms)])
         self.cost = self._functional(program.cost) * self.unit
         self.smooth_matrix = np.zeros((0, self.width))
