@@ -15,21 +15,22 @@ from lasserre.sliding import Atoms, Proof, refine, slide
 from ..problem.fit import Fit, Sensitivity
 from ..problem.moves import settled
 from ..problem.objective import Objective
-from ..problem.peaks import THOROUGH, Peaks
+from ..problem.peaks import CROWDED, THOROUGH, Peaks
 from ..problem.proof import Effort, Maximum, maximum
 from ..problem.study import Study
+from .pool import drawn, pooled
 from .weights import best_weights, thinned
 
 MAX_JOINT = 450  # Unknowns up to which weights and places take one Newton step together.
 SETTLED = 1e-9  # The sensitivity's excess at the end. Points and weights are about as accurate.
-ROUGH = 1e-3  # Or where a proof has more slack than this.
+POOLED = 25  # From this many terms on, a pool finds the support sooner than sliding does.
 PASSING = 1e-3  # Its excess at the stages on the way there.
 MAX_ROUNDS = 200
 LATE_STAGES = 6  # Atoms from a relaxation are good enough to skip the stages before these.
 ROUNDING = 3e-15  # Over a stage's bias, this is the noise in its sensitivity.
 WEIGHTLESS = 1e-7  # A lighter atom is dropped if the value can do without it,
 TIE = 3e-9  # which it can if it falls by no more than this.
-MAX_TURNS = 30
+MAX_TURNS = 4
 MERGED = 1e-4  # Atoms that slide this near each other are heading for one peak.
 SAME_PLACE = 1e-6  # A peak this near an atom is that atom.
 
@@ -62,7 +63,7 @@ class Sliding:
         return self.study.fit(self.objective, atoms)
 
     def refine(self, fit: Fit, tol: float) -> Fit:
-        return _refined(self.study, fit, tol)
+        return _refined(self.study, fit, max(tol, _noise(self.objective) / 10))
 
     def _search(self, fit: Fit) -> tuple[Array, Array]:
         if self._searched is None or self._searched[0] is not fit:
@@ -109,19 +110,26 @@ class Sliding:
 
 
 def _refined(study: Study, fit: Fit, tol: float) -> Fit:
-    """The best weights and places near `fit`: together if they are few, and else in turn."""
+    """The best weights and places near `fit`: by the engine's Newton method if they are few."""
     terrain = study.terrain
     if not terrain.can_move:
         return thinned(best_weights(fit, tol))
-    if len(fit.atoms) * (1 + terrain.space.dim) <= MAX_JOINT:
+    if len(fit.atoms) * (1 + terrain.space.dim) <= MAX_JOINT * (
+        3 if 0 < fit.objective.bias < PASSING else 1
+    ):
         evaluate = partial(study.fit, fit.objective)
         return refine(evaluate, terrain, fit, tol=tol, fixed_mass=True)
     for _ in range(MAX_TURNS):
-        before = fit.value
-        fit = settled(best_weights(fit, tol), terrain, tol**2, max_iter=3)
-        if not (keep := terrain.thin(fit.atoms.points, MERGED)).all():
-            fit = best_weights(fit.moved(_rescaled(fit.atoms[keep])), tol)
-        if before - fit.value <= max(tol**2, ROUNDING):
+        before, fit = fit.value, best_weights(fit, tol)
+        if not fit.atoms.masses.all():
+            fit = fit.moved(fit.atoms[fit.atoms.masses > 0])
+        fit = settled(fit, terrain, tol**2, max_iter=10, weights=True)
+        if len(pairs := terrain.pairs(fit.atoms.points, MERGED)):
+            masses = fit.atoms.masses.copy()
+            for first, second in sorted(pairs.tolist(), reverse=True):
+                masses[first], masses[second] = masses[first] + masses[second], 0
+            fit = fit.moved(fit.atoms.with_masses(masses)[masses > 0])
+        elif before - fit.value <= max(tol**2, ROUNDING) or _floor(fit) <= 1 + max(tol, 1e-12):
             break
     return fit
 
@@ -145,29 +153,40 @@ def spanning(study: Study) -> Atoms:
 def solve(
     study: Study, effort: Effort | None, max_iter: int = MAX_ROUNDS, *, for_bound: bool = False
 ) -> Optimum:
-    """The optimum, from a design that merely estimates the model.
-
-    `for_bound` stops the search where the proof is too loose to profit from a better design.
-    """
-    stages, atoms, space = study.objective.stages(), spanning(study), study.space
-    size = len(space.moving), max(study.regressors.degree, 1)
-    if effort and for_bound and len(stages) == 1 and size[0] and len(effort.orders(*size)) <= 1:
-        problem = Sliding(study, stages[0], study.peaks(), effort)
-        outcome = slide(problem, atoms, tol=ROUGH, max_iter=max_iter)
-        fit, peak = outcome.fit, outcome.proof.evidence
-        if peak.upper / peak.lower > 1 + ROUGH:
+    """The optimum. With `for_bound`, any design that gives about the best bound will do."""
+    stages, peaks, space = study.objective.stages(), study.peaks(), study.space
+    if study.size < POOLED or space.dim < CROWDED or stages[0].ridge:
+        return _through(study, stages, spanning(study), peaks, effort, max_iter)
+    fit = pooled(study, stages[0], peaks, SETTLED)
+    size = space.dim, max(study.regressors.degree, 1)
+    if effort and for_bound and len(stages) == 1 and len(effort.orders(*size)) <= 1:
+        heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * study.size]]
+        peak = maximum(
+            space, fit.sensitivity, peaks(fit.sensitivity, heavy.points, THOROUGH)[0], effort
+        )
+        # Either the bound is good enough, or the hierarchy's slack is what keeps it from that.
+        if (
+            peak.upper <= 1 + effort.tol / 2
+            or peak.upper - peak.lower > peak.lower - 1 + effort.tol
+        ):
             return Optimum(fit.atoms, fit.sensitivity, fit.tangent.level(study.objective), peak)
-        atoms = fit.atoms
-    return _through(study, stages, atoms, effort, max_iter)
+    return _through(study, stages, drawn(study, fit), peaks, effort, max_iter)
 
 
 def polished(study: Study, atoms: Atoms, effort: Effort | None) -> Optimum:
     """Atoms from a relaxation, made exact. Any that its extraction lost are put back."""
-    return _through(study, study.objective.stages()[-LATE_STAGES:], atoms, effort, MAX_ROUNDS)
+    return _through(
+        study, study.objective.stages()[-LATE_STAGES:], atoms, study.peaks(), effort, MAX_ROUNDS
+    )
 
 
 def _through(
-    study: Study, stages: list[Objective], atoms: Atoms, effort: Effort | None, max_iter: int
+    study: Study,
+    stages: list[Objective],
+    atoms: Atoms,
+    peaks: Peaks,
+    effort: Effort | None,
+    max_iter: int,
 ) -> Optimum:
     """Slide through the stages, and prove the one whose bound is lowest.
 
@@ -175,15 +194,17 @@ def _through(
     bound comes from an earlier stage than the best design.
     """
     tol = min(SETTLED, effort.tol / 10) if effort else SETTLED
-    bound, chosen, peaks = math.inf, (stages[0], atoms), study.peaks()
+    bound, chosen = math.inf, (stages[0], atoms)
     for stage in stages if len(stages) > 1 else ():
-        if bound < _value(study, atoms) * (1 + max(_noise(stage), tol)):
+        if bound < _value(study, atoms) * (1 + max(_noise(stage), 30 * tol)):
             break
         accuracy = min(max(stage.bias, _noise(stage), tol), PASSING)
         outcome = slide(Sliding(study, stage, peaks), atoms, tol=accuracy, max_iter=max_iter)
         atoms, level = outcome.fit.atoms, outcome.fit.tangent.level(study.objective)
         if level * outcome.proof.evidence.lower < bound:
             bound, chosen = level * outcome.proof.evidence.lower, (stage, atoms)
+        elif outcome.message and stage.bias < PASSING**2:
+            break
     stage, atoms = chosen
     tol = max(tol, _noise(stage))
     outcome = slide(Sliding(study, stage, peaks, effort), atoms, tol=tol, max_iter=max_iter)

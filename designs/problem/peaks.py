@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from lasserre.common import Array
 from lasserre.sliding import RegionSpace
 
-from ..spaces.space import Space
+from ..spaces.space import Space, grid
 from .fit import Sensitivity
 from .regressors import Regressors
 
 SAMPLES_PER_FACTOR = 300
 SAMPLES_PER_TERM = 12  # Enough for the sample to show every term, and to start an exchange.
 NEAR = 0.4  # In resolutions: a start this near a peak leads to that peak.
+LATTICE = 12_000
 THOROUGH = 8  # Times as many starts, before a proof: that costs more than any search.
 CROWDED = 4  # From this many factors on, a sample leaves whole faces without a point.
 
@@ -43,6 +45,18 @@ class Terrain(RegionSpace):
         coarse, first = np.unique(coarse, axis=0, return_index=True)
         coarse = self.project(coarse, scattered[first], self.owners(scattered[first]))
         return distinct(np.vstack([coarse, scattered]))
+
+    def lattice(self) -> Array:
+        """The feasible points with each factor at an end, the middle or a level; or many of them."""
+        if math.prod(map(len, self._settings)) <= LATTICE:
+            points = grid(self._settings)
+        else:
+            rng = np.random.default_rng(0)
+            shares = {(-1.0, 0.0, 1.0): [0.42, 0.16, 0.42]}
+            points = np.column_stack(
+                [rng.choice(own, LATTICE, p=shares.get(tuple(own))) for own in self._settings]
+            )
+        return points[self.space.inside(points)]
 
     def keep_to_ends(self) -> None:
         """Search the corners alone, where that is known to lose nothing."""

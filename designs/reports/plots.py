@@ -44,10 +44,8 @@ def plot_design(design: Design, ax: Any, factors: Any) -> Any:
         for place, count in zip(places, np.rint(weights * len(design.points)).astype(int)):
             if count > 1:
                 ax.annotate(f"\N{MULTIPLICATION SIGN}{count}", place, (6, 6), **COUNTS)
-    ax.set_title(
-        f"{design.criterion}-efficiency at least {np.floor(design.efficiency * 1e6) / 1e6:g}",
-        pad=18,
-    )
+    proven = np.floor(design.efficiency * 1e6) / 1e6
+    ax.set_title(f"{design.criterion}: efficiency at least {proven:g}", pad=18)
     return ax
 
 

@@ -17,10 +17,17 @@ LEAST_RATIO = 1e-9  # An exchange that shrinks the determinant this much is lost
 @njit(cache=True, fastmath=True)
 def _along(table: Array, vector: Array, out: Array) -> None:
     out[:] = 0.0
-    for i in range(table.shape[0]):
-        factor = vector[i]
+    whole = len(table) - len(table) % 4
+    for i in range(0, whole, 4):  # Four rows a pass: the loop is bound by its stores.
+        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
         for n in range(table.shape[1]):
-            out[n] += factor * table[i, n]
+            out[n] += (
+                a * table[i, n] + b * table[i + 1, n] + c * table[i + 2, n] + d * table[i + 3, n]
+            )
+    for i in range(whole, len(table)):
+        a = vector[i]
+        for n in range(table.shape[1]):
+            out[n] += a * table[i, n]
 
 
 @njit(cache=True, fastmath=True)

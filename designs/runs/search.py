@@ -25,6 +25,7 @@ SWEEPS = 80
 RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
 GAIN = 3e-6  # A round that raises the log of the value by less is the last.
 SCREENED = 10_000  # Over the squared number of terms: how many exchanges get their eigenvalues.
+CACHED = 45_000  # Floats.
 MAX_ROUNDS = 10
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
 
@@ -33,7 +34,8 @@ class Search:
     """`optimum` is the approximate design. `made` are the unit points of runs that stay."""
 
     def __init__(self, study: Study, optimum: Optimum, runs: int, made: Array) -> None:
-        self.study, self.optimum = study, optimum.atoms
+        heaviest = np.argsort(-optimum.atoms.masses, kind="stable")[: 20 * study.size]
+        self.study, self._whole, self.optimum = study, optimum.atoms, optimum.atoms[heaviest]
         self.runs, self.count = runs, runs - len(made)
         self._made = study.regressors(made)
         self._stages = study.objective.stages(free_weights=False)
@@ -45,7 +47,7 @@ class Search:
         coarse = coarse[np.argsort(-optimum.sensitivity(coarse), kind="stable")[: 12 * size]]
         peaks = optimum.peak.points[optimum.sensitivity(optimum.peak.points) > 0.8][: 12 * size]
         others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 3 * size]]
-        self._candidates = distinct(np.vstack([optimum.atoms.points, peaks, coarse, others]), 2)
+        self._candidates = distinct(np.vstack([self.optimum.points, peaks, coarse, others]), 2)
 
     def fit(self, points: Array, stage: int = 0) -> Fit:
         """Repeated runs count as one atom, which keeps large designs cheap."""
@@ -65,7 +67,7 @@ class Search:
 
     def rounded(self) -> Array:
         """Efficient rounding, or the heaviest points if there are too few runs for that."""
-        points, masses = self.optimum.points, self.optimum.masses
+        points, masses = self._whole.points, self._whole.masses
         if self.count < len(points):
             return points[np.argsort(-masses, kind="stable")[: self.count]]
         return np.repeat(points, efficient_rounding(masses, self.count), axis=0)
@@ -76,13 +78,17 @@ class Search:
         number, seed = task
         rng = np.random.default_rng(seed)
         points, heat = self.rounded(), HOT if number else 0.0
-        anchor = self.study.fit(self._stages[0], self.optimum)
+        anchor = self.study.fit(self._stages[0], self._whole)
         best = self.fit(points) if not number else None
-        candidates = self._candidates
+        candidates = self._some(self._candidates, rng)
         for turn in range(MAX_ROUNDS):
             if not turn and number % 3 == 2 and anchor.objective.q > 0:
                 # The best design may be singular, and the annealing never goes there.
-                points = rng.choice(self.optimum.points, self.count, p=self.optimum.masses)
+                points = rng.choice(
+                    self.optimum.points,
+                    self.count,
+                    p=self.optimum.masses / self.optimum.masses.sum(),
+                )
             else:
                 points = self._exchanged(points, candidates, anchor, number, heat, rng)
             fit = self.fit(points)
@@ -106,18 +112,27 @@ class Search:
                 points = self.points(settled(fit, self.study.terrain, 1e-15))
         return points
 
+    def _some(self, candidates: Array, rng: np.random.Generator, parts: int = 1) -> Array:
+        """As many as stay in the processor's cache. Each start gets others."""
+        count = max(CACHED // self.study.size, 8 * self.study.size) // parts
+        return candidates[np.sort(rng.permutation(len(candidates))[:count])]
+
     def _widened(self, fit: Fit, rng: np.random.Generator) -> Array:
         """The candidates, and the best places near this design."""
         terrain, count = self.study.terrain, 20 + 5 * self.study.size
         changed, sources = terrain.neighbours(fit.atoms.points)
-        order = np.argsort(-fit.sensitivity(changed), kind="stable")[: 6 * count]
+        order = np.argsort(-fit.sensitivity(changed), kind="stable")[: 3 * count]
         inside = terrain.space.inside(changed[order])
         best = order[~inside][: count // 2]
         moved = terrain.restored(changed[best], fit.atoms.points[sources[best]])
         near = np.vstack([changed[order[inside]], moved])
         heights = fit.sensitivity.from_table(self.study.table)
         high = rng.permutation(np.argsort(-heights, kind="stable")[: 4 * count])[:count]
-        return distinct(np.vstack([self.optimum.points, near, terrain.sample[high]]))
+        return distinct(
+            np.vstack(
+                [near, self._some(np.vstack([self.optimum.points, terrain.sample[high]]), rng, 3)]
+            )
+        )
 
     def _root(self, fit: Fit, number: int) -> Array | None:
         """The criterion that the exchange follows: a trace with the gradient that `fit` has."""
@@ -147,7 +162,11 @@ class Search:
         exchange = Exchange(self.study.regressors(pool), given, self._root(anchor, number))
         # What one exchange changes falls with the square of a run's leverage.
         scale = min(1.5 * size / self.runs, 1.0) ** 2
-        heats = scale * np.geomspace(heat, COLD, SWEEPS) if heat else np.empty(0)
+        heats = (
+            scale * np.geomspace(heat, COLD, SWEEPS if heat == HOT else SWEEPS // 4)
+            if heat
+            else np.empty(0)
+        )
         return np.vstack([still, pool[exchange.annealed(places.ravel()[: len(loose)], heats, rng)]])
 
     def _swapped(self, fit: Fit, candidates: Array) -> Fit:

@@ -1,0 +1,111 @@
+"""Run as `python -m benchmarks.designs`. PYOPTEX_PYTHON names an interpreter that has pyoptex."""
+
+import os
+import statistics
+from functools import partial
+from itertools import product
+
+import numpy as np
+import sympy as sp
+
+import designs
+import lasserre as ls
+from benchmarks.designs.jobs import CUT_CUBE, JOBS, LARGE, LEVELS
+from benchmarks.timing import cold, heading, row, timed
+
+COLD = """
+import designs, lasserre as ls, sympy as sp
+v = sp.symbols("x y z")
+domain = ls.box(dict.fromkeys(v, (-1, 1))) & ls.Domain([sum(v) <= 1])
+designs.exact(designs.polynomial(v, 2), domain, runs=15)
+"""
+
+
+def regressors(job, points):
+    columns = sp.lambdify(job.variables, job.model)(*np.transpose(points))
+    return np.column_stack(np.broadcast_arrays(*columns))
+
+
+def score(job, points):
+    """log det of X'X / N for D, and else the criterion's value. Larger is better."""
+    table = regressors(job, points)
+    matrix = table.T @ table / len(table)
+    if job.criterion == "D":
+        return np.linalg.slogdet(matrix)[1]
+    if job.criterion == "A":
+        return len(matrix) / np.trace(np.linalg.inv(matrix))
+    return designs.audit(points, job.model, job.domain(), job.criterion).value
+
+
+def solve_exact(job, seed):
+    return designs.exact(job.model, job.domain(), job.runs, job.criterion, seed=seed)
+
+
+def exact_designs():
+    heading(f"Exact designs, with their proof, beside pyoptex at {LEVELS} levels")
+    solve_exact(JOBS[1], 0)
+    for job in JOBS:
+        seeds = range(10 if job.best_known else 1)
+        times, found = zip(*(timed(partial(solve_exact, job, s), 1, warm=False) for s in seeds))
+        assert all(job.domain().contains(design.points).all() for design in found)
+        ours = min(score(job, design.points) for design in found)
+        note = f"{job.criterion}: {ours:.4f}"
+        if job.best_known:
+            assert round(ours, 3) >= job.best_known, (job.name, ours)
+            note += f" at the worst of 10 seeds, best known {job.best_known:.3f}"
+        name, median = f"{job.name}, {job.runs} runs", statistics.median(times)
+        if "PYOPTEX_PYTHON" not in os.environ:
+            row(name, median, note=f"{note}; PYOPTEX_PYTHON is not set")
+            continue
+        seconds, peers = job.pyoptex(3 if job.best_known else 1)
+        theirs = max(score(job, points) for points in peers)
+        assert ours >= theirs - 1e-9, (job.name, ours, theirs)
+        target = "1x" if job.best_known else "as good"
+        row(name, median, "pyoptex", seconds, target, f"{note}; pyoptex {theirs:.4f}")
+
+
+def on_grid(job):
+    """The D-optimal weights on the feasible points of a grid; the log det that they reach."""
+    import cvxpy as cp
+
+    grid = np.array(list(product(np.linspace(-1, 1, LEVELS), repeat=3)))
+    table = regressors(job, grid[grid.sum(axis=1) <= 1 + 1e-12])
+    size, weights = table.shape[1], cp.Variable(len(table), nonneg=True)
+    products = (table[:, :, None] * table[:, None]).reshape(len(table), -1)
+    information = cp.reshape(weights @ products, (size, size), order="C")
+    problem = cp.Problem(cp.Maximize(cp.log_det(information)), [cp.sum(weights) == 1])
+    return problem.solve(solver=cp.CLARABEL)
+
+
+def approximate_designs():
+    heading("Approximate designs, with their proof")
+    ours, design = timed(lambda: designs.optimal(CUT_CUBE.model, CUT_CUBE.domain()))
+    theirs, log_det = timed(partial(on_grid, CUT_CUBE), 3)
+    ratio = np.exp(log_det / len(CUT_CUBE.model)) / design.value
+    assert design.efficiency >= 1 - 1e-6 and 0.999 < ratio < 1
+    peer = f"CVXPY + Clarabel, {LEVELS} levels"
+    row("cut cube", ours, peer, theirs, "10x", f"the grid's design is {ratio:.6f} efficient")
+    x, y = sp.symbols("x y")
+    side = sp.sqrt(2)
+    edges = [x >= -side / 4, y >= -side / 4, 3 * x <= y + side, 3 * y <= x + side]
+    cubic = designs.polynomial([x, y], 3)
+    for q, method in product([0, -2], ["sliding", "hierarchy"]):
+        ours, design = timed(
+            lambda q=q, method=method: designs.optimal(cubic, ls.Domain(edges), q, method=method), 3
+        )
+        assert design.efficiency >= 1 - 1e-6
+        row(f"cubic on Wynn's polygon, q = {q}, {method}", ours)
+
+
+def large_and_cold():
+    heading("A large design, and a new process")
+    ours, design = timed(partial(solve_exact, LARGE, 0), 1, warm=False)
+    note = f"proven efficiency {design.efficiency:.3f}, estimated {design.estimated_efficiency:.3f}"
+    row(f"{LARGE.name}, {LARGE.runs} runs", ours, target="30 s", note=note)
+    row("cold: import, then the cut cube with 15 runs", cold(COLD, 1))
+
+
+if __name__ == "__main__":
+    exact_designs()
+    approximate_designs()
+    large_and_cold()

@@ -1,0 +1,71 @@
+"""A start for large models: the multiplicative algorithm on a growing pool of points.
+
+Its steps cost in proportion to the pool, where Newton's cost the cube of the support.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from lasserre.sliding import Atoms
+
+from ..problem.fit import Fit
+from ..problem.objective import Objective
+from ..problem.peaks import Peaks
+from ..problem.study import Study
+
+ROUNDS = 6
+STEPS = 40  # Between two searches for new points.
+MOMENTUM = 0.9
+KEPT = 1e-3  # A point stays in the pool while its weight is this share of the mean.
+
+
+def pooled(study: Study, objective: Objective, peaks: Peaks, tol: float) -> Fit:
+    """A design on thousands of points, whose sensitivity is within about `tol` of 1 if that is easy."""
+    points = np.vstack([study.terrain.lattice(), study.terrain.sample])
+    fit = study.fit(objective, Atoms.of(points, np.full(len(points), 1 / len(points))))
+    for _ in range(ROUNDS):
+        fit = _multiplied(fit, tol, STEPS)
+        masses = fit.atoms.masses
+        atoms = fit.atoms[masses > KEPT * masses.mean()]
+        heavy = atoms.points[np.argsort(-atoms.masses)[: 4 * study.size]]
+        found, heights = peaks(fit.sensitivity, heavy, 2)
+        found = np.vstack([found[heights > 1], study.terrain.climb(fit.sensitivity, heavy)])
+        found = found[fit.sensitivity(found) > max(1 + tol, fit.sensitivity(heavy).max())]
+        atoms += Atoms.of(found, np.full(len(found), 1 / len(atoms)))
+        fit = study.fit(objective, atoms.with_masses(atoms.masses / atoms.masses.sum()))
+    return _multiplied(fit, tol, 4 * STEPS)
+
+
+def _multiplied(fit: Fit, tol: float, steps: int) -> Fit:
+    """Each weight times a power of its sensitivity, with momentum while the value rises."""
+    values, objective, logs = fit.values, fit.objective, np.log(fit.atoms.masses)
+    velocity, last = np.zeros(len(logs)), -math.inf
+    for _ in range(steps):
+        masses = np.exp(np.maximum(logs - logs.max(), -50))
+        masses /= masses.sum()
+        rows = values * np.sqrt(masses)[:, None]
+        tangent = objective.at(np.linalg.cholesky(rows.T @ rows + 1e-14 * np.eye(rows.shape[1])).T)
+        if tangent is None:
+            break
+        parts = values @ tangent.root
+        heights = np.einsum("kr,kr->k", parts, parts)
+        if heights.max() <= 1 + tol:
+            break
+        velocity *= MOMENTUM * (tangent.log_value >= last)
+        velocity += np.log(np.maximum(heights, 1e-3)) / (1 - objective.q)
+        logs, last = logs + velocity, tangent.log_value
+    return fit.moved(fit.atoms.with_masses(masses))
+
+
+def drawn(study: Study, fit: Fit) -> Atoms:
+    """Enough of a pool's points, drawn by weight, to carry about the same information."""
+    dim, size = study.space.dim, study.size
+    moments = min(math.comb(dim + 2 * study.regressors.degree, dim), size * (size + 1) // 2)
+    count, masses = max(moments, 4 * size), fit.atoms.masses
+    keys = masses / np.random.default_rng(0).random(len(masses))
+    atoms = fit.atoms[np.argsort(-keys)[:count]]
+    masses = np.maximum(atoms.masses, np.sort(keys)[::-1][count : count + 1].sum())
+    return atoms.with_masses(masses / masses.sum())
