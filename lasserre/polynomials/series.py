@@ -65,7 +65,7 @@ class Series:
         return self._combine(points, self._flat).reshape(len(points), *self.shape)
 
     def jet(self, points: Array) -> Jet:
-        """Values (k, *shape), gradients (k, *shape, d) and Hessians (k, *shape, d, d)."""
+        """Values `(k, *shape)`, gradients `(k, *shape, d)` and Hessians `(k, *shape, d, d)`."""
         shape = (len(points), *self.shape)
         first, second = self._derivatives
         basis = bases.vandermonde(points, bases.exponents(self.dim, self.degree), True)

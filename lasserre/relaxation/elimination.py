@@ -9,8 +9,10 @@ import scipy.linalg as la
 from scipy import sparse
 
 from ..common import Array
+from ..polynomials.parsing import TooLarge
 
 DEPENDENT = 1e-11  # A pivot this small, relative to the first, is rounding.
+COUPLED_ENTRIES = 5e7  # Their pivoted QR takes about a minute.
 NEGLIGIBLE = 1e-14
 
 
@@ -55,6 +57,12 @@ def eliminate(rows: sparse.csr_array, preference: Array | None = None) -> Elimin
     for group in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else ():
         equations, i = np.unique(entries.row[group], return_inverse=True)
         unknowns, j = np.unique(entries.col[group], return_inverse=True)
+        if len(equations) * len(unknowns) > COUPLED_ENTRIES:
+            raise TooLarge(
+                f"the equalities couple {len(unknowns):,} moments in {len(equations):,} "
+                "equations, which is too "
+                "many to eliminate. Try a lower order, or solve a linear equality for one variable."
+            )
         dense = np.zeros((len(equations), len(unknowns)))
         dense[i, j] = entries.data[group] * preference[entries.col[group]]
         lengths = np.abs(dense).max(axis=1, keepdims=True)

@@ -200,7 +200,7 @@ def _ideal(
         return rows, None
     even = np.flatnonzero(_parities(dim, 2 * order, odd) == 0) if odd else np.arange(len(degrees))
     # Eliminate high degrees first, so that what remains can be pruned; never the mass.
-    preference = (2.0 if graded else 1.001) ** degrees * np.where(degrees, 1, 1e-2)
+    preference = (2.0 if graded else 1.001) ** degrees * np.where(degrees, 1, 1e-5)
     solved = eliminate(rows[:, even], preference[even])
     embedding = sparse.eye_array(len(degrees), format="csr")[:, even]
     return rows, Elimination(

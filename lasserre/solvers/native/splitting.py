@@ -10,9 +10,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import scipy.linalg as la
 from scipy import sparse
 
-from ...common import Array, progress
+from ...common import Array, all_threads, progress
 from ...relaxation.program import Answer, Program
 from ...relaxation.space import stack_spread
 from .face import RANGE, RESTORED
@@ -24,6 +25,7 @@ ROUND_WORK = 400  # A round takes as long as a full solve with this many times s
 RELAXATION = 1.7
 MARGIN = 3e-3  # The least eigenvalue asked of the Gram matrices, relative to their mean one.
 GRADIENT_STEPS = 80
+FULL = 0.05
 
 
 def applies(program: Program) -> bool:
@@ -43,7 +45,13 @@ class _Splitting:
         self.constant, self.maps = maps[:, [0]].toarray().ravel(), maps[:, 1:]
         self.adjoint, self.target = sparse.csr_array(self.maps.T), program.cost[1:]
         normal = (self.adjoint @ self.maps).tocsc()
-        self.solve = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve
+        self.solve: Callable[[Array], Array]
+        if normal.nnz > FULL * len(self.target) ** 2:  # Eliminating a long equality fills it.
+            with all_threads():
+                factor = la.cho_factor(normal.toarray(), overwrite_a=True, check_finite=False)
+            self.solve = partial(la.cho_solve, factor, check_finite=False)
+        else:
+            self.solve = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve
 
     def blocks(self, flat: Array) -> list[Array]:
         parts = np.split(flat, np.cumsum(np.square(self.sides))[:-1])
