@@ -18,7 +18,7 @@ X = sp.symbols("x1:9")
 
 @dataclass(frozen=True)
 class Job:
-    """`ranges` has a pair for each factor; in a mixture the last factor is what the others leave."""
+    """`ranges` has a pair for each factor. In a mixture, the last is what the others leave."""
 
     name: str
     model: list

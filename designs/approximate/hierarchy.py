@@ -12,9 +12,11 @@ from lasserre.common import one_thread
 from lasserre.sliding import Atoms
 
 from ..problem.proof import Effort
+from ..problem.regressors import Regressors
 from ..problem.study import Study
 from ..reports.results import ApproximateDesign
 from ..reports.verdicts import approximate_design
+from ..spaces.slices import Slice
 from . import sliding
 
 NEAR = 0.9  # Atoms with this share of the relaxation's value are worth a polish.
@@ -58,14 +60,9 @@ class DesignProgram:
         self.measures = [ls.Measure(part.region) for part in self._slices]
         if self._slices:
             self._check_size(max(regressors.degree, 1))
-            series = [
-                part.region.interpolate(
-                    lambda v, own=part: regressors(own.lift(v)), regressors.degree
-                )
-                for part in self._slices
-            ]
+            series = [_series(part, regressors) for part in self._slices]
             information = sum(mu(g.outer()) for mu, g in zip(self.measures, series))
-            conditions = [sum(mu(1) for mu in self.measures) == 1]
+            conditions: list[Any] = [sum(mu(1) for mu in self.measures) == 1]
         else:
             self._points, self._weights = np.vstack(list(space.listing(free))), ls.unknowns(count)
             values = regressors(self._points)
@@ -120,13 +117,13 @@ class DesignProgram:
         return approximate_design(self._study, optimum, effort, "hierarchy")
 
     def solved(self, effort: Effort) -> sliding.Optimum:
-        """Climb until the atoms attain the relaxation's value, and prove the last that were found."""
+        """Climb until the atoms attain the relaxation's value, and prove the last ones."""
         study = self._study
         dim, least = len(study.space.moving), self.problem.least_order
         orders = effort.orders(dim, least, max(len(self.measures), 1) ** 3)
         if not orders:
             raise ls.TooLarge(
-                f"the hierarchy starts at order {least} here: pass max_order={least} or more; {INSTEAD}"
+                f"the hierarchy starts at order {least}: pass max_order={least} or more; {INSTEAD}"
             )
         atoms = None
         for order in orders:
@@ -147,6 +144,10 @@ class DesignProgram:
                 "time_limit, or use method='sliding'."
             )
         return sliding.polished(study, atoms, effort)
+
+
+def _series(part: Slice, regressors: Regressors) -> ls.Series:
+    return part.region.interpolate(lambda v: regressors(part.lift(v)), regressors.degree)
 
 
 @one_thread()

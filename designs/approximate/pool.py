@@ -23,7 +23,7 @@ KEPT = 1e-3  # A point stays in the pool while its weight is this share of the m
 
 
 def pooled(study: Study, objective: Objective, peaks: Peaks, tol: float) -> Fit:
-    """A design on thousands of points, whose sensitivity is within about `tol` of 1 if that is easy."""
+    """A nearly optimal design on thousands of points. It stops early if it is within `tol`."""
     points = np.vstack([study.terrain.lattice(), study.terrain.sample])
     fit = study.fit(objective, Atoms.of(points, np.full(len(points), 1 / len(points))))
     for _ in range(ROUNDS):

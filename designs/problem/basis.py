@@ -53,7 +53,7 @@ class Basis:
 
     def __call__(self, points: Array) -> Array:
         """Each term (columns) at each point (rows)."""
-        table = np.empty((self._top + 1, self.dim, len(points)))
+        table: Array = np.empty((self._top + 1, self.dim, len(points)))
         table[0], table[1:2] = 1, points.T
         for k in range(2, self._top + 1):
             table[k] = 2 * table[1] * table[k - 1] - table[k - 2]

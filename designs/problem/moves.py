@@ -75,7 +75,7 @@ class _Model:
 
     def _free(self) -> Array:
         moving = np.isin(np.arange(self._terrain.space.dim), self._terrain.space.moving)
-        return self._chart.projectors * np.outer(moving, moving)
+        return np.asarray(self._chart.projectors) * np.outer(moving, moving)
 
     def _paired(self, matrices: Array) -> Array:
         """Each atom's matrix, between every two of its directions."""

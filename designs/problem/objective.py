@@ -67,7 +67,7 @@ class Objective:
         power = 2 / (1 - 1 / self.q) if self.q else 0.0  # A weight goes like this power of a size.
         lightest = float(sizes.min() / sizes.max()) ** power if free_weights else 1.0
         lightest = lightest if lightest < LOPSIDED else 1.0
-        stages = []
+        stages: list[Objective] = []
         for bias in BIASES:
             if self.q >= -1 / bias and lightest >= bias:
                 return [*stages, replace(self, bias=bias if stages else 0.0)]
@@ -91,7 +91,7 @@ class Objective:
         return Tangent(self, np.triu(factor))
 
     def ranked(self, matrices: Array) -> Array:
-        """The places of many regular M, best first, for q other than 0. Quick, and less accurate."""
+        """The places of many regular M, best first, for q other than 0. Quick, but rough."""
         inner = matrices if self.q > 0 else np.linalg.inv(matrices)
         values = np.linalg.eigvalsh(self.root.T @ inner @ self.root).clip(1e-300)
         means = np.log(((values / values[:, -1:]) ** abs(self.q)).mean(axis=1)) / abs(self.q)

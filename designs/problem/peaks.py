@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,9 @@ class Terrain(RegionSpace):
     def __init__(self, space: Space, terms: int) -> None:
         super().__init__(space.region)
         self.space, self.can_move = space, bool(len(space.moving))
-        self._settings = [space.levels.get(j, (-1.0, 0.0, 1.0)) for j in range(space.dim)]
+        self._settings: list[Any] = [
+            space.levels.get(j, (-1.0, 0.0, 1.0)) for j in range(space.dim)
+        ]
         self._count = max(SAMPLES_PER_FACTOR * min(space.dim, 10), SAMPLES_PER_TERM * terms)
 
     @cached_property
@@ -47,12 +50,12 @@ class Terrain(RegionSpace):
         return distinct(np.vstack([coarse, scattered]))
 
     def lattice(self) -> Array:
-        """The feasible points with each factor at an end, the middle or a level; or many of them."""
+        """Feasible points with each factor at an end, the middle or a level: all, if few."""
         if math.prod(map(len, self._settings)) <= LATTICE:
             points = grid(self._settings)
         else:
             rng = np.random.default_rng(0)
-            shares = {(-1.0, 0.0, 1.0): [0.42, 0.16, 0.42]}
+            shares: dict[Any, list[float]] = {(-1.0, 0.0, 1.0): [0.42, 0.16, 0.42]}
             points = np.column_stack(
                 [rng.choice(own, LATTICE, p=shares.get(tuple(own))) for own in self._settings]
             )

@@ -177,6 +177,7 @@ def _on_slice(
     limits: list[dict[str, Any]] = [{"max_order": orders[-1]}]
     if guess := _likely_order(region, orders):
         limits.insert(0, {"order": guess})
+    upper = math.inf
     for limit in limits:
         try:
             result = ls.maximize(
@@ -190,18 +191,17 @@ def _on_slice(
                 **limit,
             )
         except ls.TooLarge as error:
-            return math.inf, str(error)
+            return upper, str(error)
+        upper = min(upper, result.upper_bound + ROUNDING * total)
         if result.status == "optimal" or effort.time_left == 0:
             break
     found.append(part.lift(region.to_unit(result.points)))
     stopped = f"the hierarchy stopped at order {result.order}; {advice}"
-    return result.upper_bound + ROUNDING * total, (
-        "time_limit was reached" if effort.time_left == 0 else stopped
-    )
+    return upper, ("time_limit was reached" if effort.time_left == 0 else stopped)
 
 
 def _likely_order(region: ls.Region, orders: range) -> int | None:
-    """Where constraints cut each other, low orders seldom suffice. Skip them while that is cheap."""
+    """Where constraints cut each other, low orders seldom suffice. Skip them, if cheap."""
     piece = region.domain.pieces[0]
     if len(piece.g) < 3 or all(len(g.variables) == 1 for g in piece.g):
         return None

@@ -64,7 +64,8 @@ def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effor
     space = study.space
     rows = study.rows(space.region.to_unit(points), weights)
     outside, variance = np.flatnonzero(~space.contains(points)), study.variance(rows)
-    notes, inestimable, mean = outside_note(outside), [], math.inf
+    notes, mean = outside_note(outside), math.inf
+    inestimable: list[Any] = []
     if variance is None:
         peak = Maximum(math.inf, math.inf, optimum.atoms.points, "")
         inestimable, worst = _blind_spots(study, rows)
@@ -88,8 +89,9 @@ def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effor
         fields["efficiency"] = study.size / peak.upper
         fields["estimated_efficiency"] = study.size / peak.lower
     good = fields["efficiency"] >= 1 - effort.tol and not len(outside)
+    fields["status"] = "optimal" if good else "bound"
     return Audit(
-        **fields | {"status": "optimal" if good else "bound"},
+        **fields,
         max_variance=peak.lower,
         max_variance_point=printed(space, worst)[0],
         max_variance_bound=peak.upper,

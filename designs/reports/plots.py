@@ -126,7 +126,7 @@ def _plane(design: Design, ax: Any, points: Array, columns: list[int]) -> Array:
     elif set(columns) & set(space.discrete):
         shown = ax.pcolormesh(first, second, heights.T, shading="nearest", rasterized=True)
     else:
-        shown = _filled(ax, *np.meshgrid(first, second, indexing="ij"), heights)
+        shown = _filled(ax, first, second, heights.T)
     if shown and np.isfinite(shown.get_array()).any():
         ax.figure.colorbar(shown, ax=ax, label="sensitivity", shrink=0.85, pad=0.07, format="%.2f")
     _label(ax.xaxis, space, columns[0])
@@ -154,7 +154,8 @@ def _ternary(design: Design, ax: Any, points: Array, total: float) -> Array:
     unit = space.region.to_unit(lower + room * shares)
     inside = np.any([holds(shape, unit, 1e-9) for shape in space.region.pieces], axis=0)
     heights = _heights(design, unit, inside)
-    shown = _filled(ax, *(shares @ CORNERS).T.reshape(2, *a.shape), heights.reshape(a.shape))
+    across, up = (shares @ CORNERS).T.reshape(2, *a.shape)
+    shown = _filled(ax, across, up, heights.reshape(a.shape))
     if shown:
         ax.figure.colorbar(shown, ax=ax, label="sensitivity", shrink=0.85, pad=0.07, format="%.2f")
     ax.fill(*CORNERS.T, fill=False, edgecolor="gray", linewidth=1)

@@ -31,7 +31,7 @@ def rounded(points: Array, space: Space, resolution: Any) -> Array:
                 distinct[i] = settings[feasible[0]]
             elif beam == BEAMS[-1]:
                 raise ValueError(
-                    f"no setting at this resolution is feasible near the run {distinct[i].tolist()}. "
+                    f"no setting at this resolution is feasible near {distinct[i].tolist()}. "
                     "Use a finer one. A mixture needs a resolution for every component, which "
                     "divides their total; a curved equality seldom has such settings at all."
                 )
@@ -48,7 +48,7 @@ def _steps(space: Space, resolution: Any) -> dict[int, float]:
     for key in resolution:
         if str(key) not in columns:
             raise ValueError(
-                f"resolution names {key}, which is not one of the continuous factors {list(columns)}"
+                f"resolution names {key}, but the continuous factors are {list(columns)}"
             )
     return {
         columns[str(key)]: as_number(step, f"the resolution of {key}", above=0)

@@ -105,7 +105,7 @@ class Design(Summary):
         return plot_design(self, ax, factors)
 
     def plot_fds(self, ax: Any = None, *, label: str | None = None) -> Any:
-        """Fraction of design space: the share of the domain below each variance. Returns the axes."""
+        """Fraction of design space: the share of the domain below each variance."""
         from .plots import plot_fds
 
         return plot_fds(self, ax, label)

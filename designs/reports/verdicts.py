@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy.linalg as la
 
 from lasserre.common import Array
 
@@ -24,7 +25,7 @@ def judged(
     """The fields that all results share. `points` are in the user's units."""
     regressors = study.regressors
     rows = study.rows(study.space.region.to_unit(points), weights)
-    rows = np.linalg.qr(rows, mode="r") if len(rows) > study.size else rows
+    rows = la.qr(rows, mode="r")[0][: study.size]
     value, tangent = (
         study.objective.value(rows),
         study.objective.stages(free_weights=False)[-1].at(rows),
@@ -81,7 +82,8 @@ def _at_ends(study: Study, points: Array) -> list[str]:
     ends = (points == space.region.lower) | (points == space.region.upper)
     if len(space.moving) and ends[:, space.moving].all():
         return [
-            "Only the ends of the ranges are used. That is right for this model, but cannot reveal curvature that it lacks."
+            "Only the ends of the ranges are used. That is right for this model, but "
+            "cannot reveal curvature that it lacks."
         ]
     return []
 

@@ -46,7 +46,8 @@ class Space:
         self.constrained: list[int] = []  # The discrete columns that constraints hold,
         self.combinations = np.zeros((1, 0))  # and their feasible levels, in the user's units.
         self._regions: list[ls.Region] = []  # The continuous region of each, if they are tied.
-        self.region = ls.Region(self._hull(self.factors) if self.factors else domain)
+        hull: Any = self._hull(self.factors) if self.factors else domain
+        self.region = ls.Region(hull)
         self.centre, self.scale = self.region.frame.floats
         self.levels = {j: self.unit(j, item.values) for j, item in self.discrete.items()}
 
@@ -228,7 +229,7 @@ class Space:
 
 def holds(shape: ls.Shape, points: Array, slack: float = INSIDE) -> Array:
     values = shape.values(points)
-    return (np.where(shape.is_equality, -np.abs(values), values) >= -slack).all(axis=1)
+    return np.where(shape.is_equality, -np.abs(values), values).min(axis=1, initial=0.0) >= -slack
 
 
 def grid(values: Sequence[Sequence[float]]) -> Array:

@@ -40,7 +40,7 @@ class Listed(Cell):
 
     def gram(self, basis: Basis) -> Array:
         tables = map(basis, np.array_split(self.points, 1 + len(self.points) // DRAWS))
-        return sum(table.T @ table for table in tables) / np.float64(self.volume)
+        return np.sum([table.T @ table for table in tables], axis=0) / self.volume
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
         chosen = (sobol(1, count, seed)[:, 0] * self.volume).astype(int)
