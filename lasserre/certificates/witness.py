@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 from flint import fmpq
 
 from ..common import Array
-from ..polynomials.exact import ONE, ZERO, Polynomial, rational
+from ..polynomials.exact import ONE, ZERO, Polynomial, rational, to_float
 from ..polynomials.frame import Frame
 from ..relaxation.assembly import Assembly, Data
 from ..relaxation.limits import Size
@@ -23,6 +25,7 @@ from .proof import Proof, best_floor, prove
 
 SLIGHTLY = 1e-8  # What an exact bound may give up without a second try, relative to the objective.
 SINGULAR_MARGIN = 1e-5  # What it gives up when the Gram matrices must be singular.
+MOST_LOST = 1e-2  # Past this, it is another bound and not a rounding.
 LEMMA_ORDERS = 3
 
 
@@ -47,6 +50,13 @@ class Scaled:
     def of(cls, original: Polynomial, setting: Setting, source: Frame | None = None) -> Scaled:
         pulled = setting.frame.pull(original, setting.chebyshev, source)
         varying = pulled - pulled.offset
+        if not np.isfinite(
+            [to_float(pulled.height * len(pulled.terms)), *np.ravel(setting.frame.floats)]
+        ).all():
+            raise ValueError(
+                "the variables or the objective overflow floating point on this domain. "
+                "Use larger units, or leave a side open in place of a huge bound."
+            )
         return cls(original, source, varying / varying.height, pulled.offset, varying.height)
 
     @cached_property
@@ -143,20 +153,14 @@ class Witness:
                 proofs.append(proof)
                 if proof.floor > good:
                     yield proof
-        yield from sorted(proofs, key=lambda proof: -proof.floor)
+        usable = (p for p in proofs if not polynomial or p.floor > self.floor - rational(MOST_LOST))
+        yield from sorted(usable, key=lambda proof: -proof.floor)
 
     @cached_property
     def _declared(self) -> Setting:
-        old = self.setting
-        return Setting(
-            old.piece,
-            old.frame,
-            old.chebyshev,
-            old.box,
-            tighten=old.tighten,
-            derive=False,
-            cliques=old.cliques,
-        )
+        declared = copy.copy(self.setting)
+        declared.derive = False
+        return declared
 
     def _lemma(self, constraint: Constraint) -> Identity | None:
         setting = self._declared

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,11 @@ class Domain(Summary):
         self.variables = as_variables(variables)
         parser = Parser(self.variables)
         signs = [(False, g) for g in assumed_signs(self.variables)]
-        choices = [list(_choices(r, parser, f"constraint {i}")) for i, r in enumerate(relations, 1)]
-        _check_pieces(int(np.prod([float(len(options)) for options in choices])))
+        choices = [
+            list(islice(_choices(r, parser, f"constraint {i}"), MAX_PIECES + 1))
+            for i, r in enumerate(relations, 1)
+        ]
+        _check_pieces(min(math.prod(map(len, choices)), 10**18))
         pieces = []
         for chosen in product(*choices):
             listed = [pair for part in [*chosen, signs] for pair in part if not _always(*pair)]
@@ -111,7 +115,7 @@ def _shortened(items: list[str]) -> str:
 def _check_pieces(count: int) -> None:
     if count > MAX_PIECES:
         raise TooLarge(
-            f"the domain is a union of {count:,} pieces; the limit is {MAX_PIECES:,}. "
+            f"the domain is a union of {count:,} pieces or more; the limit is {MAX_PIECES:,}. "
             "Write a choice between values as one equality, such as Eq(x * (x - 1), 0)."
         )
 

@@ -20,7 +20,7 @@ REMEMBERED = 256
 SOFT = 1e-6  # With less curvature than this, floats cannot place a minimiser to SAME_POINT.
 SOFT_RADIUS = 3e-3  # How far from a soft minimiser floats may stop.
 SOFT_POINTS = 16  # More soft minimisers than this are a curve of them, and this many are kept.
-EXACT_WORK = 2000  # Terms times points, for Newton's method in rational arithmetic.
+EXACT_WORK = 50_000  # Points times terms times degree squared, for Newton's method in rationals.
 
 
 def distinct(points: Array, radius: float) -> Array:
@@ -119,7 +119,10 @@ class Minimisers:
         if soft.any():
             starts = self.points[soft][distinct(self.points[soft], SOFT_RADIUS)]
             ends = starts[:SOFT_POINTS]
-            if len(starts) <= min(SOFT_POINTS // 2, EXACT_WORK / (len(self.objective.terms) + 1)):
+            if len(starts) <= min(
+                SOFT_POINTS // 2,
+                EXACT_WORK / (len(self.objective.terms) * self.objective.degree**2 + 1),
+            ):
                 # Measured from its value here, the objective keeps its relative accuracy.
                 exactly, objective = self.shape.exactly, self.objective - self.values[0]
                 # Other minimisers may hide in the cluster: approach it from both sides too.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from flint import fmpq
@@ -78,19 +78,16 @@ class Attempt:
         owned = np.unique(distances.argmin(axis=0)[distances.min(axis=0) < NEAR_ATOM])
         return len(owned) == len(points)
 
-    @cached_property
-    def _flips(self) -> Array:
-        invariant = [self.target.polynomial, *(g.scaled for g in self.setting.inequalities)]
-        if self.setting.tighten:
-            # A pair of opposite bounds swaps under a flip, but their product, which is used, stays.
-            weights = self.setting.weights(self.setting.shift)
-            invariant[1:] = [weight.polynomial for part in weights for weight in part]
+    def _flips(self, order: int) -> Array:
+        # A pair of opposite bounds swaps under a flip, but their product, which is used, stays.
+        weights = [weight.polynomial for part in self.setting.weights(order) for weight in part]
+        invariant = [self.target.polynomial, *weights]
         return sign_symmetries(invariant, self.setting.shape.equalities, self.setting.dim)
 
     def solve(self, order: int, enough: fmpq, last: bool) -> None:
         """One order. `enough` is a gap, in the user's units, that needs no more effort."""
         splits = len(self.setting.cliques) == 1 and self.size(order).moments > SYMMETRY_MOMENTS
-        space = Space(self.setting, order, self._flips if splits else None)
+        space = Space(self.setting, order, self._flips(order) if splits else None)
         data = Data.of_polynomial(space.vector(self.target.polynomial), unit_mass=True)
         self.order, self._enough = order, to_float(enough / self.target.height)
         if self.setting.box is None:
@@ -99,11 +96,15 @@ class Attempt:
             self._solve_in_box(space, data, last)
         if self.all_points:
             self.minimisers.sharpen()
+        if not self._is_met:
+            self.setting.rich_from = min(self.setting.rich_from, order + 1)
 
     def _solve_in_box(self, space: Space, data: Data, last: bool) -> None:
         assembly = Assembly([space], data)
         accuracy = ACCURACY if self.all_points else max(ACCURACY, self._enough / 300)
-        shortcut = Shortcut(partial(self._shortcut, assembly), may_abandon=not last)
+        shortcut = Shortcut(
+            partial(self._shortcut, assembly), space.dense and not last, self.all_points
+        )
         answer = self.solver(assembly.program, shortcut, accuracy)
         found = self._decompose(assembly, answer)
         if found.floor > -np.inf:
@@ -224,10 +225,14 @@ class Attempt:
             self.explore()
             return
         reading, guesses = self._reading(assembly, moments, max(10 * answer.error, 1e-13))
-        if not answer.on_face and (self.all_points or not self._is_met):
+        # On the face of known points, gluing the cliques' atoms can still give new ones.
+        known = answer.on_face and (assembly.spaces[0].dense or len(reading.points) == 1)
+        if not known and (self.all_points or not self._is_met):
             self.minimisers.offer(np.vstack([reading.points, guesses]))
-        if reading.flat and answer.central and answer.error < TRUSTED:
-            self._atoms = self.minimisers.points if answer.on_face else reading.points
+        # Atoms that crowd a curve have a lower rank than their number, and prove nothing.
+        counted = not known or len(reading.points) == len(self.minimisers.points)
+        if reading.flat and counted and answer.central and answer.error < TRUSTED:
+            self._atoms = self.minimisers.points if known else reading.points
         if reading.ranks and (len(reading.ranks) >= len(self.ranks) or reading.flat):
             self.ranks = reading.ranks
         values = self.minimisers.values

@@ -16,7 +16,7 @@ from ..domains.bounds import Box
 from ..domains.piece import MONOMIAL_DEGREE, Piece
 from ..domains.shape import DENSE_DIM
 from ..domains.units import natural_frame
-from ..polynomials.exact import Polynomial, rational
+from ..polynomials.exact import Polynomial, rational, to_float
 from ..polynomials.frame import Frame
 from ..relaxation.setting import Setting
 from ..relaxation.sparsity import Clique
@@ -31,7 +31,9 @@ WELL_SCALED = (
 FLOAT_BITS, FLOAT_TIE = 30, 1e-13  # A denominator with more bits is taken to come from a float.
 SINGULAR_ZOOM = 1024
 PINNED = fmpq(1, 2**50)  # The unit of a fixed variable, relative to its value.
-ZOOM = 6  # A second frame must differ from the first by this factor to be worth a solve.
+# A second frame is worth a solve if its units differ by the first factor, or the objective's top
+# terms by the second.
+ZOOM, HIDDEN = 6, 1e4
 
 
 def uses_chebyshev(box: Box | None, largest_clique: int, degree: int) -> bool:
@@ -54,6 +56,7 @@ class Climb:
         settings = replace(settings, converges=box is not None)
         self.settings, self.cliques = settings, cliques
         self.least = max(math.ceil(max(objective.degree, piece.degree) / 2), 1)
+        self.zoom = min(ZOOM, HIDDEN ** (1 / max(objective.degree, 1)))
         self.first = settings.first_order(self.least)
         self.attempts = [self._attempt(_pinned(box) if box else piece.frame([objective]), box)]
         self.met_at: int | None = None
@@ -120,7 +123,10 @@ class Climb:
                 yield other
         for make in (self._natural, self._around_best):
             frame = make() if len(self.attempts) < 3 else None
-            if frame and all(_differs(frame, attempt.setting.frame) for attempt in self.attempts):
+            if frame and all(
+                _differs(frame, attempt.setting.frame, rational(self.zoom))
+                for attempt in self.attempts
+            ):
                 points = self.outcome().points
                 self.attempts.append(self._attempt(frame, None))
                 self.offer(points)
@@ -172,7 +178,9 @@ class Climb:
     def _inner(self) -> tuple[Frame | None, Scaled | None]:
         outer = self.attempts[0].setting.frame
         frame = self._balanced(outer, recentre=True)
-        if not any(ZOOM * small < wide for small, wide in zip(frame.scale, outer.scale)):
+        if not any(
+            to_float(wide / small) > self.zoom for small, wide in zip(frame.scale, outer.scale)
+        ):
             return None, None
         return frame, Scaled.of(
             self.objective, Setting(Piece(self.piece.variables), frame, False, None), self.source
@@ -263,8 +271,8 @@ def _pinned(box: Box) -> Frame:
     )
 
 
-def _differs(new: Frame, old: Frame) -> bool:
+def _differs(new: Frame, old: Frame, zoom: fmpq) -> bool:
     return any(
-        not (s < ZOOM * t and t < ZOOM * s and abs(a - b) < 2 * min(s, t))
+        not (s < zoom * t and t < zoom * s and abs(a - b) < 2 * min(s, t))
         for a, b, s, t in zip(new.centre, old.centre, new.scale, old.scale)
     )

@@ -40,6 +40,9 @@ def minimum(
     """Over the union of the pieces. `source` is as for `Climb`."""
     parts: list[Outcome] = []
     for piece in pieces:
+        if parts and settings.solver.expired:
+            parts.append(Outcome(parts[0].points[:0], note="time_limit was reached"))
+            break
         cutoff = min((part.upper for part in parts if part.upper is not None), default=None)
         points = np.zeros((0, piece.dim)) if starts is None else starts
         parts.append(_on_piece(objective, source, piece, settings, points, cutoff))

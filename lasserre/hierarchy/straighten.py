@@ -76,7 +76,7 @@ def _candidates(f: Polynomial) -> Iterator[tuple[int, Polynomial, Polynomial]]:
         for j, _ in monomial:
             holders.setdefault(j, {})[monomial] = value
     top = Polynomial({m: c for m, c in f.terms.items() if degree_of(m) == f.degree})
-    for factor, _ in repeated_factors(top):
+    for factor, _ in repeated_factors(top) if len(top.terms) <= TRIAL_TERMS else ():
         for j in factor.variables if factor.degree == 1 else ():
             yield (
                 j,

@@ -17,12 +17,12 @@ from ..certificates.witness import NotExact, Witness
 from ..common import Summary, one_thread
 from ..domains.domain import Domain
 from ..polynomials.exact import Polynomial, rational, to_float
-from ..polynomials.parsing import parse, to_sympy
+from ..polynomials.parsing import Parser, as_expression, to_sympy
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """`weight * basis' gram basis`, where the weight is nonnegative on the domain."""
+    """`weight * basis' gram basis`. `Putinar` says why the weight is nonnegative."""
 
     weight: sp.Expr
     basis: list[sp.Expr]
@@ -47,12 +47,19 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Putinar:
-    """On one piece: `target - floor` is the sum of `terms` and of `h * p` over `multiples`."""
+    """On one piece: `target - floor` is the sum of `terms` and of `h * p` over `multiples`.
+
+    A weight is a product of the piece's constraints, of the targets of `lemmas`, which are proved
+    nonnegative in turn, and of `ceiling - target`. That is there only if `ceiling` is not None:
+    it lies above the floor, so that the claim is true anyway where this factor is negative.
+    """
 
     target: sp.Expr
     floor: Any
     terms: list[Term]
     multiples: list[tuple[sp.Expr, sp.Expr]]
+    lemmas: list[Putinar]
+    ceiling: sp.Rational | None
 
     def as_expr(self) -> sp.Expr:
         """The right-hand side."""
@@ -70,11 +77,13 @@ def _view(identity: Identity, variables: Sequence[sp.Symbol], exact: bool) -> Pu
     terms = []
     for square in identity.squares:
         rows = [list(map(_fraction if exact else to_float, row)) for row in square.gram.tolist()]
-        gram = sp.Matrix(rows) if exact else np.array(rows)
+        gram = sp.ImmutableMatrix(rows) if exact else np.array(rows)
         terms.append(Term(sp.Mul(*map(show, square.factors)), list(map(show, square.basis)), gram))
     multiples = [(show(h), to_sympy(p, variables, exact)) for h, p in identity.multiples]
     floor = _fraction(identity.floor) if exact else to_float(identity.floor)
-    return Putinar(show(identity.target), floor, terms, multiples)
+    lemmas = [_view(lemma, variables, exact) for lemma in identity.lemmas]
+    ceiling = None if identity.ceiling is None else _fraction(identity.ceiling)
+    return Putinar(show(identity.target), floor, terms, multiples, lemmas, ceiling)
 
 
 class _Identities(Summary):
@@ -129,14 +138,13 @@ class ExactCertificate(_Identities):
 
     def verify(self) -> bool:
         """Check the whole claim again, from the domain and the objective, without any rounding."""
-        variables, sign = self.domain.variables, -1 if self.upper else 1
-        finite, sides = self.bound.is_Rational, self.denominator_proof
-        claim = None
-        if finite:
-            bound = fmpq(int(self.bound.p), int(self.bound.q))
-            claim = (
-                parse(self.objective, variables) - parse(self.denominator, variables) * bound
-            ) * sign
+        parser, sides, claim = Parser(self.domain.variables), self.denominator_proof, None
+        if (bound := as_expression(self.bound, "bound")).is_finite:
+            parts = (self.objective, self.denominator, bound)
+            p, q, level = (parser(part, "the claim") for part in parts)
+            claim = (p - q * level) * (-1 if self.upper else 1)
+        if parser.rounded or any(piece.rounded for piece in self.domain.pieces):
+            return False
 
         def proves(identity: Identity) -> bool:
             spare = claim - identity.target + identity.floor if claim is not None else None

@@ -22,7 +22,7 @@ from .sparsity import Clique
 # Products of linear constraints are added while their blocks cost at most this many times the
 # moment matrix, or while the whole relaxation is tiny (in entries of the Schur complement).
 PRODUCT_BUDGET = 12
-FREE_WORK = 5e7
+FREE_WORK, MOST_PRODUCTS = 5e8, 2000
 ROOM = fmpq(65, 64)  # A derived bound is left this loose, so that it has an exact proof of its own.
 
 
@@ -71,6 +71,7 @@ class Setting:
         self.inequalities = [self._constraint(g) for g in piece.g]
         self.equalities = [self._constraint(h) for h in piece.h]
         self._weights: dict[tuple[Constraint, ...], Weight] = {}
+        self.rich_from = math.inf  # From this order on, all pairs of constraints are multiplied.
         self._derived: dict[int, Constraint] = {}
 
     def _constraint(self, user: Polynomial, derived: bool = False) -> Constraint:
@@ -133,6 +134,16 @@ class Setting:
             complete = True
         else:
             factors += pairs.values()
+        if (
+            order >= self.rich_from
+            and len(self.cliques) == 1
+            and _is_tiny(len(own), len(clique), order)
+        ):
+            fitting = (
+                p for p in combinations(own, 2) if p[0].user.degree + p[1].user.degree <= 2 * order
+            )
+            known = set(map(frozenset, factors))
+            factors += [pair for pair in fitting if frozenset(pair) not in known]
         if self.box is not None and self.derive:
             loose = [j for j in clique if j not in pairs and not self._implied(j, complete)]
             factors += [(self._bound(j),) for j in loose]
@@ -191,9 +202,15 @@ def _opposite_bounds(linear: list[Constraint]) -> dict[int, tuple[Constraint, Co
     }
 
 
+def _is_tiny(constraints: int, dim: int, order: int) -> bool:
+    """Are the products of all pairs of that many constraints next to free?"""
+    count = math.comb(constraints, 2)
+    work = count * basis_size(dim, order - 1) * basis_size(dim, 2 * order) ** 2
+    return work <= FREE_WORK and count <= MOST_PRODUCTS
+
+
 def _affordable(linear: int, dim: int, order: int) -> bool:
-    small, large = basis_size(dim, order - 1), basis_size(dim, order)
-    count, moments = math.comb(linear, 2), basis_size(dim, 2 * order)
-    if count * small * moments**2 <= FREE_WORK * 10:
-        return count <= 2000
-    return count * small <= PRODUCT_BUDGET * large
+    within = math.comb(linear, 2) * basis_size(dim, order - 1) <= PRODUCT_BUDGET * basis_size(
+        dim, order
+    )
+    return within or _is_tiny(linear, dim, order)

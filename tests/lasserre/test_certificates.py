@@ -52,6 +52,7 @@ def test_tampering_is_caught():
 
     assert exact.verify()
     assert not replace(exact, bound=sp.Rational(1, 10**12)).verify()
+    assert not replace(exact, bound=0.5).verify() and replace(exact, bound=-1).verify()
     assert not replace(exact, bound=sp.oo).verify()
     assert not replace(exact, objective=MOTZKIN - x / 1000).verify()
     assert not replace(exact, domain=ls.ball([x, y], 3)).verify()

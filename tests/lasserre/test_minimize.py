@@ -204,12 +204,15 @@ def test_a_short_segment_of_minimisers_is_not_flat(length):
         ((x**2 - 1) ** 2 * (x - 300) ** 2 + x, None, [[-1.0000014]]),
         (x**2 * (x - 1000) ** 2 + x / 1000, None, [[0]]),
         ((x**2 - 1) ** 2 + x / 10 + y**2, ls.box({x: (-2, 2), y: (1, 10**6)}), [[-1.0122731, 1]]),
+        (x**20 - x + y**2, ls.box({x: (0, 5), y: (-1, 1)}), [[20 ** (-1 / 19), 0]]),
         (x, [sp.Eq(y**2, x**3), x <= 1], [[0, 0]]),
         (x, [x**9 >= y, y >= 0, x**2 <= 1], [[0, 0]]),
     ],
 )
 def test_features_far_below_the_scale_and_cusps(f, domain, points):
-    assert_same_points(ls.minimize(f, domain, max_order=5).points, points)
+    assert_same_points(
+        ls.minimize(f, domain, max_order=max(sp.total_degree(f) // 2, 5)).points, points
+    )
 
 
 @pytest.mark.parametrize("root", [2, 3])
@@ -231,6 +234,40 @@ def test_a_quotient_whose_terms_vanish_together():
     result = ls.minimize(x * y / (x**2 + y**2), ls.ball([x, y]))
     assert result.status == "optimal" and result.value == pytest.approx(-0.5)
     assert result.certificate.verify()
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6))
+def test_flat_means_that_no_tie_on_a_grid_is_missing(seed):
+    rng = np.random.default_rng(seed)
+    terms = [x, y, x * y, x**2, y**2, x**2 * y**2, x**2 * y, x**4]
+    f = sum(int(rng.integers(-3, 4)) * terms[k] for k in rng.choice(len(terms), rng.integers(1, 4)))
+    cuts = [[], [2 * x - y], [x - y**2 + 2], [4 - x**2 - y**2]][rng.integers(4)]
+    result = ls.minimize(
+        f, ls.box({x: (-2, 2), y: (-2, 2)}) & ls.Domain([g >= 0 for g in cuts], [x, y])
+    )
+    grid = np.mgrid[-2:2.1:0.25, -2:2.1:0.25].reshape(2, -1)
+    values, *levels = (
+        np.broadcast_to(sp.lambdify([x, y], p)(*grid), 289) for p in [f, sp.S.One, *cuts]
+    )
+    feasible = np.min(levels, axis=0) >= 0
+    assert result.lower_bound <= values[feasible].min()
+    for tie in grid.T[feasible & (values < result.value + 1e-12)] if result.flat else ():
+        assert np.abs(result.points - tie).max(axis=1).min() < 1e-6
+
+
+@pytest.mark.parametrize("all_points", [True, False])
+def test_an_early_stop_does_not_pass_for_flatness(all_points):
+    square = ls.box({x: (-2, 2), y: (-2, 2)})
+    corners = ls.minimize(-(x**2) - 3 * y**2, square, all_points=all_points)
+    assert len(corners.points) == 4 or not (all_points or corners.flat)
+    cut = square & ls.Domain([2 * x >= y, 2 * x - y**2 + 2 >= 0])
+    assert not ls.minimize(3 * y, cut, all_points=all_points).flat
+
+
+def test_products_of_constraints_close_degenerate_corners():
+    assert ls.minimize(x * y, ls.box({x: (0, 1), y: (0, 1)})).status == "optimal"
+    assert ls.minimize(x * y + 2 * y, [x**2 + y**2 <= 1, y >= 0]).status == "optimal"
 
 
 def test_maximize_mirrors():
@@ -299,6 +336,18 @@ def test_minimisers_are_glued_across_cliques():
     )
 
 
+@given(st.integers(0, 10**6))
+def test_sparse_binary_problems_against_enumeration(seed):
+    rng, v = np.random.default_rng(seed), sp.symbols("v0:11")
+    f = v[0] ** 3 * v[1] + sum(int(rng.integers(-2, 3)) * a * b for a, b in zip(v, v[1:] + v[:1]))
+    result = ls.minimize(f, ls.Domain([sp.Eq(a**2, 1) for a in v], v), max_order=3)
+    corners = np.array(list(itertools.product([-1, 1], repeat=11)))
+    values = sp.lambdify(v, f)(*corners.T)
+    assert result.status == "optimal" and result.value == pytest.approx(values.min())
+    if result.flat:
+        assert_same_points(result.points, corners[values == values.min()])
+
+
 def test_sparse_equalities_against_the_dense_hierarchy(monkeypatch):
     v = sp.symbols("x1:9")
     f = sum((-1) ** k * a * (k + 1) + a**4 for k, a in enumerate(v))
@@ -355,6 +404,7 @@ def test_results_print_pickle_tabulate_and_plot(capsys):
         (lambda: ls.minimize(x**2, tol=0), "tol"),
         (lambda: ls.minimize(x**2, solver="csdp"), "solver must be one of"),
         (lambda: ls.minimize(x ** (10**9)), "limit"),
+        (lambda: ls.minimize(x**2, ls.box({x: (0, 1e300)})), "overflow"),
         (lambda: ls.minimize(1 / x, ls.ball([x])), "changes sign"),
     ],
 )

@@ -9,7 +9,8 @@ from .step import Iterate
 
 RANGE = 1e-11  # An eigenvalue of the atoms' matrices above this, relatively, is not rounding.
 SHIFT = 1e-13  # The system is singular along the atoms, where the residual vanishes anyway.
-MARGIN = 0.02  # The corrected matrices keep this share of themselves, so no atom was missed.
+MARGIN = 0.02  # The corrected matrices keep this share of themselves.
+CLEAR = 1e-9  # An eigenvalue of a normalised Gram matrix that no rounding explains.
 RESTORED = 4e-15  # No correction improves on this residual.
 
 
@@ -22,9 +23,14 @@ def complements(model: Model, variables: Array) -> list[Array]:
 
 def restore(
     model: Model, normal: Normal, point: Iterate, variables: Array, accuracy: float
-) -> Iterate | None:
-    """Project the duals off the atoms' ranges, and correct them by least squares in their metric."""
-    roots = [P @ np.linalg.cholesky(X) for P, X in zip(complements(model, variables), point.duals)]
+) -> tuple[Iterate, bool] | None:
+    """Project the duals off the atoms' ranges, and correct them by least squares in their metric.
+
+    The flag says that they are clearly definite off those ranges, so that no atom was missed:
+    at another minimiser, the identity could not hold to its residual.
+    """
+    projectors = complements(model, variables)
+    roots = [P @ np.linalg.cholesky(X) for P, X in zip(projectors, point.duals)]
     solve = normal.factor(roots, shift=SHIFT)
     cores = [np.broadcast_to(np.eye(group.size), group.shape) for group in model.groups]
     multipliers, before = point.multipliers, np.inf
@@ -41,7 +47,11 @@ def restore(
             return None
     if not (size < accuracy and _definite(cores)):
         return None
-    return Iterate(variables, multipliers, point.slacks, duals)
+    least = min(
+        np.linalg.eigvalsh(X + np.eye(P.shape[1]) - P).min() for X, P in zip(duals, projectors)
+    )
+    clear = least > CLEAR + 100 * size * np.sqrt(model.width)
+    return Iterate(variables, multipliers, point.slacks, duals), bool(clear)
 
 
 def _definite(cores: list[Array]) -> bool:

@@ -27,10 +27,12 @@ class Shortcut:
     """`atoms(variables, error)` gives the moments of atoms that may be optimal, or None.
 
     With `may_abandon`, the solver also stops once the relaxation has clearly beaten them.
+    With `all_atoms`, it stops early only if the Gram matrices show that none was missed.
     """
 
     atoms: Callable[[Array, float], Array | None]
     may_abandon: bool = False
+    all_atoms: bool = True
 
 
 def solve(
@@ -123,7 +125,8 @@ def _early_stop(
         fitted = restore(model, normal, point, variables, accuracy / 5)
     except np.linalg.LinAlgError:
         return None
-    if fitted is None:
+    if fitted is None or (shortcut.all_atoms and not fitted[1]):
         return None
-    answer = model.answer("solved", variables, fitted.multipliers, fitted.duals, 1e-14)
-    return replace(answer, variables=atoms, on_face=True)
+    exact, complete = fitted
+    answer = model.answer("solved", variables, exact.multipliers, exact.duals, 1e-14)
+    return replace(answer, variables=atoms, on_face=True, central=complete)

@@ -16,7 +16,7 @@ from scipy import sparse
 from ...common import Array, all_threads, progress
 from ...relaxation.program import Answer, Program
 from ...relaxation.space import stack_spread
-from .face import RANGE, RESTORED
+from .face import CLEAR, RANGE, RESTORED
 from .loop import Shortcut
 
 ROUND = 12  # Steps between looks at the atoms, and between tries at finishing.
@@ -96,7 +96,7 @@ class _Splitting:
 
     def _definite(self, grams: Array, atoms: list[Array]) -> bool:
         return all(
-            np.linalg.eigvalsh(gram + basis @ basis.T)[0] > 1e-6 * np.trace(gram) / len(gram)
+            np.linalg.eigvalsh(gram + basis @ basis.T)[0] > 100 * CLEAR
             for gram, basis in zip(self.blocks(grams), atoms)
         )
 
