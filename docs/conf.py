@@ -5,7 +5,6 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 default_role = "literal"
 myst_heading_anchors = 3
-napoleon_use_ivar = True
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 # scikit-learn generates the excluded methods, with links into its own manual.
