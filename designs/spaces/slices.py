@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -45,6 +46,29 @@ class Slice(NamedTuple):
         if (inner := _straightened(self.region)) is None:
             return self
         return Slice(inner.region, self.lift(inner.origin), inner.axes @ self.axes)
+
+
+def without_implied_bounds(domain: ls.Domain) -> ls.Domain:
+    """The same set, less the bounds that its curved constraints imply.
+
+    A box around a ball touches it, and Newton's method stalls where two constraints are tangent.
+    """
+    pieces = []
+    for piece in domain.pieces:
+        bounds = [g for g in piece.g if g.degree == 1 and len(g.variables) == 1]
+        if bounds and any(p.degree > 1 and len(p.variables) > 1 for p in piece.g + piece.h):
+            box = replace(piece, g=tuple(g for g in piece.g if g not in bounds)).box
+            kept = tuple(g for g in piece.g if g not in bounds or not _holds_on(box, g))
+            piece = replace(piece, g=kept) if len(kept) < len(piece.g) else piece
+        pieces.append(piece)
+    return domain if tuple(pieces) == domain.pieces else ls.Domain.of(pieces)
+
+
+def _holds_on(box: Any, bound: Any) -> bool:
+    (j,) = bound.variables
+    slope = bound.terms[((j, 1),)]
+    end = (box.lower if slope > 0 else box.upper)[j]
+    return end is not None and slope * end + bound.offset >= 0
 
 
 def rational(number: Any) -> sp.Rational:

@@ -20,7 +20,7 @@ import lasserre as ls
 from lasserre.common import Array
 
 from .factors import Factors, between, levels
-from .slices import Slice, rational
+from .slices import Slice, rational, without_implied_bounds
 
 MAX_TIED = 256  # Each combination of tied levels costs a region of its own.
 MAX_FILTERED = 2**20  # Combinations of constrained levels are listed, at 8 bytes a factor.
@@ -47,7 +47,7 @@ class Space:
         self.combinations = np.zeros((1, 0))  # and their feasible levels, in the user's units.
         self._regions: list[ls.Region] = []  # The continuous region of each, if they are tied.
         hull: Any = self._hull(self.factors) if self.factors else domain
-        self.region = ls.Region(hull)
+        self.region = ls.Region(without_implied_bounds(hull))
         self.centre, self.scale = self.region.frame.floats
         self.levels = {j: self.unit(j, item.values) for j, item in self.discrete.items()}
 
@@ -211,7 +211,7 @@ class Space:
     def _shared(self) -> ls.Region:
         if not self.discrete:
             return self.region
-        return ls.Region(ls.Domain(self._relations, self._continuous))
+        return ls.Region(without_implied_bounds(ls.Domain(self._relations, self._continuous)))
 
     def slices(self, options: dict[int, Array]) -> Iterator[Slice]:
         """The continuous region at each point of `listing(options)`."""
