@@ -165,7 +165,7 @@ class Witness:
     def _lemma(self, constraint: Constraint) -> Identity | None:
         setting = self._declared
         for order in range(setting.shift, max(self.order, setting.shift + LEMMA_ORDERS) + 1):
-            if not Size.of([len(clique) for clique in setting.cliques], order).fits:
+            if not Size.of_cliques(setting.cliques, setting.dim, order).fits:
                 break
             if proof := prove(Space(setting, order), constraint.scaled, ZERO, Solver()):
                 return proof.identity(setting, constraint.user, ZERO, constraint.height)

@@ -22,7 +22,7 @@ from .curves import find_curve, mapped_curve
 from .outcome import Curve, Outcome, of_union
 from .presolve import box_if_cheap
 from .region import tight_box
-from .settings import FLATNESS_WORK, Settings
+from .settings import FLATNESS_WORK, Settings, least_order
 from .straighten import Straightened, straighten
 
 SPARSE_MOMENTS = 300  # A dense relaxation with fewer moments is as fast as a sparse one.
@@ -59,10 +59,10 @@ def _on_piece(
     starts: Array,
     cutoff: fmpq | None,
 ) -> Outcome:
-    order = settings.first_order(max(math.ceil(max(objective.degree, piece.degree) / 2), 1))
+    order = settings.first_order(least_order(objective.degree, piece.degree))
     dense = Size.of([piece.dim], order)
     cliques = useful_cliques(objective, piece, order)
-    (Size.of(list(map(len, cliques)), order) if cliques else dense).check(order)
+    Size.of_cliques(cliques, piece.dim, order).check(order)
     box = tight_box(piece) if source else box_if_cheap(piece, settings.solver)
     outcome = _climb(Climb(objective, source, piece, box, settings, cliques), starts, cutoff)
     final = outcome.status in ("infeasible", "unbounded") or outcome.complete
@@ -93,7 +93,7 @@ def useful_cliques(objective: Polynomial, piece: Piece, order: int) -> list[Cliq
     ):
         return None
     cliques = find_cliques(objective, piece.g + piece.h, piece.dim)
-    size = Size.of(list(map(len, cliques)), order)
+    size = Size.of_cliques(cliques, piece.dim, order)
     return (
         cliques if not dense.fits or (size.fits and SPARSE_GAIN * size.work < dense.work) else None
     )
@@ -127,7 +127,7 @@ def _climb(
 
 def _inside(climb: Climb, starts: Array) -> Outcome | None:
     """The minimum without a far too wide box, if it is attained within that box."""
-    wider = climb.without_box()
+    wider = climb.zoom.without_box()
     if wider is None:
         return None
     outcome = _climb(
@@ -163,7 +163,7 @@ def _below(climb: Climb, known: Outcome) -> Outcome | None:
 def _curve(climb: Climb) -> Curve | None:
     attempt = climb.attempts[0]
     setting = attempt.setting
-    ends = attempt.minimisers.visited if attempt.explored else attempt.explore()
+    ends = attempt.minimisers.visited if attempt.reader.explored else attempt.reader.explore()
     return find_curve(
         attempt.target.polynomial, setting.shape, setting.frame, ends, climb.piece.rounded
     )
@@ -174,7 +174,7 @@ def _straightened(
 ) -> Outcome | None:
     dim = new.piece.dim
     cliques = old.cliques and find_cliques(new.objective, new.piece.g + new.piece.h, dim)
-    if not Size.of(list(map(len, cliques)) if cliques else [dim], old.first).fits:
+    if not Size.of_cliques(cliques, dim, old.first).fits:
         return None
 
     def moved(points: Array, images: dict[int, Polynomial]) -> Array:

@@ -14,8 +14,8 @@ from ..relaxation.assembly import Assembly, Data
 from ..relaxation.program import Answer
 from ..relaxation.space import Space
 from ..solvers.dispatch import Solver
-from .attempt import TRUSTED
 from .outcome import Status
+from .reader import TRUSTED
 from .representation import Representation
 
 MARGIN = 2e-9  # Taken off the price of mass, relatively, so that slack polynomials stay positive.

@@ -11,7 +11,7 @@ from ..solvers.dispatch import Solver
 from .attempt import Attempt
 from .climb import Climb
 from .outcome import Status
-from .settings import Settings
+from .settings import Settings, least_order
 
 TOLERANCE = 0.01  # Of a variable's range: a box need not be tight.
 EXTRA_ORDERS = 2
@@ -26,7 +26,7 @@ def proven_box(piece: Piece, solver: Solver, tighten: list[bool] | None = None) 
     """
     read = piece.box
     ends: list[list[End]] = [list(read.lower), list(read.upper)]
-    least = max((piece.degree + 1) // 2, 1)
+    least = least_order(piece.degree)
     settings = Settings(
         None, least + EXTRA_ORDERS, TOLERANCE, all_points=False, solver=solver.alone()
     )
@@ -60,10 +60,12 @@ def proven_box(piece: Piece, solver: Solver, tighten: list[bool] | None = None) 
 def _runs_away(attempt: Attempt, from_afar: bool) -> bool:
     """Is there a feasible point very far out? A hint only, which saves hopeless relaxations."""
     if from_afar and attempt.setting.shape.is_dense:
-        points, arrived = attempt.setting.shape.project(30 * RUNAWAY * attempt.starts(), steps=20)
+        points, arrived = attempt.setting.shape.project(
+            30 * RUNAWAY * attempt.reader.starts(), steps=20
+        )
         if np.abs(points[arrived]).max(initial=0) > RUNAWAY:
             return True
-    return bool(np.abs(np.nan_to_num(attempt.explore(4))).max() > RUNAWAY)
+    return bool(np.abs(np.nan_to_num(attempt.reader.explore(4))).max() > RUNAWAY)
 
 
 def box_if_cheap(piece: Piece, solver: Solver) -> Box | None:

@@ -18,6 +18,10 @@ FLATNESS_WORK = 4e9
 UNBOXED_ORDERS, UNBOXED_WORK = 3, 1e9
 
 
+def least_order(*degrees: int) -> int:
+    return max((max(degrees, default=0) + 1) // 2, 1)
+
+
 @dataclass(frozen=True)
 class Settings:
     order: int | None = None

@@ -23,7 +23,7 @@ def nonnegative_exactly(
     for order in orders:
         for polynomial, where, chart in forms:
             cliques = useful_cliques(polynomial, where, order)
-            size = Size.of(list(map(len, cliques)) if cliques else [where.dim], order)
+            size = Size.of_cliques(cliques, where.dim, order)
             if solver.expired or not size.fits or (order > orders[0] and size.work > FLATNESS_WORK):
                 return None
             setting = Setting(where, where.frame([polynomial]), False, None, cliques=cliques)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -16,7 +15,7 @@ from ..domains.domain import Domain
 from ..domains.piece import Piece
 from ..hierarchy.curves import point_on
 from ..hierarchy.minimum import minimum
-from ..hierarchy.settings import Settings
+from ..hierarchy.settings import Settings, least_order
 from ..hierarchy.tight import nonnegative_exactly
 from ..polynomials.exact import ZERO, Polynomial
 from ..polynomials.factors import square_part
@@ -104,9 +103,7 @@ def _decide(given: Any, where: Any, settings: Settings, plain: bool) -> Verdict:
     parser = Parser(domain.variables)
     p = parser(expression, "polynomial")
     rounded = parser.rounded or any(piece.rounded for piece in domain.pieces)
-    first = settings.first_order(
-        max(math.ceil(max(p.degree, *(k.degree for k in domain.pieces)) / 2), 1)
-    )
+    first = settings.first_order(least_order(p.degree, *(piece.degree for piece in domain.pieces)))
     last = first if plain else settings.max_order or first + EXTRA_ORDERS
     outcome = minimum(p, domain.pieces, replace(settings, max_order=last, all_points=False))
     outcome = with_visible_bound(outcome, expression, p, domain)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ..common import as_count, one_thread, progress
-from ..hierarchy.settings import Settings
+from ..hierarchy.settings import Settings, least_order
 from ..relaxation.limits import Size
 from ..relaxation.objectives import LogPhi, Smooth, Squares
 from .affine import Affine, Condition, Source, as_affine, concatenated, psd
@@ -101,7 +101,7 @@ class MomentProblem:
     def least_order(self) -> int:
         degrees = [source.degree for source in self.sources if isinstance(source, Integrals)]
         degrees += [piece.degree for measure in self.measures for piece in measure.domain.pieces]
-        return max(math.ceil(max(degrees, default=0) / 2), 1)
+        return least_order(*degrees)
 
     def size(self, order: int) -> Size:
         dims = [

@@ -100,7 +100,7 @@ class _Search:
             box = piece.box if piece.box.bounded else None
             attempt = Climb(self.p + self.q, None, piece, box, _side(self.settings)).attempts[0]
             setting = attempt.setting
-            feasible, arrived = setting.shape.project(attempt.starts())
+            feasible, arrived = setting.shape.project(attempt.reader.starts())
             self._samples = np.vstack([self._samples, setting.frame.from_unit(feasible[arrived])])
             parts = [setting.frame.pull(part, setting.chebyshev) for part in (self.p, self.q)]
             feasible = (

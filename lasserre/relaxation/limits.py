@@ -42,6 +42,11 @@ class Size:
         )
         return cls(total, max(sides.values(), default=0), schur + tables, work)
 
+    @classmethod
+    def of_cliques(cls, cliques: Sequence[Sequence[int]] | None, dim: int, order: int) -> "Size":
+        """With no cliques, all the variables form one."""
+        return cls.of(list(map(len, cliques)) if cliques else [dim], order)
+
     @property
     def fits(self) -> bool:
         return self.memory <= MEMORY_LIMIT and self.side <= LARGEST_MATRIX

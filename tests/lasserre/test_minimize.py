@@ -11,7 +11,7 @@ from scipy.optimize import minimize as local_minimize
 
 import lasserre as ls
 from benchmarks.core.families import best_chain, dense, double_wells, rosenbrock
-from lasserre.hierarchy import attempt, minimum
+from lasserre.hierarchy import attempt, minimum, reader
 from lasserre.solvers import dispatch
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
@@ -290,7 +290,7 @@ def test_the_first_order_start_agrees_with_the_interior_point_method(monkeypatch
     f, variables, _ = dense(10, 2, seed=5)
     quick = ls.minimize(f, ls.ball(variables))
     monkeypatch.setattr(dispatch, "FIRST_ORDER_MOMENTS", np.inf)
-    monkeypatch.setattr(attempt.Attempt, "_shortcut", lambda *_: None)
+    monkeypatch.setattr(reader.Reader, "shortcut", lambda *_: None)
     full = ls.minimize(f, ls.ball(variables))
     assert quick.status == full.status == "optimal" and quick.flat and full.flat
     assert quick.lower_bound == pytest.approx(full.lower_bound, abs=1e-7)

@@ -20,6 +20,7 @@ PATIENCE, FINAL_PATIENCE = 15, 3  # Steps without progress before giving up, ear
 USABLE = 1e-7  # An answer this accurate counts as solved, though more was asked.
 RAY = 1e-9  # A diverging iterate is a certificate once its residual is this small beside it.
 FIRST_TRY, NEXT_TRY = 3e-2, 0.1  # The errors at which the early stop is tried.
+LAST_TRY = 1e-9  # Later, the Gram matrices are too small to show that no atom was missed.
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def solve(
                     or time.monotonic() > deadline
                 ):
                     break
-                if shortcut and residuals.error < next_try:
+                if shortcut and LAST_TRY * shortcut.all_atoms < residuals.error < next_try:
                     next_try = residuals.error * NEXT_TRY
                     if exact := _early_stop(model, normal, point, residuals, shortcut, accuracy):
                         return replace(exact, iterations=steps)
