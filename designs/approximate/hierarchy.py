@@ -11,6 +11,8 @@ import lasserre as ls
 from lasserre.common import one_thread
 from lasserre.sliding import Atoms
 
+from ..problem.fit import Sensitivity
+from ..problem.peaks import distinct
 from ..problem.proof import Effort
 from ..problem.regressors import Regressors
 from ..problem.study import Study
@@ -18,6 +20,7 @@ from ..reports.results import ApproximateDesign
 from ..reports.verdicts import approximate_design
 from ..spaces.slices import Slice
 from . import sliding
+from .pool import first_guess
 
 NEAR = 0.9  # Atoms with this share of the relaxation's value are worth a polish.
 ATTAINED = 1e-5  # A relaxation this near the value of a design is exact, up to its solver's error.
@@ -69,6 +72,7 @@ class DesignProgram:
             products = (values[:, :, None] * values[:, None]).reshape(count, -1)
             information = (self._weights @ products).reshape(study.size, study.size)
             conditions = [self._weights.sum() == 1, self._weights >= 0]
+        self._information = information
         criterion, more = self._criterion(information)
         self.problem = ls.MomentProblem(maximize=criterion, subject_to=conditions + more)
 
@@ -107,6 +111,18 @@ class DesignProgram:
         atoms = Atoms.of(points, weights)[weights > 0]
         return atoms.with_masses(atoms.masses / atoms.masses.sum())
 
+    def _on_peaks(self, solution: ls.Solution) -> Atoms:
+        """Where extraction fails: a design with these moments sits on their sensitivity's peaks."""
+        study, objective = self._study, self._study.objective.stages()[0]
+        flat = solution.relaxation.functional(self._information) @ solution.relaxed_moments
+        values, vectors = np.linalg.eigh(flat.reshape(study.size, study.size))
+        tangent = objective.at((vectors * np.sqrt(values.clip(1e-12 * values[-1]))).T)
+        points = first_guess(study, objective).points[: study.size]
+        if tangent:
+            peaks, heights = study.peaks()(Sensitivity(study.regressors, tangent.root), points)
+            points = distinct(np.vstack([points, peaks[heights > NEAR * heights[0]]]))
+        return Atoms.of(points, np.full(len(points), 1 / len(points)))
+
     @one_thread()
     def design(self, solution: ls.Solution, *, tol: float = 1e-6) -> ApproximateDesign:
         """The atoms of a solution of `problem`, polished, with their proven efficiency."""
@@ -129,8 +145,10 @@ class DesignProgram:
         for order in orders:
             relaxation = self.problem.relax(order)
             solution = relaxation.solve(solver=effort.solver, time_limit=effort.time_left or None)
-            if solution.value >= NEAR * solution.relaxation_value:
-                atoms = sliding.polished(study, self._atoms(solution), None).atoms
+            if math.isfinite(solution.relaxation_value):
+                extracted = solution.value >= NEAR * solution.relaxation_value
+                start = self._atoms(solution) if extracted else self._on_peaks(solution)
+                atoms = sliding.polished(study, start, None).atoms
                 value = study.objective.scaled(
                     study.objective.value(study.rows(atoms.points, atoms.masses))
                 )
@@ -140,7 +158,7 @@ class DesignProgram:
                 break
         if atoms is None:
             raise ValueError(
-                f"up to order {order}, no design has the relaxation's moments. Raise max_order or "
+                f"up to order {order}, no relaxation was solved. Raise max_order or "
                 "time_limit, or use method='sliding'."
             )
         return sliding.polished(study, atoms, effort)

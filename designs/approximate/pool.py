@@ -1,4 +1,4 @@
-"""A start for large models: the multiplicative algorithm on a growing pool of points.
+"""Starts for the sliding engine, by the multiplicative algorithm on a pool of points.
 
 Its steps cost in proportion to the pool, where Newton's cost the cube of the support.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import scipy.linalg as la
 
 from lasserre.sliding import Atoms
 
@@ -58,6 +59,20 @@ def _multiplied(fit: Fit, tol: float, steps: int) -> Fit:
         velocity += np.log(np.maximum(heights, 1e-3)) / (1 - objective.q)
         logs, last = logs + velocity, tangent.log_value
     return fit.moved(fit.atoms.with_masses(masses))
+
+
+def first_guess(study: Study, objective: Objective) -> Atoms:
+    """For small models: points that span the model, and the sample's best at a rough design."""
+    sample, size = study.terrain.sample, study.size
+    fit = study.fit(objective, Atoms.of(sample, np.full(len(sample), 1 / len(sample))))
+    fit = _multiplied(fit, 0.0, STEPS // 2) if not objective.ridge else fit
+    chosen = la.qr(fit.rows.T, mode="r", pivoting=True)[1][:size]
+    heavy = np.argsort(-fit.atoms.masses, kind="stable")[: 20 * size * (not objective.ridge)]
+    points = sample[np.append(chosen, heavy)]
+    apart = study.terrain.thin(points, study.terrain.resolution)
+    apart[:size] = True
+    points = points[apart][: 3 * size]
+    return Atoms.of(points, np.full(len(points), 1 / len(points)))
 
 
 def drawn(study: Study, fit: Fit) -> Atoms:

@@ -18,7 +18,7 @@ from ..problem.objective import Objective
 from ..problem.peaks import CROWDED, THOROUGH, Peaks
 from ..problem.proof import Effort, Maximum, maximum
 from ..problem.study import Study
-from .pool import drawn, pooled
+from .pool import drawn, first_guess, pooled
 from .weights import best_weights, thinned
 
 MAX_JOINT = 450  # Unknowns up to which weights and places take one Newton step together.
@@ -118,7 +118,12 @@ def _refined(study: Study, fit: Fit, tol: float) -> Fit:
         3 if 0 < fit.objective.bias < PASSING else 1
     ):
         evaluate = partial(study.fit, fit.objective)
-        return refine(evaluate, terrain, fit, tol=tol, fixed_mass=True)
+        fit = refine(evaluate, terrain, fit, tol=tol, fixed_mass=True)
+        if tol < SETTLED < _floor(fit) - 1:
+            # Values cannot judge so short a step, but the proof profits from it.
+            polished = settled(fit, terrain, 0.0, max_iter=3, weights=True)
+            fit = min(fit, polished, key=_floor)
+        return fit
     for _ in range(MAX_TURNS):
         before, fit = fit.value, best_weights(fit, tol)
         if not fit.atoms.masses.all():
@@ -143,20 +148,13 @@ def _rescaled(atoms: Atoms) -> Atoms:
     return atoms.with_masses(atoms.masses / atoms.masses.sum())
 
 
-def spanning(study: Study) -> Atoms:
-    """As many points of the sample as there are terms, with a large determinant."""
-    values = study.table @ study.regressors.coefficients
-    chosen = la.qr(values.T, mode="r", pivoting=True)[1][: study.size]
-    return Atoms.of(study.terrain.sample[chosen], np.full(study.size, 1 / study.size))
-
-
 def solve(
     study: Study, effort: Effort | None, max_iter: int = MAX_ROUNDS, *, for_bound: bool = False
 ) -> Optimum:
     """The optimum. With `for_bound`, any design that gives about the best bound will do."""
     stages, peaks, space = study.objective.stages(), study.peaks(), study.space
     if study.size < POOLED or space.dim < CROWDED or stages[0].ridge:
-        return _through(study, stages, spanning(study), peaks, effort, max_iter)
+        return _through(study, stages, first_guess(study, stages[0]), peaks, effort, max_iter)
     fit = pooled(study, stages[0], peaks, SETTLED)
     size = space.dim, max(study.regressors.degree, 1)
     if effort and for_bound and len(stages) == 1 and len(effort.orders(*size)) <= 1:

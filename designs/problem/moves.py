@@ -19,7 +19,7 @@ from .peaks import Terrain
 LEAST_DAMPING, MOST_DAMPING = 1e-10, 1e6
 REACH = 1.0  # The longest move, in resolutions. The model means nothing beyond.
 MAX_PASSES = 8  # How often one step is solved again with more constraints held.
-NOISE = 1e-14  # The rounding of a value.
+NOISE = 1e-12  # The rounding of a value, where the terms of the basis cancel.
 
 
 def settled(

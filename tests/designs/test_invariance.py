@@ -98,9 +98,10 @@ def test_a_limited_proof_claims_less_and_says_so():
 
 
 def test_a_search_that_is_cut_short_is_not_called_optimal():
-    design = designs.optimal(polynomial([x, y, z]), cut_cube(), max_iter=1)
+    four = sp.symbols("x1:5")
+    design = designs.optimal(polynomial(four), cube(*four), "A", max_iter=1, max_order=2)
     assert design.status == "bound"
-    assert design.efficiency <= design.value / 0.4312287207068097 < 1 - 1e-6
+    assert design.efficiency <= design.value / 0.34213810923404175 < 1 - 1e-6
 
 
 def test_results_pickle_and_escape_names():
@@ -110,3 +111,27 @@ def test_results_pickle_and_escape_names():
     assert design.audit().max_variance == pytest.approx(2)
     assert "<b>" not in design._repr_html_()
     np.testing.assert_array_equal(design.points, [[-1], [1]])
+
+
+@pytest.mark.parametrize("criterion", ["D", "I"])
+def test_a_thin_slanted_band_is_a_sheared_square(criterion):
+    band = ls.Domain([x + y <= 1, x + y >= -1, x - y <= 0.002, x - y >= -0.002])
+    design = designs.optimal(polynomial([x, y]), band, criterion)
+    square = designs.optimal(polynomial([x, y]), cube(x, y), criterion)
+    assert design.efficiency >= 1 - 1e-6
+    assert_same_design(square, design.points @ [[1, 500], [1, -500]], design.weights)
+
+
+@pytest.mark.parametrize("criterion", ["A", "E"])
+def test_a_factor_in_tiny_units_leaves_only_its_square_to_estimate(criterion):
+    design = designs.optimal(polynomial([x, y]), ls.box({x: (0, 1e-6), y: (20, 80)}), criterion)
+    # The coefficient of x^2 has variance 64 / range^4 at best, which dwarfs all the others.
+    assert design.value == pytest.approx(
+        (6 if criterion == "A" else 1) * 1e-24 / 64, rel=1e-7, abs=0
+    )
+    assert design.efficiency >= 1 - 1e-6
+
+
+def test_a_box_around_a_disc_changes_nothing():
+    design = designs.optimal(polynomial([x, y]), ls.ball([x, y]) & cube(x, y))
+    assert design.value == pytest.approx(0.25290092958454885, rel=1e-9)

@@ -161,3 +161,16 @@ def test_the_moment_problem_compiles_to_picos():
     problem.solve(solver="qics")
     assert problem.value == pytest.approx(0.375, rel=1e-5)
     assert_same_design(program.design(relaxation.decode(problem)), [-1, 0, 1], [0.25, 0.5, 0.25])
+
+
+def test_a_quadratic_in_six_factors_meets_the_equivalence_theorem():
+    variables = sp.symbols("x1:7")
+    model = polynomial(variables)
+    design = designs.optimal(model, cube(*variables))
+    table = regressors(
+        model, variables, np.random.default_rng(0).choice([-1, 0, 0.4, 1], (5000, 6))
+    )
+    inverse = np.linalg.inv(information(model, variables, design.points, design.weights))
+    assert (table @ inverse * table).sum(axis=1).max() == pytest.approx(len(model), rel=1e-7)
+    assert design.efficiency >= 1 - 1e-6
+    assert len(design.points) <= 210  # Caratheodory: the number of moments.
