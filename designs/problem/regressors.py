@@ -26,7 +26,7 @@ from .basis import Basis, Term
 Row = dict[Any, fmpq]
 
 DEPENDENT = 1e-11  # Samples meet equalities to about 1e-13: a term this near the others is theirs.
-ROUNDED = 1e-14  # What is left of a term below this share of it is the rounding of its input.
+ROUNDED = fmpq(1, 10**14)  # What is left of a term below this share is the rounding of its input.
 
 
 class Regressors:
@@ -187,12 +187,12 @@ def _eliminated(
                 _subtract(back, factors[i], inverse[i])
         if not row:
             continue
-        if float(_height(row) / _height(original)) < ROUNDED:
+        if _height(row) < ROUNDED * _height(original):
             # An offset cancels as much as rounded coefficients do, but not in the user's monomials.
             left: Row = {}
             for i, value in back.items():
                 _subtract(left, value, typed[[*numbers, number][i]])
-            if all(float(abs(v / typed[number].get(m, v))) < ROUNDED for m, v in left.items()):
+            if all(abs(v / typed[number].get(m, v)) < ROUNDED for m, v in left.items()):
                 continue
         pivot = max(row, key=lambda term: abs(row[term]))
         numbers.append(number)

@@ -14,6 +14,7 @@ from lasserre.common import Array, one_of
 from lasserre.sliding import Atoms
 
 from ..spaces.coding import coded_units
+from ..spaces.slices import rational
 from ..spaces.space import Space
 from ..spaces.uniform import Uniform
 from .criteria import Criterion
@@ -38,7 +39,8 @@ class Study:
             scale=tuple(s / unit for s, (_, unit) in zip(frame.scale, lines)),
         )
         self.coding = {
-            self.space.variables[j]: (float(a), float(b)) for j, (a, b) in coding.items()
+            self.space.variables[j]: (float(rational(a)), float(rational(b)))
+            for j, (a, b) in coding.items()
         }
         self.terrain = Terrain(self.space, len(model))
         self.regressors = Regressors(model, self.space, frame, self.terrain.sample)

@@ -9,6 +9,7 @@ import numpy as np
 from lasserre.common import Array, current_axes, one_thread
 
 from ..spaces.coding import mixtures
+from ..spaces.slices import rational
 from ..spaces.space import Space, holds
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def plot_design(design: Design, ax: Any, factors: Any) -> Any:
     ax = current_axes(ax)
     mixture = [total for own, total in mixtures(space) if len(own) == 3 == space.dim]
     if mixture and factors is None:
-        places = _ternary(design, ax, points, float(mixture[0]))
+        places = _ternary(design, ax, points, float(rational(mixture[0])))
     elif len(columns) == 1:
         places = _line(design, ax, points, columns[0])
     else:
@@ -101,7 +102,7 @@ def _onto_mixtures(space: Space, unit: Array, columns: list[int]) -> None:
             user, lower = space.centre + space.scale * unit, space.region.lower[rest]
             shares = user[:, rest] - lower + 1e-9 * space.scale[rest]
             shares /= shares.sum(axis=1, keepdims=True)
-            missing = float(total) - user[:, own].sum(axis=1, keepdims=True)
+            missing = float(rational(total)) - user[:, own].sum(axis=1, keepdims=True)
             unit[:, rest] += missing * shares / space.scale[rest]
 
 

@@ -197,7 +197,8 @@ class Round(Cell):
             for j in np.flatnonzero(((own + basis.powers) % 2 == 0).all(axis=1)).tolist():
                 halves = tuple(sorted(((own + basis.powers[j]) // 2).tolist()))
                 moments[i, j] = _moment(halves, size + 2 * (not self.curved))
-        return np.array((change * moments * change.transpose()).tolist(), dtype=float)
+        gram = (change * moments * change.transpose()).tolist()
+        return np.array([[int(value.p) / int(value.q) for value in row] for row in gram])
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
         if not self.exact:

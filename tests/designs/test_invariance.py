@@ -2,6 +2,7 @@
 
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -30,7 +31,6 @@ def test_d_and_i_move_with_the_units(shift, power, criterion):
 
 @pytest.mark.parametrize("criterion", ["A", "E", -0.3, 0.4])
 def test_natural_units_agree_with_exact_eigenvalues(criterion):
-    mpmath = pytest.importorskip("mpmath")
     design = designs.optimal(polynomial([x], 4), ls.box({x: (1000, 1010)}), criterion)
     q = designs.Criterion.of(criterion).q
     with mpmath.workdps(120):
