@@ -17,7 +17,7 @@ RESTORED = 1e-13  # Projection stops here: a few hundred roundings of a unit coo
 ROUNDING = 1e-14  # The relative noise of a normalised polynomial's float value.
 SINGULAR = 1e-4  # Below this slope, that noise moves a boundary by more than FEASIBLE / 10.
 SETTLED = 1e-10  # A Newton step this short leaves an error of about its square.
-FAR = 1e6  # Descent gives up on a point that has run this far, in scaled units.
+FAR = 1e4  # Descent gives up on a point that has run this far, in scaled units.
 MISSES = 6  # Projection gives up after this many steps that come no closer.
 DENSE_DIM = 60  # With more variables, Newton's systems are sparse.
 
@@ -176,11 +176,11 @@ class Shape:
             return points, values
         values[live], gradients, hessians = (np.array(part) for part in jet(points[live]))
         caution, last = np.ones(len(live)), np.full(len(live), np.inf)
-        better = np.ones(len(live), dtype=bool)
+        share = np.ones(len(live))  # Of Newton's step.
         for _ in range(steps):
             here = points[live]
             reach = 1 + np.abs(here).max(axis=1)
-            moves, active = self._step(here, gradients, hessians, caution / reach, ~better)
+            moves, active = self._step(here, gradients, hessians, caution / reach, share)
             trial, arrived = self.project(here + moves, active, steps=8)
             trial[~arrived] = here[~arrived]
             new_values, new_gradients, new_hessians = jet(trial)
@@ -194,18 +194,21 @@ class Shape:
             points[live[better]], values[live[better]] = trial[better], new_values[better]
             gradients[better], hessians[better] = new_gradients[better], new_hessians[better]
             last = np.where(better, length, last)
-            caution = np.where(better, np.maximum(caution / 4, 1e-6), np.maximum(caution * 8, 0.1))
+            # A refused step is first shortened: damping would also turn it out of a narrow valley.
+            share = np.where(better, np.minimum(4 * share, 1), share / 3)
+            harder = np.where(share < 0.1, np.maximum(8 * caution, 0.1), 2 * caution)
+            caution = np.where(better, np.maximum(caution / 8, 1e-6), harder)
             stalled = arrived & ~better & (np.abs(gain) <= noise)
             settled = np.where(better, length, np.abs(moves).max(axis=1) / reach) < SETTLED
             keep = ~(stalled | settled) & (reach < FAR) & (caution < 1e12)
             live, gradients, hessians = live[keep], gradients[keep], hessians[keep]
-            caution, last, better = caution[keep], last[keep], better[keep]
+            caution, last, share = caution[keep], last[keep], share[keep]
             if not len(live):
                 break
         return points, values
 
     def _step(
-        self, points: Array, gradients: Array, hessians: Array, caution: Array, refused: Array
+        self, points: Array, gradients: Array, hessians: Array, caution: Array, share: Array
     ) -> tuple[Array, Array]:
         tangents = self.tangents(points)
         active = self.is_equality | (tangents.distances < FEASIBLE)
@@ -218,7 +221,7 @@ class Shape:
             active = active & ~released
         # The second term keeps the gradient's rounding from driving a point along a flat direction.
         damping = caution * np.abs(downhill).max(axis=1) + 1e-9 * np.abs(gradients).max(axis=1)
-        moves = tangents.newton(active, gradients, hessians, multipliers, damping)
+        moves = share[:, None] * tangents.newton(active, gradients, hessians, multipliers, damping)
         if not self.is_dense or not active.size:
             return moves, active
         # Projection takes in many new constraints at once, but not more than there are variables.
@@ -227,7 +230,7 @@ class Shape:
         room = np.where(active | (rates <= 0), np.inf, tangents.distances.clip(0) / rates)
         crowded = (active | (room < 1)).sum(axis=1) > self.dim
         stopped = np.flatnonzero(
-            (crowded | refused) & (room.min(axis=1) < 1) & (room.min(axis=1) > FEASIBLE)
+            (crowded | (share < 1)) & (room.min(axis=1) < 1) & (room.min(axis=1) > FEASIBLE)
         )
         first = room[stopped].argmin(axis=1)
         moves[stopped] *= room[stopped, first, None]

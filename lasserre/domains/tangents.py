@@ -49,11 +49,11 @@ class Tangents:
     def lagrangian(self, hessians: Array, multipliers: Array) -> Array:
         return hessians - np.einsum("km,kmij->kij", multipliers / self.slopes, self._hessians)
 
-    def least_curvature(self, active: Array, curvature: Array) -> Array:
-        """About the least eigenvalue of matrices of unit size, along the active constraints."""
+    def curvatures(self, active: Array, curvature: Array) -> Array:
+        """About the eigenvalues of matrices of unit size, along the active constraints."""
         normals = self.normals * active[:, :, None]
         stiff = curvature + 1e6 * normals.mT @ normals
-        return np.linalg.eigvalsh(np.where(np.isfinite(stiff), stiff, 0.0))[:, 0]
+        return np.linalg.eigvalsh(np.where(np.isfinite(stiff), stiff, 0.0))
 
     def newton(
         self, active: Array, gradients: Array, hessians: Array, multipliers: Array, damping: Array
@@ -62,7 +62,7 @@ class Tangents:
         curvature = self.lagrangian(hessians, multipliers)
         size = np.abs(curvature).max(axis=(1, 2)) + damping + TINY
         curvature /= size[:, None, None]
-        least = self.least_curvature(active, curvature)
+        least = self.curvatures(active, curvature)[:, 0]
         shift = damping / size + np.where(least < -1e-5, -1.5 * least, 0.0)
         shift += 1e-100 if self.exact else 1e-15
         curvature += shift[:, None, None] * np.eye(curvature.shape[1])

@@ -16,6 +16,9 @@ from ..polynomials.jets import System
 SAME_POINT = 2e-7  # Polished points closer than this, in scaled units, are one.
 TIE = 1e-11  # Values this close, relative to the objective's scale, are both the minimum.
 CONTENDER = 1e-9  # Only points this close to the best, in floats, are worth an exact look.
+SPARSE_STEPS = (
+    25  # With many variables a poor start crawls, and the relaxation soon gives a better.
+)
 REMEMBERED = 256
 SOFT = 1e-6  # With less curvature than this, floats cannot place a minimiser to SAME_POINT.
 SOFT_RADIUS = 3e-3  # How far from a soft minimiser floats may stop.
@@ -51,7 +54,8 @@ class Minimisers:
 
     def offer(self, starts: Array) -> Array:
         """Descend from each start and keep what is best. Returns the ends; NaN where infeasible."""
-        ends, values = self.shape.descend(self._jet, starts)
+        steps = 100 if self.shape.is_dense else SPARSE_STEPS
+        ends, values = self.shape.descend(self._jet, starts, steps)
         ends[~np.isfinite(values)] = np.nan
         self.visited = np.vstack([ends[np.isfinite(values)], self.visited])[:REMEMBERED]
         waiting = np.argsort(values)[: np.isfinite(values).sum()]
@@ -147,7 +151,8 @@ class Minimisers:
         active = self.shape.is_equality | (tangents.distances < FEASIBLE)
         _, multipliers = tangents.multipliers(active, gradients)
         firm = self.shape.is_equality | (multipliers > SOFT)
-        return tangents.least_curvature(firm, tangents.lagrangian(hessians, multipliers)) < SOFT
+        spectra = tangents.curvatures(firm, tangents.lagrangian(hessians, multipliers))
+        return np.abs(spectra).min(axis=1) < SOFT
 
     def _keep(self, points: Array) -> None:
         if not len(points):

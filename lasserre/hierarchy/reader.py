@@ -77,7 +77,7 @@ class Reader:
 
     def _offer_new(self, guesses: Array, radius: float) -> None:
         """Descend only from guesses that are not near where an earlier descent ended."""
-        known = self.minimisers.visited
+        known = self.minimisers.visited[: None if self.setting.shape.is_dense else 0]
         distances = np.abs(guesses[:, None] - known).max(axis=2).min(axis=1, initial=np.inf)
         if (distances > radius).any():
             self.minimisers.offer(guesses[distances > radius])

@@ -11,6 +11,7 @@ import numpy as np
 from ..certificates.witness import Scaled
 from ..common import Array
 from ..domains.piece import Piece
+from ..domains.shape import FAR
 from ..domains.units import natural_frame
 from ..polynomials.exact import Polynomial, rational
 from ..polynomials.frame import Frame
@@ -45,7 +46,7 @@ class Zoom:
     def around(self, points: Array, base: Frame) -> Frame | None:
         """A frame centred on the best points, unless the box suits them."""
         shape = self.first.setting.shape
-        if not len(points) or not shape.is_dense:
+        if not len(points) or not shape.is_dense or np.abs(base.to_unit(points)).max() > FAR:
             return None
         singular = self.boxed and shape.is_singular(self.first.minimisers.points).any()
         if self.boxed and not singular and not self._looks_loose():

@@ -11,6 +11,7 @@ from .bases import differentiation, univariate
 from .exact import ZERO, Polynomial, rationals, to_float
 
 Jet = tuple[Array, Array, Array]
+DENSE_ENTRIES = 20_000  # Up to here, a dense product costs less than calling a sparse one.
 WORK_ENTRIES = 2_000_000  # Points are taken in chunks of about this many floats.
 
 
@@ -107,11 +108,12 @@ class _Sums:
             first = differentiation(self.degree, self.chebyshev)
             stacked = np.vstack([np.eye(len(first), dtype=int), first, first @ first])
             self.derive = stacked.astype(self.weights.dtype)
-        if not self.exact:
-            order = np.argsort(outputs, kind="stable")
-            starts = np.searchsorted(outputs[order], np.arange(size + 1))
-            parts = (self.weights[order], features[order], starts)
-            self.matrix = sparse.csr_array(parts, shape=(size, factors.shape[1]))
+        shape = (size, factors.shape[1])
+        if not self.exact and size * shape[1] <= DENSE_ENTRIES:
+            flat = np.bincount(outputs * shape[1] + features, self.weights, size * shape[1])
+            self.matrix = flat.reshape(shape)
+        elif not self.exact:
+            self.matrix = sparse.csr_array((self.weights, (outputs, features)), shape=shape)
 
     def _products(self, points: Array) -> Array:
         table = univariate(points.T, self.degree, self.chebyshev)
