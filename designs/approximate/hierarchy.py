@@ -72,7 +72,7 @@ class DesignProgram:
             products = (values[:, :, None] * values[:, None]).reshape(count, -1)
             information = (self._weights @ products).reshape(study.size, study.size)
             conditions = [self._weights.sum() == 1, self._weights >= 0]
-        self._information = information
+        self._information: Any = information
         criterion, more = self._criterion(information)
         self.problem = ls.MomentProblem(maximize=criterion, subject_to=conditions + more)
 
