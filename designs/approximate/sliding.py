@@ -119,10 +119,10 @@ def _refined(study: Study, fit: Fit, tol: float) -> Fit:
     ):
         evaluate = partial(study.fit, fit.objective)
         fit = refine(evaluate, terrain, fit, tol=tol, fixed_mass=True)
-        if tol < SETTLED < _floor(fit) - 1:
+        if tol < PASSING**2 and _floor(fit) - 1 > max(SETTLED, 10 * tol):
             # Values cannot judge so short a step, but the proof profits from it.
             polished = settled(fit, terrain, 0.0, max_iter=3, weights=True)
-            fit = min(fit, polished, key=_floor)
+            fit = min(fit, polished, best_weights(polished, max(tol, SETTLED)), key=_floor)
         return fit
     for _ in range(MAX_TURNS):
         before, fit = fit.value, best_weights(fit, tol)
