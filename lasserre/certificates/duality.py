@@ -143,7 +143,7 @@ def _floor(assembly: Assembly, answer: Answer, vector: Array, index: int) -> flo
 
 
 def _mass_bounds(assembly: Assembly, data: Data) -> Array:
-    """What constraints on masses alone say of each: sum of a_i mass_i <= b, with no a_i negative."""
+    """The bound on each mass from constraints sum of a_i mass_i <= b, with no a_i negative."""
     width, places = len(data.cost), assembly.starts[:-1]
     linear = [
         (-block.spread(width).toarray(), block.constant[0])

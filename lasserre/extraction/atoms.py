@@ -75,7 +75,7 @@ def read(matrix: Array, dim: int, order: int, chebyshev: bool, shift: int, noise
 
 
 def gaussian_draws(matrix: Array, dim: int, count: int, floor: float) -> Array:
-    """Fixed pseudo-random points with the mean and covariance of the moments, widened by `floor`."""
+    """Fixed pseudo-random points with the moments' mean and covariance, widened by `floor`."""
     mean = matrix[0, 1 : dim + 1] / matrix[0, 0]
     values, vectors = np.linalg.eigh(
         matrix[1 : dim + 1, 1 : dim + 1] / matrix[0, 0] - np.outer(mean, mean)

@@ -113,7 +113,7 @@ class Minimisers:
         return points[np.sort(np.append(np.flatnonzero(~singular), kept))]
 
     def sharpen(self) -> None:
-        """Finish in exact arithmetic where floats cannot place a minimiser, and merge its copies."""
+        """Finish exactly where floats cannot place a minimiser, and merge its copies."""
         if self._sharp is self.points:
             return
         if len(thinned := self._thinned(self.points)) < len(self.points):

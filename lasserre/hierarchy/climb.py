@@ -69,7 +69,7 @@ class Climb:
             self.attempts[-1].minimisers.offer(self.attempts[-1].setting.frame.to_unit(points))
 
     def orders(self, cutoff: fmpq | None = None) -> Iterator[Outcome]:
-        """Raise the order until the answer is final or a limit is reached; yield the best so far."""
+        """Raise the order until the answer is final or a limit is met; yield the best so far."""
         size, order = self.attempts[0].size, self.first
         for order in progress(range(self.first, 10**6), "order"):
             if order > self.first and (

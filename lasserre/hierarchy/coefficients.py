@@ -51,7 +51,7 @@ class Choice:
 def choose(
     families: list[Family], goal: Family, extra: int, settings: Settings
 ) -> Choice | Literal["unbounded"] | None:
-    """Values that nearly minimise the constant polynomial `goal`, `extra` orders above the least."""
+    """Values that nearly minimise the constant `goal`, `extra` orders above the least."""
     settings_of = [_setting(family) for family in families]
     if not any(any(setting.frame.centre) for setting in settings_of):
         return _choose(families, goal, extra, settings)

@@ -71,7 +71,7 @@ def graded_sequence(moments: Any, variables: Sequence[sp.Symbol]) -> tuple[Array
 
 
 def _exactly(values: Array) -> tuple[list[fmpq], float]:
-    """The values as rationals, and their relative rounding: none for whole numbers and fractions."""
+    """The values as rationals, and their relative rounding: none for integers and fractions."""
     whole = [
         isinstance(v, numbers.Rational) or (abs(v) < 2**53 and v == int(v)) for v in values.tolist()
     ]

@@ -49,7 +49,7 @@ def find_cliques(
 def sign_symmetries(
     invariant: Iterable[Polynomial], equalities: Sequence[Polynomial], dim: int
 ) -> Array:
-    """A basis (rows, 0 or 1) of the sign changes that keep the polynomials, and the h up to sign."""
+    """A basis (rows of 0 or 1) of the flips that keep the polynomials, and each h up to sign."""
 
     def odd(monomial: Monomial) -> int:
         return sum(1 << j for j, power in monomial if power % 2)

@@ -59,7 +59,7 @@ def affine(variable: Any, matrix: sparse.csr_array, constant: Array, name: str) 
 
 
 class Compiled:
-    """A linear program over matrices as a `picos.Problem`, with the value `gain * cost + offset`."""
+    """A program with a linear cost as a `picos.Problem`, of value `gain * cost + offset`."""
 
     def __init__(self, program: Program, gain: float, offset: float, variable: Any) -> None:
         self.program, self.gain, self.variable, width = program, gain, variable, len(program.cost)
