@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -75,17 +76,21 @@ class Frame:
         """The real Gram matrix of the directions in which atoms with these signs can change."""
         gram, signs = self.gram(group), signs[group]
         count, width = gram.shape[:2]
-        gram, turns = gram.reshape(count, width, -1), signs.repeat(width)
+        turns = signs[:, None] * signs.conj()
         if signs.dtype.kind != "c":
-            return (gram.real * signs[:, None, None] * turns).reshape(len(turns), -1)
+            return (gram.real * turns[:, None, :, None]).reshape(count * width, -1)
         # A phase's row is i times its mass's, and its column is the imaginary part of its mass's.
-        rows = np.empty((count, 1 + width, len(turns)), dtype=complex)
-        np.multiply(gram.conj(), signs[:, None, None], out=rows[:, 1:])
-        rows[:, 1:] *= turns.conj()
-        rows[:, 0] = rows[:, 1]
-        rows[:, 1] *= 1j
-        columns = 2 * width * np.arange(count)[:, None] + [0, 1, *range(2, 2 * width, 2)]
-        return rows.view(float).reshape(columns.size, -1).take(columns.ravel(), axis=1)
+        # Going block by block keeps the temporaries in the cache.
+        matrix = np.empty((count, 1 + width, count, 1 + width))
+        for a, b in product(range(width), repeat=2):
+            block, row, column = gram[:, a, :, b].conj() * turns, a and a + 1, b and b + 1
+            matrix[:, row, :, column] = block.real
+            if b == 0:
+                matrix[:, row, :, 1] = block.imag
+            if a == 0:
+                matrix[:, 1, :, column] = -block.imag
+        matrix[:, 1, :, 1] = matrix[:, 0, :, 0]
+        return matrix.reshape(count * (1 + width), -1)
 
 
 def gram_of(rows: Array) -> Array:
