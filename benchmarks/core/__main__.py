@@ -83,21 +83,18 @@ def _details(call) -> str:
 
 def chains() -> None:
     heading("Sparse chains on [-2, 2]^d")
-    for dim, target in ((1000, "10 s, 1 GB"), (10000, "15 times the above")):
-        f, variables, a, b = families.double_wells(dim, FIRST_SEED)
-        problems = [
-            ("Double wells", f, families.best_chain(a, b)),
-            ("Rosenbrock", families.rosenbrock(dim)[0], 0),
-        ]
-        for name, objective, value in problems:
-            call = partial(ls.minimize, objective, ls.box(dict.fromkeys(variables, (-2, 2))))
+    for dim, target in ((1000, "10 s, 1 GB"), (10000, "15 times d = 1,000")):
+        problems = [("Rosenbrock", *families.rosenbrock(dim), 0)]
+        for seed in range(FIRST_SEED, FIRST_SEED + 3):
+            f, variables, a, b = families.double_wells(dim, seed)
+            problems.append((f"Double wells, seed {seed}", f, variables, families.best_chain(a, b)))
+        for name, f, variables, value in problems:
+            call = partial(ls.minimize, f, ls.box(dict.fromkeys(variables, (-2, 2))))
             seconds, result = timed(call, 3 if dim == 1000 else 1, warm=False)
             assert result.status == "optimal" and result.value <= value + 1e-8, result
-            note = (
-                _details(call)
-                if dim == 1000
-                else f"gap {result.upper_bound - result.lower_bound:.0e}"
-            )
+            assert result.lower_bound < min(result.value, value), result
+            gap = f"gap {result.upper_bound - result.lower_bound:.0e}"
+            note = f"order {result.order}; " + (_details(call) if dim == 1000 else gap)
             row(f"{name}, d = {dim:,}", seconds, target=target, note=note)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..common import Array
 from ..polynomials.exact import Monomial
@@ -61,21 +62,22 @@ class Decomposition:
             return cls(0.0, [], [], np.inf)
         maps = stack_spread(((one.matrix, one.columns) for one, _ in squares), space.size)
         flat = np.concatenate([np.zeros(0), *(gram.ravel() for _, gram in squares)])
-        residual = vector - flat @ maps
+        made, error = _product(flat, maps)
+        residual = vector - made
         residual[0] -= level
-        size = np.abs(vector).sum() + abs(level) + (np.abs(flat) @ abs(maps)).sum()
+        error += ROUNDING * (np.abs(vector).sum() + abs(level))
         multiples = []
         if space.ideal_labels:
             values = assembly.ideal_multipliers(answer, index)
             if values is None:
                 assert space.elimination is not None
                 values = space.elimination.inverse @ residual
-            residual -= values @ space.ideal
-            size += (np.abs(values) @ abs(space.ideal)).sum()
+            made, more = _product(values, space.ideal)
+            residual, error = residual - made, error + more
             multiples = [
                 (*label, value) for label, value in zip(space.ideal_labels, values.tolist())
             ]
-        slack = np.abs(residual[1:]).sum() + ROUNDING * size
+        slack = np.abs(residual[1:]).sum() + error
         batches = defaultdict(list)
         for one, gram in squares:
             holds_one = not one.weight.factors and one.basis[0] == 0
@@ -90,3 +92,15 @@ class Decomposition:
             slack -= least @ np.where(least < 0, side * heights, holds_one)
         listed = [(one.weight, one.monomials(), gram) for one, gram in squares]
         return cls(level + residual[0], listed, multiples, float(slack))
+
+
+def _product(values: Array, matrix: sparse.csr_array) -> tuple[Array, float]:
+    """`values @ matrix`, and a bound on the sum of its errors.
+
+    A sum of n terms can lose n roundings, and the constant of a long chain has very many terms.
+    So they are added in extended precision, where the platform has it.
+    """
+    sizes = np.abs(values) @ abs(matrix)
+    counts = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    error = sizes @ (ROUNDING + counts * float(np.finfo(np.longdouble).eps))
+    return (values.astype(np.longdouble) @ matrix).astype(float), float(error)

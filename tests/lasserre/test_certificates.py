@@ -7,8 +7,10 @@ import sympy as sp
 from flint import fmpq, fmpq_mat
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 import lasserre as ls
+from lasserre.certificates.decomposition import _product
 from lasserre.certificates.identity import is_positive_semidefinite
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, monomials
@@ -90,6 +92,12 @@ def test_unions_derived_bounds_and_quotients(optimise, objective, domain):
     exact = result.certificate.exact()
     assert result.status == "optimal" and exact.verify()
     assert float(exact.bound) == pytest.approx(result.value, abs=1e-6)
+
+
+def test_long_sums_stay_within_their_allowance():
+    count = 200_000
+    made, error = _product(np.full(count, 0.1), sparse.csr_array(np.ones((count, 1))))
+    assert abs(sp.Rational(made[0]) - count * sp.Rational(0.1)) <= error < 1e-5
 
 
 def test_irrational_data_has_no_rational_certificate():
