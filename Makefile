@@ -43,7 +43,7 @@ bench: .venv-peers/ready .venv-pyoptex/ready
 .venv-docs/ready: INSTALL = -e '.[docs]'
 .venv-peers/ready: INSTALL = -e '.[peers]'
 # pyoptex pins older libraries than the rest.
-.venv-pyoptex/ready: INSTALL = pyoptex
+.venv-pyoptex/ready: INSTALL = pyoptex==1.2.1
 
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-$*
