@@ -53,18 +53,13 @@ class Findings:
             "infeasible",
             "unbounded",
         )
-        return _value(self.assembly.data, self.moments) if usable else np.nan
+        return self.assembly.data.value(self.moments) if usable else np.nan
 
     def improved_by(self, later: Findings) -> Findings:
         better = later if later.upper <= self.upper else self
         return replace(
             later, lower=max(self.lower, later.lower), upper=better.upper, atoms=better.atoms
         )
-
-
-def _value(data: Data, moments: Array) -> float:
-    extra = data.smooth.function(data.smooth.argument(moments)) if data.smooth else 0.0
-    return float(data.cost @ moments + extra)
 
 
 def solve_order(
@@ -108,7 +103,7 @@ def examine(
     flat = answer.central and answer.error < TRUSTED and all(reading.flat for reading in readings)
     found = replace(found, ranks=tuple(reading.ranks for reading in readings), flat=flat)
     for atoms in filter(accept, representation.candidates(None if trivial else duality.slack)):
-        if (value := _value(data, atoms.moments())) < found.upper:
+        if (value := data.value(atoms.moments())) < found.upper:
             found = replace(found, upper=value, atoms=atoms)
         if found.upper <= max(found.lower, found.estimate) + tol * found.scale / 2:
             break

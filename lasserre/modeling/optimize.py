@@ -29,9 +29,8 @@ def as_domain(domain: Any, *expressions: sp.Expr) -> Domain:
         *(expression.free_symbols for expression in expressions)
     )
     if not symbols:
-        for (
-            expression
-        ) in expressions:  # A NaN swallows the symbols of its sum: name that cause first.
+        # A NaN swallows the symbols of its sum: name that cause first.
+        for expression in expressions:
             Parser(())(expression, "the expression")
         raise ValueError("the problem has no variables: give a domain with `variables`")
     return Domain((), by_name(symbols)) & declared

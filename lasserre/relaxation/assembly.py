@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..common import Array
-from .program import Answer, Block, Program, Sampled, SmoothTerm
+from .program import Answer, Block, Program, Sampled, SmoothTerm, objective_value
 from .pruning import NEGLIGIBLE, prune
 from .space import Localizer, Space, stack_spread
 
@@ -34,6 +34,9 @@ class Data:
         """For one space. Without `unit_mass`, the dual asks for the cost as a sum of squares."""
         rows = sparse.csr_array(np.eye(int(unit_mass), len(cost)))
         return cls(cost, rows, np.ones(int(unit_mass)))
+
+    def value(self, moments: Array) -> float:
+        return objective_value(self.cost, self.smooth, moments)
 
     def mass_units(self, starts: Sequence[int]) -> Array:
         """The size that the equalities give each space, or else the largest of those sizes."""

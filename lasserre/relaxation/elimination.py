@@ -13,6 +13,7 @@ from ..polynomials.parsing import TooLarge
 
 DEPENDENT = 1e-11  # A pivot this small, relative to the first, is rounding.
 COUPLED_ENTRIES = 5e7  # Their pivoted QR takes about a minute.
+INCONSISTENT = 1e-9  # Equations that miss by more, relatively, contradict each other.
 NEGLIGIBLE = 1e-14
 
 

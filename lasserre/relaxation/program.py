@@ -65,6 +65,11 @@ class SmoothTerm:
         return self.matrix @ variables + self.constant
 
 
+def objective_value(cost: Array, smooth: SmoothTerm | None, variables: Array) -> float:
+    extra = smooth.function(smooth.argument(variables)) if smooth else 0.0
+    return float(cost @ variables + extra)
+
+
 @dataclass(frozen=True, eq=False)
 class Sampled:
     """Variables `span` and blocks `blocks` have a sampled form, which `build` makes if it can."""
@@ -86,8 +91,7 @@ class Program:
     separable: bool = False  # Blocks share few variables, so the Schur matrix is sparse.
 
     def value(self, variables: Array) -> float:
-        extra = self.smooth.function(self.smooth.argument(variables)) if self.smooth else 0.0
-        return float(self.cost @ variables + extra)
+        return objective_value(self.cost, self.smooth, variables)
 
 
 Verdict = Literal["solved", "infeasible", "unbounded", "failed"]
@@ -107,7 +111,6 @@ class Answer:
     multipliers: Array
     grams: list[Array]
     error: float
-    iterations: int = 0
     central: bool = True
     on_face: bool = False
     note: str = ""

@@ -48,5 +48,5 @@ def solve(original: Program, deadline: float) -> Answer:
         gram[i, j] = gram[j, i] = part / factor
     error = float(np.nan_to_num(max(info["res_pri"], info["res_dual"], info["gap"]), nan=np.inf))
     verdict = VERDICTS.get(info["status_val"], "failed")
-    answer = Answer(verdict, variables, -multipliers, grams, error, info["iter"], central=False)
+    answer = Answer(verdict, variables, -multipliers, grams, error, central=False)
     return restricted(original, program, answer)

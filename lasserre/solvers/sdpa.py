@@ -5,10 +5,8 @@ import os
 import numpy as np
 from scipy import sparse
 
-from ..relaxation.elimination import NEGLIGIBLE, eliminate
+from ..relaxation.elimination import INCONSISTENT, NEGLIGIBLE, eliminate
 from ..relaxation.program import Program
-
-INCONSISTENT = 1e-9
 
 
 def write(program: Program, path: str | os.PathLike[str], gain: float, offset: float) -> None:

@@ -49,7 +49,7 @@ def solve(
     least, mark, idle, next_try = np.inf, np.inf, 0, FIRST_TRY
     verdict: Verdict | None = None
     with np.errstate(all="ignore"):
-        for steps in progress(range(MAX_STEPS), "interior point"):
+        for _ in progress(range(MAX_STEPS), "interior point"):
             try:
                 residuals = Residuals(model, point)
                 if verdict := _ray(model, point, residuals):
@@ -74,13 +74,12 @@ def solve(
                 if shortcut and LAST_TRY * shortcut.all_atoms < residuals.error < next_try:
                     next_try = residuals.error * NEXT_TRY
                     if exact := _early_stop(model, normal, point, residuals, shortcut, accuracy):
-                        return replace(exact, iterations=steps)
+                        return exact
                 point = Step(model, normal, point, residuals).take()
             except np.linalg.LinAlgError:
                 break
     verdict = verdict or ("solved" if least < max(USABLE, accuracy) else "failed")
-    answer = model.answer(verdict, best.variables, best.multipliers, best.duals, least)
-    return replace(answer, iterations=steps)
+    return model.answer(verdict, best.variables, best.multipliers, best.duals, least)
 
 
 def _start(model: Model) -> Iterate:

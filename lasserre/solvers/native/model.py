@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ...common import Array
-from ...relaxation.elimination import independent_columns
+from ...relaxation.elimination import INCONSISTENT, independent_columns
 from ...relaxation.program import Answer, Block, Program, Sampled, Verdict
 from ...relaxation.sampling import Nodes
 from .groups import DenseGroup, Group, IndexedGroup, LocalGroup, SampledGroup
@@ -22,7 +22,6 @@ DENSE_WORK = 1.5e8
 LOCAL_SIDE = 12
 SAMPLED_MOMENTS = 1500  # With more moments and many variables, choosing nodes costs too much.
 SAMPLED_DIM = 5
-INCONSISTENT = 1e-9
 
 
 def _dense_work(blocks: list[Block], width: int) -> float:
