@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg as la
 
 from lasserre.common import Array
-from lasserre.sliding import Atoms, Proof, refine, slide
+from lasserre.sliding import Atoms, DualityGap, refine, slide
 
 from ..problem.fit import Fit, Sensitivity
 from ..problem.moves import settled
@@ -49,7 +49,7 @@ class Optimum(NamedTuple):
 
 
 class Sliding:
-    """One smooth objective, as a `lasserre.sliding.Problem`. Without `effort` it proves nothing."""
+    """One smooth objective, as a `SlidingProblem`. It proves only with `effort`."""
 
     def __init__(
         self, study: Study, objective: Objective, peaks: Peaks, effort: Effort | None = None
@@ -84,17 +84,17 @@ class Sliding:
             self._scoured = tol
         return self._new(fit, points[heights > bar])
 
-    def prove(self, fit: Fit, tol: float) -> Proof:
+    def prove(self, fit: Fit, tol: float) -> DualityGap:
         sensitivity, known = fit.sensitivity, self._search(fit)[0]
         if self.effort is None:
             peak = Maximum(math.inf, float(sensitivity(known).max()), known, "")
-            return Proof(peak.lower - 1, fit.atoms[:0], peak)
+            return DualityGap(peak.lower - 1, fit.atoms[:0], peak)
         if carried := self._carried(sensitivity, known):
-            return Proof(carried.upper - 1, fit.atoms[:0], carried)
+            return DualityGap(carried.upper - 1, fit.atoms[:0], carried)
         peak = maximum(self.study.space, sensitivity, known, self.effort)
         self._proved = sensitivity, peak
         missed = sensitivity(peak.points) > max(1 + 10 * tol, _floor(fit))
-        return Proof(peak.upper - 1, self._new(fit, peak.points[missed]), peak)
+        return DualityGap(peak.upper - 1, self._new(fit, peak.points[missed]), peak)
 
     def _carried(self, sensitivity: Sensitivity, known: Array) -> Maximum | None:
         """The last bound, widened to hold here, if it was so loose that a new one is no better."""

@@ -48,7 +48,7 @@ class Sensitivity:
 
 
 class Fit:
-    """The `lasserre.sliding.Fit` of a design. `given` adds rows of information that stay fixed."""
+    """The `lasserre.sliding.AtomFit` of a design. `given` adds fixed rows of information."""
 
     def __init__(
         self, regressors: Regressors, objective: Objective, atoms: Atoms, given: Array | None = None

@@ -4,32 +4,32 @@ Write eta for the derivative of the objective in the direction of a unit mass at
 optimal when eta is smallest, and stationary, on its support. `slide` alternates two moves until a
 proof says that this holds: add atoms where eta is lowest, then `refine` all places and weights.
 
-A problem supplies the pieces named in `Problem`. The others are shared:
+A problem supplies the pieces named in `SlidingProblem`. The others are shared:
 
 - `Atoms`: places, masses, and signs (1, -1 or complex phases).
-- `refine`: damped Newton for any `Fit`, on any `Space`, with free or fixed total mass.
+- `refine`: damped Newton for any `AtomFit`, on any `Manifold`, with free or fixed total mass.
 - `Torus`, `Sphere`, `RegionSpace`: the spaces. `RegionSpace.minima` searches eta for peaks.
-- `MomentFit`: a `Fit` from features and a loss, for problems with no faster structure.
+- `MomentFit`: a `AtomFit` from features and a loss, for problems with no faster structure.
 """
 
 from .atoms import Atoms
-from .fits import Clustered, Derivatives, Fit, MomentFit
-from .loop import Outcome, Problem, Proof, slide
+from .fits import AtomFit, Clustered, Derivatives, MomentFit
+from .loop import DualityGap, SlidingProblem, SlidingResult, slide
 from .newton import refine
 from .regions import RegionSpace
-from .spaces import Space, Sphere, Torus
+from .spaces import Manifold, Sphere, Torus
 
 __all__ = [
+    "AtomFit",
     "Atoms",
     "Clustered",
     "Derivatives",
-    "Fit",
+    "DualityGap",
+    "Manifold",
     "MomentFit",
-    "Outcome",
-    "Problem",
-    "Proof",
     "RegionSpace",
-    "Space",
+    "SlidingProblem",
+    "SlidingResult",
     "Sphere",
     "Torus",
     "refine",

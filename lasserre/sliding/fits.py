@@ -42,7 +42,7 @@ class Derivatives(NamedTuple):
     unit: float
 
 
-class Fit(Protocol):
+class AtomFit(Protocol):
     """An objective at some atoms. The value is cheap, and infinite where it is undefined."""
 
     @property
@@ -57,7 +57,7 @@ class Fit(Protocol):
 
 
 class MomentFit:
-    """The `Fit` of loss(sum of w_j phi(t_j)), for real weights.
+    """The `AtomFit` of loss(sum of w_j phi(t_j)), for real weights.
 
     `features(points)` gives phi (k, p), its gradients (k, p, d) and its Hessians (k, p, d, d), as
     `Series.jet` does. `loss(moments)` gives a value, a gradient (p,) and a Hessian (p, p).

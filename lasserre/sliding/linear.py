@@ -25,7 +25,7 @@ def diagonal(coupling: Array | Clustered, width: int) -> Array:
     return values[np.argsort(np.concatenate(coupling.groups))]
 
 
-class System:
+class NewtonSystem:
     """The matrix coupling + diag(own), on the range of one projector per atom.
 
     Vectors are `(k, w)` arrays. Raises `LinAlgError` if it is not positive definite there.

@@ -8,9 +8,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from .atoms import Atoms
-from .fits import Fit
+from .fits import AtomFit
 
-F = TypeVar("F", bound=Fit)
+F = TypeVar("F", bound=AtomFit)
 
 ROUGH = 1e-2  # While atoms are still missing, Newton need not be more exact than this.
 FINE = 1e-2  # Before a proof, Newton's error is this share of the gap that is asked for.
@@ -18,7 +18,7 @@ PROGRESS = 1e-14  # A smaller relative fall in the value is rounding.
 PATIENCE = 3  # Rounds without progress before the loop gives up.
 
 
-class Proof(NamedTuple):
+class DualityGap(NamedTuple):
     """A relative duality gap, the places that keep it open, and whatever backs it."""
 
     gap: float
@@ -26,7 +26,7 @@ class Proof(NamedTuple):
     evidence: Any = None
 
 
-class Problem(Protocol[F]):
+class SlidingProblem(Protocol[F]):
     """The pieces that `slide` calls."""
 
     def evaluate(self, atoms: Atoms) -> F:
@@ -41,23 +41,23 @@ class Problem(Protocol[F]):
         Their masses are a first guess, and must be zero if the total mass is fixed.
         """
 
-    def prove(self, fit: F, tol: float) -> Proof:
+    def prove(self, fit: F, tol: float) -> DualityGap:
         """The gap of `fit` over the whole domain, to an accuracy of `tol`."""
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome(Generic[F]):
+class SlidingResult(Generic[F]):
     """Where `slide` stopped. `message` is empty if the gap is within the tolerance."""
 
     fit: F
-    proof: Proof
+    proof: DualityGap
     rounds: int
     message: str
 
 
 def slide(
-    problem: Problem[F], start: Atoms, *, tol: float = 1e-8, max_iter: int = 200
-) -> Outcome[F]:
+    problem: SlidingProblem[F], start: Atoms, *, tol: float = 1e-8, max_iter: int = 200
+) -> SlidingResult[F]:
     """Minimise from `start`, where the objective is finite, until the proven gap is at most `tol`.
 
     The measure on [-1, 1] of mass 1 with the largest variance:
@@ -78,13 +78,13 @@ def slide(
     ...     def prove(self, fit, tol):  # eta is concave, so it is lowest at an end
     ...         ends = np.array([[-1.0], [1.0]])
     ...         gaps = (fit.moments - powers(ends)) @ fit.gradient
-    ...         return Proof(gaps.max(), Atoms.of(ends, np.zeros(2))[gaps > tol])
+    ...         return DualityGap(gaps.max(), Atoms.of(ends, np.zeros(2))[gaps > tol])
     >>> atoms = slide(Variance(), Atoms.of(np.array([[0.3]]), np.ones(1))).fit.atoms
     >>> np.sort(atoms.points.ravel()).round(9), atoms.weights.round(9)
     (array([-1.,  1.]), array([0.5, 0.5]))
     """
     fit, rough = problem.evaluate(start), True
-    best: tuple[F, Proof] | None = None
+    best: tuple[F, DualityGap] | None = None
     record, idle, rounds = np.inf, 0, 0
     while True:
         last = rounds >= max_iter or idle >= PATIENCE
@@ -98,19 +98,19 @@ def slide(
         if last or not len(peaks):
             proof = problem.prove(fit, tol)
             if proof.gap <= tol:
-                return Outcome(fit, proof, rounds, "")
+                return SlidingResult(fit, proof, rounds, "")
             if best is None or proof.gap < best[1].gap:
                 best = fit, proof
             peaks = proof.peaks
             if last or not len(peaks):
                 why = "max_iter was reached" if rounds >= max_iter else "progress stopped"
-                return Outcome(*best, rounds, f"{why} at a gap of {best[1].gap:.1e}")
+                return SlidingResult(*best, rounds, f"{why} at a gap of {best[1].gap:.1e}")
         idle = 0 if fit.value + PROGRESS * abs(fit.value) < record else idle + 1
         record, rounds = min(record, fit.value), rounds + 1
         fit = _grown(problem, fit, peaks)
 
 
-def _grown(problem: Problem[F], fit: F, peaks: Atoms) -> F:
+def _grown(problem: SlidingProblem[F], fit: F, peaks: Atoms) -> F:
     if peaks.masses.any():
         guess = problem.evaluate(fit.atoms + peaks)
         if guess.value < fit.value:

@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from .atoms import Atoms
-from .fits import Fit
-from .spaces import Space
+from .fits import AtomFit
+from .spaces import Manifold
 from .step import Model
 
-F = TypeVar("F", bound=Fit)
+F = TypeVar("F", bound=AtomFit)
 
 NOISE = 1e-14  # The rounding of a value, relative to the terms that it sums.
 LEAST_DAMPING, FIRST_DAMPING, MOST_DAMPING = 1e-15, 1e-11, 1e6
@@ -22,7 +22,7 @@ MERGE_EVERY = 5
 
 def refine(
     evaluate: Callable[[Atoms], F],
-    space: Space,
+    space: Manifold,
     fit: F,
     *,
     tol: float = 1e-10,
@@ -76,13 +76,13 @@ def refine(
     return refine(evaluate, space, merged, tol=tol, max_iter=max_iter, fixed_mass=fixed_mass)
 
 
-def _noise(fit: Fit) -> float:
+def _noise(fit: AtomFit) -> float:
     return NOISE * (abs(fit.value) + fit.derivatives.unit * float(fit.atoms.masses.sum()))
 
 
 def _advance(
     evaluate: Callable[[Atoms], F],
-    space: Space,
+    space: Manifold,
     fit: F,
     model: Model,
     damping: float,
@@ -106,7 +106,7 @@ def _advance(
     return None, damping
 
 
-def _merged(evaluate: Callable[[Atoms], F], space: Space, fit: F) -> F:
+def _merged(evaluate: Callable[[Atoms], F], space: Manifold, fit: F) -> F:
     atoms, tried = fit.atoms, 0
     for radius in MERGE_RADII if len(atoms) > 1 else ():
         pairs = space.pairs(atoms.points, radius * space.resolution)
@@ -119,7 +119,7 @@ def _merged(evaluate: Callable[[Atoms], F], space: Space, fit: F) -> F:
     return fit
 
 
-def _joined(atoms: Atoms, pairs: list[list[int]], space: Space) -> Atoms:
+def _joined(atoms: Atoms, pairs: list[list[int]], space: Manifold) -> Atoms:
     """Each pair as one atom at its centre of mass. An atom joins one pair only."""
     used: set[int] = set()
     chosen = []

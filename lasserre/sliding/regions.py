@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..common import Array
-from .spaces import Chart, Space
+from .spaces import Manifold, TangentCone
 
 if TYPE_CHECKING:
     from ..hierarchy.region import Region
@@ -19,7 +19,7 @@ DEPENDENT = 1e-8  # Unit normals with a smaller singular value count as dependen
 SAME_PEAK = 1e-5  # Descents that end this near each other have found the same minimum.
 
 
-class RegionSpace(Space):
+class RegionSpace(Manifold):
     """A `Region`, in its unit coordinates. `samples` feasible points start the search for peaks.
 
     >>> import lasserre as ls, sympy as sp
@@ -98,11 +98,11 @@ class RegionSpace(Space):
     def between(self, first: Array, second: Array, share: Array) -> Array:
         return self.project(super().between(first, second, share), first, self.owners(first))
 
-    def chart(self, points: Array, gradients: Array) -> Chart:
+    def chart(self, points: Array, gradients: Array) -> TangentCone:
         return _ActiveSet(self, points, gradients)
 
 
-class _ActiveSet(Chart):
+class _ActiveSet(TangentCone):
     """Holds the equalities, and the inequalities that eta presses an atom against."""
 
     space: RegionSpace

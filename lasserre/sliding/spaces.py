@@ -7,7 +7,7 @@ import numpy as np
 from ..common import Array
 
 
-class Chart:
+class TangentCone:
     """How given atoms may move in one Newton step. This one lets them move freely.
 
     A step is `offsets + projectors @ z` for each atom, if there are projectors, and `bending` is
@@ -18,7 +18,7 @@ class Chart:
     offsets: Array | float = 0.0
     bending: Array | float = 0.0
 
-    def __init__(self, space: Space, points: Array) -> None:
+    def __init__(self, space: Manifold, points: Array) -> None:
         self.space, self.points = space, points
 
     def block(self, steps: Array) -> bool:
@@ -32,7 +32,7 @@ class Chart:
         return self.space.shift(self.points, steps)
 
 
-class Space:
+class Manifold:
     """Flat space. `resolution` is the length over which the features change by their own size."""
 
     period: float | None = None
@@ -40,9 +40,9 @@ class Space:
     def __init__(self, resolution: float) -> None:
         self.resolution = resolution
 
-    def chart(self, points: Array, gradients: Array) -> Chart:
+    def chart(self, points: Array, gradients: Array) -> TangentCone:
         """The freedom of atoms at which eta has these gradients."""
-        return Chart(self, points)
+        return TangentCone(self, points)
 
     def shift(self, points: Array, steps: Array) -> Array:
         return points + steps
@@ -73,7 +73,7 @@ class Space:
         return keep
 
 
-class Torus(Space):
+class Torus(Manifold):
     """[0, 1)^d, with opposite faces joined.
 
     >>> Torus(0.01).shift(np.array([[0.75]]), np.array([[0.5]]))
@@ -89,7 +89,7 @@ class Torus(Space):
         return self.shift(first, share[:, None] * ((second - first + 0.5) % 1.0 - 0.5))
 
 
-class Sphere(Space):
+class Sphere(Manifold):
     """Unit vectors in three dimensions. Steps have two coordinates, along `tangents`.
 
     >>> Sphere(0.1).shift(np.array([[0.0, 0.0, 1.0]]), np.array([[np.pi / 2, 0.0]])).round(9)

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..common import Array
 from .atoms import Atoms
-from .fits import Clustered, Fit
-from .linear import System, diagonal, per_atom
-from .spaces import Space
+from .fits import AtomFit, Clustered
+from .linear import NewtonSystem, diagonal, per_atom
+from .spaces import Manifold
 
 REACH = 1.5  # The longest move, in units of the resolution. The model means nothing beyond.
 WEIGHTLESS = 1e-14  # An atom with less than this share of the largest mass keeps its place.
@@ -25,7 +25,7 @@ MAX_PASSES = 12  # How often one step may be solved again with more constraints 
 class Model:
     """The quadratic model of an objective around a fit."""
 
-    def __init__(self, fit: Fit, space: Space, fixed_mass: bool) -> None:
+    def __init__(self, fit: AtomFit, space: Manifold, fixed_mass: bool) -> None:
         self.atoms, self._space, self._fixed_mass = fit.atoms, space, fixed_mass
         self._derivatives = slopes, gradients, _, _, self.unit = fit.derivatives
         masses = self.atoms.masses
@@ -107,7 +107,7 @@ class Model:
 
     def _solve(self, damping: float, dropped: Array) -> tuple[Array, float]:
         projectors, offsets = self._freedom(dropped)
-        system = System(self._coupling, self._own(damping), projectors)
+        system = NewtonSystem(self._coupling, self._own(damping), projectors)
         pull = self._gradient if offsets is None else self._gradient + system.times(offsets)
         change = system.solve(-pull)
         if self._fixed_mass:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lasserre.common import Array
-from lasserre.sliding import Atoms, Proof, refine, slide
+from lasserre.sliding import Atoms, DualityGap, refine, slide
 
 from ..operators.base import heights, signs_of
 from .fit import Residual
@@ -53,7 +53,7 @@ class Penalised:
     def dual(self, fit: Residual) -> Array:
         return fit.residual / (self.op.count * self.lam)
 
-    def prove(self, fit: Residual, tol: float) -> Proof:
+    def prove(self, fit: Residual, tol: float) -> DualityGap:
         """The evidence is a bound on the height of `dual(fit)`."""
         height, places = fit.field.supremum(
             self.kind, self.lam, PROOF_SHARE * tol, fit.atoms.points
@@ -61,7 +61,7 @@ class Penalised:
         height /= self.lam
         gap = self._own.judge(fit.atoms, fit.residual, self.dual(fit), height).gap
         peaks = self.guess(places, fit.field(places)) if len(places) else fit.atoms[:0]
-        return Proof(gap, peaks, height)
+        return DualityGap(gap, peaks, height)
 
     def solve(self, atoms: Atoms, tol: float, max_iter: int) -> tuple[Residual, float, str]:
         """The solution, a bound on the height of its dual, and why it stopped short, if it did."""
@@ -79,5 +79,5 @@ class Penalised:
 
 
 class _Unproved(Penalised):
-    def prove(self, fit: Residual, tol: float) -> Proof:
-        return Proof(0.0, fit.atoms[:0])
+    def prove(self, fit: Residual, tol: float) -> DualityGap:
+        return DualityGap(0.0, fit.atoms[:0])

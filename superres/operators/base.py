@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from lasserre.common import Array, Summary, as_array, as_points
-from lasserre.sliding import Space
+from lasserre.sliding import Manifold
 
 Kind = Literal["complex", "signed", "positive"]
 Jet = tuple[Array, Array, Array]
@@ -278,7 +278,7 @@ class Operator(Summary):
         raise NotImplementedError
 
     @cached_property
-    def space(self) -> Space:
+    def space(self) -> Manifold:
         raise NotImplementedError
 
     def frame(self, places: Array) -> Frame:

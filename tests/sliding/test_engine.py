@@ -10,15 +10,15 @@ import lasserre as ls
 from lasserre.sliding import (
     Atoms,
     Clustered,
+    DualityGap,
     MomentFit,
-    Proof,
     RegionSpace,
     Sphere,
     Torus,
     refine,
     slide,
 )
-from lasserre.sliding.linear import System
+from lasserre.sliding.linear import NewtonSystem
 
 x, y = sp.symbols("x y")
 
@@ -44,7 +44,7 @@ class UnitMass:
         eta = self.series @ fit.gradient
         points, values = self.space.minima(eta(self.space.sample), eta.jet)
         gaps = fit.moments @ fit.gradient - values
-        return Proof(gaps.max(), Atoms.of(points, np.zeros(len(points)))[gaps > tol])
+        return DualityGap(gaps.max(), Atoms.of(points, np.zeros(len(points)))[gaps > tol])
 
     def solve(self, count, **options):
         start = Atoms.of(self.space.sample[:count], np.full(count, 1 / count))
@@ -112,10 +112,10 @@ def test_clustered_systems_give_the_dense_solution(seed):
     projectors[1] = np.outer([0.6, 0.8], [0.6, 0.8])
     groups, blocks = [np.arange(3), np.arange(3, 6)], [matrix[:6, :6], matrix[6:, 6:]]
     clustered = Clustered(groups, blocks, lambda v: (matrix @ v.ravel()).reshape(v.shape))
-    dense = System(matrix, own, projectors).solve(right)
+    dense = NewtonSystem(matrix, own, projectors).solve(right)
     misfit = (matrix @ dense.ravel()).reshape(6, 2) + dense - right
     assert np.einsum("kij,kj->ki", projectors, misfit) == pytest.approx(0, abs=1e-12)
-    assert System(clustered, own, projectors).solve(right) == pytest.approx(
+    assert NewtonSystem(clustered, own, projectors).solve(right) == pytest.approx(
         dense, abs=1e-2 * abs(dense).max()
     )
 
