@@ -119,7 +119,9 @@ class DesignProgram:
         tangent = objective.at((vectors * np.sqrt(values.clip(1e-12 * values[-1]))).T)
         points = first_guess(study, objective).points[: study.size]
         if tangent:
-            peaks, heights = study.peaks()(Sensitivity(study.regressors, tangent.root), points)
+            peaks, heights = study.peaks()(
+                Sensitivity(study.regressors, tangent.gradient_root), points
+            )
             points = distinct(np.vstack([points, peaks[heights > NEAR * heights[0]]]))
         return Atoms.of(points, np.full(len(points), 1 / len(points)))
 

@@ -51,7 +51,7 @@ def _multiplied(fit: Fit, tol: float, steps: int) -> Fit:
         tangent = objective.at(np.linalg.cholesky(rows.T @ rows + 1e-14 * np.eye(rows.shape[1])).T)
         if tangent is None:
             break
-        parts = values @ tangent.root
+        parts = values @ tangent.gradient_root
         heights = np.einsum("kr,kr->k", parts, parts)
         if heights.max() <= 1 + tol:
             break

@@ -167,7 +167,9 @@ def solve(
             peak.upper <= 1 + effort.tol / 2
             or peak.upper - peak.lower > peak.lower - 1 + effort.tol
         ):
-            return Optimum(fit.atoms, fit.sensitivity, fit.tangent.level(study.objective), peak)
+            return Optimum(
+                fit.atoms, fit.sensitivity, stages[0].level(fit.tangent, study.objective), peak
+            )
     return _through(study, stages, drawn(study, fit), peaks, effort, max_iter)
 
 
@@ -198,7 +200,7 @@ def _through(
             break
         accuracy = min(max(stage.bias, _noise(stage), tol), PASSING)
         outcome = slide(Sliding(study, stage, peaks), atoms, tol=accuracy, max_iter=max_iter)
-        atoms, level = outcome.fit.atoms, outcome.fit.tangent.level(study.objective)
+        atoms, level = outcome.fit.atoms, stage.level(outcome.fit.tangent, study.objective)
         if level * outcome.proof.evidence.lower < bound:
             bound, chosen = level * outcome.proof.evidence.lower, (stage, atoms)
         elif outcome.message and stage.bias < PASSING**2:
@@ -206,7 +208,7 @@ def _through(
     stage, atoms = chosen
     tol = max(tol, _noise(stage))
     outcome = slide(Sliding(study, stage, peaks, effort), atoms, tol=tol, max_iter=max_iter)
-    fit, level = outcome.fit, outcome.fit.tangent.level(study.objective)
+    fit, level = outcome.fit, stage.level(outcome.fit.tangent, study.objective)
     atoms = _finished(study, stages[stages.index(stage) + 1 :], fit)
     return Optimum(atoms, fit.sensitivity, level, outcome.proof.evidence)
 

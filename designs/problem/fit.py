@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lasserre.common import Array
+from lasserre.common import Array, Kiefer
 from lasserre.sliding import Atoms, Derivatives
 
-from .objective import Objective, Tangent
+from .objective import Objective
 from .regressors import Regressors
 
 WORK_ENTRIES = 4_000_000  # The general coupling is summed in slabs of about this many floats.
@@ -71,14 +71,14 @@ class Fit:
         return Fit(self.regressors, self.objective, atoms, self.given)
 
     @property
-    def tangent(self) -> Tangent:
+    def tangent(self) -> Kiefer:
         if self._tangent is None:
             raise np.linalg.LinAlgError("the information matrix is singular")
         return self._tangent
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
-        return Sensitivity(self.regressors, self.tangent.root)
+        return Sensitivity(self.regressors, self.tangent.gradient_root)
 
     @cached_property
     def whitened(self) -> Array:
@@ -100,7 +100,7 @@ class Fit:
         return coupling(self.tangent, self.whitened, owners, changes.reshape(-1, size))
 
 
-def weight_coupling(tangent: Tangent, whitened: Array) -> Array:
+def weight_coupling(tangent: Kiefer, whitened: Array) -> Array:
     """`coupling` along the weights of the points alone."""
     if tangent.q not in (0, -1):
         return coupling(tangent, whitened, np.arange(len(whitened)), whitened / 2)
@@ -109,7 +109,7 @@ def weight_coupling(tangent: Tangent, whitened: Array) -> Array:
     return total if tangent.q == 0 else 2 * total - np.outer(*[shared.diagonal()] * 2)
 
 
-def coupling(tangent: Tangent, whitened: Array, owners: Array, changes: Array) -> Array:
+def coupling(tangent: Kiefer, whitened: Array, owners: Array, changes: Array) -> Array:
     """The Hessian of minus the log value along the directions a b' + b a' of the information.
 
     For direction n, a is `whitened[owners[n]]` and b is `changes[n]`.
@@ -137,6 +137,4 @@ def coupling(tangent: Tangent, whitened: Array, owners: Array, changes: Array) -
         i, j = rows[part], columns[part]
         slab = (a[:, i] * changes[:, j] + a[:, j] * changes[:, i]) * weights[part]
         total += slab @ slab.T
-    # The diagonal's part is a variance, so that a steep q cancels nothing.
-    centred = (2 * a * changes - slopes[:, None]) * np.sqrt((1 - tangent.q) * shares)
-    return total + centred @ centred.T + np.outer(slopes, slopes)
+    return tangent.hessian(2 * a * changes, total)

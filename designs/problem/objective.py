@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import scipy.linalg as la
 from scipy.linalg import lapack
 
-from lasserre.common import Array
+from lasserre.common import Array, Kiefer, graded_svd, log_power_mean
 
 SINGULAR = 1e-13  # A singular value of the rows below this share of the largest is rounding.
 ESTIMABLE = 1e-7  # A vector this near the range of M, relative to its length, lies in it.
@@ -44,7 +43,7 @@ class Objective:
             raise ValueError(
                 "the criterion overflows floating point in these units. Pass units='coded'."
             )
-        vectors, sizes = _svd(root)
+        vectors, sizes = graded_svd(root)
         sizes = np.maximum(sizes, sizes[0] * 1e-140)
         scaling = 2 * math.copysign(1, q) * math.log(sizes[0])
         return cls(q, vectors[:, : len(sizes)] * (sizes / sizes[0]), log_scale + scaling)
@@ -77,7 +76,7 @@ class Objective:
             )
         return stages
 
-    def at(self, rows: Array) -> Tangent | None:
+    def at(self, rows: Array) -> Kiefer | None:
         """The value and the derivatives of a smooth objective, or None where M is singular."""
         size = len(self.root)
         if self.ridge:
@@ -88,7 +87,7 @@ class Objective:
         pivots = np.abs(factor.diagonal())
         if not pivots.min() > SINGULAR * pivots.max():
             return None
-        return Tangent(self, np.triu(factor))
+        return Kiefer(self.q, np.triu(factor), self.root if self.q else None)
 
     def ranked(self, matrices: Array) -> Array:
         """The places of many regular M, best first, for q other than 0. Quick, but rough."""
@@ -109,11 +108,11 @@ class Objective:
             _, sizes, directions = la.svd(rows, full_matrices=False)
             rank = int((sizes > SINGULAR * sizes[0]).sum())
             graded = (sizes[:rank, None] * directions[:rank]) @ self.root
-            kept = _svd(graded.T)[1] if rank else sizes[:0]
+            kept = graded_svd(graded.T)[1] if rank else sizes[:0]
             if not kept.any():
                 return 0.0
             missing = math.log(np.count_nonzero(kept) / len(self.root)) / self.q
-            return math.exp(_log_mean(2 * np.log(kept[kept > 0]), self.q) + missing)
+            return math.exp(log_power_mean(2 * np.log(kept[kept > 0]), self.q) + missing)
         if self.may_be_singular:
             _, sizes, directions = la.svd(rows, full_matrices=False)
             sizes, directions = sizes[sizes > NULL * sizes[0]], directions[sizes > NULL * sizes[0]]
@@ -124,77 +123,15 @@ class Objective:
         tangent = self.at(rows)
         return math.exp(tangent.log_value) if tangent else 0.0
 
-
-class Tangent:
-    """A smooth objective at one M = factor' factor.
-
-    The regressors h = g @ `whitener` have the identity as their information matrix, and the
-    sensitivity is the sum of `shares` times h^2. A change X of their information matrix changes
-    minus the log of the value, to second order, by half of
-    sum(`bends` X^2) + q (`shares` . diag X)^2.
-    """
-
-    def __init__(self, objective: Objective, factor: Array) -> None:
-        self.objective, self.q, self._factor = objective, objective.q, factor
-        if self.q == 0:
-            self.log_value = 2 * float(np.log(np.abs(factor.diagonal())).mean())
-            return
-        graded = factor @ objective.root if self.q > 0 else self._inverse.T @ objective.root
-        self._rotation, sizes = _svd(graded)
-        self._logs = math.copysign(2, self.q) * np.log(sizes)
-        self.log_value = _log_mean(self._logs, self.q)
-
-    @cached_property
-    def _inverse(self) -> Array:
-        return lapack.dtrtri(self._factor)[0]
-
-    @cached_property
-    def whitener(self) -> Array:
-        return self._inverse if self.q == 0 else self._inverse @ self._rotation
-
-    @cached_property
-    def shares(self) -> Array:
-        if self.q == 0:
-            return np.full(len(self._factor), 1 / len(self._factor))
-        powers = np.zeros(len(self._factor))
-        powers[: len(self._logs)] = np.exp(self.q * (self._logs - self._logs[0]))
-        return powers / powers.sum()
-
-    @cached_property
-    def root(self) -> Array:
-        """The sensitivity is the squared length of g @ root."""
-        return (self.whitener * np.sqrt(self.shares))[:, self.shares > 0]
-
-    @cached_property
-    def bends(self) -> Array:
-        """Divided differences of the eigenvalues' power, in a form that does not cancel."""
-        apart = np.abs(self._logs[:, None] - self._logs)
-        smaller = np.where(self._logs[:, None] < self._logs, self.shares[:, None], self.shares)
-        apart = np.maximum(apart, 1e-100)
-        return smaller * np.expm1((self.q - 1) * apart) / np.expm1(-apart)
-
-    def level(self, target: Objective) -> float:
+    def level(self, tangent: Kiefer, target: Objective) -> float:
         """No design has a value of `target` above this times the largest sensitivity.
 
         The sensitivity is f' N f, and by Holder's inequality phi_q(M) <= trace(M N) / (p phi_r(N))
         for 1 / q + 1 / r = 1. That is the value itself, if `target` is this objective.
         """
-        if not self.objective.bias:
-            return math.exp(self.log_value)
-        columns = self.whitener * np.sqrt(self.shares)
-        sizes = _svd(columns.T @ target.root)[1]
+        if not self.bias:
+            return math.exp(tangent.log_value)
+        columns = tangent.whitener * np.sqrt(tangent.shares)
+        sizes = graded_svd(columns.T @ target.root)[1]
         count, r = len(sizes), 1 / (1 - 1 / target.q)
         return 1 / (count * float(np.mean(sizes ** (2 * r))) ** (1 / r))
-
-
-def _svd(matrix: Array) -> tuple[Array, Array]:
-    """All left singular vectors, and the singular values, each accurate however small it is."""
-    values, left, _, work, _, _ = lapack.dgejsv(matrix, joba=2, jobu=1, jobv=3, jobr=0, jobp=0)
-    return left, values * (work[0] / work[1])
-
-
-def _log_mean(logs: Array, q: float) -> float:
-    """The log of the q-mean, with the dominant term first. Right also as q tends to 0."""
-    if q == -math.inf:
-        return float(logs[0])
-    return float(logs[0] + np.log1p(np.expm1(q * (logs - logs[0])).mean()) / q)

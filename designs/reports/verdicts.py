@@ -54,7 +54,7 @@ def judged(
         "_study": study,
         "_optimum": optimum,
         "_effort": effort,
-        "_sensitivity": Sensitivity(regressors, tangent.root) if tangent else None,
+        "_sensitivity": Sensitivity(regressors, tangent.gradient_root) if tangent else None,
         "_variance": study.variance(rows),
     }
 

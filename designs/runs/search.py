@@ -141,7 +141,7 @@ class Search:
             return objective.root
         if objective.q == 0 or (objective.q > -0.6 and number % 2) or math.isinf(fit.value):
             return None
-        return fit.rows.T @ (fit.rows @ fit.tangent.root)
+        return fit.rows.T @ (fit.rows @ fit.tangent.gradient_root)
 
     def _exchanged(
         self,

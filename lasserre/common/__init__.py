@@ -1,12 +1,14 @@
-"""What all five packages share: input checks, printing, workers and BLAS threads."""
+"""What the packages share: input checks, printing, workers, BLAS threads and Kiefer's phi_q."""
 
 from .checks import Array, as_array, as_count, as_number, as_points, one_of
+from .kiefer import Kiefer, graded_svd, log_power_mean
 from .reporting import Summary, current_axes, progress, safe_label
 from .threads import all_threads, one_thread
 from .workers import Seed, parallel_map, spawn_seeds
 
 __all__ = [
     "Array",
+    "Kiefer",
     "Seed",
     "Summary",
     "all_threads",
@@ -15,6 +17,8 @@ __all__ = [
     "as_number",
     "as_points",
     "current_axes",
+    "graded_svd",
+    "log_power_mean",
     "one_of",
     "one_thread",
     "parallel_map",
