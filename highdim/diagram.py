@@ -18,6 +18,7 @@ from lasserre.common import (
     one_of,
     one_thread,
     parallel_map,
+    portable,
     spawn_seeds,
 )
 
@@ -131,7 +132,7 @@ def phase_diagram(
     rows = [max(round(delta * p), 1) for delta in deltas]
     cells = [(n, max(round(rho * n), 1)) for n in rows for rho in rhos]
     tasks = list(zip(cells, spawn_seeds(seed, len(cells))))
-    run = partial(_success_rate, draw, estimator, p, trials)
+    run = partial(_success_rate, portable(draw), portable(estimator), p, trials)
     rates = parallel_map(run, tasks, n_jobs=n_jobs, description="phase diagram")
     return PhaseDiagram(deltas, rhos, np.reshape(rates, (len(deltas), len(rhos))), p, trials)
 

@@ -5,16 +5,15 @@ over the chosen columns. An empty K means the determinant.
 """
 
 import numpy as np
-from numba import njit
 
-from lasserre.common import Array
+from lasserre.common import Array, compiled
 
 REFRESH = 8  # Sweeps between two computations from scratch, which clear the updates' rounding.
 LEAST_GAIN = 1e-9  # Smaller gains are ties.
 LEAST_RATIO = 1e-9  # An exchange that shrinks the determinant this much is lost in rounding.
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _along(table: Array, vector: Array, out: Array) -> None:
     out[:] = 0.0
     whole = len(table) - len(table) % 4
@@ -30,14 +29,14 @@ def _along(table: Array, vector: Array, out: Array) -> None:
             out[n] += a * table[i, n]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _times(matrix: Array, vector: Array) -> Array:
     out = np.empty(len(matrix))
     _along(matrix, vector, out)  # The matrices here are symmetric.
     return out
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _images(
     table: Array, inverse: Array, kernel: Array, column: int, work: Array
 ) -> tuple[Array, float]:
@@ -50,7 +49,7 @@ def _images(
     return image, (kernel * inverse).sum()
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _gains(
     own: Array, column: int, work: Array, trace: float, linear: bool, size: int, out: Array
 ) -> None:
@@ -67,7 +66,7 @@ def _gains(
         out[n] = size * fall / (ratio * trace) if ratio > LEAST_RATIO else -1e30
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _update(
     inverse: Array, own: Array, image: Array, column: int, work: Array, sign: float
 ) -> None:
@@ -82,7 +81,7 @@ def _update(
             inverse[i, j] -= step * image[i] * image[j]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _sweeps(
     table: Array,
     kernel: Array,

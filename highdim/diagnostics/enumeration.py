@@ -1,12 +1,11 @@
 """Compiled loops over all subsets of columns. Subsets that share a prefix share its work."""
 
 import numpy as np
-from numba import njit
 
-from lasserre.common import Array
+from lasserre.common import Array, compiled
 
 
-@njit(cache=True)
+@compiled()
 def advance(subset: Array, depth: int, p: int) -> int:
     """Skip the subsets that start with `subset[:depth + 1]`, in lexicographic order.
 
@@ -21,7 +20,7 @@ def advance(subset: Array, depth: int, p: int) -> int:
     return depth
 
 
-@njit(cache=True)
+@compiled()
 def next_indefinite(matrix: Array, shift: float, subset: Array) -> bool:
     """Move `subset` on to the first block of `matrix + shift * I` that is not positive definite.
 
@@ -58,7 +57,7 @@ def next_indefinite(matrix: Array, shift: float, subset: Array) -> bool:
     return False
 
 
-@njit(cache=True)
+@compiled()
 def fewest_neighbours(neighbours: Array, rows: int, size: int) -> Array:
     """The `size` columns that together cover the fewest rows."""
     p = len(neighbours)

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from lasserre.common import Array, Seed, as_array, as_count, as_number, one_of, parallel_map
+from lasserre.common import (
+    Array,
+    Seed,
+    as_array,
+    as_count,
+    as_number,
+    one_of,
+    parallel_map,
+    portable,
+)
 
 from ..inputs import as_flag, check_size, generator
 from .plan import PickFreezePlan
@@ -138,7 +147,7 @@ def pick_freeze(
     options: dict[str, Any] = {"design": design, "probability": probability, "seed": seed}
     plan = pick_freeze_plan(inputs, n_sets=n_sets, n_samples=n_samples, **options)
     threshold = as_threshold(threshold, n_samples)
-    run = partial(_evaluate, function, as_flag(vectorized, "vectorized"), plan)
+    run = partial(_evaluate, portable(function), as_flag(vectorized, "vectorized"), plan)
     outputs = parallel_map(run, range(plan.n_blocks), n_jobs=n_jobs, description="pick-freeze")
     return plan.analyze(outputs, threshold=threshold)
 

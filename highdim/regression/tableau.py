@@ -18,9 +18,8 @@ one on `-table.T`.
 """
 
 import numpy as np
-from numba import njit
 
-from lasserre.common import Array
+from lasserre.common import Array, compiled
 
 from ..inputs import SLACK
 
@@ -33,7 +32,7 @@ DELAY, STRIP = 32, 64  # Updates per batch, and rows per matrix product.
 SMALLEST_PIVOT = 1e-11  # Relative to the norm of its row; smaller entries are rounded zeros.
 
 
-@njit(cache=True)
+@compiled()
 def dual_simplex(
     table: Array, rows: Array, columns: Array, row_noise: float, column_noise: float, limit: int
 ) -> int:
@@ -86,7 +85,7 @@ def dual_simplex(
     return outcome
 
 
-@njit(cache=True)
+@compiled()
 def _current(stale: Array, weights: Array, updates: Array, out: Array) -> Array:
     for k in range(len(out)):
         out[k] = stale[k]
@@ -95,7 +94,7 @@ def _current(stale: Array, weights: Array, updates: Array, out: Array) -> Array:
     return out
 
 
-@njit(cache=True)
+@compiled()
 def _flush(table: Array, left: Array, right: Array, lengths: Array) -> None:
     if len(left) == 1:
         for i in range(len(table)):
@@ -107,7 +106,7 @@ def _flush(table: Array, left: Array, right: Array, lengths: Array) -> None:
             lengths[start + i] = _subtract(table[start + i], update[i], 1.0)
 
 
-@njit(cache=True)
+@compiled()
 def _steepest_row(rows: Array, lengths: Array, noise: float) -> tuple[int, float]:
     best, chosen, signed = 0.0, -1, 0.0
     for i in range(len(lengths)):
@@ -121,7 +120,7 @@ def _steepest_row(rows: Array, lengths: Array, noise: float) -> tuple[int, float
     return chosen, signed
 
 
-@njit(cache=True)
+@compiled()
 def _room(columns: Array, j: int, rate: float) -> float:
     side, width = columns[SIDE, j], columns[WIDTH, j]
     if side == 0:
@@ -129,7 +128,7 @@ def _room(columns: Array, j: int, rate: float) -> float:
     return side * columns[FREE, j] if side * rate < 0 and width > 0 else np.inf
 
 
-@njit(cache=True)
+@compiled()
 def _ratio_test(
     line: Array, direction: float, columns: Array, noise: float, floor: float
 ) -> tuple[int, float]:
@@ -152,7 +151,7 @@ def _ratio_test(
     return chosen, step
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _subtract(target: Array, source: Array, multiple: float) -> float:
     """Update a row, and return its steepest-edge weight from the same pass."""
     total = 1.0
@@ -162,7 +161,7 @@ def _subtract(target: Array, source: Array, multiple: float) -> float:
     return total
 
 
-@njit(cache=True)
+@compiled()
 def _exchange(table: Array, left: Array, right: Array, lengths: Array, i: int, j: int) -> None:
     """Turn the last of `left` and `right`, column j and row i, into the update for this pivot.
 
@@ -185,7 +184,7 @@ def _exchange(table: Array, left: Array, right: Array, lengths: Array, i: int, j
         right[k, j] = 0.0
 
 
-@njit(cache=True)
+@compiled()
 def _swap_variables(
     rows: Array, columns: Array, column: Array, i: int, j: int, violation: float, step: float
 ) -> None:

@@ -1,10 +1,11 @@
-"""What the packages share: input checks, printing, workers, BLAS threads and Kiefer's phi_q."""
+"""What the packages share: input checks, printing, workers, threads, numba and Kiefer's phi_q."""
 
 from .checks import Array, as_array, as_count, as_number, as_points, one_of
+from .compilation import compiled
 from .kiefer import Kiefer, graded_svd, log_power_mean
 from .reporting import Summary, current_axes, progress, safe_label
 from .threads import all_threads, one_thread
-from .workers import Seed, parallel_map, spawn_seeds
+from .workers import Seed, parallel_map, portable, spawn_seeds
 
 __all__ = [
     "Array",
@@ -16,12 +17,14 @@ __all__ = [
     "as_count",
     "as_number",
     "as_points",
+    "compiled",
     "current_axes",
     "graded_svd",
     "log_power_mean",
     "one_of",
     "one_thread",
     "parallel_map",
+    "portable",
     "progress",
     "safe_label",
     "spawn_seeds",

@@ -2,12 +2,14 @@
 
 import numbers
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import TypeVar
 
 import numpy as np
 
 from .checks import as_count
 from .reporting import progress
+from .threads import one_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,6 +24,13 @@ def spawn_seeds(seed: Seed, count: int) -> list[np.random.SeedSequence]:
     return np.random.SeedSequence(entropy.tolist()).spawn(count)
 
 
+def portable(function: Callable[..., R]) -> Callable[..., R]:
+    """A user's function, made fit for back ends that use plain pickle, which refuses lambdas."""
+    from joblib import wrap_non_picklable_objects
+
+    return wrap_non_picklable_objects(function)
+
+
 def parallel_map(
     function: Callable[[T], R], tasks: Sequence[T], *, n_jobs: int | None, description: str
 ) -> list[R]:
@@ -30,7 +39,10 @@ def parallel_map(
         raise ValueError(
             f"n_jobs must be None or a nonzero integer (-1: all cores), not {n_jobs!r}"
         )
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, effective_n_jobs
 
-    results = Parallel(n_jobs=n_jobs, return_as="generator")(delayed(function)(t) for t in tasks)
-    return list(progress(results, description, len(tasks)))
+    # The bar counts tasks as they are handed out, since not every back end can yield results.
+    calls = (delayed(function)(task) for task in progress(tasks, description))
+    # Workers that are threads of this process share its BLAS, and so need one limit for them all.
+    with one_thread() if effective_n_jobs(n_jobs) > 1 else nullcontext():
+        return Parallel(n_jobs=n_jobs)(calls)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lasserre.common import Array, Seed, as_array, as_count, parallel_map, spawn_seeds
+from lasserre.common import Array, Seed, as_array, as_count, parallel_map, portable, spawn_seeds
 
 
 def bootstrap_matrix(
@@ -37,7 +37,7 @@ def bootstrap_matrix(
     if 2 * as_count(block, "block") > len(rows):
         raise ValueError(f"block must be at most half the {len(rows)} rows of data, but is {block}")
     seeds = spawn_seeds(seed, as_count(draws, "draws"))
-    task = partial(_resampled, np.ascontiguousarray(rows), statistic, block)
+    task = partial(_resampled, np.ascontiguousarray(rows), portable(statistic), block)
     copies = parallel_map(task, seeds, n_jobs=n_jobs, description="bootstrap")
     return as_array(copies, "the stack of the values of statistic", ndim=3)
 

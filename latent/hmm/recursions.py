@@ -7,9 +7,8 @@ cell c under each state. `bounds` holds the start of each sequence, then the tot
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from lasserre.common import Array
+from lasserre.common import Array, compiled
 
 # The forward weights are rescaled only when they get this small: a division at every step would
 # double the time of the pass.
@@ -17,7 +16,7 @@ RESCALE_BELOW = 1e-100
 GUIDE, BLOCK = 2**13, 512
 ONE = np.uint64(1)  # Unsigned indices spare the test for a negative one.
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
+kernel = compiled(nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
 
 
 def _states(count: int) -> Any:
@@ -25,12 +24,12 @@ def _states(count: int) -> Any:
     return (0, 1) if count == 2 else np.arange(count)
 
 
-@compiled
+@kernel
 def _slot(value: float, origin: float, scale: float) -> Any:
     return np.uint64(min(max((value - origin) * scale + GUIDE / 4, 0.0), GUIDE))
 
 
-@compiled
+@kernel
 def locate(values: Array, edges: Array) -> Array:
     """The cell of each value; the outer cells are unbounded, and NaN is one past the last."""
     cells = len(edges) - 1
@@ -57,7 +56,7 @@ def locate(values: Array, edges: Array) -> Array:
     return found
 
 
-@compiled
+@kernel
 def total_at(values: Array, symbols: Array) -> float:
     """The sum of `values[symbols]`."""
     counts = np.zeros(len(values), np.int64)
@@ -69,7 +68,7 @@ def total_at(values: Array, symbols: Array) -> float:
     return total
 
 
-@compiled
+@kernel
 def _forward(
     symbols: Array, bounds: Array, table: Array, start: Array, Q: Array, states: Any, out: Array
 ) -> float:
@@ -95,7 +94,7 @@ def _forward(
     return total
 
 
-@compiled
+@kernel
 def _backward(
     symbols: Array, bounds: Array, Q: Array, states: Any, laws: Array, visits: Array, moves: Array
 ) -> None:
@@ -139,7 +138,7 @@ def backward(
     return visits, moves
 
 
-@compiled
+@kernel
 def _viterbi(
     symbols: Array, bounds: Array, table: Array, start: Array, Q: Array, states: Any, path: Array
 ) -> float:
@@ -179,7 +178,7 @@ def viterbi(
     return _viterbi(symbols, bounds, *logs, _states(len(Q)), path), path
 
 
-@compiled
+@kernel
 def _walk(uniforms: Array, cumulative: Array) -> Array:
     size = cumulative.shape[1]
     path = np.empty(len(uniforms), np.int64)

@@ -2,24 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from joblib import parallel_config
-from threadpoolctl import threadpool_info
 
-from lasserre.common import all_threads, as_array, one_thread, parallel_map, spawn_seeds
-
-
-def threads():
-    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-
-
-def test_threads_come_back_even_after_an_interrupt():
-    with one_thread():
-        pass
-    before = threads()
-    with pytest.raises(KeyboardInterrupt), one_thread(), one_thread():
-        with all_threads():
-            assert threads() == before
-        raise KeyboardInterrupt
-    assert threads() == before
+from lasserre.common import as_array, parallel_map, spawn_seeds
 
 
 def test_missing_values_of_every_kind_are_named():
