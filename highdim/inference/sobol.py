@@ -1,7 +1,6 @@
 """From the outputs of a Randomized Pick-Freeze experiment to first-order Sobol indices."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from lasserre.common import Array, Summary, as_number, current_axes
 
 from ..inputs import ROUNDING, centred, nonzero, power_of_two
+from ..regression.lasso import lasso
 from ..regression.problem import labels
 from ..regression.tuning import noise_quantile
 
@@ -141,14 +141,8 @@ class Study:
 
     def select(self, responses: Array, threshold: float) -> Array:
         """The inputs that a nonnegative Lasso keeps, with shares above `threshold` and noise."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import Lasso
-
         lam = PENALTY * threshold * (self.design.var() or 1.0)
-        lasso = Lasso(lam, fit_intercept=False, positive=True, tol=1e-9, max_iter=20_000)
-        # The refit judges the support, however far the descent got.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            support = np.flatnonzero(lasso.fit(self.design, responses).coef_)
+        support = lasso(self.design, responses, lam, positive=True).support
         n, p = self.design.shape
         while len(support):
             inverse = np.linalg.pinv(self.design[:, support])

@@ -26,8 +26,11 @@ def penalized_gap(
 ) -> tuple[float, Array]:
     """For `|r|^2 / 2 + level |b|_1`, with dual `y'u - |u|^2 / 2` on `|X'u| <= level`.
 
-    Given one row per level, it returns the largest gap.
+    If the problem is `positive`, then `b >= 0`, and the dual constraint is `X'u <= level`. Given
+    one row per level, it returns the largest gap.
     """
+    if problem.positive and (coef < 0).any():
+        return np.inf, dual
     scores, peak = _correlations(problem, dual)
     shrink = np.where(peak > level, level / nonzero(peak), 1.0)
     dual = shrink[..., None] * dual
@@ -86,7 +89,7 @@ def dantzig_gap(problem: Problem, coef: Array, dual: Array, bound: float) -> tup
 def _correlations(problem: Problem, vector: Array) -> tuple[Array, Any]:
     scores = vector @ problem.X
     noise = ROUNDING * np.sqrt(np.vecdot(vector, vector))[..., None] * problem.norms
-    return scores, (np.abs(scores) - noise).max(axis=-1, initial=0.0)
+    return scores, (problem.pull(scores) - noise).max(axis=-1, initial=0.0)
 
 
 def _relative(gap: Any, value: Any) -> float:

@@ -24,7 +24,7 @@ def sweep(problem: Problem, level: float) -> Array | None:
     n, p = X.shape
     if not level or n < 2 * p or n * p * p <= CHEAP_GRAM:
         return None
-    scores = np.abs(y @ X)
+    scores = problem.pull(y @ X)
     if np.count_nonzero(scores > level) < LARGE_SUPPORT:
         return None
     from sklearn.exceptions import ConvergenceWarning
@@ -34,7 +34,10 @@ def sweep(problem: Problem, level: float) -> Array | None:
     tol = max(1e-3 * CERTIFIED * level / scores.max(), ROUNDING)
     options = {"tol": tol, "max_iter": MAX_SWEEPS, "precompute": False, "check_input": False}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return lasso_path(_by_columns(X), y, alphas=[level / n], **options)[1][:, 0]
+        path = lasso_path(
+            _by_columns(X), y, alphas=[level / n], positive=problem.positive, **options
+        )
+    return path[1][:, 0]
 
 
 def _by_columns(X: Array) -> Array:

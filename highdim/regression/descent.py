@@ -37,9 +37,9 @@ def jump(problem: Problem, rule: Rule, max_size: float = np.inf) -> tuple[Face, 
     """As `descend`, but it may end early, at a level above the rule's; the flag says which."""
     pool = _Pool(problem)
     face = above = Face.empty(problem.y)
-    high = top = float(np.abs(pool.first_scores).max())
+    high = top = float(problem.pull(pool.first_scores).max(initial=0.0))
     low, ratio, target = 0.0, LONGEST_JUMP ** (3 if pool.tall else 1), rule(face)
-    if target >= top or (np.abs(pool.first_scores) <= pool.noise).all():
+    if target >= top or (problem.pull(pool.first_scores) <= pool.noise).all():
         return face, target, True
     for _ in range(MAX_JUMPS):
         trial = max(target, high * ratio) if high > TIE * top else target
@@ -76,6 +76,7 @@ class _Pool:
 
     def __init__(self, problem: Problem) -> None:
         self.X, self.y, self.norms = problem.X, problem.y, problem.norms
+        self.pull = problem.pull
         self.first_scores = self.y @ self.X
         self.noise = ROUNDING * np.sqrt(self.y @ self.y) * self.norms
         self.slots = np.full(self.X.shape[1], -1)
@@ -141,7 +142,7 @@ class _Pool:
                 scores = self.first_scores
                 if len(kept):
                     scores = (self.y - self._combine(kept, coef)) @ self.X
-                excess = np.abs(scores) - self.noise
+                excess = self.pull(scores) - self.noise
                 excess[kept] = 0.0
                 violators = (excess > level * (1 + SLACK)).nonzero()[0]
                 if not len(violators):
@@ -178,13 +179,14 @@ class _Pool:
 def _walk(problem: Problem, rule: Rule, start: Face, level: float) -> tuple[Face, float]:
     """The homotopy on the columns that are nearest to entering, checked on all of them."""
     X, y, norms = problem.X, problem.y, problem.norms
-    nearness = np.abs(start.residual(level) @ X)
+    nearness = problem.pull(start.residual(level) @ X)
     nearness[start.active] = np.inf
     columns = np.sort(largest(nearness, len(start.active) + len(y) + FIRST_BATCH))
     while True:
         active = np.searchsorted(columns, start.active)
         high = level
-        for face, end in pieces(X[:, columns], y, norms[columns], active, start.signs, level):
+        part = X[:, columns], y, norms[columns]
+        for face, end in pieces(*part, active, start.signs, level, problem.positive):
             target = rule(face)
             if target >= end:
                 break
@@ -192,10 +194,10 @@ def _walk(problem: Problem, rule: Rule, start: Face, level: float) -> tuple[Face
         stop = min(max(target, end), high)
         face = replace(face, active=columns[face.active])
         if face.rest.any():
-            scores, limit = np.abs(face.residual(stop) @ X), stop
+            scores, limit = problem.pull(face.residual(stop) @ X), stop
             scores -= ROUNDING * np.sqrt(face.rest @ face.rest) * norms
         else:
-            scores, limit = np.abs(face.ray @ X), 1.0
+            scores, limit = problem.pull(face.ray @ X), 1.0
         scores[columns] = 0.0
         missed = int(np.count_nonzero(scores > limit * (1 + SLACK)))
         if not missed:

@@ -115,15 +115,18 @@ class Basis:
 
 
 def pieces(
-    X: Array, y: Array, norms: Array, active: Array, signs: Array, level: float
+    X: Array, y: Array, norms: Array, active: Array, signs: Array, level: float, positive: bool
 ) -> Iterator[tuple[Face, float]]:
-    """Each piece below `level`, where `active` and `signs` are optimal, with its lower end."""
+    """Each piece below `level`, where `active` and `signs` are optimal, with its lower end.
+
+    If `positive`, columns enter with a plus sign only.
+    """
     basis = Basis(X[:, active])
     dependent: list[int] = []
     correlations = _Correlations(X)
     for _ in range(KNOTS_PER_COLUMN * (min(X.shape) + 10)):
         face = basis.face(y, active, signs).cleaned(y, norms)
-        events, entry_signs = _events(*correlations.on(face), norms, face, level)
+        events, entry_signs = _events(*correlations.on(face), norms, face, level, positive)
         events[dependent] = 0.0
         level = float(events.max())
         yield face, level
@@ -167,11 +170,11 @@ class _Correlations:
 
 
 def _events(
-    offset: Array, rate: Array, norms: Array, face: Face, level: float
+    offset: Array, rate: Array, norms: Array, face: Face, level: float, positive: bool
 ) -> tuple[Array, Array]:
     """The level at which each column enters or leaves (0 for never), and the signs of entry."""
-    signs = np.sign(offset)
-    excess = np.abs(offset)
+    signs = np.ones_like(offset) if positive else np.sign(offset)
+    excess = signs * offset
     room = 1 - signs * rate
     enters = excess > ROUNDING * np.sqrt(face.rest @ face.rest) * norms
     excess[face.active] = -face.signs * face.fit

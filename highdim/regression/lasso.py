@@ -27,6 +27,7 @@ def lasso(
     alpha: float | None = None,
     intercept: bool = False,
     standardize: bool | None = None,
+    positive: bool = False,
 ) -> Fit:
     """Minimise `|y - Xb|^2 / (2n) + lam |b|_1`, exactly.
 
@@ -48,14 +49,20 @@ def lasso(
         Whether to weight each coefficient by the root mean square of its column, so that the
         answer does not depend on the columns' units. By default this is done when the penalty is
         automatic, and not when it is given. Coefficients are always in the units of X.
+    positive
+        Whether to minimise over `b >= 0` only. With `lam=0` that is nonnegative least squares.
 
     Examples
     --------
     >>> fit = lasso([[1, 1, -1], [-1, 0, 0], [1, 0, -1]], [-1, 0, -1], 0.05)
     >>> fit.coef, fit.status
     (array([0.   , 0.   , 0.925]), 'optimal')
+    >>> lasso(np.eye(3), [3, -2, 1], 0.1, positive=True).coef
+    array([2.7, 0. , 0.7])
     """
-    problem = tuned_problem(X, y, intercept, standardize, lam, "lam", sigma=sigma, alpha=alpha)
+    problem = tuned_problem(
+        X, y, intercept, standardize, lam, "lam", positive=positive, sigma=sigma, alpha=alpha
+    )
     return _penalized(problem, lasso_tuning(problem, lam, sigma, alpha))[0]
 
 

@@ -97,6 +97,7 @@ def lasso_path(
     max_knots: int | None = None,
     intercept: bool = False,
     standardize: bool = False,
+    positive: bool = False,
 ) -> LassoPath:
     """The exact solution of `lasso` for every penalty down to `min_lam`, or to `max_knots` knots.
 
@@ -110,12 +111,12 @@ def lasso_path(
     >>> path.at(0.5)
     array([ 0. , -1.5,  0.5])
     """
-    problem = Problem.of(X, y, intercept, standardize)
+    problem = Problem.of(X, y, intercept, standardize, positive)
     floor = problem.level(as_number(min_lam, "min_lam", at_least=0))
     limit = np.inf if max_knots is None else as_count(max_knots, "max_knots")
     X, y, norms = problem.X, problem.y, problem.norms
     check_size(2 * min(limit, 2 * min(X.shape)) * len(norms), "the path", "set max_knots")
-    scores = np.abs(y @ X)
+    scores = problem.pull(y @ X)
     top = float(scores.max()) if (scores > ROUNDING * norms * np.linalg.norm(y)).any() else 0.0
     levels, coefs = [max(top, floor)], [np.zeros(len(norms))]
     rotation, short_X, short_y = None, X, y
@@ -125,7 +126,7 @@ def lasso_path(
     duals = [short_y]
     if top > floor:
         start = Face.empty(short_y)
-        for face, end in pieces(short_X, short_y, norms, start.active, start.signs, top):
+        for face, end in pieces(short_X, short_y, norms, start.active, start.signs, top, positive):
             end = max(end, floor)
             if end >= levels[-1] * (1 - TIE):
                 continue

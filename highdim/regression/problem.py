@@ -132,7 +132,8 @@ class Fit(LinearModel):
 class Problem:
     """Centred and scaled data.
 
-    The user's y is `y_unit * y`, and their weighted l1 norm is `y_unit / x_unit` times ours.
+    The user's y is `y_unit * y`, and their weighted l1 norm is `y_unit / x_unit` times ours. If
+    `positive`, no coefficient may be negative.
     """
 
     X: Array
@@ -144,9 +145,18 @@ class Problem:
     means: tuple[Array, Array] | None
     names: tuple[Any, ...] | None
     standardized: bool
+    positive: bool
 
     @classmethod
-    def of(cls, X: Any, y: Any, intercept: bool = False, standardize: bool = False) -> "Problem":
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        intercept: bool = False,
+        standardize: bool = False,
+        positive: bool = False,
+    ) -> "Problem":
+        positive = as_flag(positive, "positive")
         names, means = column_names(X), None
         X = as_design(X)
         y = as_vector(y, "y", len(X), "row")
@@ -168,10 +178,15 @@ class Problem:
             units = x_unit = power_of_two(norms.max())
             X, norms = X / units, norms / units
         y_unit = power_of_two(norm(y))
-        return cls(X, y / y_unit, norms, x_unit, y_unit, units, means, names, bool(standardize))
+        scaling = x_unit, y_unit, units, means
+        return cls(X, y / y_unit, norms, *scaling, names, bool(standardize), positive)
+
+    def pull(self, scores: Array) -> Array:
+        """How fast the loss falls as each column enters with an allowed sign, given `X' r`."""
+        return scores if self.positive else np.abs(scores)
 
     def level(self, lam: float) -> float:
-        """The bound on `abs(X' r)`, in our units, of the user's Lasso penalty."""
+        """The bound on `pull(X' r)`, in our units, of the user's Lasso penalty."""
         return min(lam / self.y_unit / self.x_unit * len(self.y), SAFE_RANGE**2)
 
     def lam(self, level: Any) -> Any:

@@ -57,8 +57,9 @@ class LassoRegressor(_SparseRegressor):
         sigma: float | None = None,
         fit_intercept: bool = True,
         standardize: bool | None = None,
+        positive: bool = False,
     ) -> None:
-        self.lam, self.sigma = lam, sigma
+        self.lam, self.sigma, self.positive = lam, sigma, positive
         self.fit_intercept, self.standardize = fit_intercept, standardize
 
 

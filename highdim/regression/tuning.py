@@ -1,6 +1,7 @@
 """The noise level, and the default tuning that follows from it."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,13 +65,16 @@ def tuned_problem(
     standardize: bool | None,
     given: Any,
     name: str,
+    *,
+    positive: bool = False,
     **defaults: Any,
 ) -> Problem:
     """The problem, standardized by default exactly when its tuning is automatic."""
     for option, value in defaults.items():
         if given is not None and value is not None:
             raise ValueError(f"{option} only sets the default of {name}: give one, not both")
-    return Problem.of(X, y, intercept, given is None if standardize is None else standardize)
+    standardize = given is None if standardize is None else standardize
+    return Problem.of(X, y, intercept, standardize, positive)
 
 
 def lasso_tuning(
@@ -107,6 +111,8 @@ def noise_level(problem: Problem, sigma: float | None) -> float:
     if not problem.standardized:
         problem = Problem.of(problem.X, problem.y, standardize=True)
         y_unit *= problem.y_unit
+    # A signal that a constraint on the signs would leave unexplained is not noise.
+    problem = replace(problem, positive=False)
     X, y = problem.X, problem.y
     (n, p), squares = X.shape, float(y @ y)
     if rows < 2 or not squares:

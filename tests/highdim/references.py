@@ -47,8 +47,9 @@ def highs_dantzig(X, y, bound):
     return linprog(np.ones(2 * len(c)), A_ub=A, b_ub=b).fun
 
 
-def assert_lasso_optimal(X, y, coef, lam, rtol=1e-7):
+def assert_lasso_optimal(X, y, coef, lam, rtol=1e-7, positive=False):
     scores = X.T @ (y - X @ coef) / len(y)
     slack = rtol * lam + 1e-12 * np.abs(X).max() * np.abs(y).max()
-    assert np.abs(scores).max() <= lam + slack
+    assert (scores if positive else np.abs(scores)).max() <= lam + slack
+    assert not positive or (coef >= 0).all()
     assert np.abs(scores - lam * np.sign(coef))[coef != 0].max(initial=0) <= slack
