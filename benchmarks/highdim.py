@@ -1,9 +1,11 @@
-"""Sparse estimators beside HiGHS and scikit-learn, and the cost of everything else."""
+"""Sparse estimators beside HiGHS, scikit-learn, celer and skglm, and the cost of the rest."""
 
 import warnings
 from functools import partial
 
+import celer
 import numpy as np
+import skglm
 from scipy import sparse, stats
 from scipy.optimize import linprog
 from sklearn.exceptions import ConvergenceWarning
@@ -83,22 +85,27 @@ def linear_programs():
 
 
 def lassos():
-    for n, p, s, correlation in [
-        (200, 1000, 20, 0.0),
-        (200, 1000, 20, 0.5),
-        (2000, 20_000, 100, 0.0),
-        (5000, 500, 200, 0.0),
+    peers = {"scikit-learn": Lasso, "celer": celer.Lasso, "skglm": skglm.Lasso}
+    for n, p, s, correlation, positive in [
+        (200, 1000, 20, 0.0, False),
+        (200, 1000, 20, 0.5, False),
+        (200, 1000, 20, 0.0, True),
+        (2000, 20_000, 100, 0.0, False),
+        (5000, 500, 200, 0.0, False),
+        (1000, 1000, 300, 0.0, False),
     ]:
         X, _, y = model(n, p, s, correlation)
+        X = np.asfortranarray(X)  # The peers would otherwise spend time on a copy.
         lam = SIGMA * hd.noise_quantile(p) / np.sqrt(n)
-        seconds, fit = timed(partial(hd.lasso, X, y, lam), repeats=3)
-        for label, tol in (("default tol", 1e-4), ("tol 1e-10", 1e-10)):
-            peer = Lasso(lam, fit_intercept=False, tol=tol, max_iter=10_000)
+        seconds, fit = timed(partial(hd.lasso, X, y, lam, positive=positive), repeats=3)
+        job = f"{'nonnegative ' * positive}Lasso {n} x {p}, correlation {correlation}"
+        for name, estimator in peers.items():
+            peer = estimator(alpha=lam, fit_intercept=False, positive=positive)
             theirs, _ = timed(partial(peer.fit, X, y), repeats=3)
             value = np.mean((y - X @ peer.coef_) ** 2) / 2 + lam * np.abs(peer.coef_).sum()
             assert fit.value * (1 - 1e-9) <= value <= fit.value * 1.05
-            job = f"Lasso {n} x {p}, correlation {correlation}"
-            row(job, seconds, f"scikit-learn, {label}", theirs, "0.83x", describe(fit))
+            note = f"{describe(fit)}; the peer's excess is {value / fit.value - 1:.0e}"
+            row(job, seconds, f"{name}, default tol", theirs, note=note)
     X, _, y = model(200, 1000, 20)
     seconds, path = timed(partial(hd.lasso_path, X, y))
     theirs, (lams, _, _) = timed(partial(lars_path, X, y, method="lasso", max_iter=10_000))

@@ -3,6 +3,7 @@ from .graphs.bootstrap import bootstrap_matrix as bootstrap_matrix
 from .graphs.frontends import backward_path as backward_path
 from .graphs.frontends import graph_from_matrix as graph_from_matrix
 from .graphs.frontends import graph_from_samples as graph_from_samples
+from .graphs.frontends import graph_from_series as graph_from_series
 from .graphs.identifiable import Identifiability as Identifiability
 from .graphs.identifiable import erdos_renyi_threshold as erdos_renyi_threshold
 from .graphs.identifiable import identifiability as identifiability

@@ -6,12 +6,14 @@ import numpy as np
 
 from lasserre.common import Array, as_array
 
+from .labels import rows_as_columns
+
 ROW_SUM_TOL = 1e-6  # Rows typed to six decimals, or held in float32, still count as stochastic.
 
 
 def as_transitions(value: Any, name: str) -> Array:
     """A square matrix whose rows are probability vectors."""
-    matrix = as_array(value, name, ndim=2)
+    matrix = as_array(rows_as_columns(value), name, ndim=2)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"{name} must be square, but has shape {matrix.shape}")
     return as_probabilities(matrix, name)

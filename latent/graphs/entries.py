@@ -9,6 +9,8 @@ import numpy as np
 
 from lasserre.common import Array, as_array
 
+from ..labels import columns_in_order, numbered, positions, rows_as_columns
+
 ASYMMETRY = 1e-6  # Relative to the largest entry; float32 arithmetic stays below it.
 
 
@@ -65,7 +67,7 @@ def as_symmetric(value: Any, name: str) -> tuple[Array, tuple[Hashable, ...]]:
         )
         matrix = nx.to_numpy_array(value)
     else:
-        matrix = value.toarray() if hasattr(value, "toarray") else value
+        matrix = value.toarray() if hasattr(value, "toarray") else rows_as_columns(value)
     matrix = as_array(matrix, name, ndim=2)
     if matrix.shape[0] != matrix.shape[1] or len(matrix) < 2:
         raise ValueError(f"{name} must be square, with two vertices or more, not {matrix.shape}")
@@ -77,11 +79,13 @@ def as_symmetric(value: Any, name: str) -> tuple[Array, tuple[Hashable, ...]]:
 
 
 def as_mask(value: Any, labels: Sequence[Hashable], name: str) -> Array:
-    """A boolean matrix, from one, from a networkx graph, or from pairs of vertices."""
+    """A boolean matrix, from one, a data frame, a networkx graph, or pairs of vertices."""
     size = len(labels)
     mask = np.zeros((size, size), dtype=bool)
     if isinstance(value, nx.Graph):
         value = value.to_directed().edges()
+    elif hasattr(value, "columns") and not _lists_pairs(value, labels):
+        return _labelled_mask(value, labels, name)
     elif hasattr(value, "to_numpy"):
         value = value.to_numpy()
     if isinstance(value, str) or not isinstance(value, Iterable):
@@ -99,6 +103,30 @@ def as_mask(value: Any, labels: Sequence[Hashable], name: str) -> Array:
             )
         mask[index[item[0]], index[item[1]]] = True
     return mask
+
+
+def _lists_pairs(frame: Any, labels: Sequence[Hashable]) -> bool:
+    """Whether a data frame is a list of edges, and not a matrix."""
+    if frame.shape[1] != 2 or all(dtype.kind == "b" for dtype in frame.dtypes):
+        return False
+    return numbered(frame.columns) or positions(frame.columns, labels) is None
+
+
+def _labelled_mask(frame: Any, labels: Sequence[Hashable], name: str) -> Array:
+    if frame.shape != (len(labels),) * 2:
+        raise ValueError(
+            f"{name} must have one row and one column for each of {list(labels)}, or list pairs of "
+            f"them in two columns, but has shape {frame.shape}"
+        )
+    frame = rows_as_columns(frame)
+    # An axis without names follows the other one.
+    if numbered(frame.index):
+        frame = frame.set_axis(frame.columns, axis=0)
+    elif numbered(frame.columns):
+        frame = frame.set_axis(frame.index, axis=1)
+    for _ in range(2):
+        frame = columns_in_order(frame, labels, f"each axis of {name}").T
+    return as_array(frame, name) != 0
 
 
 def forbidden_mask(

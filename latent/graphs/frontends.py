@@ -1,18 +1,22 @@
 """The functions that users call to estimate an undirected graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lasserre.common import Seed, one_thread, spawn_seeds
+from lasserre.common import Seed, as_count, one_thread, spawn_seeds
 
 from ..diagnosis import report
+from .autoregression import from_series
 from .commutator import Commutator
-from .entries import as_symmetric
+from .entries import as_symmetric, labels_of
+from .evidence import FIT_LEVEL
 from .recovery import Options, candidates, recover, recover_exactly, refuse_large
 from .results import BackwardPath, GraphFit
 from .selectors import plain_normal, trajectory
 from .sources import from_matrix, from_samples
+from .timeline import as_series
 
 ALPHA = 0.01
 SPLITS = 25
@@ -44,7 +48,8 @@ def graph_from_samples(
         "backward", "boosted" and "l0" are the thresholded backward algorithm, its vote over half
         samples, and the search of all supports. "fixed" estimates the weights of all allowed edges.
     forbidden, allowed : pairs of vertices, networkx.Graph or boolean matrix, optional
-        Edges known to be absent, and the only edges that may be present.
+        Edges known to be absent, and the only edges that may be present. A data frame is read by
+        its labels.
     loops : bool
         Whether a vertex may have a loop. At least one loop must stay forbidden.
     noise : "auto", "gaussian" or "blocks"
@@ -72,6 +77,66 @@ def graph_from_samples(
         method, forbidden, allowed, loops, alpha, threshold, lam, splits, seed, n_jobs
     )
     fit = recover(from_samples(samples, noise), options)
+    report(fit.status, fit.message)
+    return fit
+
+
+def graph_from_series(
+    series: Any,
+    period: int | None = None,
+    *,
+    method: str = "stepwise",
+    forbidden: Any = None,
+    allowed: Any = None,
+    loops: bool = False,
+    alpha: float = ALPHA,
+    threshold: float | None = None,
+    lam: float | None = None,
+    splits: int = SPLITS,
+    seed: Seed = 0,
+    n_jobs: int | None = None,
+) -> GraphFit:
+    """Estimate the graph W of an autoregression that is seen at unknown gaps, or is seasonal.
+
+    The keywords are those of `graph_from_samples`. The noise may have any covariance, and the
+    standard errors allow for heavy tails.
+
+    Parameters
+    ----------
+    series : (n, N) array or data frame
+        One row per observation, and one column per vertex, in any units. NaN marks a missing
+        value. An index of numbers or dates gives the order of the rows.
+    period : int, optional
+        Without it, the rows are `x[t] = W x[t - 1] + noise` at unknown times, whose gaps do not
+        depend on x. With it they are evenly spaced, and follow
+        `x[t] = mean + f(W) x[t - 1] + g(W) x[t - period] + noise`, where the mean and the unknown
+        functions f and g may differ for each value of t modulo `period`.
+
+    Examples
+    --------
+    >>> import latent, networkx as nx, numpy as np
+    >>> W, rng = nx.to_numpy_array(latent.kite(5)) / 3, np.random.default_rng(0)
+    >>> x = rng.standard_normal((30_000, 5))
+    >>> for t in range(1, len(x)):
+    ...     x[t] += W @ x[t - 1]
+    >>> fit = latent.graph_from_series(x[rng.random(len(x)) < 0.5])
+    >>> fit.status, list(fit.graph.edges)
+    ('identified', [(0, 1), (1, 2), (2, 3), (2, 4), (3, 4)])
+    """
+    options = Options(
+        method, forbidden, allowed, loops, alpha, threshold, lam, splits, seed, n_jobs
+    )
+    period = 1 if period is None else as_count(period, "period")
+    X = as_series(series, period)
+    with one_thread():
+        source, pvalue = from_series(X, labels_of(series, X.shape[1]), period)
+    fit = recover(source, options)
+    if pvalue < FIT_LEVEL:
+        message = (
+            f"the dependence on the past is not symmetric in any units (p = {pvalue:.1g}): the "
+            "graph is directed, or the series has a trend, or a season that `period` does not name"
+        )
+        fit = replace(fit, status="misfit", message=message, pvalue=pvalue, unique=False)
     report(fit.status, fit.message)
     return fit
 

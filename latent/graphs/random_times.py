@@ -11,6 +11,7 @@ from lasserre.common import Array, Summary, as_array, current_axes, one_thread
 
 from ..chains import boundaries, window_counts
 from ..diagnosis import report
+from ..labels import rows_as_columns
 from .entries import as_mask, labels_of
 from .evidence import FIT_LEVEL
 from .results import draw, edge_frame
@@ -83,8 +84,9 @@ def chain_from_random_times(
     chain then has a kernel that commutes with P, and known zeros of P single it out.
 
     `states` are integers or other labels, and NaN or None marks a missing one. `allowed` and
-    `forbidden` are ordered pairs of labels, a directed graph, or a boolean matrix in the sorted
-    order of the labels. By default every move is allowed, but staying in place is not.
+    `forbidden` are ordered pairs of labels, a directed graph, a data frame with the labels on
+    both axes, or a boolean matrix in their sorted order. By default every move is allowed, but
+    staying in place is not.
 
     >>> import latent, numpy as np
     >>> P = np.array([[0, 0.5, 0.5], [1, 0, 0], [0.2, 0.8, 0]])
@@ -120,7 +122,7 @@ def chain_from_counts(counts: Any, *, allowed: Any = None, forbidden: Any = None
     >>> latent.chain_from_counts(counts, allowed=[(0, 1), (0, 2), (1, 0), (2, 0), (2, 1)]).status
     'identified'
     """
-    table = as_array(counts, "counts", ndim=2)
+    table = as_array(rows_as_columns(counts), "counts", ndim=2)
     if table.shape[0] != table.shape[1] or (table < 0).any():
         raise ValueError(f"counts must be square and nonnegative; its shape is {table.shape}")
     return _fit(table, labels_of(counts, len(table)), allowed, forbidden)

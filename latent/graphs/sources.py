@@ -48,11 +48,7 @@ def from_samples(samples: Any, noise: str) -> Source:
     X -= X[0].copy()  # Exact for a constant column, which the mean would leave as rounding error.
     X -= X.mean(axis=0)
     X /= max(X.max(), -X.min()) or 1
-    if size > MOST_VERTICES:
-        raise ValueError(
-            f"samples has {size} columns, and the limit is {MOST_VERTICES} vertices (memory grows "
-            "as their fourth power); treat independent groups of vertices one by one"
-        )
+    refuse_wide(X, "samples")
     parts = np.array_split(X, min(BLOCKS, max(count // SHORTEST_BLOCK, 1)))
     sums = np.array([part.T @ part for part in parts])
     sums *= count / (sums.sum(axis=0).max() or 1)  # The covariance gets a largest entry of 1.
@@ -67,6 +63,14 @@ def from_samples(samples: Any, noise: str) -> Source:
         if noise == "blocks" or _exceeds(blocks, estimate):
             return _source(Estimate(estimate.values, estimate.U, blocks), labels)
     return Source(estimate, labels, partial(_half_sample, X))
+
+
+def refuse_wide(X: Array, name: str) -> None:
+    if X.shape[1] > MOST_VERTICES:
+        raise ValueError(
+            f"{name} has {X.shape[1]} columns, and the limit is {MOST_VERTICES} vertices (memory "
+            "grows as their fourth power); treat independent groups of vertices one by one"
+        )
 
 
 def _exceeds(blocks: FactorNoise, gaussian: Estimate) -> bool:
@@ -117,10 +121,15 @@ def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -
         copies -= copies[0].copy()
         freedom = len(copies) - 1
         factors = (copies - copies.mean(axis=0)) / np.sqrt(freedom)
-    values, U = np.linalg.eigh(K / scale)
+    return from_factors(K / scale, factors, freedom, labels)
+
+
+def from_factors(K: Array, factors: Array, freedom: float, labels: tuple[Hashable, ...]) -> Source:
+    """K, of about unit size, whose error is a standard Gaussian combination of the `factors`."""
+    values, U = np.linalg.eigh(K)
     if (size := np.linalg.norm(factors, axis=0).max()) == 0:
         raise ValueError("the noise that was described is zero; for an exact K, describe none")
-    factors *= max(1, LEAST_NOISE * np.ptp(values) / size)
+    factors = factors * max(1, LEAST_NOISE * np.ptp(values) / size)
     return _source(Estimate(values, U, FactorNoise(U.T @ factors @ U, freedom)), labels)
 
 

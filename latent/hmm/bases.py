@@ -1,4 +1,4 @@
-"""Histogram, trigonometric and spline bases of the unit interval, and their products."""
+"""Histogram, trigonometric, spline and wavelet bases of the unit interval, and their products."""
 
 from functools import reduce
 
@@ -7,7 +7,9 @@ from scipy.interpolate import BSpline
 
 from lasserre.common import Array
 
-BASES = ("spline", "trigonometric", "histogram")
+from .wavelets import wavelet_basis
+
+BASES = ("spline", "trigonometric", "histogram", "wavelet")
 
 
 def on_cells(basis: str, size: int, edges: Array) -> Array:
@@ -19,6 +21,8 @@ def on_cells(basis: str, size: int, edges: Array) -> Array:
     centres = (edges[:-1] + edges[1:]) / 2
     if basis == "trigonometric":
         return np.cos(np.pi * np.outer(centres, np.arange(size)))
+    if basis == "wavelet":
+        return wavelet_basis(size, centres)
     degree = min(3, size - 1)
     knots = (np.arange(size + degree + 1) - degree).clip(0, size - degree) / (size - degree)
     return BSpline.construct_fast(knots, np.eye(size), degree)(centres)

@@ -21,6 +21,7 @@ from lasserre.common import (
 
 from ..chains import as_probabilities, as_transitions, boundaries, floored, stationary
 from ..diagnosis import report
+from ..labels import columns_in_order
 from . import plots, recursions
 from .bases import BASES
 from .binning import bin_sample
@@ -43,7 +44,7 @@ class NonparametricHMM(BaseEstimator):
     ----------
     n_states : int or "auto"
         The number of hidden states; "auto" takes the estimate of `count_states`.
-    basis : "spline", "trigonometric" or "histogram"
+    basis : "spline", "trigonometric", "histogram" or "wavelet"
         The functions in which the emission laws are expanded.
     size : "slope", "jump" or int
         The number of functions per axis, or the rule that chooses it: the slope heuristic or the
@@ -125,11 +126,14 @@ class NonparametricHMM(BaseEstimator):
     def fit(self, y: Any, lengths: Any = None) -> Self:
         """Estimate the transitions and the emission densities."""
         settings = self._settings()
+        columns = list(getattr(y, "columns", []))
         y = as_observations(y)
         bounds, support = boundaries(lengths, len(y)), as_support(self.support, y)
         with one_thread():
             model = fit_model(bin_sample(y, bounds, support), settings, _rng(self.random_state))
         self._emissions = model.emissions
+        # A single column cannot be mistaken for another, whatever its name.
+        self._columns = columns if len(columns) == 2 else list(range(y.shape[1]))
         self.transmat_, self.startprob_ = model.transitions, model.start
         self.means_ = model.emissions.means()
         self.n_states_, self.n_features_in_ = self.means_.shape
@@ -141,6 +145,7 @@ class NonparametricHMM(BaseEstimator):
     def density(self, points: Any) -> Array:
         """The emission densities at the points: `(len(points), n_states_)`."""
         check_is_fitted(self)
+        points = columns_in_order(points, self._columns, "points")
         return self._emissions.density(as_points(points, self.n_features_in_))
 
     def filter(self, y: Any, lengths: Any = None) -> Array:
@@ -226,7 +231,7 @@ class NonparametricHMM(BaseEstimator):
         """The arguments of the recursions; then the observations and their cells."""
         start, Q = self._laws()
         grid = self._emissions.grid
-        y = as_observations(y, dim=self.n_features_in_)
+        y = as_observations(columns_in_order(y, self._columns, "y"), dim=self.n_features_in_)
         if grid.outside(y).any():
             raise ValueError("y has values outside the support of the model")
         cells, bounds = grid.cells(y), boundaries(lengths, len(y))

@@ -35,7 +35,7 @@ def test_least_squares_improves_on_the_spectral_estimate():
     assert squares < min(spectral / 2, 0.05)
 
 
-@pytest.mark.parametrize("basis", ["spline", "trigonometric", "histogram"])
+@pytest.mark.parametrize("basis", ["spline", "trigonometric", "histogram", "wavelet"])
 @pytest.mark.parametrize("method", ["likelihood", "least_squares", "spectral"])
 def test_every_basis_and_method_gives_densities(basis, method):
     y, states = models.gaussian_chain(5000)

@@ -143,7 +143,7 @@ def test_pickle_clone_frames_and_plots(hmm, plane):
         ({"n_states": 99}, [Y], "at most"),
         ({"size": 1}, [Y], "at least 2"),
         ({"size": 500}, [Y], "at most 64"),
-        ({"basis": "wavelet"}, [Y], "basis"),
+        ({"basis": "hermite"}, [Y], "basis"),
         ({"support": (0, 1)}, [Y], "outside"),
         ({"support": (-1e6, 1e6)}, [Y], "tiny part"),
         ({"random_state": "a"}, [Y], "random_state"),
