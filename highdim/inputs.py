@@ -43,6 +43,15 @@ def as_vector(value: Any, name: str, length: int, per: str) -> Array:
     return vector.reshape(length)
 
 
+def aligned(y: Any, X: Any) -> Any:
+    """y in the order of the rows of X, if both are pandas objects with the same row labels."""
+    if not (hasattr(X, "loc") and hasattr(y, "loc")) or y.index.equals(X.index):
+        return y
+    unique = X.index.is_unique and y.index.is_unique
+    same_labels = unique and len(y) == len(X) and y.index.isin(X.index).all()
+    return y.loc[X.index] if same_labels else y
+
+
 def as_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")

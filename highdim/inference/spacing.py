@@ -11,6 +11,7 @@ from lasserre.common import Array, Summary, as_array, as_number
 from ..inputs import (
     ROUNDING,
     SAFE_RANGE,
+    aligned,
     as_design,
     as_flag,
     as_vector,
@@ -92,7 +93,7 @@ def spacing_test(
     0.0950821822
     """
     model = WhiteModel(X, intercept, covariance, nuisance)
-    y = as_vector(y, "y", len(model.design), "row")
+    y = as_vector(aligned(y, X), "y", len(model.design), "row")
     if null is not None:
         y = y - model.design @ as_vector(null, "null", model.design.shape[1], "column")
     if sigma is not None:

@@ -9,6 +9,7 @@ from lasserre.common import Array, Summary, as_points, current_axes, safe_label
 
 from ..inputs import (
     SAFE_RANGE,
+    aligned,
     as_design,
     as_flag,
     as_vector,
@@ -158,6 +159,7 @@ class Problem:
     ) -> "Problem":
         positive = as_flag(positive, "positive")
         names, means = column_names(X), None
+        y = aligned(y, X)
         X = as_design(X)
         y = as_vector(y, "y", len(X), "row")
         if as_flag(intercept, "intercept"):

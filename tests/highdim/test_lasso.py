@@ -235,3 +235,10 @@ def test_tall_and_wide_paths(kind, shape):
     assert path.status == "optimal"
     for lam in path.lams[0] * np.array([0.3, 1e-2, 1e-4]):
         assert_lasso_optimal(X, y, path.at(lam), lam)
+
+
+def test_rows_are_paired_by_their_labels():
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    shuffled = y.sample(frac=1, random_state=0)
+    assert_array_equal(hd.lasso(X, shuffled, 0.1).coef, hd.lasso(X, y.to_numpy(), 0.1).coef)
+    assert hd.spacing_test(X, shuffled).pvalue == hd.spacing_test(X, y.to_numpy()).pvalue
