@@ -91,7 +91,7 @@ def from_series(X: Array, labels: tuple[Hashable, ...], period: int) -> tuple[So
 def _regressions(X: Array, period: int) -> list[Regression]:
     """One regression for each phase, on columns of about unit size."""
     lags = sorted({1, period})
-    complete = ~np.isnan(X).any(axis=1)
+    complete = np.isfinite(X).sum(axis=1) == X.shape[1]
     times = np.flatnonzero(complete[period:]) + period
     for lag in lags:
         times = times[complete[times - lag]]
