@@ -11,18 +11,14 @@ import lasserre as ls
 from lasserre.common import one_thread
 from lasserre.sliding import Atoms
 
-from ..problem.fit import Sensitivity
-from ..problem.peaks import distinct
-from ..problem.proof import Effort
+from ..problem.problem import DesignProblem
+from ..problem.proof import ProofLimits
 from ..problem.regressors import Regressors
-from ..problem.study import Study
 from ..reports.results import ApproximateDesign
 from ..reports.verdicts import approximate_design
 from ..spaces.slices import Slice
 from . import sliding
-from .pool import first_guess
 
-NEAR = 0.9  # Atoms with this share of the relaxation's value are worth a polish.
 ATTAINED = 1e-5  # A relaxation this near the value of a design is exact, up to its solver's error.
 MAX_MEASURES = 64  # All combinations of levels share one dense system.
 MAX_POINTS = 2000  # Likewise for the weights on a finite set.
@@ -51,11 +47,11 @@ class DesignProgram:
     (2.0, array([0., 4.]))
     """
 
-    def __init__(self, study: Study) -> None:
-        self._study, space, regressors = study, study.space, study.regressors
+    def __init__(self, problem: DesignProblem) -> None:
+        self._problem, space, regressors = problem, problem.space, problem.regressors
         free = {j: space.levels[j] for j in space.free}
         count, limit = space.count(free), MAX_MEASURES if len(space.moving) else MAX_POINTS
-        if count > limit or count * study.size**2 > MAX_ENTRIES:
+        if count > limit or count * problem.size**2 > MAX_ENTRIES:
             raise ls.TooLarge(
                 f"the levels have {count:,} combinations, too many for the hierarchy; {INSTEAD}"
             )
@@ -70,23 +66,23 @@ class DesignProgram:
             self._points, self._weights = np.vstack(list(space.listing(free))), ls.unknowns(count)
             values = regressors(self._points)
             products = (values[:, :, None] * values[:, None]).reshape(count, -1)
-            information = (self._weights @ products).reshape(study.size, study.size)
+            information = (self._weights @ products).reshape(problem.size, problem.size)
             conditions = [self._weights.sum() == 1, self._weights >= 0]
         self._information: Any = information
         criterion, more = self._criterion(information)
         self.problem = ls.MomentProblem(maximize=criterion, subject_to=conditions + more)
 
     def _check_size(self, order: int) -> None:
-        dim = len(self._study.space.moving)
+        dim = len(self._problem.space.moving)
         moments = math.comb(dim + 2 * order, dim) * len(self._slices)
-        if moments > MAX_MOMENTS or moments * self._study.size**2 > MAX_ENTRIES:
+        if moments > MAX_MOMENTS or moments * self._problem.size**2 > MAX_ENTRIES:
             raise ls.TooLarge(
-                f"the least relaxation has {moments:,} moments for {self._study.size} terms, which "
-                f"takes gigabytes and hours; {INSTEAD}"
+                f"the least relaxation has {moments:,} moments for {self._problem.size} terms, "
+                f"which takes gigabytes and hours; {INSTEAD}"
             )
 
     def _criterion(self, information: Any) -> tuple[Any, list[Any]]:
-        objective = self._study.objective
+        objective = self._problem.objective
         root, scale = objective.root, objective.scaled(1.0)
         if not 0 < scale < math.inf:
             raise ValueError("the criterion overflows in these units. Pass units='coded'.")
@@ -111,59 +107,42 @@ class DesignProgram:
         atoms = Atoms.of(points, weights)[weights > 0]
         return atoms.with_masses(atoms.masses / atoms.masses.sum())
 
-    def _on_peaks(self, solution: ls.Solution) -> Atoms:
-        """Where extraction fails: a design with these moments sits on their sensitivity's peaks."""
-        study, objective = self._study, self._study.objective.stages()[0]
-        flat = solution.relaxation.functional(self._information) @ solution.relaxed_moments
-        values, vectors = np.linalg.eigh(flat.reshape(study.size, study.size))
-        tangent = objective.at((vectors * np.sqrt(values.clip(1e-12 * values[-1]))).T)
-        points = first_guess(study, objective).points[: study.size]
-        if tangent:
-            peaks, heights = study.peaks()(
-                Sensitivity(study.regressors, tangent.gradient_root), points
+    def _polished(self, solution: ls.Solution, limits: ProofLimits) -> ApproximateDesign:
+        """The design of a solution. Where its atoms fall short, the result says so."""
+        problem = self._problem
+        atoms = self._atoms(solution) if solution.value > 0 else None
+        value = 0.0
+        if atoms is not None:
+            value = problem.objective.value(problem.rows(atoms.points, atoms.masses))
+        if atoms is not None and value > 0:
+            optimum = sliding.polished(problem, atoms, limits)
+        else:
+            optimum = sliding.solve(problem, limits)
+        share = value / (optimum.level * optimum.peak.lower)
+        notes = []
+        if share < 1 - max(ATTAINED, limits.tol):
+            notes.append(
+                f"The relaxation's atoms reach only {share:.6f} of the optimum, so the sliding "
+                "engine completed the design."
             )
-            points = distinct(np.vstack([points, peaks[heights > NEAR * heights[0]]]))
-        return Atoms.of(points, np.full(len(points), 1 / len(points)))
+        return approximate_design(problem, optimum, limits, "hierarchy", notes)
 
     @one_thread()
     def design(self, solution: ls.Solution, *, tol: float = 1e-6) -> ApproximateDesign:
         """The atoms of a solution of `problem`, polished, with their proven efficiency."""
         if not isinstance(solution, ls.Solution):
             raise TypeError(f"solution must be a lasserre.Solution, not {type(solution).__name__}")
-        effort = Effort(tol, None, None, "auto")
-        optimum = sliding.polished(self._study, self._atoms(solution), effort)
-        return approximate_design(self._study, optimum, effort, "hierarchy")
+        return self._polished(solution, ProofLimits(tol, None, None, "auto"))
 
-    def solved(self, effort: Effort) -> sliding.Optimum:
-        """Climb until the atoms attain the relaxation's value, and prove the last ones."""
-        study = self._study
-        dim, least = len(study.space.moving), self.problem.least_order
-        orders = effort.orders(dim, least, max(len(self.measures), 1) ** 3)
-        if not orders:
-            raise ls.TooLarge(
-                f"the hierarchy starts at order {least}: pass max_order={least} or more; {INSTEAD}"
-            )
-        atoms = None
-        for order in orders:
-            relaxation = self.problem.relax(order)
-            solution = relaxation.solve(solver=effort.solver, time_limit=effort.time_left or None)
-            if math.isfinite(solution.relaxation_value):
-                extracted = solution.value >= NEAR * solution.relaxation_value
-                start = self._atoms(solution) if extracted else self._on_peaks(solution)
-                atoms = sliding.polished(study, start, None).atoms
-                value = study.objective.scaled(
-                    study.objective.value(study.rows(atoms.points, atoms.masses))
-                )
-                if value >= solution.relaxation_value * (1 - ATTAINED):
-                    break
-            if effort.time_left == 0 or not self.measures:
-                break
-        if atoms is None:
-            raise ValueError(
-                f"up to order {order}, no relaxation was solved. Raise max_order or "
-                "time_limit, or use method='sliding'."
-            )
-        return sliding.polished(study, atoms, effort)
+    def solved(self, limits: ProofLimits) -> ApproximateDesign:
+        """Both steps. The core raises the order until its atoms attain the relaxation's value."""
+        solution = self.problem.solve(
+            max_order=limits.max_order,
+            solver=limits.solver,
+            tol=limits.tol,
+            time_limit=limits.time_limit and limits.time_limit / 2,
+        )
+        return self._polished(solution, limits)
 
 
 def _series(part: Slice, regressors: Regressors) -> ls.Series:
@@ -182,4 +161,4 @@ def moment_problem(
     >>> round(program.problem.relax(order=2).solve().relaxation_value, 6)
     0.375
     """
-    return DesignProgram(Study(model, domain, criterion, units))
+    return DesignProgram(DesignProblem(model, domain, criterion, units))

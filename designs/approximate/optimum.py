@@ -6,8 +6,8 @@ from typing import Any
 
 from lasserre.common import as_count, one_of, one_thread
 
-from ..problem.proof import Effort
-from ..problem.study import Study
+from ..problem.problem import DesignProblem
+from ..problem.proof import ProofLimits
 from ..reports.results import ApproximateDesign
 from ..reports.verdicts import approximate_design
 from . import hierarchy, sliding
@@ -60,10 +60,13 @@ def optimal(
     (array([-1.,  0.,  1.]), array([0.25, 0.5 , 0.25]), True)
     """
     method = one_of(method, "method", ("auto", "sliding", "hierarchy"))
-    effort, max_iter = Effort(tol, max_order, time_limit, solver), as_count(max_iter, "max_iter")
-    study = Study(model, domain, criterion, units)
+    limits, max_iter = (
+        ProofLimits(tol, max_order, time_limit, solver),
+        as_count(max_iter, "max_iter"),
+    )
+    problem = DesignProblem(model, domain, criterion, units)
     if method == "hierarchy":
-        return approximate_design(
-            study, hierarchy.DesignProgram(study).solved(effort), effort, method
-        )
-    return approximate_design(study, sliding.solve(study, effort, max_iter), effort, "sliding")
+        return hierarchy.DesignProgram(problem).solved(limits)
+    return approximate_design(
+        problem, sliding.solve(problem, limits, max_iter), limits, "sliding", []
+    )

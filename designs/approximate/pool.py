@@ -12,10 +12,10 @@ import scipy.linalg as la
 
 from lasserre.sliding import Atoms
 
-from ..problem.fit import Fit
-from ..problem.objective import Objective
-from ..problem.peaks import Peaks
-from ..problem.study import Study
+from ..problem.fit import DesignFit
+from ..problem.objective import InformationFunction
+from ..problem.problem import DesignProblem
+from ..problem.search_space import PeakSearch
 
 ROUNDS = 6
 STEPS = 40  # Between two searches for new points.
@@ -23,24 +23,26 @@ MOMENTUM = 0.9
 KEPT = 1e-3  # A point stays in the pool while its weight is this share of the mean.
 
 
-def pooled(study: Study, objective: Objective, peaks: Peaks, tol: float) -> Fit:
+def pooled(
+    problem: DesignProblem, objective: InformationFunction, peaks: PeakSearch, tol: float
+) -> DesignFit:
     """A nearly optimal design on thousands of points. It stops early if it is within `tol`."""
-    points = np.vstack([study.terrain.lattice(), study.terrain.sample])
-    fit = study.fit(objective, Atoms.of(points, np.full(len(points), 1 / len(points))))
+    points = np.vstack([problem.search_space.lattice(), problem.search_space.sample])
+    fit = problem.fit(objective, Atoms.of(points, np.full(len(points), 1 / len(points))))
     for _ in range(ROUNDS):
         fit = _multiplied(fit, tol, STEPS)
         masses = fit.atoms.masses
         atoms = fit.atoms[masses > KEPT * masses.mean()]
-        heavy = atoms.points[np.argsort(-atoms.masses)[: 4 * study.size]]
+        heavy = atoms.points[np.argsort(-atoms.masses)[: 4 * problem.size]]
         found, heights = peaks(fit.sensitivity, heavy, 2)
-        found = np.vstack([found[heights > 1], study.terrain.climb(fit.sensitivity, heavy)])
+        found = np.vstack([found[heights > 1], problem.search_space.climb(fit.sensitivity, heavy)])
         found = found[fit.sensitivity(found) > max(1 + tol, fit.sensitivity(heavy).max())]
         atoms += Atoms.of(found, np.full(len(found), 1 / len(atoms)))
-        fit = study.fit(objective, atoms.with_masses(atoms.masses / atoms.masses.sum()))
+        fit = problem.fit(objective, atoms.with_masses(atoms.masses / atoms.masses.sum()))
     return _multiplied(fit, tol, 4 * STEPS)
 
 
-def _multiplied(fit: Fit, tol: float, steps: int) -> Fit:
+def _multiplied(fit: DesignFit, tol: float, steps: int) -> DesignFit:
     """Each weight times a power of its sensitivity, with momentum while the value rises."""
     values, objective, logs = fit.values, fit.objective, np.log(fit.atoms.masses)
     velocity, last = np.zeros(len(logs)), -math.inf
@@ -61,24 +63,24 @@ def _multiplied(fit: Fit, tol: float, steps: int) -> Fit:
     return fit.moved(fit.atoms.with_masses(masses))
 
 
-def first_guess(study: Study, objective: Objective) -> Atoms:
+def first_guess(problem: DesignProblem, objective: InformationFunction) -> Atoms:
     """For small models: points that span the model, and the sample's best at a rough design."""
-    sample, size = study.terrain.sample, study.size
-    fit = study.fit(objective, Atoms.of(sample, np.full(len(sample), 1 / len(sample))))
+    sample, size = problem.search_space.sample, problem.size
+    fit = problem.fit(objective, Atoms.of(sample, np.full(len(sample), 1 / len(sample))))
     fit = _multiplied(fit, 0.0, STEPS // 2) if not objective.ridge else fit
     chosen = la.qr(fit.rows.T, mode="r", pivoting=True)[1][:size]
     heavy = np.argsort(-fit.atoms.masses, kind="stable")[: 20 * size * (not objective.ridge)]
     points = sample[np.append(chosen, heavy)]
-    apart = study.terrain.thin(points, study.terrain.resolution)
+    apart = problem.search_space.thin(points, problem.search_space.resolution)
     apart[:size] = True
     points = points[apart][: 3 * size]
     return Atoms.of(points, np.full(len(points), 1 / len(points)))
 
 
-def drawn(study: Study, fit: Fit) -> Atoms:
+def drawn(problem: DesignProblem, fit: DesignFit) -> Atoms:
     """Enough of a pool's points, drawn by weight, to carry about the same information."""
-    dim, size = study.space.dim, study.size
-    moments = min(math.comb(dim + 2 * study.regressors.degree, dim), size * (size + 1) // 2)
+    dim, size = problem.space.dim, problem.size
+    moments = min(math.comb(dim + 2 * problem.regressors.degree, dim), size * (size + 1) // 2)
     count, masses = max(moments, 4 * size), fit.atoms.masses
     keys = masses / np.random.default_rng(0).random(len(masses))
     atoms = fit.atoms[np.argsort(-keys)[:count]]

@@ -7,13 +7,13 @@ import scipy.linalg as la
 
 from lasserre.common import Array
 
-from ..problem.fit import Fit, weight_coupling
+from ..problem.fit import DesignFit, weight_coupling
 
 TO_BOUNDARY = 0.995
 SAME_INFORMATION = 1e-11  # A thinner support must give the whitened information to this.
 
 
-def best_weights(fit: Fit, tol: float, max_iter: int = 60) -> Fit:
+def best_weights(fit: DesignFit, tol: float, max_iter: int = 60) -> DesignFit:
     """A primal-dual interior-point method, until no sensitivity on the points exceeds 1 + `tol`.
 
     It minimises sum(w) - log value(w) over w >= 0. The value is homogeneous, so sum(w) ends at 1.
@@ -70,7 +70,7 @@ def _reach(values: Array, step: Array) -> float:
     return TO_BOUNDARY / max(TO_BOUNDARY, float((-step / values).max()))
 
 
-def thinned(fit: Fit) -> Fit:
+def caratheodory_reduced(fit: DesignFit) -> DesignFit:
     """The same information from independent atoms, by Caratheodory's elimination."""
     h, masses = fit.whitened, fit.atoms.masses
     lengths = (h**2).sum(axis=1) + 1

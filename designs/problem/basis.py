@@ -16,7 +16,7 @@ from lasserre.common import Array
 Term = tuple[tuple[int, int], ...]
 
 
-class Basis:
+class ProductBasis:
     """The given terms and all that divide them, lowest degree first, so closed under derivatives.
 
     `marks` holds the unit coordinates of the labels of each categorical column.
@@ -66,12 +66,12 @@ class Basis:
             values *= table[slot]
         return values.T
 
-    def restricted(self, columns: list[int]) -> tuple[Basis, Array]:
+    def restricted(self, columns: list[int]) -> tuple[ProductBasis, Array]:
         """The basis of the terms' parts in these columns, and the place of each term's part."""
         number = {j: i for i, j in enumerate(columns)}
         parts = [tuple((number[j], k) for j, k in term if j in number) for term in self.terms]
         marks = {number[j]: own for j, own in self.marks.items() if j in number}
-        basis = Basis(parts, len(columns), marks)
+        basis = ProductBasis(parts, len(columns), marks)
         return basis, np.array([basis.position[part] for part in parts])
 
     @cached_property

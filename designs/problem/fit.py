@@ -10,7 +10,7 @@ import numpy as np
 from lasserre.common import Array, Kiefer
 from lasserre.sliding import Atoms, Derivatives
 
-from .objective import Objective
+from .objective import InformationFunction
 from .regressors import Regressors
 
 WORK_ENTRIES = 4_000_000  # The general coupling is summed in slabs of about this many floats.
@@ -47,11 +47,15 @@ class Sensitivity:
         return -np.einsum("kr,kr->k", parts, parts), -2 * gradients, -2 * hessians
 
 
-class Fit:
+class DesignFit:
     """The `lasserre.sliding.AtomFit` of a design. `given` adds fixed rows of information."""
 
     def __init__(
-        self, regressors: Regressors, objective: Objective, atoms: Atoms, given: Array | None = None
+        self,
+        regressors: Regressors,
+        objective: InformationFunction,
+        atoms: Atoms,
+        given: Array | None = None,
     ) -> None:
         self.regressors, self.objective, self.atoms, self.given = (
             regressors,
@@ -67,8 +71,8 @@ class Fit:
         self._tangent = objective.at(self.rows)
         self.value = -self._tangent.log_value if self._tangent else math.inf
 
-    def moved(self, atoms: Atoms) -> Fit:
-        return Fit(self.regressors, self.objective, atoms, self.given)
+    def moved(self, atoms: Atoms) -> DesignFit:
+        return DesignFit(self.regressors, self.objective, atoms, self.given)
 
     @property
     def tangent(self) -> Kiefer:
@@ -94,10 +98,15 @@ class Fit:
         return Derivatives(*self.sensitivity.negated_jet(self.atoms.points), self._coupling, 1.0)
 
     def _coupling(self) -> Array:
-        changes = np.concatenate([self.whitened[:, None] / 2, self.whitened_slopes], axis=1)
-        count, width, size = changes.shape
-        owners = np.repeat(np.arange(count), width)
-        return coupling(self.tangent, self.whitened, owners, changes.reshape(-1, size))
+        count, dim = self.atoms.points.shape
+        owners = np.repeat(np.arange(count), 1 + dim)
+        return self.coupling_along(owners, np.tile(np.eye(1 + dim), (count, 1)))
+
+    def coupling_along(self, owners: Array, directions: Array) -> Array:
+        """The Hessian between directions in the weight and the place of the atoms `owners`."""
+        changes = (directions[:, None, 1:] @ self.whitened_slopes[owners])[:, 0]
+        changes += directions[:, :1] / 2 * self.whitened[owners]
+        return coupling(self.tangent, self.whitened, owners, changes)
 
 
 def weight_coupling(tangent: Kiefer, whitened: Array) -> Array:

@@ -23,7 +23,7 @@ RIDGES = tuple(10.0**-k for k in range(2, 12))  # The last moves a value by abou
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class InformationFunction:
     """The q-mean of some eigenvalues. Times exp(log_scale), it is the user's value.
 
     They are those of M for q = 0, those of B' M B for q > 0, and the reciprocals of those of
@@ -37,7 +37,7 @@ class Objective:
     bias: float = 0.0  # For a stage: about how far it is from the criterion that it stands in for.
 
     @classmethod
-    def of(cls, q: float, root: Array, log_scale: float = 0.0) -> Objective:
+    def of(cls, q: float, root: Array, log_scale: float = 0.0) -> InformationFunction:
         """With `root` turned into orthogonal columns, which keeps every eigenvalue accurate."""
         if not np.isfinite(root).all() or not root.any():
             raise ValueError(
@@ -52,7 +52,7 @@ class Objective:
     def may_be_singular(self) -> bool:
         return self.q > 0 or self.root.shape[1] < len(self.root)
 
-    def stages(self, free_weights: bool = True) -> list[Objective]:
+    def stages(self, free_weights: bool = True) -> list[InformationFunction]:
         """Smooth objectives that approach this one, each a good start for the next.
 
         In lopsided units the best weights can be too small for Newton's method. With
@@ -66,7 +66,7 @@ class Objective:
         power = 2 / (1 - 1 / self.q) if self.q else 0.0  # A weight goes like this power of a size.
         lightest = float(sizes.min() / sizes.max()) ** power if free_weights else 1.0
         lightest = lightest if lightest < LOPSIDED else 1.0
-        stages: list[Objective] = []
+        stages: list[InformationFunction] = []
         for bias in BIASES:
             if self.q >= -1 / bias and lightest >= bias:
                 return [*stages, replace(self, bias=bias if stages else 0.0)]
@@ -123,7 +123,7 @@ class Objective:
         tangent = self.at(rows)
         return math.exp(tangent.log_value) if tangent else 0.0
 
-    def level(self, tangent: Kiefer, target: Objective) -> float:
+    def level(self, tangent: Kiefer, target: InformationFunction) -> float:
         """No design has a value of `target` above this times the largest sensitivity.
 
         The sensitivity is f' N f, and by Holder's inequality phi_q(M) <= trace(M N) / (p phi_r(N))

@@ -13,7 +13,7 @@ import lasserre as ls
 from lasserre.common import Array, as_count, as_number, one_of
 
 from ..spaces.slices import Slice
-from ..spaces.space import Space
+from ..spaces.space import DesignSpace
 from .fit import Sensitivity
 
 ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
@@ -26,7 +26,7 @@ MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program
 
 
 @dataclass(frozen=True)
-class Effort:
+class ProofLimits:
     """How much a proof may take."""
 
     tol: float
@@ -43,7 +43,7 @@ class Effort:
         if self.time_limit is not None:
             as_number(self.time_limit, "time_limit", above=0)
 
-    def restarted(self) -> Effort:
+    def restarted(self) -> ProofLimits:
         return replace(self, started=time.monotonic())
 
     @property
@@ -76,7 +76,11 @@ class Maximum(NamedTuple):
 
 
 def maximum(
-    space: Space, sensitivity: Sensitivity, known: Array, effort: Effort, enough: float = 0.0
+    space: DesignSpace,
+    sensitivity: Sensitivity,
+    known: Array,
+    limits: ProofLimits,
+    enough: float = 0.0,
 ) -> Maximum:
     """`known` are feasible points, among them the highest peaks that a search has found.
 
@@ -87,7 +91,7 @@ def maximum(
     options = _options(space, sensitivity)
     ends = {j: own for j, own in options.items() if j in space.discrete}
     upper, reason = math.inf, ""
-    if crude <= max(enough, sensitivity(known).max() * (1 + effort.tol / 10)):
+    if crude <= max(enough, sensitivity(known).max() * (1 + limits.tol / 10)):
         pass
     elif set(space.moving) <= set(options):
         if space.count(options) * sensitivity.coefficients.size <= MAX_LISTED_WORK:
@@ -95,14 +99,14 @@ def maximum(
                 found.append(points[np.argsort(-sensitivity(points))[: len(known) + 10]])
             upper = float(sensitivity(np.vstack(found)).max()) + ROUNDING * crude
         else:
-            upper, reason = _relaxed(space, sensitivity, found, effort)
+            upper, reason = _relaxed(space, sensitivity, found, limits)
     elif space.count(ends) <= MAX_SLICES:
         slices, upper = list(space.slices(ends)), 0.0
         for part in slices:
-            bound, why = _on_slice(part, sensitivity, found, effort, len(slices), upper)
+            bound, why = _on_slice(part, sensitivity, found, limits, len(slices), upper)
             upper, reason = max((upper, reason), (bound, why))
     else:
-        upper, reason = _relaxed(space, sensitivity, found, effort)
+        upper, reason = _relaxed(space, sensitivity, found, limits)
     points = np.vstack(found)
     heights = sensitivity(points)
     order = np.argsort(-heights, kind="stable")
@@ -116,7 +120,7 @@ def _crude(sensitivity: Sensitivity) -> float:
     return float(np.abs(products).sum()) * (1 + ROUNDING)
 
 
-def _options(space: Space, sensitivity: Sensitivity) -> dict[int, Array]:
+def _options(space: DesignSpace, sensitivity: Sensitivity) -> dict[int, Array]:
     """The values at which the maximum may lie, for the columns where they are finitely many.
 
     A sum of squares of functions that are linear in a factor is largest at one of its ends.
@@ -132,14 +136,14 @@ def _options(space: Space, sensitivity: Sensitivity) -> dict[int, Array]:
 
 
 def _relaxed(
-    space: Space, sensitivity: Sensitivity, found: list[Array], effort: Effort
+    space: DesignSpace, sensitivity: Sensitivity, found: list[Array], limits: ProofLimits
 ) -> tuple[float, str]:
     """A bound over the ranges that the levels span."""
     reason = "there are too many combinations of levels to take each in turn"
     if any(item.labels for item in space.discrete.values()):
         return math.inf, reason
     whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
-    bound, why = _on_slice(whole, sensitivity, list(found), effort, 1, 0.0)
+    bound, why = _on_slice(whole, sensitivity, list(found), limits, 1, 0.0)
     return bound, reason if space.discrete else why
 
 
@@ -147,7 +151,7 @@ def _on_slice(
     part: Slice,
     sensitivity: Sensitivity,
     found: list[Array],
-    effort: Effort,
+    limits: ProofLimits,
     copies: int,
     below: float,
 ) -> tuple[float, str]:
@@ -155,7 +159,7 @@ def _on_slice(
     part = part.straightened()
     region, degree = part.region, sensitivity.regressors.basis.degree(part.columns)
     least = max(degree, *((piece.degree + 1) // 2 for piece in region.domain.pieces), 1)
-    orders = effort.orders(region.dim, least, copies)
+    orders = limits.orders(region.dim, least, copies)
     advice = "raise max_order to go on, at a cost that grows steeply"
     if not orders:
         moments = math.comb(region.dim + 2 * least, region.dim)
@@ -163,7 +167,7 @@ def _on_slice(
             math.inf,
             f"the hierarchy starts at order {least}, with {moments:,} moments; {advice}",
         )
-    if effort.time_left == 0:
+    if limits.time_left == 0:
         return math.inf, "time_limit was reached"
     series = region.interpolate(lambda v: sensitivity(part.lift(v)), 2 * degree)
     total = float(np.abs(series.coefficients).sum())
@@ -173,31 +177,31 @@ def _on_slice(
     starts = starts[np.argsort(-series(starts), kind="stable")]
     # The tolerance of `maximize` is relative to the variation, and that of a design to the height.
     variation = float(np.linalg.norm(series.coefficients[1:]))
-    tol = effort.tol / 4 * float(sensitivity(found[0]).max()) / (variation + ROUNDING * total)
-    limits: list[dict[str, Any]] = [{"max_order": orders[-1]}]
+    tol = limits.tol / 4 * float(sensitivity(found[0]).max()) / (variation + ROUNDING * total)
+    attempts: list[dict[str, Any]] = [{"max_order": orders[-1]}]
     if guess := _likely_order(region, orders):
-        limits.insert(0, {"order": guess})
+        attempts.insert(0, {"order": guess})
     upper = math.inf
-    for limit in limits:
+    for limit in attempts:
         try:
             result = ls.maximize(
                 series,
                 region,
                 tol=min(max(tol, 10 * ROUNDING), 0.1),
-                time_limit=effort.time_left or None,
+                time_limit=limits.time_left or None,
                 starts=region.from_unit(starts) if len(starts) else None,
-                solver=effort.solver,
+                solver=limits.solver,
                 all_points=False,
                 **limit,
             )
         except ls.TooLarge as error:
             return upper, str(error)
         upper = min(upper, result.upper_bound + ROUNDING * total)
-        if result.status == "optimal" or effort.time_left == 0:
+        if result.status == "optimal" or limits.time_left == 0:
             break
     found.append(part.lift(region.to_unit(result.points)))
     stopped = f"the hierarchy stopped at order {result.order}; {advice}"
-    return upper, ("time_limit was reached" if effort.time_left == 0 else stopped)
+    return upper, ("time_limit was reached" if limits.time_left == 0 else stopped)
 
 
 def _likely_order(region: ls.Region, orders: range) -> int | None:

@@ -20,8 +20,8 @@ import lasserre as ls
 from lasserre.common import Array
 
 from ..models import check_size
-from ..spaces.space import Space
-from .basis import Basis, Term
+from ..spaces.space import DesignSpace
+from .basis import ProductBasis, Term
 
 Row = dict[Any, fmpq]
 
@@ -32,13 +32,13 @@ ROUNDED = fmpq(1, 10**14)  # What is left of a term below this share is the roun
 class Regressors:
     """`terms` are kept, `dropped` depend on earlier ones, and g is `basis(u) @ coefficients`."""
 
-    def __init__(self, listed: list[Any], space: Space, frame: Any, sample: Array) -> None:
+    def __init__(self, listed: list[Any], space: DesignSpace, frame: Any, sample: Array) -> None:
         indicators = space.factors.indicators if space.factors else {}
         typed = [_parsed(term, f"model term {i}", space) for i, term in enumerate(listed, 1)]
         rows = [_pulled(terms, frame, space.dim, list(indicators.values())) for terms in typed]
         numbers, reduced, self._lower, self._inverse = _eliminated(rows, typed)
         marks = {j: space.levels[j] for j, item in space.discrete.items() if item.labels}
-        self.basis = Basis((term for row in reduced for term in row), space.dim, marks)
+        self.basis = ProductBasis((term for row in reduced for term in row), space.dim, marks)
         self.moving = space.moving
         plain = np.zeros((len(self.basis), len(reduced)))
         for column, row in zip(plain.T, reduced):
@@ -131,7 +131,7 @@ def listed_terms(model: Any) -> list[Any]:
     return listed
 
 
-def _parsed(term: Any, name: str, space: Space) -> Row:
+def _parsed(term: Any, name: str, space: DesignSpace) -> Row:
     if space.factors:
         space.factors.refuse_labelled(term, name)
     return ls.parse(term, space.factors.symbols if space.factors else space.variables, name).terms

@@ -12,9 +12,9 @@ from lasserre.common import Array, one_thread
 
 from ..approximate.sliding import Optimum, solve
 from ..problem.objective import ESTIMABLE, NULL
-from ..problem.peaks import THOROUGH
-from ..problem.proof import Effort, Maximum, maximum
-from ..problem.study import Study
+from ..problem.problem import DesignProblem
+from ..problem.proof import Maximum, ProofLimits, maximum
+from ..problem.search_space import THOROUGH
 from ..runs.rounding import as_weights
 from ..spaces.printing import printed
 from .results import Audit, Design
@@ -47,9 +47,9 @@ def audit(
     >>> round(report.efficiency, 4), round(report.max_variance, 4)
     (0.8255, 6.2504)
     """
-    effort = Effort(tol, max_order, time_limit, solver)
-    study = Study(model, domain, criterion, units)
-    runs = read_runs(points, study.space, "points").copy()
+    limits = ProofLimits(tol, max_order, time_limit, solver)
+    problem = DesignProblem(model, domain, criterion, units)
+    runs = read_runs(points, problem.space, "points").copy()
     if not len(runs):
         raise ValueError("points is empty: there is no run to audit")
     if weights is None:
@@ -57,38 +57,40 @@ def audit(
     weights = as_weights(weights)
     if len(weights) != len(runs):
         raise ValueError(f"weights has {len(weights)} entries, for {len(runs)} points")
-    return audited(study, runs, weights, solve(study, effort, for_bound=True), effort)
+    return audited(problem, runs, weights, solve(problem, limits, for_bound=True), limits)
 
 
-def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effort: Effort) -> Audit:
-    space = study.space
-    rows = study.rows(space.region.to_unit(points), weights)
-    outside, variance = np.flatnonzero(~space.contains(points)), study.variance(rows)
+def audited(
+    problem: DesignProblem, points: Array, weights: Array, optimum: Optimum, limits: ProofLimits
+) -> Audit:
+    space = problem.space
+    rows = problem.rows(space.region.to_unit(points), weights)
+    outside, variance = np.flatnonzero(~space.contains(points)), problem.variance(rows)
     notes, mean = outside_note(outside), math.inf
     inestimable: list[Any] = []
     if variance is None:
         peak = Maximum(math.inf, math.inf, optimum.atoms.points, "")
-        inestimable, worst = _blind_spots(study, rows)
+        inestimable, worst = _blind_spots(problem, rows)
         notes.append(f"These terms cannot be estimated: {inestimable}.")
     else:
         peak = maximum(
-            space, variance, study.peaks()(variance, optimum.atoms.points, THOROUGH)[0], effort
+            space, variance, problem.peaks()(variance, optimum.atoms.points, THOROUGH)[0], limits
         )
         worst = peak.points[:1]
-        if peak.upper > peak.lower * (1 + effort.tol):
+        if peak.upper > peak.lower * (1 + limits.tol):
             notes.append(f"The maximum variance is proved only to be below {peak.upper:.7g}.")
         try:
-            mean = float(np.square(study.spread.T @ variance.root).sum())
-            if not study.mean_is_exact and study.criterion.name != "I":
+            mean = float(np.square(problem.spread.T @ variance.root).sum())
+            if not problem.mean_is_exact and problem.criterion.name != "I":
                 notes.append("The mean variance is by quasi-Monte Carlo.")
         except ValueError as error:
             mean = math.nan
             notes.append(f"There is no mean variance, since {error}")
-    fields = judged(study, points, weights, optimum, effort, notes)
-    if study.criterion.name == "G":
-        fields["efficiency"] = study.size / peak.upper
-        fields["estimated_efficiency"] = study.size / peak.lower
-    good = fields["efficiency"] >= 1 - effort.tol and not len(outside)
+    fields = judged(problem, points, weights, optimum, limits, notes)
+    if problem.criterion.name == "G":
+        fields["efficiency"] = problem.size / peak.upper
+        fields["estimated_efficiency"] = problem.size / peak.lower
+    good = fields["efficiency"] >= 1 - limits.tol and not len(outside)
     fields["status"] = "optimal" if good else "bound"
     return Audit(
         **fields,
@@ -101,12 +103,12 @@ def audited(study: Study, points: Array, weights: Array, optimum: Optimum, effor
     )
 
 
-def _blind_spots(study: Study, rows: Array) -> tuple[list[Any], Array]:
+def _blind_spots(problem: DesignProblem, rows: Array) -> tuple[list[Any], Array]:
     """The terms that a singular design cannot estimate, and a point where it predicts nothing."""
     null = la.null_space(np.linalg.qr(rows, mode="r"), NULL)
-    inverse = study.regressors.inverse / np.abs(study.regressors.inverse).max(axis=0)
+    inverse = problem.regressors.inverse / np.abs(problem.regressors.inverse).max(axis=0)
     lost = la.norm(null.T @ inverse, axis=0) > ESTIMABLE
-    worst = la.norm(study.table @ (study.regressors.coefficients @ null), axis=1).argmax()
-    return [term for term, gone in zip(study.regressors.terms, lost) if gone], study.terrain.sample[
-        [worst]
-    ]
+    worst = la.norm(problem.table @ (problem.regressors.coefficients @ null), axis=1).argmax()
+    return [
+        term for term, gone in zip(problem.regressors.terms, lost) if gone
+    ], problem.search_space.sample[[worst]]

@@ -10,7 +10,7 @@ from lasserre.common import Array, current_axes, one_thread
 
 from ..spaces.coding import mixtures
 from ..spaces.slices import rational
-from ..spaces.space import Space, holds
+from ..spaces.space import DesignSpace, holds
 
 if TYPE_CHECKING:
     from .results import Design
@@ -26,7 +26,7 @@ DOTS = {"color": "crimson", "edgecolors": "white", "linewidths": 0.8, "zorder": 
 
 @one_thread()
 def plot_design(design: Design, ax: Any, factors: Any) -> Any:
-    space = design._study.space
+    space = design._problem.space
     columns = _columns(space, factors)
     points, repeats = np.unique(design.points, axis=0, return_inverse=True)
     weights = np.bincount(repeats.ravel(), design.weights)
@@ -50,7 +50,7 @@ def plot_design(design: Design, ax: Any, factors: Any) -> Any:
     return ax
 
 
-def _columns(space: Space, factors: Any) -> list[int]:
+def _columns(space: DesignSpace, factors: Any) -> list[int]:
     if factors is None:
         return [*space.moving.tolist(), *space.discrete][:2]
     names = list(map(str, space.variables))
@@ -64,7 +64,7 @@ def _name(label: Any) -> str:
     return str(label).replace("$", r"\$")
 
 
-def _label(axis: Any, space: Space, j: int) -> None:
+def _label(axis: Any, space: DesignSpace, j: int) -> None:
     axis.set_label_text(_name(space.variables[j]))
     if (item := space.discrete.get(j)) and item.labels:
         axis.set_ticks(item.values, list(map(_name, item.labels)))
@@ -80,10 +80,10 @@ def _heights(design: Design, unit: Array, inside: Array) -> Array:
 
 def _profile(design: Design, columns: list[int], count: int) -> tuple[list[Array], Array]:
     """A grid over some columns, in the user's units, and the highest sensitivity found above it."""
-    study, space = design._study, design._study.space
+    problem, space = design._problem, design._problem.space
     ticks = [space.levels.get(j, np.linspace(-1, 1, count)) for j in columns]
     cells = np.column_stack([own.ravel() for own in np.meshgrid(*ticks, indexing="ij")])
-    sample = np.vstack([design._optimum.atoms.points, study.terrain.sample])
+    sample = np.vstack([design._optimum.atoms.points, problem.search_space.sample])
     others = np.unique(np.delete(sample, columns, axis=1).round(9), axis=0, return_index=True)[1]
     highest = np.full(len(cells), np.nan)
     for source in sample[np.sort(others)[:80]]:
@@ -95,7 +95,7 @@ def _profile(design: Design, columns: list[int], count: int) -> tuple[list[Array
     return axes, highest.reshape(list(map(len, ticks)))
 
 
-def _onto_mixtures(space: Space, unit: Array, columns: list[int]) -> None:
+def _onto_mixtures(space: DesignSpace, unit: Array, columns: list[int]) -> None:
     """Let the components that are not shown share what the shown ones leave, as they did."""
     for own, total in mixtures(space):
         if rest := [j for j in own if j not in columns]:
@@ -107,7 +107,7 @@ def _onto_mixtures(space: Space, unit: Array, columns: list[int]) -> None:
 
 
 def _line(design: Design, ax: Any, points: Array, j: int) -> Array:
-    space = design._study.space
+    space = design._problem.space
     (axis,), heights = _profile(design, [j], 4 * PIXELS)
     ax.plot(axis, heights, "_" if j in space.discrete else "-", markersize=24)
     ax.axhline(1, color="gray", linestyle=":", linewidth=1)
@@ -117,11 +117,11 @@ def _line(design: Design, ax: Any, points: Array, j: int) -> Array:
 
 
 def _plane(design: Design, ax: Any, points: Array, columns: list[int]) -> Array:
-    space = design._study.space
+    space = design._problem.space
     (first, second), heights = _profile(design, columns, PIXELS if space.dim == 2 else PIXELS // 3)
     if np.isfinite(heights).mean() < 0.02 and not set(columns) & set(space.discrete):
         # A curve has no area to fill, so its sample shows it.
-        sample = design._study.terrain.sample
+        sample = design._problem.search_space.sample
         colours = _heights(design, sample, np.ones(len(sample), dtype=bool))
         shown = ax.scatter(*space.to_user(sample)[:, columns].T, c=colours, s=6, plotnonfinite=True)
     elif set(columns) & set(space.discrete):
@@ -147,7 +147,7 @@ def _filled(ax: Any, across: Array, up: Array, heights: Array) -> Any:
 
 def _ternary(design: Design, ax: Any, points: Array, total: float) -> Array:
     """The triangle of the pseudo-components, so that narrow bounds still fill the picture."""
-    space = design._study.space
+    space = design._problem.space
     lower = np.minimum(space.region.lower, points.min(axis=0))
     room = total - lower.sum() or 1.0
     a, b = np.meshgrid(*[np.linspace(0, 1, PIXELS)] * 2, indexing="ij")
@@ -172,7 +172,7 @@ def _ternary(design: Design, ax: Any, points: Array, total: float) -> Array:
 def plot_fds(design: Design, ax: Any, label: str | None) -> Any:
     if design._variance is None:
         raise ValueError("the design cannot estimate the model, so its variance is infinite")
-    points, weights = design._study.uniform.draw(2**14)
+    points, weights = design._problem.uniform.draw(2**14)
     variances = design._variance(points)
     order = np.argsort(variances)
     ax = current_axes(ax)

@@ -10,14 +10,14 @@ import numpy as np
 
 from lasserre.common import Array, as_number
 
-from ..spaces.space import Space
+from ..spaces.space import DesignSpace
 
 BEAMS = (4, 256, 32_768)  # So many of the nearest settings are tried, the few first.
 REACH = 40  # In steps of one factor. Further away, it is no longer the same run.
 EXACTLY = 1e-13  # Feasible up to the rounding of a decimal, in units of the half range.
 
 
-def rounded(points: Array, space: Space, resolution: Any) -> Array:
+def rounded(points: Array, space: DesignSpace, resolution: Any) -> Array:
     """For each point, the nearest feasible one whose factors are multiples of their resolution."""
     steps = _steps(space, resolution)
     distinct, repeats = np.unique(points, axis=0, return_inverse=True)
@@ -41,7 +41,7 @@ def rounded(points: Array, space: Space, resolution: Any) -> Array:
     return distinct[repeats.ravel()]
 
 
-def _steps(space: Space, resolution: Any) -> dict[int, float]:
+def _steps(space: DesignSpace, resolution: Any) -> dict[int, float]:
     if not isinstance(resolution, Mapping):
         return dict.fromkeys(space.moving.tolist(), as_number(resolution, "resolution", above=0))
     columns = {str(space.variables[j]): j for j in space.moving.tolist()}

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from ..approximate.sliding import Optimum
     from ..problem.fit import Sensitivity
-    from ..problem.proof import Effort
-    from ..problem.study import Study
+    from ..problem.problem import DesignProblem
+    from ..problem.proof import ProofLimits
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -70,9 +70,9 @@ class Design(Summary):
     units: str
     coding: dict[sp.Symbol, tuple[float, float]]
     message: str
-    _study: Study = field(repr=False)
+    _problem: DesignProblem = field(repr=False)
     _optimum: Optimum = field(repr=False)
-    _effort: Effort = field(repr=False)
+    _limits: ProofLimits = field(repr=False)
     _sensitivity: Sensitivity | None = field(repr=False)
     _variance: Sensitivity | None = field(repr=False)
 
@@ -87,12 +87,12 @@ class Design(Summary):
         return self._evaluated(self._variance, points)
 
     def _evaluated(self, function: Sensitivity | None, points: Any) -> Array:
-        space = self._study.space
+        space = self._problem.space
         unit = space.region.to_unit(tables.read_points(points, space, "points"))
         return np.full(len(unit), np.inf) if function is None else function(unit)
 
     def _frame(self) -> pd.DataFrame:
-        return tables.to_frame(self.points, self._study.space)
+        return tables.to_frame(self.points, self._problem.space)
 
     def plot(self, ax: Any = None, *, factors: Any = None) -> Any:
         """The design on its domain, over its sensitivity. A mixture of three gets a triangle.
@@ -111,13 +111,13 @@ class Design(Summary):
         return plot_fds(self, ax, label)
 
     def _summary(self) -> dict[str, Any]:
-        scales = self._study.criterion.needs_basis or self.units == "coded"
+        scales = self._problem.criterion.needs_basis or self.units == "coded"
         rows = {
             "criterion": self.criterion + (f", in {self.units} units" if scales else ""),
             "value": self.value,
             "efficiency": f"at least {np.floor(self.efficiency * 1e7) / 1e7:.7f}",
         }
-        if self.estimated_efficiency > self.efficiency + self._effort.tol:
+        if self.estimated_efficiency > self.efficiency + self._limits.tol:
             rows["estimated"] = f"{self.estimated_efficiency:.7f}, not proved"
         rows |= {"factors": ", ".join(map(str, self.variables))} | self._details()
         return rows | ({"message": self.message} if self.message else {})
@@ -186,8 +186,8 @@ class ExactDesign(Design):
         """The audit of this design, without solving for the optimum again."""
         from .auditing import audited
 
-        effort = self._effort.restarted()
-        return audited(self._study, self.points, self.weights, self._optimum, effort)
+        limits = self._limits.restarted()
+        return audited(self._problem, self.points, self.weights, self._optimum, limits)
 
     def _details(self) -> dict[str, Any]:
         distinct = len(np.unique(self.points, axis=0))

@@ -10,7 +10,7 @@ import numpy as np
 
 from lasserre.common import Array, as_array, as_points, safe_label
 
-from ..spaces.space import Space
+from ..spaces.space import DesignSpace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FAR = 1e6  # A run this many ranges away is a mistake of units, and swamps the arithmetic.
 
 
-def read_points(table: Any, space: Space, name: str) -> Array:
+def read_points(table: Any, space: DesignSpace, name: str) -> Array:
     """A (k, d) array, from one, from a design, or from named columns."""
     if hasattr(table, "columns") or isinstance(table, Mapping):
         points = _from_columns(table, space, name)
@@ -35,7 +35,7 @@ def read_points(table: Any, space: Space, name: str) -> Array:
     return points
 
 
-def read_runs(table: Any, space: Space, name: str) -> Array:
+def read_runs(table: Any, space: DesignSpace, name: str) -> Array:
     """`read_points`, for points whose information is wanted."""
     points = read_points(table, space, name)
     far = np.abs(points - space.centre) / FAR > space.scale
@@ -48,7 +48,7 @@ def read_runs(table: Any, space: Space, name: str) -> Array:
     return points
 
 
-def _from_columns(table: Any, space: Space, name: str) -> Array:
+def _from_columns(table: Any, space: DesignSpace, name: str) -> Array:
     keys, columns = list(table.keys()), []
     for j, symbol in enumerate(space.variables):
         found = [key for key in keys if str(key) in (str(symbol), safe_label(str(symbol)))]
@@ -75,7 +75,7 @@ def _position(value: Any, labels: tuple[Any, ...], name: str) -> int:
     raise ValueError(f"{name} holds {value!r}, which is not one of the labels {labels}")
 
 
-def to_frame(points: Array, space: Space) -> pd.DataFrame:
+def to_frame(points: Array, space: DesignSpace) -> pd.DataFrame:
     """One column for each factor. No name or label can be read as a spreadsheet formula."""
     import pandas as pd
 

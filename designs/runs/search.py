@@ -10,10 +10,9 @@ from lasserre.common import Array, one_thread
 from lasserre.sliding import Atoms
 
 from ..approximate.sliding import Optimum
-from ..problem.fit import Fit
-from ..problem.moves import settled
-from ..problem.peaks import distinct
-from ..problem.study import Study
+from ..problem.fit import DesignFit
+from ..problem.problem import DesignProblem
+from ..problem.search_space import distinct
 from .rounding import efficient_rounding
 
 HOT, WARM, COLD = (
@@ -30,40 +29,40 @@ MAX_ROUNDS = 10
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
 
 
-class Search:
+class RunSearch:
     """`optimum` is the approximate design. `made` are the unit points of runs that stay."""
 
-    def __init__(self, study: Study, optimum: Optimum, runs: int, made: Array) -> None:
-        heaviest = np.argsort(-optimum.atoms.masses, kind="stable")[: 20 * study.size]
-        self.study, self._whole, self.optimum = study, optimum.atoms, optimum.atoms[heaviest]
+    def __init__(self, problem: DesignProblem, optimum: Optimum, runs: int, made: Array) -> None:
+        heaviest = np.argsort(-optimum.atoms.masses, kind="stable")[: 20 * problem.size]
+        self.problem, self._whole, self.optimum = problem, optimum.atoms, optimum.atoms[heaviest]
         self.runs, self.count = runs, runs - len(made)
-        self._made = study.regressors(made)
-        self._stages = study.objective.stages(free_weights=False)
-        if study.objective.may_be_singular:
+        self._made = problem.regressors(made)
+        self._stages = problem.objective.stages(free_weights=False)
+        if problem.objective.may_be_singular:
             self._stages = [stage for stage in self._stages if stage.ridge <= 1e-4]
-        sample, size = study.terrain.sample, study.size
+        sample, size = problem.search_space.sample, problem.size
         # Exact designs also use ends and middles of ranges that the approximate one does without.
-        coarse = sample[np.isin(sample[:, study.space.moving].round(9), (-1, 0, 1)).all(axis=1)]
+        coarse = sample[np.isin(sample[:, problem.space.moving].round(9), (-1, 0, 1)).all(axis=1)]
         coarse = coarse[np.argsort(-optimum.sensitivity(coarse), kind="stable")[: 12 * size]]
         peaks = optimum.peak.points[optimum.sensitivity(optimum.peak.points) > 0.8][: 12 * size]
         others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 3 * size]]
         self._candidates = distinct(np.vstack([self.optimum.points, peaks, coarse, others]), 2)
 
-    def fit(self, points: Array, stage: int = 0) -> Fit:
+    def fit(self, points: Array, stage: int = 0) -> DesignFit:
         """Repeated runs count as one atom, which keeps large designs cheap."""
         _, first, counts = np.unique(
             points.round(9) + 0.0, axis=0, return_index=True, return_counts=True
         )
         atoms = Atoms.of(points[first], counts / self.runs)
-        return self.study.fit(self._stages[stage], atoms, self._made / math.sqrt(self.runs))
+        return self.problem.fit(self._stages[stage], atoms, self._made / math.sqrt(self.runs))
 
-    def points(self, fit: Fit) -> Array:
+    def points(self, fit: DesignFit) -> Array:
         return np.repeat(
             fit.atoms.points, np.rint(fit.atoms.masses * self.runs).astype(int), axis=0
         )
 
     def value(self, points: Array) -> float:
-        return self.study.objective.value(self.fit(points).rows)
+        return self.problem.objective.value(self.fit(points).rows)
 
     def rounded(self) -> Array:
         """Efficient rounding, or the heaviest points if there are too few runs for that."""
@@ -78,7 +77,7 @@ class Search:
         number, seed = task
         rng = np.random.default_rng(seed)
         points, heat = self.rounded(), HOT if number else 0.0
-        anchor = self.study.fit(self._stages[0], self._whole)
+        anchor = self.problem.fit(self._stages[0], self._whole)
         best = self.fit(points) if not number else None
         candidates = self._some(self._candidates, rng)
         for turn in range(MAX_ROUNDS):
@@ -93,14 +92,16 @@ class Search:
                 points = self._exchanged(points, candidates, anchor, number, heat, rng)
             fit = self.fit(points)
             if math.isfinite(fit.value):
-                fit = settled(self._swapped(fit, candidates), self.study.terrain, GAIN / 10, 25)
+                fit = self.problem.search_space.refined(self._swapped(fit, candidates), 1e-3, 25)
             gain = math.inf if best is None else best.value - fit.value
             best = fit if best is None or gain > 0 else best
             if turn and not gain > GAIN:
                 break
             points, heat = self.points(best), WARM
             candidates = (
-                self._widened(best, rng) if math.isfinite(best.value) else self.study.terrain.sample
+                self._widened(best, rng)
+                if math.isfinite(best.value)
+                else self.problem.search_space.sample
             )
         return points if best is None else self.points(best)
 
@@ -109,32 +110,35 @@ class Search:
         for stage in range(len(self._stages)):
             fit = self.fit(points, stage)
             if math.isfinite(fit.value):
-                points = self.points(settled(fit, self.study.terrain, 1e-15))
+                points = self.points(self.problem.search_space.refined(fit, 1e-13))
         return points
 
     def _some(self, candidates: Array, rng: np.random.Generator, parts: int = 1) -> Array:
         """As many as stay in the processor's cache. Each start gets others."""
-        count = max(CACHED // self.study.size, 8 * self.study.size) // parts
+        count = max(CACHED // self.problem.size, 8 * self.problem.size) // parts
         return candidates[np.sort(rng.permutation(len(candidates))[:count])]
 
-    def _widened(self, fit: Fit, rng: np.random.Generator) -> Array:
+    def _widened(self, fit: DesignFit, rng: np.random.Generator) -> Array:
         """The candidates, and the best places near this design."""
-        terrain, count = self.study.terrain, 20 + 5 * self.study.size
-        changed, sources = terrain.neighbours(fit.atoms.points)
+        search_space, count = self.problem.search_space, 20 + 5 * self.problem.size
+        changed, sources = search_space.neighbours(fit.atoms.points)
         order = np.argsort(-fit.sensitivity(changed), kind="stable")[: 3 * count]
-        inside = terrain.space.inside(changed[order])
+        inside = search_space.space.inside(changed[order])
         best = order[~inside][: count // 2]
-        moved = terrain.restored(changed[best], fit.atoms.points[sources[best]])
+        moved = search_space.restored(changed[best], fit.atoms.points[sources[best]])
         near = np.vstack([changed[order[inside]], moved])
-        heights = fit.sensitivity.from_table(self.study.table)
+        heights = fit.sensitivity.from_table(self.problem.table)
         high = rng.permutation(np.argsort(-heights, kind="stable")[: 4 * count])[:count]
         return distinct(
             np.vstack(
-                [near, self._some(np.vstack([self.optimum.points, terrain.sample[high]]), rng, 3)]
+                [
+                    near,
+                    self._some(np.vstack([self.optimum.points, search_space.sample[high]]), rng, 3),
+                ]
             )
         )
 
-    def _root(self, fit: Fit, number: int) -> Array | None:
+    def _root(self, fit: DesignFit, number: int) -> Array | None:
         """The criterion that the exchange follows: a trace with the gradient that `fit` has."""
         objective = fit.objective
         if objective.q == -1:
@@ -147,19 +151,19 @@ class Search:
         self,
         points: Array,
         candidates: Array,
-        anchor: Fit,
+        anchor: DesignFit,
         number: int,
         heat: float,
         rng: np.random.Generator,
     ) -> Array:
         from .exchange import Exchange
 
-        size, order = self.study.size, rng.permutation(len(points))
+        size, order = self.problem.size, rng.permutation(len(points))
         loose, still = np.split(points[order], [LOOSE_PER_TERM * size + 40])
         pool, places = np.unique(np.vstack([loose, candidates]), axis=0, return_inverse=True)
-        rows = np.vstack([self._made, self.study.regressors(still)])
+        rows = np.vstack([self._made, self.problem.regressors(still)])
         given = rows.T @ rows + max(RIDGE, anchor.objective.ridge * self.runs) * np.eye(size)
-        exchange = Exchange(self.study.regressors(pool), given, self._root(anchor, number))
+        exchange = Exchange(self.problem.regressors(pool), given, self._root(anchor, number))
         # What one exchange changes falls with the square of a run's leverage.
         scale = min(1.5 * size / self.runs, 1.0) ** 2
         heats = (
@@ -169,9 +173,9 @@ class Search:
         )
         return np.vstack([still, pool[exchange.annealed(places.ravel()[: len(loose)], heats, rng)]])
 
-    def _swapped(self, fit: Fit, candidates: Array) -> Fit:
+    def _swapped(self, fit: DesignFit, candidates: Array) -> DesignFit:
         """Exchanges judged by the criterion itself, where the annealing only came close to it."""
-        for _ in range(4 * self.study.size if fit.objective.q not in (0, -1) else 0):
+        for _ in range(4 * self.problem.size if fit.objective.q not in (0, -1) else 0):
             lasts = np.cumsum(np.rint(fit.atoms.masses * self.runs).astype(int)) - 1
             pool, best = np.vstack([fit.atoms.points, candidates]), fit
             for atom, new in self._promising(fit, pool):
@@ -183,13 +187,13 @@ class Search:
             fit = best
         return fit
 
-    def _promising(self, fit: Fit, pool: Array) -> Array:
+    def _promising(self, fit: DesignFit, pool: Array) -> Array:
         """A few pairs of an atom and its replacement. The pool begins with the atoms."""
         from .exchange import Exchange
 
-        size, own = self.study.size, np.arange(len(fit.atoms))
+        size, own = self.problem.size, np.arange(len(fit.atoms))
         total = self.runs * fit.rows.T @ fit.rows + RIDGE * np.eye(size)
-        values, heights = self.study.regressors(pool), fit.sensitivity(pool)
+        values, heights = self.problem.regressors(pool), fit.sensitivity(pool)
         given = total - fit.values.T @ fit.values
         guesses = [Exchange(values, given, root).gains(own) for root in (None, self._root(fit, 0))]
         guesses.append(heights - heights[own, None])

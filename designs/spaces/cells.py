@@ -18,11 +18,11 @@ from numpy.polynomial import Chebyshev, Polynomial, legendre
 import lasserre as ls
 from lasserre.common import Array
 
-from .polytopes import TIGHT, Face, cubature, draw, flat, polytope
+from .polytopes import TIGHT, PolytopeFace, cubature, draw, flat, polytope
 from .space import holds
 
 if TYPE_CHECKING:
-    from ..problem.basis import Basis
+    from ..problem.basis import ProductBasis
 
 SLAB = 0.02  # The half-width of the layer that samples a curved surface. Its square is the bias.
 FEW = 500  # With fewer points, a mean has an error of several percent.
@@ -46,7 +46,7 @@ class Cell:
         self.curved = any(h.degree > 1 for h in shape.equalities)
         self.dim, self.volume = shape.dim, 0.0
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         raise NotImplementedError
 
     def rule(self, degree: int) -> tuple[Array, Array] | None:
@@ -129,7 +129,7 @@ class Intervals(Cell):
         points = self.ends[:, :1] + np.diff(self.ends) * (nodes + 1) / 2
         return points.reshape(-1, 1), np.outer(self._lengths, weights / 2).ravel()
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         points, weights = self.rule(int(basis.powers.max()))
         table = basis(points)
         return table.T * weights @ table / self.volume
@@ -144,20 +144,20 @@ class Intervals(Cell):
 class Polytope(Cell):
     exact = True
 
-    def __init__(self, shape: ls.Shape, scale: Array, face: Face) -> None:
+    def __init__(self, shape: ls.Shape, scale: Array, face: PolytopeFace) -> None:
         super().__init__(shape, scale)
         self.face, self.dim, self.volume = face, face.dim, face.volume
 
     def rule(self, degree: int) -> tuple[Array, Array] | None:
         return cubature(self.face, degree)
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         """By the divergence theorem for the field u - apex, which is tangent to every cone."""
         slopes = np.array([basis.derivative(j).toarray() for j in range(basis.dim)])
         dilation = sum(basis.dilation(j) for j in range(basis.dim))
         known: dict[int, Array] = {}
 
-        def integral(face: Face) -> Array:
+        def integral(face: PolytopeFace) -> Array:
             if id(face) not in known:
                 if face.dim:
                     flux = sum(h * integral(facet) for h, facet in zip(face.heights, face.facets))
@@ -176,7 +176,7 @@ class Polytope(Cell):
         )
 
 
-class Round(Cell):
+class Ellipsoid(Cell):
     """The image of the unit ball or sphere under u = centre + radii * v, or a part of a sphere."""
 
     def __init__(self, shape: ls.Shape, scale: Array, frame: Any, exact: bool) -> None:
@@ -187,7 +187,7 @@ class Round(Cell):
         self._whole *= shape.dim / np.exp(np.log(radii).mean()) if self.curved else 1
         self.volume = self._whole
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         size = basis.dim
         unit = self.frame.identity(size)
         rows = [self.frame.pull_terms({term: fmpq(1)}, True, False, unit) for term in basis.terms]
@@ -262,7 +262,7 @@ def cell(shape: ls.Shape, scale: Array, frame_of: Any) -> Cell:
             ).all()
             true = np.allclose(radii * scale, radii[0] * scale[0], rtol=TIGHT, atol=0)
             if radii.all() and (true if shape.is_equality[n] else whole and bends[0] > 0):
-                return Round(shape, scale, frame_of(centre, radii), bool(whole))
+                return Ellipsoid(shape, scale, frame_of(centre, radii), bool(whole))
     concave = quadratic and (np.linalg.eigvalsh(hessians[bent]) < TIGHT).all()
     if concave and not shape.is_equality[bent].any():
         found = polytope(sides, offsets, equal)

@@ -8,10 +8,10 @@ from flint import fmpq
 import lasserre as ls
 
 from .printing import shortened
-from .space import Space
+from .space import DesignSpace
 
 
-def coded_units(space: Space) -> dict[int, tuple[fmpq, fmpq]]:
+def coded_units(space: DesignSpace) -> dict[int, tuple[fmpq, fmpq]]:
     """For each numeric column that varies, the origin and the unit: coded = (x - origin) / unit."""
     ranges = {
         j: _range(space, j)
@@ -25,7 +25,7 @@ def coded_units(space: Space) -> dict[int, tuple[fmpq, fmpq]]:
     return {j: line for j, line in coding.items() if line[1] > 0}
 
 
-def mixtures(space: Space) -> list[tuple[list[int], fmpq]]:
+def mixtures(space: DesignSpace) -> list[tuple[list[int], fmpq]]:
     """The groups of continuous columns whose sum is fixed on the whole domain, with that sum."""
     found = [
         [
@@ -40,7 +40,7 @@ def mixtures(space: Space) -> list[tuple[list[int], fmpq]]:
     return [mixture for mixture in found[0] if all(mixture in other for other in found)]
 
 
-def _range(space: Space, j: int) -> list[fmpq]:
+def _range(space: DesignSpace, j: int) -> list[fmpq]:
     """The declared range, or else the least and the largest value on the domain."""
     symbol = space.variables[j]
     declared = space.factors.settings[symbol] if space.factors else None

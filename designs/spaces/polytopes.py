@@ -21,17 +21,17 @@ class TooManyFaces(Exception):
     """The polytope is past the size that is integrated exactly."""
 
 
-class Face(NamedTuple):
+class PolytopeFace(NamedTuple):
     """The union of cones from the vertex `apex` over `facets`, which lie at `heights`."""
 
     dim: int
     apex: Array
     volume: float
-    facets: Sequence[Face] = ()
+    facets: Sequence[PolytopeFace] = ()
     heights: Sequence[float] = ()
 
 
-def polytope(normals: Array, offsets: Array, equal: Array) -> tuple[Face, Array] | None:
+def polytope(normals: Array, offsets: Array, equal: Array) -> tuple[PolytopeFace, Array] | None:
     """The set normals @ u + offsets >= 0 (0 where `equal`) and its vertices; None if it is large.
 
     The set is not empty, and the normals have length 1.
@@ -46,7 +46,7 @@ def polytope(normals: Array, offsets: Array, equal: Array) -> tuple[Face, Array]
         lengths = np.linalg.norm(slopes, axis=1)
         rows, dim = np.flatnonzero(lengths > TIGHT), directions.shape[1]
         if not dim:
-            return Face(0, origin, 1.0), origin[None]
+            return PolytopeFace(0, origin, 1.0), origin[None]
         slopes, slacks = slopes[rows] / lengths[rows, None], slacks[rows] / lengths[rows]
         lifted = np.column_stack([-slopes, np.ones(len(rows))])
         ball = linprog(-np.eye(dim + 1)[-1], lifted, slacks, bounds=(None, None))
@@ -84,9 +84,9 @@ class _Lattice:
     def __init__(self, vertices: Array, normals: Array, offsets: Array, touching: Array) -> None:
         self.vertices, self._normals, self._offsets = vertices, normals, offsets
         self._sides = [sum(1 << int(v) for v in np.flatnonzero(side)) for side in touching.T]
-        self._known: dict[int, Face] = {}
+        self._known: dict[int, PolytopeFace] = {}
 
-    def face(self, members: int, directions: Array) -> Face:
+    def face(self, members: int, directions: Array) -> PolytopeFace:
         if members in self._known:
             return self._known[members]
         if len(self._known) > MAX_FACES:
@@ -104,7 +104,7 @@ class _Lattice:
                 known = self._known.get(part)
                 facets.append(known or self.face(part, directions @ _across(normal)))
         volume = sum(h * facet.volume for h, facet in zip(heights, facets)) / dim if dim else 1.0
-        self._known[members] = Face(dim, self.vertices[apex], volume, facets, heights)
+        self._known[members] = PolytopeFace(dim, self.vertices[apex], volume, facets, heights)
         return self._known[members]
 
 
@@ -112,7 +112,7 @@ def _across(normal: Array) -> Array:
     return np.linalg.qr(normal[:, None], mode="complete")[0][:, 1:]
 
 
-def cubature(face: Face, degree: int) -> tuple[Array, Array] | None:
+def cubature(face: PolytopeFace, degree: int) -> tuple[Array, Array] | None:
     """Gauss's rule along every cone, for squares of that degree. None if it has too many nodes."""
     if not face.dim:
         return face.apex[None], np.ones(1)
@@ -128,7 +128,7 @@ def cubature(face: Face, degree: int) -> tuple[Array, Array] | None:
     return np.vstack([p for p, _ in parts]), np.concatenate([w for _, w in parts])
 
 
-def draw(face: Face, cube: Array) -> Array:
+def draw(face: PolytopeFace, cube: Array) -> Array:
     """Uniform points of the face, from uniform points of the cube with `2 * face.dim` columns."""
     if not face.dim:
         return np.tile(face.apex, (len(cube), 1))

@@ -10,7 +10,7 @@ from flint import fmpq
 
 from lasserre.common import Array
 
-from .space import Space, holds
+from .space import DesignSpace, holds
 
 SHORT_DIGITS = 6  # A value is short if it has this many digits, counted from its factor's range,
 NOISE = 1e-10  # and within this share of the range it is taken for the short one.
@@ -27,7 +27,7 @@ def shortened(values: Array, scale: Any) -> Array:
     return np.where(near, short, values) + 0.0
 
 
-def printed(space: Space, points: Array) -> Array:
+def printed(space: DesignSpace, points: Array) -> Array:
     """Unit points in the user's units. Their printed decimals satisfy the inequalities exactly.
 
     That fails only where the set has no room, as for two opposite inequalities. There, and for
@@ -49,7 +49,7 @@ def printed(space: Space, points: Array) -> Array:
 
 
 def _corrected(
-    space: Space, piece: Any, shape: Any, point: Array, touching: Array, normals: Array
+    space: DesignSpace, piece: Any, shape: Any, point: Array, touching: Array, normals: Array
 ) -> Array:
     """The point, moved inwards by a few roundings from the inequalities that it may break."""
     inequalities = [piece.g[n] if n < len(piece.g) else None for n in touching]

@@ -28,7 +28,7 @@ INSIDE = 1e-12  # A normalised constraint holds within this: a few thousand roun
 EMPTY = "the domain is empty: no combination of the levels satisfies the constraints"
 
 
-class Space:
+class DesignSpace:
     """`levels` holds the unit coordinates of each discrete column; `moving` lists the others."""
 
     def __init__(self, domain: Any) -> None:

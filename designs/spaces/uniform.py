@@ -17,17 +17,17 @@ from lasserre.common import Array
 
 from .cells import Cell, cell, sobol
 from .polytopes import MAX_NODES, TIGHT
-from .space import Space, holds
+from .space import DesignSpace, holds
 
 if TYPE_CHECKING:
-    from ..problem.basis import Basis
+    from ..problem.basis import ProductBasis
 
 DRAWS = 2**16  # Quasi-Monte Carlo means are then right to about three digits.
 CANCELLING = 1e7  # On a thin set, the means of the basis cancel by this much: use nodes instead.
 PROBES = 2**12  # These look for an overlap between pieces.
 
 
-class Listed(Cell):
+class FiniteCell(Cell):
     """Equal weights on given points."""
 
     exact, dim = True, 0
@@ -38,7 +38,7 @@ class Listed(Cell):
     def rule(self, degree: int) -> tuple[Array, Array]:
         return self.points, np.ones(len(self.points))
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         tables = map(basis, np.array_split(self.points, 1 + len(self.points) // DRAWS))
         return np.sum([table.T @ table for table in tables], axis=0) / self.volume
 
@@ -47,17 +47,17 @@ class Listed(Cell):
         return self.points[chosen], np.full(count, self.volume / count)
 
 
-class Product:
+class CellProduct:
     """One piece, as independent groups of columns."""
 
-    def __init__(self, space: Space, shape: ls.Shape) -> None:
+    def __init__(self, space: DesignSpace, shape: ls.Shape) -> None:
         self.shape, self._frame = shape, space.region.frame
         self.cells: list[tuple[list[int], Cell]] = [
-            ([j], Listed(space.levels[j][:, None])) for j in space.free
+            ([j], FiniteCell(space.levels[j][:, None])) for j in space.free
         ]
         if space.constrained and not space.is_tied:
             listed = space.unit(space.constrained, space.combinations)
-            self.cells.append((space.constrained, Listed(listed)))
+            self.cells.append((space.constrained, FiniteCell(listed)))
         taken = {j for columns, _ in self.cells for j in columns}
         links = sparse.lil_array((space.dim, space.dim))
         for p in shape.inequalities + shape.equalities:
@@ -86,7 +86,7 @@ class Product:
     def volume(self) -> float:
         return float(np.prod([own.volume for _, own in self.cells]))
 
-    def gram(self, basis: Basis) -> Array:
+    def gram(self, basis: ProductBasis) -> Array:
         total = np.ones((len(basis), len(basis)))
         for columns, own in self.cells:
             part, places = basis.restricted(columns)
@@ -94,7 +94,7 @@ class Product:
             total *= gram[np.ix_(places, places)]
         return total
 
-    def rule(self, basis: Basis) -> tuple[Array, Array] | None:
+    def rule(self, basis: ProductBasis) -> tuple[Array, Array] | None:
         """The product of the cells' rules, if each has one and it is small."""
         points, weights = np.zeros((1, self.shape.dim)), np.ones(1)
         for columns, own in self.cells:
@@ -116,11 +116,11 @@ class Product:
         return points, weights * self.volume / weights.sum()
 
 
-class Uniform:
+class UniformMeasure:
     """Volume on the pieces of the largest dimension, with equal weight on each level."""
 
-    def __init__(self, space: Space) -> None:
-        pieces = [Product(space, shape) for shape in space.region.pieces]
+    def __init__(self, space: DesignSpace) -> None:
+        pieces = [CellProduct(space, shape) for shape in space.region.pieces]
         self._pieces = [p for p in pieces if p.dim == max(other.dim for other in pieces)]
 
     def _covers(self, points: Array) -> Array:
@@ -139,7 +139,7 @@ class Uniform:
         weights = weights / self._covers(points) if self._overlap else weights
         return points, weights / weights.sum()
 
-    def gram(self, basis: Basis, coefficients: Array) -> tuple[Array, bool]:
+    def gram(self, basis: ProductBasis, coefficients: Array) -> tuple[Array, bool]:
         """The mean of g g' for g = basis @ coefficients, and whether it is exact up to rounding."""
         pieces = self._pieces
         if not self._overlap and np.square(coefficients).sum(axis=0).max() < CANCELLING:

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..common import Array
 from .atoms import Atoms
 from .fits import AtomFit
 from .spaces import Manifold
-from .step import Model
+from .step import QuadraticModel, Unknowns
 
 F = TypeVar("F", bound=AtomFit)
 
@@ -28,12 +29,21 @@ def refine(
     tol: float = 1e-10,
     max_iter: int = 100,
     fixed_mass: bool = False,
+    held: Array | None = None,
+    coupling_along: Callable[[F, Array, Array], Array] | None = None,
 ) -> F:
     """A local minimum near `fit`, over masses, phases and places. No atom is added.
 
     It stops when eta and its gradient are within `tol` of zero at every atom, in units of
     `Derivatives.unit`, or when rounding hides further progress. With `fixed_mass` the masses keep
     their sum, and eta need only be the same at every atom.
+
+    `held` is a mask of the 1 + e unknowns of an atom, its mass first, that stay as they are. No
+    inequality may tie them to the others. Atoms whose masses are held do not merge.
+
+    `coupling_along(fit, owners, directions)` gives the coupling between the rows of `directions`,
+    each a vector of the unknowns of the atom `owners[n]`. With it, the system is formed only in
+    the directions that are free, which pays where most coordinates sit on a boundary.
 
     One atom whose first two moments on the circle are those of 2 at t = 0.3:
 
@@ -48,32 +58,49 @@ def refine(
     >>> fit.atoms.points.round(9), fit.atoms.weights.round(9)
     (array([[0.3]]), array([2.]))
     """
-    damping, least_error, misses = FIRST_DAMPING, np.inf, 0
+    unknowns = Unknowns(fixed_mass, held, coupling_along)
+    may_merge = held is None or not held[0]
+    while True:
+        fit = _descended(evaluate, space, fit, unknowns, tol, max_iter, may_merge)
+        merged = _merged(evaluate, space, fit) if may_merge else fit
+        if merged is fit:
+            return fit
+        fit = merged
+
+
+def _descended(
+    evaluate: Callable[[Atoms], F],
+    space: Manifold,
+    fit: F,
+    unknowns: Unknowns[F],
+    tol: float,
+    max_iter: int,
+    may_merge: bool,
+) -> F:
+    damping = FIRST_DAMPING
+    least_error = np.inf
+    misses = 0
     for iteration in range(1, max_iter + 1):
         if not len(fit.atoms):
             return fit
-        model = Model(fit, space, fixed_mass)
+        model = QuadraticModel(fit, space, unknowns)
         if model.error <= tol:
             break
         noise = _noise(fit)
-        found, damping = _advance(evaluate, space, fit, model, damping, fixed_mass)
+        found, damping = _advance(evaluate, space, fit, model, damping, unknowns)
         if found is None:
             break
         # Once values cannot judge a step, only a falling error justifies another.
         misses = misses + 1 if fit.value - found.value <= noise else 0
         if model.error < 0.9 * least_error:
-            least_error, misses = model.error, 0
+            least_error = model.error
+            misses = 0
         fit = found
         if misses >= 2:
             break
-        if iteration % MERGE_EVERY == 0:
+        if may_merge and iteration % MERGE_EVERY == 0:
             fit = _merged(evaluate, space, fit)
-    if not fit.atoms.masses.all():
-        fit = evaluate(fit.atoms[fit.atoms.masses > 0])
-    merged = _merged(evaluate, space, fit)
-    if merged is fit:
-        return fit
-    return refine(evaluate, space, merged, tol=tol, max_iter=max_iter, fixed_mass=fixed_mass)
+    return fit if fit.atoms.masses.all() else evaluate(fit.atoms[fit.atoms.masses > 0])
 
 
 def _noise(fit: AtomFit) -> float:
@@ -84,9 +111,9 @@ def _advance(
     evaluate: Callable[[Atoms], F],
     space: Manifold,
     fit: F,
-    model: Model,
+    model: QuadraticModel[F],
     damping: float,
-    fixed_mass: bool,
+    unknowns: Unknowns[F],
 ) -> tuple[F | None, float]:
     """A fit that is no worse, and the damping for the step after it."""
     noise = _noise(fit)
@@ -98,7 +125,7 @@ def _advance(
                 return trial, max(damping / 10, LEAST_DAMPING)
             if not trial.value <= fit.value and np.isfinite(trial.value) and len(trial.atoms):
                 # In a curved valley a good step climbs the wall, and a second one comes down.
-                second = Model(trial, space, fixed_mass).step(damping)
+                second = QuadraticModel(trial, space, unknowns).step(damping)
                 trial = trial if second is None else evaluate(second[0])
             if fit.value - trial.value >= 1e-3 * fall:
                 return trial, damping

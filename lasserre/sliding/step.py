@@ -7,9 +7,13 @@ a mass changes by a large factor.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..common import Array
 from .atoms import Atoms
@@ -17,24 +21,41 @@ from .fits import AtomFit, Clustered
 from .linear import NewtonSystem, diagonal, per_atom
 from .spaces import Manifold
 
+F = TypeVar("F", bound=AtomFit)
+
 REACH = 1.5  # The longest move, in units of the resolution. The model means nothing beyond.
 WEIGHTLESS = 1e-14  # An atom with less than this share of the largest mass keeps its place.
 MAX_PASSES = 12  # How often one step may be solved again with more constraints held.
 
 
-class Model:
+@dataclass(frozen=True)
+class Unknowns(Generic[F]):
+    """What a step may change, and how its system is formed. `refine` explains the fields."""
+
+    fixed_mass: bool = False
+    held: Array | None = None
+    coupling_along: Callable[[F, Array, Array], Array] | None = None
+
+
+class QuadraticModel(Generic[F]):
     """The quadratic model of an objective around a fit."""
 
-    def __init__(self, fit: AtomFit, space: Manifold, fixed_mass: bool) -> None:
-        self.atoms, self._space, self._fixed_mass = fit.atoms, space, fixed_mass
-        self._derivatives = slopes, gradients, _, _, self.unit = fit.derivatives
+    def __init__(self, fit: F, space: Manifold, unknowns: Unknowns[F]) -> None:
+        self.atoms = fit.atoms
+        self._fit = fit
+        self._space = space
+        self._unknowns = unknowns
+        self._derivatives = fit.derivatives
+        slopes, gradients, _, _, self.unit = self._derivatives
         masses = self.atoms.masses
         self._place = 1 + self.atoms.has_phases  # Where the coordinates of the place begin.
         self._chart = space.chart(self.atoms.points, gradients[:, self._place - 1 :])
         self._light = masses <= WEIGHTLESS * masses.max()
-        self._gradient = np.empty((len(masses), 1 + gradients.shape[1]))
-        self._gradient[:, 0] = slopes - masses @ slopes / masses.sum() if fixed_mass else slopes
-        self._gradient[:, 1:] = gradients
+        if unknowns.fixed_mass:
+            slopes = slopes - masses @ slopes / masses.sum()
+        self._gradient = np.column_stack([slopes, gradients])
+        if unknowns.held is not None:
+            self._gradient[:, unknowns.held] = 0
         self._convex = False
 
     @cached_property
@@ -51,13 +72,24 @@ class Model:
         return float(np.abs(errors).max() / self.unit)
 
     @cached_property
-    def _coupling(self) -> Array | Clustered:
-        return self._derivatives.coupling()
+    def _coupling(self) -> Array | Clustered | FreeCoupling:
+        """It is first read while the chart holds only the constraints that atoms press against."""
+        along = self._unknowns.coupling_along
+        if along is None:
+            return self._derivatives.coupling()
+        values, vectors = np.linalg.eigh(self._projectors())
+        owners, columns = np.nonzero(values > 0.5)
+        directions = vectors[owners, :, columns]
+        matrix = along(self._fit, owners, directions)
+        return FreeCoupling(len(self.atoms), owners, directions, matrix)
 
     @cached_property
     def _metric(self) -> Array:
         """Marquardt's scale for the damping, with a floor for directions that the loss ignores."""
-        sizes = np.abs(diagonal(self._coupling, self._gradient.shape[1]))
+        if isinstance(self._coupling, FreeCoupling):
+            sizes = np.abs(self._coupling.diagonal())
+        else:
+            sizes = np.abs(diagonal(self._coupling, self._gradient.shape[1]))
         sizes[:, 0] += self.unit / (self.atoms.masses.sum() or np.inf)
         floor = sizes[:, :1] / self._space.resolution**2
         sizes[:, self._place :] = np.maximum(sizes[:, self._place :], 1e-2 * floor)
@@ -69,7 +101,8 @@ class Model:
         own = np.zeros((count, width, width))
         own[:, 1:, 1:] = self._derivatives.curvatures
         if self._chart.projectors is not None:
-            places, projectors = own[:, self._place :, self._place :], self._chart.projectors
+            places = own[:, self._place :, self._place :]
+            projectors = self._chart.projectors
             places[:] = projectors @ (places + self._chart.bending) @ projectors
         if self._convex:
             lengths = np.where(np.arange(width) < self._place, 1.0, self._space.resolution)
@@ -82,7 +115,7 @@ class Model:
 
     def step(self, damping: float) -> tuple[Atoms, float] | None:
         """The next atoms and the fall that the model predicts, or None if it needs more damping."""
-        masses, place = self.atoms.masses, self._place
+        masses = self.atoms.masses
         dropped = self._light & (self._gradient[:, 0] >= 0)
         self._chart.release()
         for _ in range(MAX_PASSES):
@@ -101,16 +134,20 @@ class Model:
                 dropped[np.flatnonzero(negative)[times <= 0.25 + times.min()]] = True
                 continue
             moves = change[:, 1:] / np.maximum(masses, np.where(after > 0, after, 1))[:, None]
-            if not self._chart.block(moves[:, place - 1 :]):
+            if not self._chart.block(moves[:, self._place - 1 :]):
                 return self._moved(np.where(dropped, 0, after), moves), fall
         return None
 
     def _solve(self, damping: float, dropped: Array) -> tuple[Array, float]:
         projectors, offsets = self._freedom(dropped)
-        system = NewtonSystem(self._coupling, self._own(damping), projectors)
+        system: FreeSystem | NewtonSystem
+        if isinstance(self._coupling, FreeCoupling):
+            system = FreeSystem(self._coupling, self._own(damping), projectors)
+        else:
+            system = NewtonSystem(self._coupling, self._own(damping), projectors)
         pull = self._gradient if offsets is None else self._gradient + system.times(offsets)
         change = system.solve(-pull)
-        if self._fixed_mass:
+        if self._unknowns.fixed_mass:
             total = np.zeros_like(change)
             total[:, 0] = 1
             response = system.solve(total)
@@ -124,23 +161,124 @@ class Model:
         change += offsets
         return change, -float(np.vdot(self._gradient + system.times(change) / 2, change))
 
+    def _projectors(self) -> Array:
+        """For each atom, the projector on what the chart and the caller leave free."""
+        count, width = self._gradient.shape
+        projectors = np.tile(np.eye(width), (count, 1, 1))
+        if self._chart.projectors is not None:
+            projectors[:, self._place :, self._place :] = self._chart.projectors
+        if (held := self._unknowns.held) is not None:
+            projectors[:, held] = 0
+            projectors[:, :, held] = 0
+        return projectors
+
     def _freedom(self, dropped: Array) -> tuple[Array | None, Array | None]:
         """The step is offsets + projectors @ z. None stands for no restriction."""
-        if self._chart.projectors is None and not (dropped | self._light).any():
+        unrestricted = self._chart.projectors is None and self._unknowns.held is None
+        if unrestricted and not (dropped | self._light).any():
             return None, None
-        (count, width), place = self._gradient.shape, self._place
-        projectors, offsets = np.tile(np.eye(width), (count, 1, 1)), np.zeros((count, width))
-        if self._chart.projectors is not None:
-            projectors[:, place:, place:] = self._chart.projectors
-            offsets[:, place:] = self.atoms.masses[:, None] * self._chart.offsets
-        projectors[self._light, 1:] = projectors[dropped] = offsets[dropped] = 0
+        projectors = self._projectors()
+        offsets = np.zeros_like(self._gradient)
+        offsets[:, self._place :] = self.atoms.masses[:, None] * self._chart.offsets
+        projectors[self._light, 1:] = 0
+        projectors[dropped] = 0
+        offsets[dropped] = 0
         offsets[dropped, 0] = -self.atoms.masses[dropped]
         return projectors, offsets
 
     def _moved(self, masses: Array, moves: Array) -> Atoms:
         signs = self.atoms.signs
         if self.atoms.has_phases:
-            signs, moves = np.sign(signs * (1 + 1j * moves[:, 0])), moves[:, 1:]
+            signs = np.sign(signs * (1 + 1j * moves[:, 0]))
+            moves = moves[:, 1:]
         lengths = np.abs(moves).max(axis=1) / (REACH * self._space.resolution)
         atoms = Atoms(self._chart.move(moves / np.maximum(lengths, 1)[:, None]), masses, signs)
         return atoms if masses.all() else atoms[masses > 0]
+
+
+class FreeCoupling:
+    """The coupling between orthonormal directions. Direction n is one of the atom `owners[n]`.
+
+    Where most coordinates sit on a boundary, this is far smaller than the whole coupling.
+    """
+
+    def __init__(self, count: int, owners: Array, directions: Array, matrix: Array) -> None:
+        self.matrix = matrix
+        self.pairs = np.nonzero(owners[:, None] == owners)  # Directions of one and the same atom.
+        self._shape = count, directions.shape[1]
+        self._owners = owners
+        self._directions = directions
+
+    def coordinates(self, vectors: Array) -> Array:
+        """The amount of each direction in one vector per atom."""
+        return np.einsum("nw,nw->n", vectors[self._owners], self._directions)
+
+    def vectors(self, amounts: Array) -> Array:
+        """One vector per atom, from the amount of each direction."""
+        vectors = np.zeros(self._shape)
+        np.add.at(vectors, self._owners, amounts[:, None] * self._directions)
+        return vectors
+
+    def paired(self, blocks: Array) -> Array:
+        """Each atom's matrix, between the `pairs` of its directions."""
+        images = per_atom(blocks[self._owners], self._directions)
+        return np.einsum("nw,nw->n", self._directions[self.pairs[0]], images[self.pairs[1]])
+
+    def diagonal(self) -> Array:
+        """The diagonal in the atoms' own coordinates, `(k, 1 + e)`."""
+        first, second = self.pairs
+        parts = self._directions[first] * self._directions[second] * self.matrix[self.pairs][:, None]
+        sizes = np.zeros(self._shape)
+        np.add.at(sizes, self._owners[first], parts)
+        return sizes
+
+
+class FreeSystem:
+    """`NewtonSystem` for a `FreeCoupling`. The projectors may hold some of its directions too."""
+
+    def __init__(self, coupling: FreeCoupling, own: Array, projectors: Array | None) -> None:
+        self._coupling = coupling
+        self._own = own
+        self._projectors = projectors
+        matrix = coupling.matrix.copy()
+        matrix[coupling.pairs] += coupling.paired(own)
+        if projectors is not None:
+            _hold(matrix, coupling.pairs, coupling.paired(projectors))
+        self._factor, failed = dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+        if failed:
+            raise np.linalg.LinAlgError
+
+    def times(self, vectors: Array) -> Array:
+        coupling = self._coupling
+        coupled = coupling.vectors(coupling.matrix @ coupling.coordinates(vectors))
+        return coupled + per_atom(self._own, vectors)
+
+    def solve(self, right: Array) -> Array:
+        amounts = self._coupling.coordinates(self._project(right))
+        if len(amounts):
+            amounts = dpotrs(self._factor, amounts, lower=True)[0]
+        return self._project(self._coupling.vectors(amounts))
+
+    def _project(self, vectors: Array) -> Array:
+        return vectors if self._projectors is None else per_atom(self._projectors, vectors)
+
+
+def _hold(matrix: Array, pairs: tuple[Array, ...], projector: Array) -> None:
+    """Restrict `matrix` in place to the range of a projector, given by its entries at `pairs`.
+
+    The directions that are held get a positive block of their own, so that a factor exists.
+    """
+    first, second = pairs
+    complement = (first == second) - projector
+    touched = np.unique(first[np.abs(complement) > 1e-9])
+    if not len(touched):
+        return
+    within = np.isin(first, touched) & np.isin(second, touched)
+    held = np.zeros((len(touched), len(touched)))
+    rows = np.searchsorted(touched, first[within])
+    held[rows, np.searchsorted(touched, second[within])] = complement[within]
+    sizes = np.abs(matrix.diagonal()[touched])
+    kept = np.eye(len(touched)) - held
+    matrix[touched] = kept @ matrix[touched]
+    matrix[:, touched] = matrix[:, touched] @ kept
+    matrix[np.ix_(touched, touched)] += held @ (sizes[:, None] * held)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import designs
-from designs.problem.study import Study
+from designs.problem.problem import DesignProblem
 from designs.runs.exchange import Exchange
 from lasserre.sliding import Atoms
 from tests.designs.oracles import cube, x, y
@@ -12,16 +12,16 @@ from tests.designs.oracles import cube, x, y
 
 @pytest.mark.parametrize("criterion", ["D", "A", "I", -3.5, 1e-9, 0.5, designs.c(range(10))])
 def test_newtons_model_matches_differences(criterion):
-    study, rng = (
-        Study(designs.polynomial([x, y], 3), cube(x, y), criterion, "natural"),
+    problem, rng = (
+        DesignProblem(designs.polynomial([x, y], 3), cube(x, y), criterion, "natural"),
         np.random.default_rng(1),
     )
     points, masses = rng.uniform(-1, 1, (25, 2)), rng.dirichlet(np.full(25, 9))
     shift, change = rng.normal(size=points.shape), rng.normal(size=25) / 25
 
     def at(t):
-        return study.fit(
-            study.objective.stages()[0], Atoms.of(points + t * shift, masses + t * change)
+        return problem.fit(
+            problem.objective.stages()[0], Atoms.of(points + t * shift, masses + t * change)
         )
 
     slopes, gradients, curvatures, coupling, _ = at(0).derivatives

@@ -62,6 +62,7 @@ def test_value_and_proof(name, method):
     assert phi(matrix, q) == pytest.approx(expected, rel=1e-8)
     np.testing.assert_allclose(design.information, matrix, atol=1e-12)
     assert design.status == "optimal"
+    assert "sliding engine" not in design.message
     assert 1 - 1e-6 <= design.efficiency <= 1
     assert design.upper_bound >= expected * (1 - 1e-13)
     assert domain.contains(design.points, tol=1e-14).all()
@@ -76,6 +77,7 @@ def test_d_optimal_on_an_interval_is_at_the_lobatto_points(degree, low, high, me
     design = designs.optimal(polynomial([x], degree), ls.box({x: (low, high)}), method=method)
     nodes = np.r_[-1, np.polynomial.Legendre.basis(degree).deriv().roots().real, 1]
     nodes = low + (high - low) * (nodes + 1) / 2
+    assert "sliding engine" not in design.message
     assert_same_design(design, nodes, np.full(degree + 1, 1 / (degree + 1)))
     vandermonde = np.log(np.abs(nodes[:, None] - nodes)[np.triu_indices(degree + 1, 1)]).sum()
     assert design.value == pytest.approx(np.exp(2 * vandermonde / (degree + 1)) / (degree + 1))
@@ -99,6 +101,7 @@ def test_other_criteria_on_an_interval(degree, criterion, value, points, weights
     design = designs.optimal(polynomial([x], degree), cube(x), criterion, method=method)
     assert design.value == pytest.approx(value, rel=1e-8)
     assert design.efficiency >= 1 - 1e-6
+    assert "sliding engine" not in design.message
     assert_same_design(design, points, np.array(weights) / sum(weights))
 
 
@@ -152,6 +155,28 @@ def test_a_mixture_with_a_two_level_process_variable(method):
     assert design.value == pytest.approx(0.0308050121, rel=1e-8)
     assert design.efficiency >= 1 - 1e-6
     assert set(design.points[:, 3]) == {-1, 1}
+
+
+@pytest.mark.parametrize("name", BY_BOTH)
+def test_the_relaxations_own_atoms_are_optimal(name):
+    model, domain, q, expected = VALUES[name]
+    program = designs.moment_problem(model, domain, q)
+    atoms = program.problem.solve(tol=1e-6)[program.measures[0]]
+    matrix = information(model, domain.variables, atoms.points, atoms.weights)
+    assert phi(matrix, q) == pytest.approx(expected, rel=1e-5)
+    assert domain.contains(atoms.points).all()
+
+
+def test_wrong_atoms_from_the_relaxation_are_not_hidden(monkeypatch):
+    extract = designs.DesignProgram._atoms
+
+    def shrunk(program, solution):
+        atoms = extract(program, solution)
+        return ls.sliding.Atoms.of(0.99 * atoms.points, atoms.masses)
+
+    monkeypatch.setattr(designs.DesignProgram, "_atoms", shrunk)
+    design = designs.optimal([1, x, x**2], cube(x), method="hierarchy")
+    assert f"reach only {0.99**2:.6f}" in design.message
 
 
 def test_the_moment_problem_compiles_to_picos():

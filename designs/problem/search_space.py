@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from lasserre.common import Array
-from lasserre.sliding import RegionSpace
+from lasserre.sliding import Atoms, RegionSpace, refine
 
-from ..spaces.space import Space, grid
-from .fit import Sensitivity
+from ..spaces.space import DesignSpace, grid
+from .fit import DesignFit, Sensitivity
 from .regressors import Regressors
 
 SAMPLES_PER_FACTOR = 300
@@ -23,10 +23,10 @@ THOROUGH = 8  # Times as many starts, before a proof: that costs more than any s
 CROWDED = 4  # From this many factors on, a sample leaves whole faces without a point.
 
 
-class Terrain(RegionSpace):
+class SearchSpace(RegionSpace):
     """The space as the sliding engine sees it, with a sample that respects the levels."""
 
-    def __init__(self, space: Space, terms: int) -> None:
+    def __init__(self, space: DesignSpace, terms: int) -> None:
         super().__init__(space.region)
         self.space, self.can_move = space, bool(len(space.moving))
         self._settings: list[Any] = [
@@ -89,6 +89,30 @@ class Terrain(RegionSpace):
             points[outside] = np.where(self.space.inside(moved)[:, None], moved, fallback)
         return points
 
+    def refined(
+        self, fit: DesignFit, tol: float, max_iter: int = 100, *, weights: bool = False
+    ) -> DesignFit:
+        """A local optimum near `fit`, by Newton's method on the places, and on the `weights`."""
+        if not self.can_move:
+            return fit
+        held = np.ones(1 + self.space.dim, dtype=bool)
+        held[0] = not weights
+        held[1 + self.space.moving] = False
+
+        def evaluate(atoms: Atoms) -> DesignFit:
+            return fit.moved(Atoms.of(self.space.snap(atoms.points), atoms.masses))
+
+        return refine(
+            evaluate,
+            self,
+            fit,
+            tol=tol,
+            max_iter=max_iter,
+            fixed_mass=weights,
+            held=held,
+            coupling_along=DesignFit.coupling_along,
+        )
+
     def climb(self, sensitivity: Sensitivity, starts: Array) -> Array:
         """The local maxima above `starts`."""
         if not self.can_move:
@@ -96,29 +120,29 @@ class Terrain(RegionSpace):
         return self.space.snap(self.descend(sensitivity.negated_jet, starts)[0])
 
 
-class Peaks:
+class PeakSearch:
     """The search for one function after another, as a design changes.
 
     In many factors there are thousands of peaks, and few starts reach any one. They move little
     from one design to the next, so those that were met once are remembered.
     """
 
-    def __init__(self, terrain: Terrain, regressors: Regressors) -> None:
-        self._terrain, self._count = terrain, 30 + 3 * regressors.size
-        self._table = regressors.basis(terrain.sample)
-        self._met = terrain.sample[:0]
-        self.is_sparse = terrain.space.dim >= CROWDED or not terrain.can_move
+    def __init__(self, search_space: SearchSpace, regressors: Regressors) -> None:
+        self._search_space, self._count = search_space, 30 + 3 * regressors.size
+        self._table = regressors.basis(search_space.sample)
+        self._met = search_space.sample[:0]
+        self.is_sparse = search_space.space.dim >= CROWDED or not search_space.can_move
 
     def __call__(
         self, sensitivity: Sensitivity, known: Array, breadth: int = 1
     ) -> tuple[Array, Array]:
         """Local maxima and their heights, highest first. The `known` ones may be left out."""
-        terrain, on_sample = self._terrain, sensitivity.from_table(self._table)
+        search_space, on_sample = self._search_space, sensitivity.from_table(self._table)
         if self.is_sparse:
             points = self._explored(sensitivity, on_sample, known, breadth * self._count)
         else:
-            points = terrain.space.snap(
-                terrain.minima(-on_sample, sensitivity.negated_jet, self._count)[0]
+            points = search_space.space.snap(
+                search_space.minima(-on_sample, sensitivity.negated_jet, self._count)[0]
             )
         points = np.vstack([points, known])
         heights = sensitivity(points)
@@ -130,7 +154,7 @@ class Peaks:
     ) -> Array:
         from scipy.spatial import cKDTree
 
-        terrain = self._terrain
+        search_space = self._search_space
 
         def best(points: Array, taken: Array, most: int, radius: float) -> Array:
             """The places of the highest points that are not near one that is taken."""
@@ -142,19 +166,19 @@ class Peaks:
                 np.isinf(cKDTree(taken).query(points[order], distance_upper_bound=radius)[0])
             ][:most]
 
-        near = NEAR * terrain.resolution if terrain.can_move else 1e-9
+        near = NEAR * search_space.resolution if search_space.can_move else 1e-9
         again = best(self._met, known, count // 2, near / 10)
         taken, sampled = (
             np.vstack([known, self._met]),
-            terrain.sample[np.argsort(-on_sample)[: 4 * count]],
+            search_space.sample[np.argsort(-on_sample)[: 4 * count]],
         )
         starts = sampled[best(sampled, taken, count, near)]
         sources = np.vstack([starts, known, self._met[again]])
-        changed, whose = terrain.neighbours(sources)
+        changed, whose = search_space.neighbours(sources)
         chosen = best(changed, taken, 2 * count, near)
-        starts = np.vstack([starts, terrain.restored(changed[chosen], sources[whose[chosen]])])
+        starts = np.vstack([starts, search_space.restored(changed[chosen], sources[whose[chosen]])])
         starts = starts[best(starts, taken, count, near)]
-        found = terrain.climb(sensitivity, np.vstack([self._met[again], starts]))
+        found = search_space.climb(sensitivity, np.vstack([self._met[again], starts]))
         self._met = distinct(np.vstack([found, np.delete(self._met, again, axis=0)]), 1)
         return found
 

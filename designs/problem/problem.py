@@ -15,22 +15,22 @@ from lasserre.sliding import Atoms
 
 from ..spaces.coding import coded_units
 from ..spaces.slices import rational
-from ..spaces.space import Space
-from ..spaces.uniform import Uniform
+from ..spaces.space import DesignSpace
+from ..spaces.uniform import UniformMeasure
 from .criteria import Criterion
-from .fit import Fit, Sensitivity
-from .objective import Objective
-from .peaks import Peaks, Terrain
+from .fit import DesignFit, Sensitivity
+from .objective import InformationFunction
 from .regressors import Regressors, listed_terms
+from .search_space import PeakSearch, SearchSpace
 
 
-class Study:
+class DesignProblem:
     """`coding` maps each coded factor to the origin and the unit of its coded values."""
 
     def __init__(self, model: Any, domain: Any, criterion: Any, units: str) -> None:
         self.criterion, model = Criterion.of(criterion), listed_terms(model)
         self.units = one_of(units, "units", ("natural", "coded"))
-        self.space = Space(domain)
+        self.space = DesignSpace(domain)
         frame, coding = self.space.region.frame, coded_units(self.space) if units == "coded" else {}
         lines = [coding.get(j, (0, 1)) for j in range(self.space.dim)]
         frame = replace(
@@ -42,18 +42,18 @@ class Study:
             self.space.variables[j]: (float(rational(a)), float(rational(b)))
             for j, (a, b) in coding.items()
         }
-        self.terrain = Terrain(self.space, len(model))
-        self.regressors = Regressors(model, self.space, frame, self.terrain.sample)
+        self.search_space = SearchSpace(self.space, len(model))
+        self.regressors = Regressors(model, self.space, frame, self.search_space.sample)
         self.size = self.regressors.size
-        self.terrain.resolution = 1 / max(self.regressors.degree, 2)
+        self.search_space.resolution = 1 / max(self.regressors.degree, 2)
         self.objective = self._objective()
         linear = self.regressors.basis.powers[:, self.space.moving].max(initial=0) <= 1
         boxed = len(self.space.unconstrained) == len(self.space.moving)
         if linear and boxed and self.criterion.q == 0:
             # The determinant, like every variance, is then convex in each coordinate of a run.
-            self.terrain.keep_to_ends()
+            self.search_space.keep_to_ends()
 
-    def _objective(self) -> Objective:
+    def _objective(self) -> InformationFunction:
         criterion, regressors, size = self.criterion, self.regressors, self.size
         if regressors.dropped and criterion.needs_basis:
             raise ValueError(
@@ -66,17 +66,17 @@ class Study:
                 raise ValueError(
                     f"the vector of c has {len(criterion.vector)} entries, for {size} terms"
                 )
-            return Objective.of(-1, regressors.solve(np.array(criterion.vector))[:, None])
+            return InformationFunction.of(-1, regressors.solve(np.array(criterion.vector))[:, None])
         if criterion.name == "I":
-            return Objective.of(-1, self.spread, -math.log(size))
+            return InformationFunction.of(-1, self.spread, -math.log(size))
         if criterion.q == 0:
-            return Objective(0, np.eye(size), 2 * regressors.log_determinant / size)
+            return InformationFunction(0, np.eye(size), 2 * regressors.log_determinant / size)
         root = regressors.inverse if criterion.q < 0 else regressors.transform.T
-        return Objective.of(criterion.q, root)
+        return InformationFunction.of(criterion.q, root)
 
     @cached_property
-    def uniform(self) -> Uniform:
-        return Uniform(self.space)
+    def uniform(self) -> UniformMeasure:
+        return UniformMeasure(self.space)
 
     @cached_property
     def _gram(self) -> tuple[Array, bool]:
@@ -95,24 +95,26 @@ class Study:
     @cached_property
     def table(self) -> Array:
         """The basis on the sample."""
-        return self.regressors.basis(self.terrain.sample)
+        return self.regressors.basis(self.search_space.sample)
 
-    def fit(self, objective: Objective, atoms: Atoms, given: Array | None = None) -> Fit:
+    def fit(
+        self, objective: InformationFunction, atoms: Atoms, given: Array | None = None
+    ) -> DesignFit:
         if self.space.levels:
             atoms = Atoms(self.space.snap(atoms.points), atoms.masses, atoms.signs)
-        return Fit(self.regressors, objective, atoms, given)
+        return DesignFit(self.regressors, objective, atoms, given)
 
     def rows(self, points: Array, weights: Array) -> Array:
         """The information matrix of g for this design is rows' rows."""
         return self.regressors(points) * np.sqrt(weights)[:, None]
 
-    def peaks(self) -> Peaks:
+    def peaks(self) -> PeakSearch:
         """A new search for the local maxima of sensitivity functions."""
-        return Peaks(self.terrain, self.regressors)
+        return PeakSearch(self.search_space, self.regressors)
 
     def variance(self, rows: Array) -> Sensitivity | None:
         """The prediction variance f' M^-1 f, or None if M is singular."""
-        tangent = Objective(0, np.eye(self.size), 0.0).at(rows)
+        tangent = InformationFunction(0, np.eye(self.size), 0.0).at(rows)
         return Sensitivity(self.regressors, tangent.whitener) if tangent else None
 
     def __getstate__(self) -> dict[str, Any]:
