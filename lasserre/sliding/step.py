@@ -227,7 +227,8 @@ class FreeCoupling:
     def diagonal(self) -> Array:
         """The diagonal in the atoms' own coordinates, `(k, 1 + e)`."""
         first, second = self.pairs
-        parts = self._directions[first] * self._directions[second] * self.matrix[self.pairs][:, None]
+        parts = self._directions[first] * self._directions[second]
+        parts *= self.matrix[self.pairs][:, None]
         sizes = np.zeros(self._shape)
         np.add.at(sizes, self._owners[first], parts)
         return sizes
