@@ -5,7 +5,7 @@ from .estimators.api import blasso_path as blasso_path
 from .estimators.api import bme as bme
 from .estimators.api import moment_problem as moment_problem
 from .estimators.api import sqrt_blasso as sqrt_blasso
-from .guarantees import Certificate as Certificate
+from .guarantees import DualCertificate as DualCertificate
 from .guarantees import Localization as Localization
 from .guarantees import Separation as Separation
 from .guarantees import certificate as certificate
@@ -13,12 +13,17 @@ from .guarantees import localization as localization
 from .guarantees import separation as separation
 from .operators.base import Operator as Operator
 from .operators.converters import from_complex_harmonics as from_complex_harmonics
+from .operators.converters import from_dipy as from_dipy
+from .operators.converters import from_healpy as from_healpy
+from .operators.converters import from_pyshtools as from_pyshtools
 from .operators.converters import from_real_harmonics as from_real_harmonics
 from .operators.converters import from_sphere_samples as from_sphere_samples
 from .operators.fourier import Fourier as Fourier
 from .operators.markov import MarkovSystem as MarkovSystem
 from .operators.moments import Moments as Moments
+from .operators.sensors import SensorArray as SensorArray
 from .operators.sphere import SphericalHarmonics as SphericalHarmonics
+from .operators.sphere_samples import SphereSamples as SphereSamples
 from .recovery.api import recover as recover
 from .results import Path as Path
 from .results import Recovery as Recovery

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lasserre.common import Array, Summary, as_number, one_thread
 
 from .estimators.api import bme
 from .inputs import as_operator, kind_of
 from .operators.base import Operator
-from .operators.fourier import Fourier
-from .operators.sphere import SphericalHarmonics
-from .results import DualPolynomial, Spikes
+from .operators.dictionaries import ALL
+from .operators.duals import Kind
+from .results import DualPolynomial, Recovery, Spikes
 
-# Separation times fc that suffices for any signs, and the least fc for which it is proved.
-# The first is Fernandez-Granda's; the others are Candes and Fernandez-Granda's.
-THEOREMS = {
-    (1, "complex"): [(1.26, 1000), (2.0, 128)],
-    (2, "signed"): [(2.38, 512)],
-}
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
 SAME = 1e-6  # Relative to the total variation, weights that differ by less are the same.
 TOUCHING = 1e-6  # A peak of the certificate this near 1 could carry mass.
 INDEPENDENT = 1e-9  # Unit vectors with a smaller singular value are dependent.
@@ -49,11 +48,11 @@ class Separation(Summary):
     holds: bool | None
     guaranteed: bool
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return dict(vars(self))
 
 
-def separation(points: Any, op: Operator, *, real: bool = False) -> Separation:
+def separation(points: ArrayLike, op: Operator, *, real: bool = False) -> Separation:
     """Check the separation condition, which suffices for exact recovery but is not necessary.
 
     `certificate` decides for given signs. `real` says that the weights are known to be real, which
@@ -64,36 +63,19 @@ def separation(points: Any, op: Operator, *, real: bool = False) -> Separation:
     >>> result.holds, result.guaranteed
     (True, True)
     """
-    if not isinstance(as_operator(op), Fourier | SphericalHarmonics):
-        raise TypeError("separation is defined for Fourier and SphericalHarmonics; use certificate")
-    places, kind = op.places(points), kind_of(op, False, real)
-    distance = float(_nearest(op, places, places, 2)[0].min()) if len(places) > 1 else np.inf
-    if isinstance(op, SphericalHarmonics):
-        return Separation(distance, distance * op.L, None, None, False)
-    assert isinstance(op, Fourier)
-    scaled, needed = (
-        distance * op.fc,
-        THEOREMS[(1, "complex") if op.dim == 1 else (2, "signed")][0][0],
-    )
-    theorems = THEOREMS.get((op.dim, "complex" if op.dim == 1 else kind), [])
-    proved = any(scaled >= least and op.fc >= fc for least, fc in theorems)
-    return Separation(distance, scaled, needed, scaled >= needed, proved and bool(op.gain.all()))
-
-
-def _nearest(op: Operator, points: Array, among: Array, rank: int = 1) -> tuple[Array, Array]:
-    """The distance to, and the index of, the nearest (or second nearest) of `among`."""
-    from scipy.spatial import cKDTree
-
-    torus = isinstance(op, Fourier)
-    tree = cKDTree(among, boxsize=1.0 if torus else None)
-    distances, index = (part[:, 0] for part in tree.query(points, [rank], p=np.inf if torus else 2))
-    if isinstance(op, SphericalHarmonics):
-        distances = 2 * np.arcsin(np.minimum(distances / 2, 1))
-    return distances, index
+    rule = as_operator(op).separation_rule(kind_of(op, False, real))
+    if rule is None:
+        raise TypeError("separation is defined on the torus and for harmonics; use certificate")
+    places = op.places(points)
+    distance = float(op.nearest(places, places, 2)[0].min()) if len(places) > 1 else np.inf
+    scaled = distance * rule.cutoff
+    holds = None if rule.needed is None else scaled >= rule.needed
+    guaranteed = bool(np.isfinite(rule.proved) and scaled >= rule.proved)
+    return Separation(distance, scaled, rule.needed, holds, guaranteed)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Certificate(Summary):
+class DualCertificate(Summary):
     """Whether BME recovers every measure with a given support and given signs.
 
     Attributes:
@@ -117,24 +99,24 @@ class Certificate(Summary):
     def dual_polynomial(self) -> DualPolynomial:
         return self.solution.dual_polynomial
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The support and its signs, over the dual polynomial and what BME returns."""
         return self.solution.plot(ax, truth=(self.points, self.signs))
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return {"exact recovery": self.holds, "why": self.message, "gap": self.solution.gap}
 
 
 @one_thread()
 def certificate(
-    points: Any,
-    weights: Any,
+    points: ArrayLike,
+    weights: ArrayLike,
     op: Operator,
     *,
     positive: bool = False,
     real: bool = False,
     tol: float = 1e-8,
-) -> Certificate:
+) -> DualCertificate:
     """The dual certificate of a support, if it has one. Only the signs of `weights` matter.
 
     Close spikes are recovered if their signs agree, and not if they differ:
@@ -145,6 +127,7 @@ def certificate(
     [True, False]
     """
     points, weights = as_operator(op).measure(points, weights)
+    _refuse_snapshots(weights, "certificate")
     kind, signs = kind_of(op, positive, real), np.sign(weights)
     if not len(signs) or not signs.all():
         raise ValueError("weights must be nonzero, and there must be at least one")
@@ -152,11 +135,16 @@ def certificate(
         raise ValueError(
             f"weights must be {'positive' if positive else 'real'}, as the options say"
         )
-    if len(points) > 1 and not _nearest(op, points, points, 2)[0].all():
+    if len(points) > 1 and not op.nearest(points, points, 2)[0].all():
         raise ValueError("points must be distinct")
     solution = bme(op(points, signs), op, positive=positive, real=real, tol=tol)
     holds, message = _verdict(solution, points, signs, tol)
-    return Certificate(holds, points, signs, solution, message)
+    return DualCertificate(holds, points, signs, solution, message)
+
+
+def _refuse_snapshots(weights: Array, name: str) -> None:
+    if weights.ndim > 1:
+        raise ValueError(f"{name} takes one weight for each point, and no snapshots")
 
 
 def _verdict(solution: Spikes, points: Array, signs: Array, tol: float) -> tuple[bool | None, str]:
@@ -171,29 +159,25 @@ def _verdict(solution: Spikes, points: Array, signs: Array, tol: float) -> tuple
     if solution.status != "optimal":
         return None, solution.message
     op = polynomial.op
-    apart, index = _nearest(op, solution.points, points)
+    apart, index = op.nearest(solution.points, points)
     masses = np.zeros(count, dtype=complex)
     near = apart < 1e-3 * op.space.resolution * np.abs(op.axes(op.places(points[:1]))).max()
     np.add.at(masses, index[near], solution.weights[near])
     if np.abs(masses - signs).max() > 1e-3:
         return False, "another measure with the same moments has the same total variation"
-    places, kind = op.places(points), "signed" if polynomial.is_real else "complex"
-    kind = "positive" if (signs == 1).all() and polynomial.is_real else kind
-    peaks = op.field(polynomial.coefficients).peaks(kind, 1 - TOUCHING, 0.0)[0]  # type: ignore[arg-type]
+    places = op.places(points)
+    kind: Kind = "complex"
+    if polynomial.is_real:
+        kind = "positive" if (signs == 1).all() else "signed"
+    peaks = op.dual_function(polynomial.coefficients).peaks(kind, 1 - TOUCHING, 0.0)[0]
     places = np.vstack([places, peaks])
     keep = op.space.thin(places, 0.1 * op.space.resolution)
     keep[:count] = True
-    gram = op.frame(places[keep]).gram(slice(None))[:, 0, :, 0]
+    gram = op.dictionary(places[keep]).gram(ALL)[:, 0, :, 0]
     spectrum = np.linalg.eigvalsh(gram.real if polynomial.is_real else gram)
     if spectrum[0] > INDEPENDENT * spectrum[-1]:
         return True, "the dual polynomial meets the signs, and leaves room for no other measure"
-    if (
-        isinstance(op, Fourier)
-        and op.dim == 1
-        and op.is_plain
-        and count <= op.fc
-        and np.ptp(signs) == 0
-    ):
+    if op.always_recovers(count) and np.ptp(signs) == 0:
         return True, "at most fc spikes of one sign are always recovered"
     return None, "the measure is optimal, but its dual polynomial does not show that it is unique"
 
@@ -221,18 +205,18 @@ class Localization(Summary):
     far_mass: float
     radius: float
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """One row per true spike."""
         import pandas as pd
 
         return pd.DataFrame({"mass_error": self.mass_errors, "near_error": self.near_errors})
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return {name.replace("_", " "): value for name, value in vars(self).items()}
 
 
 def localization(
-    result: Spikes, points: Any, weights: Any, *, radius: float | None = None
+    result: Spikes | Recovery, points: ArrayLike, weights: ArrayLike, *, radius: float | None = None
 ) -> Localization:
     """The near and far errors of an estimate, given the true points and weights.
 
@@ -245,16 +229,17 @@ def localization(
     >>> round(localization(fit, [0.3], [2]).far_mass, 9)
     1.0
     """
-    if not isinstance(result, Spikes):
+    if not isinstance(result, Spikes | Recovery):
         raise TypeError(f"result must come from an estimator, but is {type(result).__name__}")
     op = result.dual_polynomial.op
     points, weights = op.measure(points, weights)
-    if radius is None and not isinstance(op, Fourier | SphericalHarmonics):
-        raise ValueError("give the radius within which a spike is near, in the domain's units")
+    _refuse_snapshots(weights, "localization")
+    _refuse_snapshots(result.weights, "localization")
+    radius = op.near_radius if radius is None else radius
     if radius is None:
-        radius = 0.1649 / op.fc if isinstance(op, Fourier) else 0.1649 * 2 * np.pi / op.L  # type: ignore[attr-defined]
+        raise ValueError("give the radius within which a spike is near, in the domain's units")
     radius = as_number(radius, "radius", above=0)
-    distances, index = _nearest(op, result.points, points)
+    distances, index = op.nearest(result.points, points)
     near, masses = distances <= radius, np.abs(result.weights)
     totals, spreads = np.zeros(len(points), dtype=complex), np.zeros(len(points))
     np.add.at(totals, index[near], result.weights[near])

@@ -2,27 +2,58 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lasserre.common import Array, Summary, current_axes, safe_label
 
 from .operators.base import Operator
+from .plotting import draw
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+Truth = tuple[ArrayLike, ArrayLike]
 
 
 @dataclass(frozen=True, eq=False)
 class DualPolynomial:
-    """P = F* c, as a function of the user's points. It is real unless the weights are complex."""
+    """P = F* c, as a function of the user's points. It is real unless the weights are complex.
+
+    With snapshots it has a column for each, and the coefficients are `coefficients @ mix`.
+    """
 
     op: Operator
     coefficients: Array
     is_real: bool
+    mix: Array | None = None
 
-    def __call__(self, points: Any) -> Array:
-        values = self.op.field(self.coefficients)(self.op.places(points))
-        return values.real if self.is_real else values
+    def __call__(self, points: ArrayLike) -> Array:
+        places = self.op.places(points)
+        columns = np.ascontiguousarray(self.coefficients.reshape(self.op.size, -1).T)
+        values = np.column_stack([self.op.dual_function(column)(places) for column in columns])
+        values = values.real if self.is_real else values * self.op.user_phases(places)[:, None]
+        return values[:, 0] if self.mix is None else values @ self.mix
+
+
+def _table(op: Operator, points: Array, weights: Array, errors: list[Array]) -> pd.DataFrame:
+    import pandas as pd
+
+    names = [str(safe_label(name)) for name in op.names]
+    labels = ["weight"] if weights.ndim == 1 else [f"weight_{s}" for s in range(weights.shape[1])]
+    labels += [f"{name}_error" for name in [*names, "weight"]][: len(errors)]
+    columns = [*points.T, *([weights] if weights.ndim == 1 else weights.T), *errors]
+    return pd.DataFrame(dict(enumerate(columns))).set_axis(names + labels, axis=1)
+
+
+def _shown(points: Array) -> Array:
+    return points[:, 0] if points.shape[1] == 1 else points
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -31,18 +62,19 @@ class Spikes(Summary):
 
     Attributes:
         points: The places, `(k, d)`, sorted.
-        weights: The weights, `(k,)`.
+        weights: The weights, `(k,)`, or `(k, snapshots)`.
         status: "optimal" if `gap` is within the tolerance, else "bound".
         value: The objective at this measure.
         lower_bound: The dual value, below which no measure goes.
         gap: Their relative difference. For BME, also at least the relative misfit of y.
         proved: False if the dual polynomial's height was only sampled.
-        sigma: The root mean square of the residual.
+        sigma: The root mean square of the residual, over the errors if there are any.
         overfit: Whether a square-root BLasso left no residual.
         dual_polynomial: A function of points, of height at most 1, equal to the signs at `points`.
         order: The order of the relaxation, on the routes that solve one.
         flat: Whether its ranks stabilised.
         relaxation_value: The value that the SDP solver reported, before polishing.
+        relaxation_points: The places that were read from the relaxation, before polishing.
 
     >>> import superres
     >>> op = superres.Fourier(8)
@@ -67,26 +99,20 @@ class Spikes(Summary):
     message: str = ""
     order: int | None = None
     flat: bool | None = None
-    ranks: Any = None
+    ranks: object = None
     relaxation_value: float | None = None
+    relaxation_points: Array | None = None
 
-    def plot(self, ax: Any = None, *, truth: tuple[Any, Any] | None = None) -> Any:
+    def plot(self, ax: Axes | None = None, *, truth: Truth | None = None) -> Axes:
         """The spikes over their dual polynomial. `truth` is `(points, weights)` to compare."""
-        from .plotting import draw
-
         return draw(self.dual_polynomial, self.points, self.weights, truth, ax)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """One row per spike."""
-        import pandas as pd
+        return _table(self.dual_polynomial.op, self.points, self.weights, [])
 
-        names = [safe_label(name) for name in self.dual_polynomial.op.names]
-        frame = pd.DataFrame(self.points, columns=names)
-        frame.insert(len(names), "weight", self.weights, allow_duplicates=True)
-        return frame
-
-    def _summary(self) -> dict[str, Any]:
-        rows: dict[str, Any] = {
+    def _summary(self) -> dict[str, object]:
+        rows: dict[str, object] = {
             "estimator": f"{self.estimator}, by {self.method}",
             "status": self.status,
             "value": self.value,
@@ -94,22 +120,29 @@ class Spikes(Summary):
         }
         if self.estimator != "bme":
             rows |= {"lam": self.lam, "sigma": self.sigma}
-        points = self.points[:, 0] if self.points.shape[1] == 1 else self.points
-        rows |= {"spikes": len(points), "points": points, "weights": self.weights}
+        rows |= {"spikes": len(self.points), "points": _shown(self.points), "weights": self.weights}
         return rows | ({"message": self.message} if self.message else {})
 
 
+class RecoveryChecks(NamedTuple):
+    """The certified BLasso, and what is wrong with the refit's residual, if anything."""
+
+    penalised: Spikes
+    misfit: str
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Recovery(Spikes):
+class Recovery(Summary):
     """Spikes chosen by significance and refitted without a penalty.
 
     `points`, `weights` and `sigma` are those of the refit, and are not shrunk. The refit is a local
-    optimum. `status`, `value`, `gap` and `dual_polynomial` belong to `penalised`.
+    optimum. The other attributes of `Spikes`, such as `gap` and `dual_polynomial`, are those of
+    `penalised`. In a `batch`, they and `status` are computed when one is first read.
 
     Attributes:
         point_errors: The standard error of each coordinate, `(k, d)`.
         weight_errors: The root mean square error of each weight, `(k,)`.
-        penalised: The certified BLasso at the lam that is calibrated for `sigma`.
+        background: The constant that was fitted beside the spikes, or 0.
 
     >>> import superres
     >>> op = superres.Fourier(8)
@@ -117,20 +150,85 @@ class Recovery(Spikes):
     ['t', 'weight', 't_error', 'weight_error']
     """
 
+    points: Array
+    weights: Array
+    sigma: float
     point_errors: Array
     weight_errors: Array
-    penalised: Spikes
+    background: Array | float
+    op: Operator
+    check: Callable[[], RecoveryChecks]
 
-    def to_frame(self) -> Any:
+    estimator = "recover"
+    method = "sliding"
+    overfit = False
+    order = flat = ranks = relaxation_value = relaxation_points = None
+
+    @cached_property
+    def checks(self) -> RecoveryChecks:
+        return self.check()
+
+    @property
+    def penalised(self) -> Spikes:
+        """The certified BLasso at the lam that is calibrated for `sigma`."""
+        return self.checks.penalised
+
+    @property
+    def status(self) -> str:
+        """That of `penalised`, or "misfit" if the residual is not the noise that was assumed."""
+        return "misfit" if self.checks.misfit else self.penalised.status
+
+    @property
+    def message(self) -> str:
+        return "; ".join(filter(None, [self.checks.misfit, self.penalised.message]))
+
+    @property
+    def value(self) -> float:
+        return self.penalised.value
+
+    @property
+    def lower_bound(self) -> float:
+        return self.penalised.lower_bound
+
+    @property
+    def gap(self) -> float:
+        return self.penalised.gap
+
+    @property
+    def proved(self) -> bool:
+        return self.penalised.proved
+
+    @property
+    def lam(self) -> float:
+        return self.penalised.lam
+
+    @property
+    def dual_polynomial(self) -> DualPolynomial:
+        return self.penalised.dual_polynomial
+
+    def plot(self, ax: Axes | None = None, *, truth: Truth | None = None) -> Axes:
+        """The spikes over the dual polynomial. `truth` is `(points, weights)` to compare."""
+        return draw(self.dual_polynomial, self.points, self.weights, truth, ax)
+
+    def to_frame(self) -> pd.DataFrame:
         """One row per spike, with standard errors."""
-        frame = super().to_frame()
-        for name, errors in zip(list(frame), [*self.point_errors.T, self.weight_errors]):
-            frame.insert(frame.shape[1], f"{name}_error", errors, allow_duplicates=True)
-        return frame
+        return _table(
+            self.op, self.points, self.weights, [*self.point_errors.T, self.weight_errors]
+        )
 
-    def _summary(self) -> dict[str, Any]:
-        errors = self.point_errors[:, 0] if self.points.shape[1] == 1 else self.point_errors
-        return super()._summary() | {"point errors": errors, "weight errors": self.weight_errors}
+    def _summary(self) -> dict[str, object]:
+        rows = self.penalised._summary() | {
+            "estimator": "recover",
+            "status": self.status,
+            "sigma": self.sigma,
+            "spikes": len(self.points),
+            "points": _shown(self.points),
+            "weights": self.weights,
+            "point errors": _shown(self.point_errors),
+            "weight errors": self.weight_errors,
+        }
+        rows |= {"background": self.background} if np.any(self.background) else {}
+        return rows | ({"message": self.message} if self.message else {})
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -150,24 +248,26 @@ class Path(Summary):
     def counts(self) -> Array:
         return np.array([len(fit.weights) for fit in self.fits])
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """One row per spike and penalty."""
         import pandas as pd
 
         frames = [fit.to_frame() for fit in self.fits]
         return pd.concat(frames, keys=self.lams, names=["lam", "spike"]).reset_index()
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """The first coordinate of each spike against lam. Areas show the weights."""
-        ax = current_axes(ax)
-        sizes = np.abs(np.concatenate([fit.weights for fit in self.fits]))
+        axes = current_axes(ax)
         places = np.concatenate([fit.points[:, 0] for fit in self.fits])
-        ax.scatter(np.repeat(self.lams, self.counts), places, 2 + 60 * sizes / sizes.max(initial=0))
-        ax.set(xscale="log", xlabel="lam", ylabel=self.fits[0].dual_polynomial.op.names[0])
-        ax.xaxis.set_inverted(True)
-        return ax
+        weights = np.concatenate([fit.weights for fit in self.fits])
+        sizes = np.abs(weights) if weights.ndim == 1 else np.linalg.norm(weights, axis=1)
+        areas = 2 + 60 * sizes / sizes.max(initial=0)
+        axes.scatter(np.repeat(self.lams, self.counts), places, areas)
+        axes.set(xscale="log", xlabel="lam", ylabel=self.fits[0].dual_polynomial.op.names[0])
+        axes.xaxis.set_inverted(True)
+        return axes
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return {
             "lams": self.lams,
             "spikes": self.counts,

@@ -6,9 +6,10 @@ proof says that this holds: add atoms where eta is lowest, then `refine` all pla
 
 A problem supplies the pieces named in `SlidingProblem`. The others are shared:
 
-- `Atoms`: places, masses, and signs (1, -1 or complex phases).
+- `Atoms`: places, masses, and signs (1, -1, complex phases or unit vectors).
 - `refine`: damped Newton for any `AtomFit`, on any `Manifold`, with free or fixed total mass.
-- `Torus`, `Sphere`, `RegionSpace`: the spaces. `RegionSpace.minima` searches eta for peaks.
+- `Torus`, `Sphere`, `ProjectivePlane`, `Cuboid`, `RegionSpace`: the manifolds.
+  `RegionSpace.minima` searches eta for peaks.
 - `MomentFit`: a `AtomFit` from features and a loss, for problems with no faster structure.
 """
 
@@ -17,16 +18,18 @@ from .fits import AtomFit, Clustered, Derivatives, MomentFit
 from .loop import DualityGap, SlidingProblem, SlidingResult, slide
 from .newton import refine
 from .regions import RegionSpace
-from .spaces import Manifold, Sphere, Torus
+from .spaces import Cuboid, Manifold, ProjectivePlane, Sphere, Torus
 
 __all__ = [
     "AtomFit",
     "Atoms",
     "Clustered",
+    "Cuboid",
     "Derivatives",
     "DualityGap",
     "Manifold",
     "MomentFit",
+    "ProjectivePlane",
     "RegionSpace",
     "SlidingProblem",
     "SlidingResult",

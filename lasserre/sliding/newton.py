@@ -160,4 +160,5 @@ def _joined(atoms: Atoms, pairs: list[list[int]], space: Manifold) -> Atoms:
     points[first] = space.between(points[first], points[second], share)
     weights[first] += weights[second]
     weights[second] = 0
-    return Atoms.of(points, weights)[weights != 0]
+    joined = Atoms.of(points, weights)
+    return joined[joined.masses > 0]

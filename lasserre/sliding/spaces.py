@@ -96,12 +96,9 @@ class Sphere(Manifold):
     array([[1., 0., 0.]])
     """
 
-    @staticmethod
-    def tangents(points: Array) -> Array:
-        """Two orthonormal tangents at each point, `(k, 2, 3)`, from a Householder reflection."""
-        mirror = points.copy()
-        mirror[:, 2] += np.copysign(1.0, points[:, 2])
-        return np.eye(3)[:2] - (mirror[:, :2] / np.abs(mirror[:, 2:]))[:, :, None] * mirror[:, None]
+    def tangents(self, points: Array) -> Array:
+        """Orthonormal tangents at each point, `(k, 2, 3)`."""
+        return orthogonal_complements(points)
 
     def shift(self, points: Array, steps: Array) -> Array:
         angles = np.linalg.norm(steps, axis=1, keepdims=True)
@@ -110,6 +107,60 @@ class Sphere(Manifold):
 
     def between(self, first: Array, second: Array, share: Array) -> Array:
         return _normalised(super().between(first, second, share))
+
+
+class ProjectivePlane(Sphere):
+    """The sphere with t and -t joined: a point stands for an axis.
+
+    >>> ProjectivePlane(0.1).pairs(np.array([[1.0, 0, 0], [-1.0, 0, 0]]), 0.01)
+    array([[0, 1]])
+    """
+
+    def between(self, first: Array, second: Array, share: Array) -> Array:
+        opposite = (first * second).sum(axis=1, keepdims=True) < 0
+        return super().between(first, np.where(opposite, -second, second), share)
+
+    def pairs(self, points: Array, radius: float) -> Array:
+        pairs = super().pairs(np.vstack([points, -points]), radius)
+        if not len(pairs):
+            return pairs
+        pairs = np.unique(np.sort(pairs % len(points), axis=1), axis=0)
+        return pairs[pairs[:, 0] < pairs[:, 1]]
+
+
+class Cuboid(Manifold):
+    """The points between two corners.
+
+    >>> Cuboid(np.zeros(1), np.ones(1), 0.1).shift(np.array([[0.75]]), np.array([[0.5]]))
+    array([[1.]])
+    """
+
+    def __init__(self, lower: Array, upper: Array, resolution: float) -> None:
+        super().__init__(resolution)
+        self.lower = lower
+        self.upper = upper
+
+    def shift(self, points: Array, steps: Array) -> Array:
+        return np.clip(points + steps, self.lower, self.upper)
+
+    def chart(self, points: Array, gradients: Array) -> TangentCone:
+        """It holds the coordinates that eta presses against a face."""
+        cone = TangentCone(self, points)
+        pressed = np.where(gradients > 0, points <= self.lower, points >= self.upper)
+        if pressed.any():
+            cone.projectors = np.eye(points.shape[1]) * ~pressed[:, None]
+        return cone
+
+
+def orthogonal_complements(vectors: Array) -> Array:
+    """For real unit vectors `(k, m)`, orthonormal bases `(k, m - 1, m)` of what is normal to each.
+
+    They are the other rows of the Householder reflection that takes the vector to the last axis.
+    """
+    mirror = vectors.copy()
+    mirror[:, -1] += np.copysign(1.0, vectors[:, -1])
+    factors = mirror[:, :-1] / np.abs(mirror[:, -1:])
+    return np.eye(vectors.shape[1])[:-1] - factors[:, :, None] * mirror[:, None]
 
 
 def _normalised(points: Array) -> Array:

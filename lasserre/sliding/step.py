@@ -48,7 +48,7 @@ class QuadraticModel(Generic[F]):
         self._derivatives = fit.derivatives
         slopes, gradients, _, _, self.unit = self._derivatives
         masses = self.atoms.masses
-        self._place = 1 + self.atoms.has_phases  # Where the coordinates of the place begin.
+        self._place = 1 + self.atoms.angles  # Where the coordinates of the place begin.
         self._chart = space.chart(self.atoms.points, gradients[:, self._place - 1 :])
         self._light = masses <= WEIGHTLESS * masses.max()
         if unknowns.fixed_mass:
@@ -187,10 +187,8 @@ class QuadraticModel(Generic[F]):
         return projectors, offsets
 
     def _moved(self, masses: Array, moves: Array) -> Atoms:
-        signs = self.atoms.signs
-        if self.atoms.has_phases:
-            signs = np.sign(signs * (1 + 1j * moves[:, 0]))
-            moves = moves[:, 1:]
+        signs = self.atoms.turned_signs(moves[:, : self._place - 1])
+        moves = moves[:, self._place - 1 :]
         lengths = np.abs(moves).max(axis=1) / (REACH * self._space.resolution)
         atoms = Atoms(self._chart.move(moves / np.maximum(lengths, 1)[:, None]), masses, signs)
         return atoms if masses.all() else atoms[masses > 0]

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lasserre.common import Seed, as_array, as_count, as_number, one_of, one_thread, progress
 
-from ..calibration import calibrate
+from ..calibration import penalty
+from ..inputs import Observations
 from ..operators.base import Operator
 from ..results import Path, Spikes
 from .continuation import Continuation
-from .task import Task
+from .objectives import Name
+from .task import ScaledProblem
 
-ESTIMATORS = ("bme", "blasso", "sqrt_blasso")
+if TYPE_CHECKING:
+    from lasserre import MomentProblem
+
+ESTIMATORS: tuple[Name, ...] = ("bme", "blasso", "sqrt_blasso")
 
 
 @one_thread()
 def bme(
-    y: Any,
+    y: ArrayLike,
     op: Operator,
     *,
     method: str = "auto",
@@ -33,12 +39,13 @@ def bme(
     """Beurling minimal extrapolation: the least total variation among measures with F mu = y.
 
     Args:
-        y: The observations. NaN marks a missing one.
+        y: The observations. NaN marks a missing one. Snapshots, on a further last axis, share their
+            places. The total variation then sums the norm of each spike's weights.
         op: What was observed.
         method: "sliding", "hierarchy" (the moment relaxation), "dual" (its dual polynomial and
             root finding, in one dimension) or "auto", which slides and falls back on the hierarchy.
         positive: Allow only nonnegative weights.
-        real: Allow only real weights. It matters for `Fourier` alone.
+        real: Allow only real weights. It matters for `Fourier` and `SensorArray` alone.
         tol: The relative duality gap at which the status is "optimal".
         max_iter: The most rounds of new atoms at each penalty of the sliding route.
         order: Solve this order of the relaxation alone, instead of climbing.
@@ -50,16 +57,18 @@ def bme(
     >>> result.status, result.weights.round(9)
     ('optimal', array([ 2., -1.]))
     """
-    return Task.of("bme", y, op, positive, real, tol, max_iter).solve(method, order, solver)
+    data = Observations.read(y, op, positive, real)
+    return ScaledProblem.of("bme", data, tol, max_iter).solve(method, order, solver)
 
 
 @one_thread()
 def blasso(
-    y: Any,
+    y: ArrayLike,
     op: Operator,
     *,
     lam: float | None = None,
     sigma: float | None = None,
+    errors: ArrayLike | None = None,
     alpha: float = 0.05,
     method: str = "auto",
     positive: bool = False,
@@ -72,8 +81,9 @@ def blasso(
 ) -> Spikes:
     """The Beurling Lasso: minimise `|y - F mu|^2 / (2 n) + lam TV(mu)`.
 
-    Give `lam`, or the noise level `sigma` for the lam of `calibrate` at the level `alpha`. The
-    other arguments are those of `bme`.
+    Give `lam`, or the noise level `sigma` for the lam of `calibrate` at the level `alpha`. With
+    `errors`, each residual is first divided by its own, and `sigma` is the factor between them and
+    the true deviations. The other arguments are those of `bme`.
 
     >>> import superres
     >>> op = superres.Fourier(16)
@@ -83,18 +93,20 @@ def blasso(
     """
     if (lam is None) == (sigma is None):
         raise ValueError("give blasso exactly one of lam and sigma; recover needs neither")
-    task = Task.of("blasso", y, op, positive, real, tol, max_iter)
+    data = Observations.read(y, op, positive, real, errors)
+    task = ScaledProblem.of("blasso", data, tol, max_iter)
     if lam is None:
-        lam = calibrate(task.op, sigma=sigma, alpha=alpha, positive=positive, real=real, seed=seed)
+        lam = penalty(data.op, data.kind, sigma, alpha, seed)
     return task.at(lam).solve(method, order, solver)
 
 
 @one_thread()
 def sqrt_blasso(
-    y: Any,
+    y: ArrayLike,
     op: Operator,
     *,
     lam: float | None = None,
+    errors: ArrayLike | None = None,
     alpha: float = 0.05,
     method: str = "auto",
     positive: bool = False,
@@ -109,7 +121,7 @@ def sqrt_blasso(
 
     By default `lam` is that of `calibrate` at the level `alpha`, which needs no noise level. More
     than about `1 / lam^2` equal spikes give the zero measure at any noise level; `recover` has no
-    such limit. The other arguments are those of `bme`.
+    such limit. The other arguments are those of `blasso`.
 
     >>> import superres
     >>> op = superres.Fourier(32)
@@ -118,20 +130,22 @@ def sqrt_blasso(
     >>> result.points.ravel().round(2), round(result.sigma, 1), result.overfit
     (array([0.2, 0.6]), 0.1, False)
     """
-    task = Task.of("sqrt_blasso", y, op, positive, real, tol, max_iter)
+    data = Observations.read(y, op, positive, real, errors)
+    task = ScaledProblem.of("sqrt_blasso", data, tol, max_iter)
     if lam is None:
-        lam = calibrate(task.op, alpha=alpha, positive=positive, real=real, seed=seed)
+        lam = penalty(data.op, data.kind, None, alpha, seed)
     return task.at(lam).solve(method, order, solver)
 
 
 @one_thread()
 def blasso_path(
-    y: Any,
+    y: ArrayLike,
     op: Operator,
     *,
-    lams: Any = None,
+    lams: ArrayLike | None = None,
     count: int = 20,
     ratio: float = 0.02,
+    errors: ArrayLike | None = None,
     positive: bool = False,
     real: bool = False,
     tol: float = 1e-8,
@@ -147,7 +161,8 @@ def blasso_path(
     >>> blasso_path(op([0.2, 0.7], [2, 1]), op, count=4).counts
     array([0, 2, 2, 2])
     """
-    task = Task.of("blasso", y, op, positive, real, tol, max_iter)
+    data = Observations.read(y, op, positive, real, errors)
+    task = ScaledProblem.of("blasso", data, tol, max_iter)
     if lams is None:
         top = Continuation(task.objective, task.tol, task.max_iter).first_penalty() * task.scale
         ratio = as_number(ratio, "ratio", above=0, below=1)
@@ -163,19 +178,20 @@ def blasso_path(
 
 
 def moment_problem(
-    y: Any,
+    y: ArrayLike,
     op: Operator,
-    estimator: str = "bme",
+    estimator: Name = "bme",
     *,
     lam: float | None = None,
     positive: bool = False,
     real: bool = False,
     order: int | None = None,
-) -> Any:
+) -> MomentProblem:
     """The `lasserre.MomentProblem` that the "hierarchy" and "dual" routes solve, in y's units.
 
     Its relaxations compile to PICOS. On the torus it is a plain SDP on Toeplitz matrices with
-    frequencies up to `order`, by default fc; elsewhere, give the order to its `relax` or `solve`.
+    frequencies up to `order`: by default fc, or fc + 1 on a small plane. Elsewhere, give the order
+    to its `relax` or `solve`.
 
     >>> import superres
     >>> op = superres.Fourier(3)
@@ -184,7 +200,8 @@ def moment_problem(
     """
     from .relaxations import state
 
-    task = Task.of(one_of(estimator, "estimator", ESTIMATORS), y, op, positive, real, 1e-8, 1)
+    name = one_of(estimator, "estimator", ESTIMATORS)
+    task = ScaledProblem.of(name, Observations.read(y, op, positive, real), 1e-8, 1)
     if (lam is None) != (estimator == "bme"):
         raise ValueError("lam is needed for blasso and sqrt_blasso, and has no meaning for bme")
     return state((task if lam is None else task.at(lam)).in_user_units(), order).problem

@@ -11,11 +11,12 @@ import numpy as np
 from lasserre.common import Array
 from lasserre.sliding import Atoms
 
-from ..operators.base import heights, inconsistent
-from .fit import Residual
-from .objectives import Candidate, Objective, inner
+from ..operators.base import inconsistent
+from ..operators.duals import DualFunction, point_heights
+from .blasso import SIDELOBE, Blasso
+from .fit import LeastSquares
+from .objectives import PrimalDual, SpikeProblem, inner
 from .one_sign import one_signed
-from .penalised import SIDELOBE, Penalised
 
 STAGE = 0.1  # The fall of the penalty from one stage to the next.
 LEAP = 1e-4  # The first stage may go this far down, where distant spikes do not look alike.
@@ -33,14 +34,20 @@ MAX_STAGES, MAX_REPAIRS = 60, 4
 class Continuation:
     """Solves one objective to a gap of `tol`, with at most `max_iter` rounds in each stage."""
 
-    def __init__(self, objective: Objective, tol: float, max_iter: int) -> None:
-        self.objective, self.op, self.tol, self.max_iter = objective, objective.op, tol, max_iter
-        self._empty = Residual(self.op, objective.y, 0.0, objective.no_atoms())
-        self._places, self._values = self._empty.field.peaks(objective.kind, 0.0, SIDELOBE)
-        self.heights = heights(self._values, objective.kind)  # Of the first peaks of F* y / n.
+    def __init__(self, objective: SpikeProblem, tol: float, max_iter: int) -> None:
+        self.objective = objective
+        self.op = objective.op
+        self.tol = tol
+        self.max_iter = max_iter
+        # The first peaks are those of F* y / n.
+        self._places, self._values = self._correlation().peaks(objective.kind, 0.0, SIDELOBE)
+        self.heights = point_heights(self._values, objective.kind)
         self.top = float(self.heights.max(initial=0.0))
 
-    def solve(self, start: Atoms | None = None) -> Candidate:
+    def _correlation(self) -> DualFunction:
+        return self.op.dual_function(self.objective.y / self.op.count)
+
+    def solve(self, start: Atoms | None = None) -> PrimalDual:
         """BME or the BLasso. The BLasso can start from atoms near its solution."""
         objective = self.objective
         if objective.name == "bme":
@@ -63,9 +70,8 @@ class Continuation:
         if not self.top:
             return 0.0
         level = 2 * self.top  # A level that is not exceeded asks for the full accuracy.
-        return self._empty.field.supremum(self.objective.kind, level, self.tol / 10, self._places)[
-            0
-        ]
+        kind = self.objective.kind
+        return self._correlation().supremum(kind, level, self.tol / 10, self._places)[0]
 
     def _next(self, lam: float, target: float, first: bool = False) -> float:
         reach = LEAP if first and not self.op.coherent else STAGE / 2
@@ -73,40 +79,41 @@ class Continuation:
 
     def first_atoms(self, lam: float) -> Atoms:
         high = self.heights > lam
-        high[max(self.op.count // 2, 1) :] = False
-        problem = Penalised(self.objective, lam)
+        high[max(self.op.single.count // 2, 1) :] = False
+        problem = Blasso(self.objective, lam)
         atoms = problem.guess(self._places[high], self._values[high])
         # Peaks whose images overlap much would overshoot together.
+        variance = self.objective.size(self.objective.y) ** 2
         overshoot = self.op.energy * inner(atoms.masses, atoms.masses) / self.op.count
-        return atoms.with_masses(atoms.masses * (overshoot <= 2 * self._empty.variance))
+        return atoms.with_masses(atoms.masses * (overshoot <= 2 * variance))
 
     def accuracy(self, lam: float, tol: float) -> float:
         """`tol`, or what rounding leaves of the dual at this penalty."""
         return max(tol, 4 * min(self.op.rounding, JITTER) * self.top / lam)
 
-    def sketch(self, lam: float, atoms: Atoms, tol: float = SKETCH) -> Residual:
-        return Penalised(self.objective, lam).sketch(atoms, self.accuracy(lam, tol), self.max_iter)
+    def sketch(self, lam: float, atoms: Atoms, tol: float = SKETCH) -> LeastSquares:
+        return Blasso(self.objective, lam).sketch(atoms, self.accuracy(lam, tol), self.max_iter)
 
-    def finish(self, lam: float, atoms: Atoms) -> Candidate:
+    def finish(self, lam: float, atoms: Atoms) -> PrimalDual:
         """Solve the BLasso at this penalty, with a proof."""
-        problem, accuracy = Penalised(self.objective, lam), self.accuracy(lam, self.tol)
+        problem, accuracy = Blasso(self.objective, lam), self.accuracy(lam, self.tol)
         fit, height, message = problem.solve(atoms, accuracy, self.max_iter)
         found = problem.judge(self.objective, fit, height)
         if found.gap > self.tol and lam < STEADY * self.top:
             found = self._with_cleaner_dual(found, fit, problem.dual(fit)).better(found)
         return found.noted(message if found.gap > self.tol else "")
 
-    def _with_cleaner_dual(self, found: Candidate, fit: Residual, dual: Array) -> Candidate:
+    def _with_cleaner_dual(self, found: PrimalDual, fit: LeastSquares, dual: Array) -> PrimalDual:
         """Project a dual that rounding has blurred on the feasible set: that is a BLasso too."""
         lam = STEADY * self.top
         moments = self.objective.y - fit.residual
-        problem = Penalised(self.objective, lam, moments + self.op.count * lam * dual)
+        problem = Blasso(self.objective, lam, moments + self.op.count * lam * dual)
         projected, height, _ = problem.solve(found.atoms, self.tol / 2, self.max_iter)
         return self.objective.judge(found.atoms, fit.residual, problem.dual(projected), height)
 
-    def _minimal(self) -> Candidate:
+    def _minimal(self) -> PrimalDual:
         lam, idle = STAGE * self.top, 0
-        best: Candidate | None = None
+        best: PrimalDual | None = None
         atoms = self.first_atoms(lam)
         for stage in range(MAX_STAGES):
             fit = self.sketch(lam, atoms, SKETCH / 10)
@@ -131,7 +138,7 @@ class Continuation:
         assert best is not None
         return best
 
-    def _check_mass(self, fit: Residual, dual: Array) -> None:
+    def _check_mass(self, fit: LeastSquares, dual: Array) -> None:
         """A dual bounds the mass from below. Above the mass that y states, it refutes y."""
         objective, constant = self.objective, self.op.constant()
         if objective.name != "bme" or objective.kind != "positive" or constant is None:
@@ -139,11 +146,13 @@ class Continuation:
         mass, match = inner(objective.y, constant), inner(objective.y, dual)
         doubt = max(objective.precision, self.tol) * inner(abs(objective.y), abs(dual))
         if match - doubt > 1.05 * mass:
-            height, _ = self.op.field(dual).supremum("positive", 1.0, 1e-3, fit.atoms.points)
+            height, _ = self.op.dual_function(dual).supremum(
+                "positive", 1.0, 1e-3, fit.atoms.points
+            )
             if match - doubt > max(height * mass, 0):
                 raise inconsistent("they are not the moments of a nonnegative measure")
 
-    def limit(self, atoms: Atoms, dual: Array, lam: float, insist: bool) -> Candidate | None:
+    def limit(self, atoms: Atoms, dual: Array, lam: float, insist: bool) -> PrimalDual | None:
         """Fit y exactly with these atoms, by the method of multipliers, and judge the result.
 
         Returns None, unless told to `insist`, if the atoms cannot fit y.
@@ -181,11 +190,11 @@ class Continuation:
 
     def _multipliers(
         self, atoms: Atoms, dual: Array, lam: float, floor: float
-    ) -> tuple[Penalised, Residual, Array]:
+    ) -> tuple[Blasso, LeastSquares, Array]:
         """Feed the residual back into y until it vanishes or stops falling."""
         objective, misfit = self.objective, np.inf
         for _ in range(12):
-            problem = Penalised(objective, lam, objective.y + self.op.count * lam * dual)
+            problem = Blasso(objective, lam, objective.y + self.op.count * lam * dual)
             fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
             residual = objective.y - (problem.y - fit.residual)
             atoms, dual = fit.atoms, problem.dual(fit)
@@ -194,7 +203,7 @@ class Continuation:
                 break
         return problem, fit, residual
 
-    def _judged(self, fits: list[tuple[Atoms, Array]], dual: Array, height: float) -> Candidate:
+    def _judged(self, fits: list[tuple[Atoms, Array]], dual: Array, height: float) -> PrimalDual:
         """The first measure that this dual certifies, or else the best."""
         found = [self.objective.judge(*fit, dual, height) for fit in fits]
         return min(found, key=lambda candidate: max(candidate.gap, self.tol))
@@ -205,7 +214,7 @@ class Continuation:
         heavy = atoms.masses > max(DUST, objective.precision) * 100 * atoms.masses.max(initial=0)
         if heavy.all() or not heavy.any():
             return atoms, residual
-        problem = Penalised(objective, 0.0)
+        problem = Blasso(objective, 0.0)
         fit = problem.refine(problem.evaluate(atoms[heavy]), self.tol, 5)
         if objective.size(fit.residual) <= 2 * objective.size(residual) + floor:
             return fit.atoms, fit.residual

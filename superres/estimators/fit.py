@@ -1,4 +1,4 @@
-"""Penalised least squares at given atoms, with the derivatives that the sliding engine needs."""
+"""Blasso least squares at given atoms, with the derivatives that the sliding engine needs."""
 
 from __future__ import annotations
 
@@ -9,43 +9,54 @@ import numpy as np
 from lasserre.common import Array
 from lasserre.sliding import Atoms, Clustered, Derivatives
 
-from ..operators.base import Field, Operator
+from ..operators.base import Operator
+from ..operators.dictionaries import ALL, Subset
+from ..operators.duals import DualFunction
 from .objectives import inner
 
 GROUP = 96  # The most atoms in one cluster, once there are too many to factor together.
 EXACT = 1e7  # Without a penalty, slopes are measured against at least this many roundings of y.
 
 
-class Residual:
-    """|y - F mu|^2 / (2 n) + lam TV(mu). Its `field` is F* r / n, which is lam at the atoms."""
+class LeastSquares:
+    """|y - F mu|^2 / (2 n) + lam TV(mu). Its `correlation`, F* r / n, is lam at the atoms."""
 
     def __init__(self, op: Operator, y: Array, lam: float, atoms: Atoms) -> None:
-        self.op, self.y, self.lam, self.atoms = op, y, lam, atoms
+        self.op = op
+        self.y = y
+        self.lam = lam
+        self.atoms = atoms
         self.residual = y
         if len(atoms):
-            self.frame = op.frame(atoms.points)
-            self.residual = y - self.frame.synthesize(atoms.weights)
+            self.dictionary = op.dictionary(atoms.points)
+            self.residual = y - self.dictionary.synthesize(atoms.weights)
         self.variance = inner(self.residual, self.residual) / op.count
         self.value = self.variance / 2 + lam * float(atoms.masses.sum())
 
     @cached_property
-    def field(self) -> Field:
-        return self.op.field(self.residual / self.op.count)
+    def correlation(self) -> DualFunction:
+        return self.op.dual_function(self.residual / self.op.count)
 
     @cached_property
     def derivatives(self) -> Derivatives:
-        turn = -self.atoms.signs.conj()
-        values, gradients, hessians = self.frame.jet(self.field)
-        values, gradients = turn * values, turn[:, None] * gradients
-        curvatures = (turn[:, None, None] * hessians).real
-        if self.atoms.has_phases:
-            inside, width = curvatures, 1 + gradients.shape[1]
-            curvatures = np.empty((len(turn), width, width))
-            curvatures[:, 0, 0], curvatures[:, 1:, 1:] = -values.real, inside
-            curvatures[:, 0, 1:] = curvatures[:, 1:, 0] = gradients.imag
-            gradients = np.concatenate([values.imag[:, None], gradients.real], axis=1)
+        """Of eta = lam - Re <sign, correlation>, in the angles of the sign and in the place."""
+        directions = self.atoms.directions().conj()
+        count, place, entries = directions.shape
+        values, gradients, hessians = self.dictionary.jet(self.correlation)
+        dim = gradients.shape[1]
+        along = (directions @ values.reshape(count, entries, 1)).real[..., 0]
+        across = (directions @ gradients.reshape(count, dim, entries).swapaxes(1, 2)).real
+        bends = (hessians.reshape(count, dim * dim, entries) @ directions[:, 0, :, None]).real
+        angles = place - 1
+        curvatures = np.empty((count, angles + dim, angles + dim))
+        curvatures[:, angles:, angles:] = -bends.reshape(count, dim, dim)
+        if angles:
+            curvatures[:, :angles, :angles] = along[:, :1, None] * np.eye(angles)
+            curvatures[:, :angles, angles:] = -across[:, 1:]
+            curvatures[:, angles:, :angles] = -across[:, 1:].swapaxes(1, 2)
+        gradients = -np.concatenate([along[:, 1:], across[:, 0]], axis=1)
         coupling = _Coupling(self)
-        return Derivatives(self.lam + values.real, gradients.real, curvatures, coupling, self._unit)
+        return Derivatives(self.lam - along[:, 0], gradients, curvatures, coupling, self._unit)
 
     @property
     def _unit(self) -> float:
@@ -56,12 +67,14 @@ class Residual:
         return ((self.variance + floor) * op.energy / op.count) ** 0.5
 
 
-class RootResidual:
+class RootMeanSquare:
     """|y - F mu| / sqrt(n) + lam TV(mu). To first order, the BLasso at lam sigma, rescaled."""
 
     def __init__(self, op: Operator, y: Array, lam: float, atoms: Atoms) -> None:
-        self.squared = Residual(op, y, 0.0, atoms)
-        self.atoms, self.lam, self.sigma = atoms, lam, self.squared.variance**0.5
+        self.squared = LeastSquares(op, y, 0.0, atoms)
+        self.atoms = atoms
+        self.lam = lam
+        self.sigma = self.squared.variance**0.5
         self.value = self.sigma + lam * float(atoms.masses.sum())
 
     @cached_property
@@ -87,33 +100,49 @@ class RootResidual:
 class _Coupling:
     """The Gram matrix over n, built on first use. It holds no fit, so fits are freed at once."""
 
-    def __init__(self, fit: Residual) -> None:
-        self._op, self._frame, self._atoms = fit.op, fit.frame, fit.atoms
-        self._blocks: list[Array] = []
+    def __init__(self, fit: LeastSquares) -> None:
+        self._op = fit.op
+        self._dictionary = fit.dictionary
+        self._atoms = fit.atoms
 
     def __call__(self) -> Array | Clustered:
-        whole = len(self._atoms) <= self._op.dense_atoms
-        groups = [] if whole else clusters(self._atoms.points, np.arange(len(self._atoms)))
-        if not self._blocks:
-            signs = self._atoms.signs / self._op.count**0.5
-            parts: list[Array | slice] = [slice(None)] if whole else [*groups]
-            self._blocks = [self._frame.coupling(signs, part) for part in parts]
-        return self._blocks[0] if whole else Clustered(groups, self._blocks, self._apply)
+        if self._groups is None:
+            return self._blocks[0]
+        return Clustered(self._groups, self._blocks, self._apply)
+
+    @cached_property
+    def _groups(self) -> list[Array] | None:
+        count, most = len(self._atoms), self._op.dense_atoms
+        if count <= most:
+            return None
+        return clusters(self._atoms.points, np.arange(count), min(most, GROUP))
+
+    @cached_property
+    def _blocks(self) -> list[Array]:
+        parts: list[Subset] = [ALL] if self._groups is None else [*self._groups]
+        blocks = [self._dictionary.coupling(self._atoms, part) for part in parts]
+        for block in blocks:
+            block /= self._op.count
+        return blocks
 
     def _apply(self, changes: Array) -> Array:
-        signs, phases = self._atoms.signs, self._atoms.has_phases
-        weights = changes[:, 0] + 1j * changes[:, 1] if phases else changes[:, 0]
-        image = self._frame.synthesize(signs * weights, signs[:, None] * changes[:, 1 + phases :])
-        values, gradients, _ = self._frame.jet(self._op.field(image / self._op.count))
-        values, gradients = signs.conj() * values, signs.conj()[:, None] * gradients
-        return np.column_stack([values.real, *[values.imag] * phases, gradients.real])
+        directions = self._atoms.directions()
+        count, place, entries = directions.shape
+        shape = self._op.weight_shape
+        weights = np.einsum("ka,kam->km", changes[:, :place], directions).reshape(count, *shape)
+        slopes = (changes[:, place:, None] * directions[:, :1]).reshape(count, -1, *shape)
+        image = self._dictionary.synthesize(weights, slopes) / self._op.count
+        values, gradients, _ = self._dictionary.jet(self._op.dual_function(image))
+        along = directions.conj() @ values.reshape(count, entries, 1)
+        across = gradients.reshape(count, -1, entries) @ directions[:, 0, :, None].conj()
+        return np.concatenate([along, across], axis=1)[..., 0].real
 
 
-def clusters(points: Array, index: Array) -> list[Array]:
+def clusters(points: Array, index: Array, most: int) -> list[Array]:
     """Split the atoms, again and again, at the widest gap near the middle of their longest axis."""
-    if len(index) <= GROUP:
+    if len(index) <= most:
         return [index]
     line = points[index, np.ptp(points[index], axis=0).argmax()]
     order, margin = np.argsort(line), len(index) // 3
-    cut = margin + 1 + np.diff(line[order])[margin:-margin].argmax()
-    return clusters(points, index[order[:cut]]) + clusters(points, index[order[cut:]])
+    cut = margin + 1 + np.diff(line[order])[margin : len(index) - 1 - margin].argmax()
+    return clusters(points, index[order[:cut]], most) + clusters(points, index[order[cut:]], most)

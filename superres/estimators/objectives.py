@@ -10,7 +10,8 @@ import numpy as np
 from lasserre.common import Array
 from lasserre.sliding import Atoms
 
-from ..operators.base import Kind, Operator
+from ..operators.base import Operator
+from ..operators.duals import Kind
 
 Name = Literal["bme", "blasso", "sqrt_blasso"]
 
@@ -20,7 +21,7 @@ def inner(first: Array, second: Array) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class PrimalDual:
     """A measure, and the coefficients of a dual polynomial whose height is at most 1."""
 
     atoms: Atoms
@@ -31,15 +32,15 @@ class Candidate:
     gap: float
     note: str = ""
 
-    def better(self, other: Candidate | None) -> Candidate:
+    def better(self, other: PrimalDual | None) -> PrimalDual:
         return self if other is None or self.gap <= other.gap else other
 
-    def noted(self, note: str) -> Candidate:
+    def noted(self, note: str) -> PrimalDual:
         return replace(self, note="; ".join(filter(None, [self.note, note])))
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class SpikeProblem:
     """An estimator with its data. `precision` is the relative error that y is known to carry."""
 
     name: Name
@@ -54,10 +55,10 @@ class Objective:
         return (inner(vector, vector) / self.op.count) ** 0.5
 
     def no_atoms(self) -> Atoms:
-        signs = np.empty(0, dtype=complex if self.kind == "complex" else float)
+        signs = np.empty((0, *self.op.weight_shape), complex if self.kind == "complex" else float)
         return Atoms(np.empty((0, self.op.dim)), np.empty(0), signs)
 
-    def judge(self, atoms: Atoms, residual: Array, dual: Array, height: float) -> Candidate:
+    def judge(self, atoms: Atoms, residual: Array, dual: Array, height: float) -> PrimalDual:
         """Compare the measure's value with the best multiple of a dual of at most that height."""
         sigma, mass, lam = self.size(residual), float(atoms.masses.sum()), self.lam
         match, norm = inner(self.y, dual), self.op.count * self.size(dual)
@@ -82,4 +83,4 @@ class Objective:
             if self.name == "blasso":
                 value, bound = sigma**2 / 2 + lam * mass, bound - (scale * norm) ** 2 / 2
         gap = max(abs(value - bound) / value if value else 1.0, misfit)
-        return Candidate(atoms, scale * dual, sigma, value, bound, gap)
+        return PrimalDual(atoms, scale * dual, sigma, value, bound, gap)

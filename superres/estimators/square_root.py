@@ -9,10 +9,10 @@ from scipy.linalg import lapack
 
 from lasserre.sliding import Atoms, refine
 
+from .blasso import Blasso
 from .continuation import MAX_STAGES, RESOLVED, SKETCH, STAGE, STEADY, Continuation
-from .fit import Residual, RootResidual
-from .objectives import Candidate, Objective
-from .penalised import Penalised
+from .fit import LeastSquares, RootMeanSquare
+from .objectives import PrimalDual, SpikeProblem
 
 FIRST_FALL = 0.15  # Overlaps between peaks make a smaller first guess of sigma / |y| unreliable.
 NEAR = 0.25  # Within this relative distance of sigma, Newton takes over from the secants.
@@ -21,13 +21,15 @@ SPARSE_FALL = 2e-3  # With few atoms the next sigma is reliable, and may fall by
 COLLAPSE = 0.03  # If sigma is predicted to fall by more than this factor, it may be zero.
 
 
-def by_sliding(objective: Objective, tol: float, max_iter: int, start: Atoms | None) -> Candidate:
+def by_sliding(
+    objective: SpikeProblem, tol: float, max_iter: int, start: Atoms | None
+) -> PrimalDual:
     """Any of the three estimators. Only the BLasso makes use of `start`."""
     path = Continuation(objective, tol, max_iter)
     return square_root(path) if objective.name == "sqrt_blasso" else path.solve(start)
 
 
-def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
+def square_root(path: Continuation, start: LeastSquares | None = None) -> PrimalDual:
     """Find the sigma at which the BLasso with penalty lam * sigma has a residual of sigma.
 
     On a fixed support the squared residual is A + B sigma^2, which gives the next sigma.
@@ -45,7 +47,7 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
         if error > SKETCH:
             fit = path.sketch(lam * sigma, atoms, accuracy)
         else:
-            problem = Penalised(objective, lam * sigma)
+            problem = Blasso(objective, lam * sigma)
             fit = problem.refine(
                 problem.evaluate(atoms), path.accuracy(lam * sigma, accuracy) / 100
             )
@@ -60,14 +62,14 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
             best = found.better(best)
             if best.gap <= tol or last or stuck:
                 break
-            fit = Penalised(objective, lam * sigma).evaluate(found.atoms)
+            fit = Blasso(objective, lam * sigma).evaluate(found.atoms)
             atoms, variance, previous = fit.atoms, fit.variance, None
             low, high, error = 0.0, np.inf, abs(found.sigma / sigma - 1)
         elif error > 10 * accuracy:
             low, high = (sigma, high) if variance > sigma**2 else (low, sigma)
         rest, slope = _line(path, fit, sigma, previous, error > SKETCH)
         previous, room = (sigma, variance), (1 - margin / 2) ** 2 - slope
-        is_sparse = not op.coherent and len(atoms) <= min(op.count / 5, op.dense_atoms)
+        is_sparse = not op.coherent and len(atoms) <= min(op.single.count / 5, op.dense_atoms)
         guess = (max(rest, 0) / room) ** 0.5 if room > 0 else variance**2 / sigma**3
         if error > SETTLED and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
             atoms, guess, error = *_by_newton(path, atoms, guess), 0.0
@@ -87,7 +89,11 @@ def square_root(path: Continuation, start: Residual | None = None) -> Candidate:
 
 
 def _line(
-    path: Continuation, fit: Residual, sigma: float, previous: tuple[float, float] | None, far: bool
+    path: Continuation,
+    fit: LeastSquares,
+    sigma: float,
+    previous: tuple[float, float] | None,
+    far: bool,
 ) -> tuple[float, float]:
     """A and B: far from the solution by projecting the residual off the atoms, else by a secant."""
     op, lam, count = path.op, path.objective.lam, len(fit.atoms)
@@ -108,8 +114,8 @@ def _line(
 def _by_newton(path: Continuation, atoms: Atoms, sigma: float) -> tuple[Atoms, float]:
     """Close to the solution, the square root itself is smooth enough for Newton's method."""
     objective = path.objective
-    evaluate = partial(RootResidual, path.op, objective.y, objective.lam)
-    tol = Penalised(objective, objective.lam * sigma).reachable(atoms, path.tol / 100)
+    evaluate = partial(RootMeanSquare, path.op, objective.y, objective.lam)
+    tol = Blasso(objective, objective.lam * sigma).reachable(atoms, path.tol / 100)
     fit = refine(evaluate, path.op.space, evaluate(atoms), tol=tol, max_iter=8)
     return fit.atoms, fit.sigma
 

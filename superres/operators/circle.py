@@ -4,19 +4,21 @@ spikes into coefficients."""
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import fft
 
 from lasserre.common import Array
 
-from .base import CHUNK, Frame, Jet, gram_of
-from .grids import GridField
+from .base import CHUNK
+from .dictionaries import Dictionary, Subset
+from .duals import Jet, Kind, heights
+from .grids import GridDual
 from .stencils import NODES, offset_powers, stencils, taylor_table
+from .torus import TorusOperator
 
-if TYPE_CHECKING:
-    from .fourier import Fourier
+ON_CIRCLE = 1e-4  # Roots this near the unit circle lie on it.
+CONSTANT = 1e-6  # A dual polynomial that varies less says nothing about the support.
 
 
 def _combine(weights: Array, samples: Array) -> Array:
@@ -24,22 +26,22 @@ def _combine(weights: Array, samples: Array) -> Array:
     return (weights @ samples.view(float).reshape(*samples.shape, 2)).view(complex)[..., 0]
 
 
-class CircleField(GridField):
+class CircleDual(GridDual):
     """P(t) = sum of c_k exp(2 pi i k t), where c includes the gain."""
 
-    op: Fourier
-    branches = 25
+    op: TorusOperator
 
-    def __init__(self, op: Fourier, coefficients: Array) -> None:
-        self.op, self.coefficients = op, coefficients
+    def __init__(self, op: TorusOperator, coefficients: Array) -> None:
+        self.op = op
+        self.geometry = op.geometry
+        self.coefficients = coefficients
 
     @cached_property
     def grid(self) -> Array:
-        fc, padded = self.op.fc, np.zeros(self.op.length, dtype=complex)
-        padded[: fc + 1], padded[len(padded) - fc :] = (
-            self.coefficients[fc:],
-            self.coefficients[:fc],
-        )
+        fc = self.op.fc
+        padded = np.zeros(self.op.length, dtype=complex)
+        padded[: fc + 1] = self.coefficients[fc:]
+        padded[len(padded) - fc :] = self.coefficients[:fc]
         return fft.ifft(padded, norm="forward", overwrite_x=True)
 
     def __call__(self, points: Array) -> Array:
@@ -53,22 +55,30 @@ class CircleField(GridField):
             result[start : start + step] = _combine(weights, self.grid[index])
         return result
 
-    def locate(self, cells: Array) -> Array:
-        return cells / self.op.length % 1.0 % 1.0
+    def grid_heights(self, kind: Kind) -> Array:
+        return heights(self.grid, kind)
 
-    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
-        return halves[:, 0] * (self.op.bandwidth / self.op.length)
-
-    def patches(self, ticks: Array) -> Array:
-        nearest = np.rint(ticks[:, 0, self.branches // 2, None])
+    def patch_heights(self, ticks: Array, kind: Kind) -> Array:
+        nearest = np.rint(ticks[:, 0, ticks.shape[2] // 2, None])
         local = self.grid[(nearest.astype(int) + NODES) % self.op.length] @ taylor_table()[0]
-        return _combine(offset_powers(ticks[:, 0] - nearest), local)
+        return heights(_combine(offset_powers(ticks[:, 0] - nearest), local), kind)
+
+    def critical_points(self, kind: Kind) -> Array:
+        terms = self.coefficients
+        mirror = terms[::-1].conj()
+        terms = np.convolve(terms, mirror) if kind == "complex" else (terms + mirror) / 2
+        slopes = terms * (np.arange(len(terms)) - len(terms) // 2)
+        if np.abs(slopes).sum() < CONSTANT * self.op.fc:
+            return np.empty((0, 1))
+        roots: Array = np.roots(slopes[::-1])
+        angles = np.angle(roots[abs(abs(roots) - 1) < ON_CIRCLE])
+        return angles[:, None] / (2 * np.pi) % 1.0 % 1.0
 
 
-class DirectFrame(Frame):
+class DirectDictionary(Dictionary[CircleDual]):
     """A table of the exponentials themselves, for few places and low frequencies."""
 
-    def __init__(self, op: Fourier, places: Array) -> None:
+    def __init__(self, op: TorusOperator, places: Array) -> None:
         self._op = op
         half = np.exp(places * op.rates[op.fc :, 1])
         self._waves = np.concatenate([half[:, :0:-1].conj(), half], axis=1)
@@ -79,21 +89,23 @@ class DirectFrame(Frame):
             total += slopes[:, 0].conj() @ self._waves * self._op.rates[:, 1]
         return total.conj() * self._op.gain
 
-    def jet(self, field: CircleField) -> Jet:
-        jet = self._waves @ (self._op.rates * field.coefficients[:, None])
+    def jet(self, function: CircleDual) -> Jet:
+        jet = self._waves @ (self._op.rates * function.coefficients[:, None])
         return jet[:, 0], jet[:, 1:2], jet[:, 2:, None]
 
-    def gram(self, group: Array | slice) -> Array:
-        return gram_of(
-            self._waves[group, None].conj() * (self._op.rates.T[:2].conj() * self._op.gain)
-        )
+    @property
+    def rows(self) -> Array:
+        return self._waves[:, None].conj() * (self._op.rates.T[:2].conj() * self._op.gain)
 
 
-class GriddedFrame(Frame):
+class GriddedDictionary(Dictionary[CircleDual]):
     """Stencils on the oversampled grid, and Gram matrices from the kernel."""
 
-    def __init__(self, op: Fourier, places: Array) -> None:
-        self._op, self._places = op, places[:, 0]
+    def __init__(self, op: TorusOperator, places: Array, kernel: CircleDual) -> None:
+        """`kernel` is K(t), the sum of |gain_k|^2 exp(2 pi i k t)."""
+        self._op = op
+        self._places = places[:, 0]
+        self._kernel = kernel
         self._index, self._weights = stencils(self._places, op.length, 3)
 
     def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
@@ -107,11 +119,11 @@ class GriddedFrame(Frame):
         total = np.concatenate([grid[op.length - op.fc :], grid[: op.fc + 1]])
         return total if op.is_plain else total * op.gain
 
-    def jet(self, field: CircleField) -> Jet:
-        jet = _combine(self._weights, field.grid[self._index])
+    def jet(self, function: CircleDual) -> Jet:
+        jet = _combine(self._weights, function.grid[self._index])
         return jet[:, 0], jet[:, 1:2], jet[:, 2:, None]
 
-    def gram(self, group: Array | slice) -> Array:
+    def gram(self, group: Subset) -> Array:
         places = self._places[group]
         kernel = (self._dirichlet if self._op.is_plain else self._tabulated)(places)
         gram = np.empty((len(places), 2, len(places), 2), dtype=kernel[0].dtype)
@@ -120,9 +132,9 @@ class GriddedFrame(Frame):
         return gram
 
     def _tabulated(self, places: Array) -> Array:
-        """K(t_i - t_j) and two derivatives, for K(t) = sum of |gain_k|^2 exp(2 pi i k t)."""
+        """K(t_i - t_j) and two derivatives."""
         rows, columns = np.triu_indices(len(places))
-        upper = self._op.kernel.derivatives(places[rows] - places[columns], 3).T
+        upper = self._kernel.derivatives(places[rows] - places[columns], 3).T
         kernel = np.empty((3, len(places), len(places)), dtype=complex)
         kernel[:, columns, rows] = upper.conj() * [[1], [-1], [1]]
         kernel[:, rows, columns] = upper
@@ -140,7 +152,7 @@ class GriddedFrame(Frame):
         kernel = [value, first, np.pi**2 * (1 - n * n) * value - 2 * np.pi * first * cotangent]
         if np.count_nonzero(close) > len(places):
             rows, columns = np.nonzero(close)
-            exact = self._op.kernel.derivatives(places[rows] - places[columns], 3).real.T
+            exact = self._kernel.derivatives(places[rows] - places[columns], 3).real.T
         else:
             exact = np.array([n, 0, -(np.pi**2) * n * (n * n - 1) / 3])
         for part, entries in zip(kernel, exact):

@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
+from scipy.linalg import lapack
 
 from lasserre.common import Array, as_count, as_points
 from lasserre.sliding import Torus
 
-from .base import CHUNK, Equivalent, Frame, Kind, Operator, inconsistent
-from .circle import CircleField, DirectFrame, GriddedFrame
-from .plane import PlaneField, PlaneFrame
+from .base import (
+    CHUNK,
+    NEAR_PHASE,
+    Canvas,
+    Equivalent,
+    RelaxedMeasure,
+    SeparationRule,
+    inconsistent,
+)
+from .circle import CircleDual, DirectDictionary, GriddedDictionary
+from .dictionaries import Dictionary
+from .duals import Kind
+from .grids import GridDual, JointGridDual
+from .plane import PlaneDictionary, PlaneDual
 from .stencils import OVERSAMPLING
+from .toeplitz import differences, toeplitz_places
+from .torus import TorusOperator
 
 MAX_GRID = 1 << 27  # Points of the oversampled grid: 2 GB for each copy of it.
 DIRECT_ENTRIES = 5000  # Up to this many exponentials, a table of them beats two FFTs.
 ASYMMETRY = 1e-6  # Coefficients that differ by more from their mirror images are not rounding.
+MAX_TOEPLITZ = 1100  # Toeplitz matrices with a longer side take seconds to decompose.
+# By dimension: the separation times fc that suffices for any signs, and the least fc for which it
+# is proved. The first is Fernandez-Granda's; the others are Candes and Fernandez-Granda's.
+THEOREMS = {1: [(1.26, 1000), (2.0, 128)], 2: [(2.38, 512)]}
 
 
-class Fourier(Operator):
+class Fourier(TorusOperator):
     """y_k = sum of a_j exp(-2 pi i k . t_j), for k from -fc to fc on each axis and t in [0, 1).
 
     In two dimensions y is flat, in C order. `frequencies` lists the k. Weights are complex unless
@@ -31,9 +50,14 @@ class Fourier(Operator):
     array([0.+2.j, 2.+0.j, 0.-2.j])
     """
 
-    is_complex = True
-
-    def __init__(self, fc: int, dim: int = 1, *, filter: Any = None, observed: Any = None) -> None:
+    def __init__(
+        self,
+        fc: int,
+        dim: int = 1,
+        *,
+        filter: ArrayLike | None = None,
+        observed: ArrayLike | None = None,
+    ) -> None:
         self.fc = as_count(fc, "fc")
         if as_count(dim, "dim") > 2:
             raise ValueError(f"dim must be 1 or 2, but is {dim}")
@@ -57,23 +81,8 @@ class Fourier(Operator):
         return CHUNK // 64 if self.dim == 1 else max(CHUNK // (12 * self.fc), 1)
 
     @cached_property
-    def rates(self) -> Array:
-        """(2 pi i k)^q for q = 0, 1, 2, along one axis."""
-        rate = 2j * np.pi * np.arange(-self.fc, self.fc + 1)
-        return np.stack([np.ones_like(rate), rate, rate * rate], axis=1)
-
-    @cached_property
-    def kernel(self) -> CircleField:
-        return CircleField(self, np.abs(self.gain) ** 2)
-
-    @cached_property
-    def separated_power(self) -> Array:
-        """The squared gain in two dimensions as a sum of outer products, (rank, 2, 2 fc + 1)."""
-        side = 2 * self.fc + 1
-        if self.is_plain:
-            return np.ones((1, 2, side))
-        left, sizes, right = np.linalg.svd(np.abs(self.gain.reshape(side, side)) ** 2)
-        return np.stack([left.T * sizes[:, None], right], axis=1)[sizes > 1e-14 * sizes[0]]
+    def kernel(self) -> CircleDual:
+        return CircleDual(self, np.abs(self.gain) ** 2)
 
     def _spread(self, centred: bool) -> Array:
         """The second moments of 2 pi k weighted by the squared gain."""
@@ -87,26 +96,28 @@ class Fourier(Operator):
     def space(self) -> Torus:
         return Torus(1 / max(np.sqrt(3 * self._spread(False).max()), 2 * np.pi))
 
-    def curvatures(self, kind: Kind) -> Array:
+    def volumes(self, kind: Kind) -> tuple[float, ...]:
         spread = self._spread(kind == "complex")
-        volumes = [1.0, np.sqrt(spread.diagonal()).sum()]
+        volumes = (1.0, float(np.sqrt(spread.diagonal()).sum()))
         if self.dim == 2:
-            volumes.append(np.sqrt(abs(np.linalg.det(spread))))
-        if kind == "complex":
-            return 2 * np.pi * np.array([0, *volumes])
-        return np.array(volumes) * (2 if kind == "signed" else 1)
+            return (*volumes, float(np.sqrt(abs(np.linalg.det(spread)))))
+        return volumes
 
-    def frame(self, places: Array) -> Frame:
+    def whole_dictionary(self, places: Array) -> Dictionary:
         if self.dim == 2:
-            return PlaneFrame(self, places)
-        direct = max(len(places), 1) * self.size <= DIRECT_ENTRIES
-        return (DirectFrame if direct else GriddedFrame)(self, places)
+            return PlaneDictionary(self, places)
+        if max(len(places), 1) * self.size <= DIRECT_ENTRIES:
+            return DirectDictionary(self, places)
+        return GriddedDictionary(self, places, self.kernel)
 
-    def field(self, coefficients: Array) -> CircleField | PlaneField:
+    def joint_function(self, parts: Sequence[GridDual]) -> JointGridDual:
+        return JointGridDual(parts)
+
+    def dual_function(self, coefficients: Array) -> CircleDual | PlaneDual:
         scaled = coefficients if self.is_plain else coefficients * self.gain.conj()
-        return (CircleField if self.dim == 1 else PlaneField)(self, scaled)
+        return (CircleDual if self.dim == 1 else PlaneDual)(self, scaled)
 
-    def checked(self, points: Any) -> Array:
+    def checked(self, points: ArrayLike) -> Array:
         return as_points(points, self.dim) % 1.0 % 1.0
 
     def constant(self) -> Array | None:
@@ -122,5 +133,50 @@ class Fourier(Operator):
             raise inconsistent("with real weights, y at -k is the conjugate of y at k")
         return Equivalent(op, y, precision)
 
-    def _summary(self) -> dict[str, Any]:
+    def nonnegative_support(self, y: Array, tol: float) -> Array | None:
+        """Complete data fill the Toeplitz moment matrix, which gives the places if it is PSD."""
+        if not self.is_plain or (self.fc + 1) ** self.dim > MAX_TOEPLITZ:
+            return None
+        mass = abs(y[self.size // 2])
+        if np.abs(y - y[::-1].conj()).max() > tol * mass:
+            return None
+        matrix = y[differences(self.fc + 1, self.dim)]
+        floor = 10 * self.rounding * mass * len(matrix) ** 0.5
+        if lapack.zpotrf(matrix + (floor + tol * mass) * np.eye(len(matrix)))[1]:
+            return None
+        return toeplitz_places(matrix, self.dim, floor)[0]
+
+    def always_recovers(self, count: int) -> bool:
+        return self.dim == 1 and self.is_plain and count <= self.fc
+
+    def separation_rule(self, kind: Kind) -> SeparationRule:
+        theorems = THEOREMS[self.dim]
+        proved = [least for least, fc in theorems if self.fc >= fc]
+        if not self.gain.all() or (self.dim == 2 and kind == "complex"):
+            proved = []
+        return SeparationRule(self.fc, theorems[0][0], min(proved, default=np.inf))
+
+    @property
+    def near_radius(self) -> float:
+        return NEAR_PHASE / (2 * np.pi * self.fc)
+
+    def nearest(self, points: Array, among: Array, rank: int = 1) -> tuple[Array, Array]:
+        from scipy.spatial import cKDTree
+
+        distances, index = cKDTree(among, boxsize=1.0).query(points, [rank], p=np.inf)
+        return distances[:, 0], index[:, 0]
+
+    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+        from .relaxed import ToeplitzMeasure
+
+        return ToeplitzMeasure(self.frequencies, kind, order)
+
+    def block_size(self, kind: Kind) -> float:
+        return self.size if kind == "complex" else (self.fc + 1) ** self.dim
+
+    def canvas(self) -> Canvas:
+        count = 16 * self.fc if self.dim == 1 else 6 * self.fc
+        return Canvas("box", np.zeros(self.dim), np.ones(self.dim), count)
+
+    def _summary(self) -> dict[str, object]:
         return {"fc": self.fc, "dim": self.dim, **super()._summary()}

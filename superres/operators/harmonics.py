@@ -1,19 +1,21 @@
-"""Real spherical harmonics: values, rotation generators, and the link to the complex ones.
+"""Real spherical harmonics: tables, expansions at points and on rings, and zonal kernels.
 
 They have mean square 1, no Condon-Shortley sign, and index l*l + l + m, where m < 0 is the sine.
+With w = x + i y, an expansion is the real part of the sum over m of A_m(z) w^m.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 import numpy as np
-from scipy import sparse
+from numpy.polynomial import chebyshev
 
 from lasserre.common import Array
 
-from .grids import powers
+from .base import CHUNK
+from .duals import Jet
+from .legendre import order_spread, order_sums, order_table
 
 
 def indices(degree: int) -> tuple[Array, Array]:
@@ -22,82 +24,132 @@ def indices(degree: int) -> tuple[Array, Array]:
     return l, np.arange(len(l)) - l * l - l
 
 
-@lru_cache(maxsize=4)
-def _recurrence(degree: int) -> list[tuple[Array, Array, float]]:
-    steps = []
-    for l in range(1, degree + 1):
-        m = np.arange(l)[:, None]
-        ahead = np.sqrt((4 * l * l - 1) / (l * l - m * m))
-        behind = ahead * np.sqrt(((l - 1) ** 2 - m * m) / abs(4 * (l - 1) ** 2 - 1))
-        steps.append((ahead, behind[:-1], np.sqrt((2 * l + 1) / (2 * l) * (1 + (l == 1)))))
-    return steps
+def spiral(count: int) -> Array:
+    """Unit vectors that cover the sphere evenly, from the north down, on Fibonacci's spiral."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    around = np.pi * (1 + 5**0.5) * np.arange(count)
+    radii = np.sqrt(1 - z * z)
+    return np.column_stack([radii * np.cos(around), radii * np.sin(around), z])
 
 
-def legendre_rows(degree: int, z: Array) -> Iterator[Array]:
-    """For each l, the normalised P_lm(z) over sin^m for m from 0 to l, as an (l + 1, k) array."""
-    before, row = np.empty((0, len(z))), np.ones((1, len(z)))
-    yield row
-    for ahead, behind, diagonal in _recurrence(degree):
-        new = np.empty((len(row) + 1, len(z)))
-        np.multiply(ahead * z, row, out=new[:-1])
-        new[:-2] -= behind * before
-        new[-1] = diagonal * row[-1]
-        before, row = row, new
-        yield row
+def _split(vectors: Array) -> tuple[Array, Array]:
+    """x + i y and z."""
+    return vectors[..., 0] + 1j * vectors[..., 1], np.ascontiguousarray(vectors[..., 2])
 
 
-def harmonics(degree: int, points: Array) -> Array:
-    """All harmonics at unit vectors, (size, k)."""
-    turns = np.vander(points[:, 0] + 1j * points[:, 1], degree + 1, increasing=True).T
-    cosines, sines = turns.real.copy(), turns.imag.copy()
-    table = np.empty(((degree + 1) ** 2, len(points)))
-    for l, row in enumerate(legendre_rows(degree, points[:, 2])):
-        middle = l * l + l
-        np.multiply(row, cosines[: l + 1], out=table[middle : middle + l + 1])
-        np.multiply(row[:0:-1], sines[l:0:-1], out=table[l * l : middle])
+def _powers(w: Array, degree: int, count: int) -> Array:
+    """[q, m, place]: the q-th derivative of w^m."""
+    table = np.zeros((count, degree + 1, len(w)), dtype=complex)
+    table[0] = np.vander(w, degree + 1, increasing=True).T
+    for q in range(1, count):
+        table[q, 1:] = np.arange(1, degree + 1)[:, None] * table[q - 1, :-1]
     return table
 
 
-def trigonometric(angles: Array, degree: int) -> Array:
-    """cos(j angle) and sin(j angle), interleaved, for j up to `degree`, on a new last axis."""
-    return powers(angles, degree + 1).view(float)
+def _amplitudes(degree: int, coefficients: Array, z: Array, count: int) -> Array:
+    """[q, m, place]: the q-th derivative of A_m."""
+    sums = order_sums(degree, np.ascontiguousarray(coefficients), z, count)
+    return (sums[:, 0] - 1j * sums[:, 1]).swapaxes(0, 1)
 
 
-def double_fourier(degree: int, coefficients: Array) -> Array:
-    """The M for which the expansion is trigonometric(colatitude) @ M @ trigonometric(longitude)."""
-    count = degree + 1
+def _coefficients(degree: int, weights: Array, z: Array) -> Array:
+    """The transpose of `_amplitudes`, for the real part of the product with weights."""
+    weights = weights.swapaxes(0, 1)
+    parts = np.ascontiguousarray(np.stack([weights.real, weights.imag], axis=1))
+    return order_spread(degree, parts, z)
+
+
+def harmonic_blocks(degree: int, points: Array, tangents: Array) -> Iterator[tuple[Array, Array]]:
+    """Indices of some harmonics, and their values and derivatives along tangents (k, d, 3).
+
+    Those are `(k, 1 + d, harmonics)`. The blocks are of moderate size, and hold each harmonic once.
+    """
+    (w, z), (dw, dz) = _split(points), _split(tangents)
+    count = 2 if tangents.shape[1] else 1
+    turns = _powers(w, degree, count)
+    step = max(CHUNK // (2 * count * (degree + 1) * max(len(points), 1)), 1)
+    for first in range(0, degree + 1, step):
+        orders = np.arange(first, min(first + step, degree + 1))
+        m, l = np.nonzero(orders[:, None] <= np.arange(degree + 1))
+        m += first
+        table = order_table(degree, orders, z, count)
+        rows = (table[0] * turns[0, m]).T[:, None]
+        if count == 2:
+            along_w = (table[0] * turns[1, m]).T[:, None] * dw[..., None]
+            along_z = (table[1] * turns[0, m]).T[:, None] * dz[..., None]
+            rows = np.concatenate([rows, along_w + along_z], axis=1)
+        index = np.concatenate([l * l + l + m, (l * l + l - m)[m > 0]])
+        yield index, np.concatenate([rows.real, rows.imag[..., m > 0]], axis=2)
+
+
+def harmonic_rows(degree: int, points: Array, tangents: Array) -> Array:
+    """All harmonics and their derivatives along the tangents, `(k, 1 + d, size)`."""
+    rows = np.empty((len(points), 1 + tangents.shape[1], (degree + 1) ** 2))
+    for index, block in harmonic_blocks(degree, points, tangents):
+        rows[..., index] = block
+    return rows
+
+
+def harmonics(degree: int, points: Array) -> Array:
+    """All harmonics at unit vectors, `(k, size)`."""
+    return harmonic_rows(degree, points, np.empty((len(points), 0, 3)))[:, 0]
+
+
+def expansion_values(degree: int, coefficients: Array, points: Array) -> Array:
+    w, z = _split(points)
+    return (_amplitudes(degree, coefficients, z, 1) * _powers(w, degree, 1)).real.sum(axis=(0, 1))
+
+
+def expansion_jet(degree: int, coefficients: Array, points: Array, tangents: Array) -> Jet:
+    """An expansion, with its derivatives along the great circles of these tangents."""
+    (w, z), (dw, dz) = _split(points), _split(tangents)
+    # [place, a, b] has a derivatives in w and b in z.
+    table = _powers(w, degree, 3).transpose(2, 0, 1) @ _amplitudes(degree, coefficients, z, 3).T
+    steps = np.stack([dw, dz], axis=2)
+    first, second = table[:, [1, 0], [0, 1]], table[:, [[2, 1], [1, 0]], [[0, 1], [1, 2]]]
+    # A great circle bends towards the centre, against the radial derivative.
+    radial = (first[:, 0] * w + first[:, 1] * z).real
+    hessians = (steps @ second @ steps.swapaxes(1, 2)).real - radial[:, None, None] * np.eye(2)
+    return table[:, 0, 0].real, (steps @ first[..., None])[..., 0].real, hessians
+
+
+def spike_sum(degree: int, points: Array, weights: Array, moves: Array | None) -> Array:
+    """The sum of weights times the harmonics, and of their derivatives along `moves` (k, 3)."""
+    w, z = _split(points)
+    if moves is None:
+        return _coefficients(degree, weights * _powers(w, degree, 1), z)
+    turns, (dw, dz) = _powers(w, degree, 2), _split(moves)
+    return _coefficients(degree, np.stack([weights * turns[0] + dw * turns[1], dz * turns[0]]), z)
+
+
+def _rings(degree: int, count: int) -> tuple[Array, Array]:
+    """The z of equally spaced parallels that miss the poles, and the powers of their radii."""
     angles = np.pi * (np.arange(count) + 0.5) / count
-    rings = np.zeros((count, 2, count))
-    for l, row in enumerate(legendre_rows(degree, np.cos(angles))):
-        middle = l * l + l
-        rings[: l + 1, 0] += coefficients[middle : middle + l + 1, None] * row
-        rings[1 : l + 1, 1] += coefficients[l * l : middle][::-1, None] * row[1:]
-    rings *= (np.sin(angles) ** np.arange(count)[:, None])[:, None]
-    matrix = trigonometric(angles, degree).T @ rings.reshape(2 * count, count).T * (2 / count)
-    matrix[0] /= 2
-    # Even orders are cosine series in the colatitude, and odd ones are sine series.
-    index = np.arange(2 * count)
-    return matrix * (index[:, None] % 2 == index // 2 % 2)
+    return np.cos(angles), np.sin(angles) ** np.arange(degree + 1)[:, None]
 
 
-def to_complex(degree: int) -> sparse.csr_array:
-    """The unitary U with complex harmonics = U @ real ones, with the Condon-Shortley sign."""
-    l, m = indices(degree)
-    rows, middle = np.arange(len(l)), l * l + l
-    scale = np.where(m == 0, 1, np.where(m > 0, (-1.0) ** m, 1) / np.sqrt(2))
-    entries = np.concatenate([scale, 1j * np.sign(m) * scale])
-    columns = np.concatenate([middle + abs(m), middle - abs(m)])
-    return sparse.csr_array((entries, (np.tile(rows, 2), columns)), shape=(len(l), len(l)))
+def on_rings(degree: int, coefficients: Array, count: int) -> Array:
+    """[m, ring]: on each of `count` parallels the expansion is Re sum of these exp(i m longitude).
+
+    In the colatitude, even m give cosine series and odd m sine series, of the same degree.
+    """
+    z, radii = _rings(degree, count)
+    return _amplitudes(degree, coefficients, z, 1)[0] * radii
 
 
-@lru_cache(maxsize=4)
-def generators(degree: int) -> list[sparse.csr_array]:
-    """R_x, R_y, R_z: turning a point about an axis changes its harmonics Y at the rate R Y."""
-    l, m = indices(degree)
-    up = sparse.diags_array(np.sqrt((l - m) * (l + m + 1.0))[:-1], offsets=1, shape=(len(l),) * 2)
-    momenta = (up + up.T) / 2, (up - up.T) / 2j, sparse.diags_array(m.astype(float))
-    unitary = to_complex(degree)
-    result = [(unitary.conj().T @ (1j * momentum) @ unitary).real.tocsr() for momentum in momenta]
-    for generator in result:
-        generator.eliminate_zeros()
-    return result
+def from_rings(degree: int, weights: Array) -> Array:
+    """The transpose of `on_rings`."""
+    z, radii = _rings(degree, weights.shape[1])
+    return _coefficients(degree, (weights * radii)[None], z)
+
+
+def zonal_series(gains: Array, count: int) -> Array:
+    """Chebyshev coefficients of K = sum of gain_l (2 l + 1) P_l and its derivatives, by row."""
+    l = np.arange(len(gains))
+    series = (2 * l + 1) * gains
+    # P_l(cos t) is the sum over j of h_j h_(l-j) cos((l - 2 j) t), with h positive.
+    halves = np.cumprod(np.append(1, (l[1:] - 0.5) / l[1:]))
+    first, second = np.nonzero(l[:, None] + l < len(l))
+    products = series[first + second] * halves[first] * halves[second]
+    terms = np.bincount(abs(first - second), products)
+    return np.array([chebyshev.chebder(np.pad(terms, (0, q)), q) for q in range(count)])

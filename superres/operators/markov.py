@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import lasserre as ls
 from lasserre.common import Array, as_array, as_points
 from lasserre.sliding import RegionSpace
 
-from .base import Jet
-from .sampled import Sampled
+from .base import Canvas
+from .duals import Jet
+from .regions import Features, RegionOperator
+
+if TYPE_CHECKING:
+    from scipy.interpolate import BSpline
+
+Functions = Callable[[Array], ArrayLike] | Sequence[Callable[[Array], ArrayLike]]
 
 ORDER = 7  # Of the spline that stands in for the functions.
 ACCURACY = 2e-14  # Its error, relative to the largest value of each function.
@@ -21,10 +28,10 @@ ROUGH = 1e-3  # A larger error at the finest spacing means a jump or a pole.
 MAX_ENTRIES = 20_000_000
 
 
-class Spline:
+class SplineFeatures:
     """A vector of splines with the interface of a Series."""
 
-    def __init__(self, spline: Any) -> None:
+    def __init__(self, spline: BSpline) -> None:
         self._spline = spline
 
     def __call__(self, points: Array) -> Array:
@@ -34,20 +41,17 @@ class Spline:
         values, first, second = (self._spline(points[:, 0], order) for order in range(3))
         return values, first[..., None], second[..., None, None]
 
-    def _with(self, coefficients: Array) -> Spline:
-        return Spline(self._spline.construct_fast(self._spline.t, coefficients, ORDER))
+    def _with(self, coefficients: Array) -> Self:
+        return type(self)(self._spline.construct_fast(self._spline.t, coefficients, ORDER))
 
-    def __matmul__(self, array: Array) -> Spline:
+    def __matmul__(self, array: Array) -> Self:
         return self._with(self._spline.c @ array)
 
-    def __mul__(self, factor: float) -> Spline:
+    def __mul__(self, factor: float) -> Self:
         return self._with(self._spline.c * factor)
 
-    def __neg__(self) -> Spline:
-        return self * -1.0
 
-
-class MarkovSystem(Sampled):
+class MarkovSystem(RegionOperator):
     """y_i = sum of a_j f_i(t_j), for smooth real functions f_i on an interval.
 
     `functions` is a list of functions of an array of k places, or one function that returns a
@@ -63,21 +67,21 @@ class MarkovSystem(Sampled):
 
     def __init__(
         self,
-        functions: Callable[[Array], Any] | Sequence[Callable[[Array], Any]],
-        interval: Any,
+        functions: Functions,
+        interval: ArrayLike,
         *,
-        filter: Any = None,
-        observed: Any = None,
+        filter: ArrayLike | None = None,
+        observed: ArrayLike | None = None,
     ) -> None:
         import sympy
 
         ends = as_array(interval, "interval", ndim=1)
         if len(ends) != 2 or not ends[0] < ends[1]:
-            raise ValueError(f"interval must be (lower, upper) with lower < upper, not {interval}")
+            raise ValueError(f"interval must be (lower, upper) with lower < upper, not {ends}")
         self.interval = float(ends[0]), float(ends[1])
         knots, spline, self._error = _fit(lambda u: _evaluate(functions, self.to_user(u)))
         super().__init__(spline.c.shape[1], 1, filter, observed)
-        self.features = Spline(spline)
+        self.features = SplineFeatures(spline)
         sample = np.interp(np.arange(2 * len(knots) - 1) / 2, np.arange(len(knots)), knots)[:, None]
         values, slopes, _ = self.features.jet(sample)
         if not values.any():
@@ -94,7 +98,7 @@ class MarkovSystem(Sampled):
     def rounding(self) -> float:
         return self._error
 
-    def places(self, points: Any) -> Array:
+    def places(self, points: ArrayLike) -> Array:
         lower, upper = self.interval
         places = (as_points(points, 1) - lower) / (upper - lower) * 2 - 1
         if (np.abs(places) > 1 + 1e-9).any():
@@ -105,19 +109,26 @@ class MarkovSystem(Sampled):
         lower, upper = self.interval
         return np.clip(lower + (places + 1) / 2 * (upper - lower), lower, upper)
 
-    def highest(self, polynomial: Spline, found: Array, tol: float) -> tuple[float, Array]:
-        return float(polynomial(self.space.sample).max()), found[:0]
+    def canvas(self) -> Canvas:
+        return Canvas(
+            "box", np.array(self.interval[:1]), np.array(self.interval[1:]), 8 * self.size
+        )
 
-    def well_conditioned(self) -> tuple[Spline, Array]:
+    def highest(
+        self, function: Callable[[Array], Array], power: int, found: Array, tol: float
+    ) -> tuple[float, Array]:
+        return float(function(self.space.sample).max()), found[:0]
+
+    def well_conditioned(self) -> tuple[Features, Array]:
         sizes = np.abs(self.table).max(axis=0)
         convert = np.eye(self.size)[sizes > 0] / sizes[sizes > 0, None]
         return self.features @ (convert * self.gain).T, convert
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return {"interval": self.interval, **super()._summary()}
 
 
-def _evaluate(functions: Any, places: Array) -> Array:
+def _evaluate(functions: Functions, places: Array) -> Array:
     if callable(functions):
         values = functions(places.copy())
     elif isinstance(functions, Sequence) and functions and all(map(callable, functions)):
@@ -136,7 +147,7 @@ def _evaluate(functions: Any, places: Array) -> Array:
     return values
 
 
-def _fit(function: Callable[[Array], Array]) -> tuple[Array, Any, float]:
+def _fit(function: Callable[[Array], Array]) -> tuple[Array, BSpline, float]:
     """Knots on [-1, 1], the spline through them and its error, by halving where it is wrong."""
     from scipy.interpolate import make_interp_spline
 

@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 import lasserre as ls
 from lasserre.common import Array, as_count, as_points
 from lasserre.sliding import RegionSpace
 
-from .base import EPSILON
-from .sampled import LOST, Sampled
+from .base import EPSILON, Canvas, RelaxedMeasure
+from .duals import Kind
+from .regions import LOST, Features, RegionOperator
+from .relaxed import PolynomialMeasure
 
 MAX_MOMENTS = 5000  # Whitening them is a dense factorisation, and so is every proof.
 LARGEST = 1e140  # The squares of larger monomials, summed, could overflow.
+ON_LINE = 1e-4  # Roots this near the real line lie on it.
 
 
-class Moments(Sampled):
+class Moments(RegionOperator):
     """y = sum of a_j t_j^alpha, for all monomials up to a total degree, on a compact `Domain`.
 
     The order is 1, x, y, x^2, xy, y^2; `monomials` lists it. `filter` and `observed` are those of
@@ -32,8 +36,15 @@ class Moments(Sampled):
     array([ 3.,  3.,  6.,  3.,  6., 12.])
     """
 
+    features: ls.Series
+
     def __init__(
-        self, domain: Any, degree: int, *, filter: Any = None, observed: Any = None
+        self,
+        domain: ls.Domain,
+        degree: int,
+        *,
+        filter: ArrayLike | None = None,
+        observed: ArrayLike | None = None,
     ) -> None:
         if not isinstance(domain, ls.Domain):
             raise TypeError(f"domain must be a lasserre.Domain, not {type(domain).__name__}")
@@ -74,7 +85,7 @@ class Moments(Sampled):
     def names(self) -> list[str]:
         return [str(variable) for variable in self.domain.variables]
 
-    def places(self, points: Any) -> Array:
+    def places(self, points: ArrayLike) -> Array:
         return self.region.to_unit(as_points(points, self.dim))
 
     def to_user(self, places: Array) -> Array:
@@ -83,7 +94,33 @@ class Moments(Sampled):
     def constant(self) -> Array | None:
         return (np.arange(self.size) == 0) / self.gain[0] if self.gain[0] else None
 
-    def highest(self, polynomial: Any, found: Array, tol: float) -> tuple[float, Array]:
+    def contains(self, points: Array) -> Array:
+        return self.domain.contains(points)
+
+    def canvas(self) -> Canvas:
+        radii = np.linalg.norm(self.to_user(self.space.sample), axis=1)
+        is_sphere = self.dim == 3 and np.allclose(radii, 1)
+        return Canvas("sphere" if is_sphere else "box", self.region.lower, self.region.upper, 0)
+
+    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+        return PolynomialMeasure(self.region, self.features, np.eye(self.size), kind, self.places)
+
+    def block_size(self, kind: Kind) -> float:
+        return math.comb(self.degree // 2 + 2 + self.dim, self.dim)
+
+    def _series(self, function: Callable[[Array], Array], power: int) -> ls.Series:
+        if isinstance(function, ls.Series):
+            return function
+        return self.region.interpolate(function, power * self.degree)
+
+    def critical_points(self, polynomial: Features) -> Array:
+        roots = np.polynomial.Chebyshev(self._series(polynomial, 1).coefficients).deriv().roots()
+        return roots[(abs(roots.imag) < ON_LINE) & (abs(roots.real) < 1)].real[:, None]
+
+    def highest(
+        self, function: Callable[[Array], Array], power: int, found: Array, tol: float
+    ) -> tuple[float, Array]:
+        polynomial = self._series(function, power)
         # Any bound below 1 will do, and a loose one is cheap.
         room = (1 - polynomial(found).max(initial=-np.inf)) / 4
         scale = max(float(np.abs(polynomial.coefficients).sum()), 1.0)
@@ -98,7 +135,7 @@ class Moments(Sampled):
         )
         return result.upper_bound, self.region.to_unit(result.points)
 
-    def well_conditioned(self) -> tuple[Any, Array]:
+    def well_conditioned(self) -> tuple[ls.Series, Array]:
         passed = self.gain != 0
         columns = (self.features.coefficients * self.gain)[:, passed]
         basis, triangle = np.linalg.qr(columns)
@@ -108,7 +145,7 @@ class Moments(Sampled):
         convert = solve_triangular(triangle * signs[:, None], np.eye(self.size)[passed], trans="T")
         return self.region.chebyshev(self.degree) @ (basis * signs), convert
 
-    def check_precision(self, y: Array) -> None:
+    def check_precision(self) -> None:
         lower, upper = self.region.lower, self.region.upper
         offset = (np.abs(lower + upper) / np.where(upper > lower, upper - lower, np.inf)).max()
         if offset > 3 and self.degree * np.log(offset) > np.log(LOST / EPSILON):
@@ -122,5 +159,5 @@ class Moments(Sampled):
             "origin, or lower the degree."
         )
 
-    def _summary(self) -> dict[str, Any]:
+    def _summary(self) -> dict[str, object]:
         return {"variables": self.domain.variables, "degree": self.degree, **super()._summary()}

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import fft
 
 from lasserre.common import Array
 
-from .base import Frame, Jet
-from .grids import SurfaceField, powers
-
-if TYPE_CHECKING:
-    from .fourier import Fourier
+from .dictionaries import Dictionary, Subset
+from .duals import Jet
+from .grids import MARGIN, SurfaceDual, powers, surface_jet
+from .torus import TorusOperator
 
 
 def _waves(places: Array, fc: int) -> Array:
@@ -23,37 +21,34 @@ def _waves(places: Array, fc: int) -> Array:
     return np.concatenate([half[..., :0:-1].conj(), half], axis=-1)
 
 
-class PlaneField(SurfaceField):
+class PlaneDual(SurfaceDual):
     """P(t) = sum of c_k exp(2 pi i k . t), where c includes the gain."""
 
-    op: Fourier
+    op: TorusOperator
 
-    def __init__(self, op: Fourier, coefficients: Array) -> None:
-        self.op, self.coefficients = op, coefficients.reshape(2 * op.fc + 1, -1)
+    def __init__(self, op: TorusOperator, coefficients: Array) -> None:
+        self.op = op
+        self.geometry = op.geometry
+        self.coefficients = coefficients.reshape(2 * op.fc + 1, -1)
 
     @cached_property
-    def grid(self) -> Array:
-        fc, grid = self.op.fc, self.coefficients
+    def padded(self) -> Array:
+        fc = self.op.fc
+        grid = self.coefficients
         for _ in range(2):
-            padded = np.zeros((grid.shape[1], self.op.length), dtype=complex)
-            padded[:, np.arange(-fc, fc + 1)] = grid.T
-            grid = fft.ifft(padded, norm="forward", overwrite_x=True)
-        return grid
+            spectrum = np.zeros((grid.shape[1], self.op.length), dtype=complex)
+            spectrum[:, np.arange(-fc, fc + 1)] = grid.T
+            grid = fft.ifft(spectrum, norm="forward", overwrite_x=True)
+        return np.pad(grid, MARGIN, "wrap")
 
     def __call__(self, points: Array) -> Array:
-        return self.patches(points[..., None] * self.op.length)[:, 0, 0]
-
-    def locate(self, cells: Array) -> Array:
-        return cells / self.op.length % 1.0 % 1.0
-
-    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
-        return halves.sum(axis=1) * (self.op.bandwidth / self.op.length)
+        return self.at_cells(points % 1.0 * self.op.length)
 
 
-class PlaneFrame(Frame):
+class PlaneDictionary(Dictionary[PlaneDual]):
     """The exponentials of each axis, with two derivatives: (2, 3, k, 2 fc + 1)."""
 
-    def __init__(self, op: Fourier, places: Array) -> None:
+    def __init__(self, op: TorusOperator, places: Array) -> None:
         self._op = op
         self._waves = _waves(places.T, op.fc)[:, None] * op.rates.T[:, None]
 
@@ -67,17 +62,12 @@ class PlaneFrame(Frame):
             total += (slopes[:, 1:].conj() * first[0]).T @ second[1]
         return total.conj().ravel() * self._op.gain
 
-    def jet(self, field: PlaneField) -> Jet:
+    def jet(self, function: PlaneDual) -> Jet:
         first, second = self._waves
-        # [k, a, b]: a derivatives along the first axis and b along the second.
-        table = (first @ field.coefficients).swapaxes(0, 1) @ second.transpose(1, 2, 0)
-        return (
-            table[:, 0, 0],
-            table[:, [1, 0], [0, 1]],
-            table[:, [[2, 1], [1, 0]], [[0, 1], [1, 2]]],
-        )
+        lines = (first @ function.coefficients).swapaxes(0, 1)
+        return surface_jet(lines @ second.transpose(1, 2, 0))
 
-    def gram(self, group: Array | slice) -> Array:
+    def gram(self, group: Subset) -> Array:
         rows = self._waves[:, :2, group].swapaxes(1, 2)
         count = rows.shape[1]
         rows = rows.reshape(2, 2 * count, -1)

@@ -1,4 +1,4 @@
-"""A proven bound on the height of a band-limited field, from Bernstein's inequality.
+"""A proven bound on the height of a band-limited function, from Bernstein's inequality.
 
 If f is real, of bandwidth w along geodesics, and within A of a constant, then |f''| <= A w^2. So a
 sample at distance d from the maximiser is at least max f - A (w d)^2 / 2. Cells whose samples are
@@ -6,22 +6,20 @@ lower cannot hold the maximiser; the others are subdivided.
 
 Here f is Re P for nonnegative measures, and otherwise the square of the height, which unlike the
 height is band-limited. Then a sample is also at least max f times cos^2(w d), for P's own w.
+That holds for snapshots too: project the vector P on its direction at the maximiser.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from lasserre.common import Array
 
-from .base import Kind, heights
-from .quadratics import model_maxima
+from .duals import Jet, Kind
+from .quadratics import box_maxima
 from .stencils import GRID_LOSS
-
-if TYPE_CHECKING:
-    from .grids import GridField
 
 MAX_CELLS = 1 << 18  # Beyond the grid's own share. Only a ridge needs more; the bound stays valid.
 MODEL_PHASE = 0.3  # On a surface, smaller cells are also bounded by a quadratic model.
@@ -29,24 +27,68 @@ BATCH = 1 << 13
 MAX_WITNESSES = 4000
 
 
-class Search:
-    """Branch and bound. Cells have centres and half-widths in units of the grid's step."""
+class GridGeometry:
+    """How a grid lies on its domain. Cells have centres and half-widths in units of its step."""
 
-    def __init__(self, field: GridField, kind: Kind, tol: float) -> None:
-        self._field, self._kind, self._tol = field, kind, tol
+    branches: int  # Children of a cell along each axis.
+
+    def locate(self, cells: Array) -> Array:
+        """The places with these grid coordinates."""
+        raise NotImplementedError
+
+    def phases(self, cells: Array, halves: Array, within: Array) -> Array:
+        """The bandwidth times the most that a point can be from the centre of its cell.
+
+        It holds for any cell of half-widths `halves` in the box of half-widths `within` at `cells`.
+        """
+        raise NotImplementedError
+
+    def splits(self, cells: Array, halves: Array) -> Array | bool:
+        """Which axes of each cell are worth subdividing."""
+        return True
+
+    def neighbours(self, heights: Array, index: Array) -> Array:
+        """The grid's heights at indices (..., axes) that may lie just outside it."""
+        return heights[tuple(np.moveaxis(index % heights.shape, -1, 0))]
+
+
+class GriddedHeights(Protocol):
+    """What the search reads of a function. `GridDual` explains each method."""
+
+    geometry: GridGeometry
+
+    def grid_heights(self, kind: Kind) -> Array: ...
+
+    def patch_heights(self, ticks: Array, kind: Kind) -> Array: ...
+
+    def cell_jets(self, cells: Array, kind: Kind) -> Jet: ...
+
+
+class BernsteinSearch:
+    """Branch and bound over the cells of a grid."""
+
+    def __init__(self, function: GriddedHeights, kind: Kind, tol: float, rounding: float) -> None:
+        self._function = function
+        self._geometry = function.geometry
+        self._kind = kind
+        self._tol = tol
         self._power = 1 if kind == "positive" else 2
-        grid = heights(field.grid, kind) ** self._power
-        self._best, self._budget = float(grid.max()), MAX_CELLS + grid.size // 8
+        grid = function.grid_heights(kind)
+        if self._power == 2:
+            grid *= grid
+        self._best = float(grid.max())
+        self._budget = MAX_CELLS + grid.size // 8
         # By this factor, at most, f exceeds its samples on the grid.
         self._excess = np.cos(self._power * np.arccos(GRID_LOSS)) ** -grid.ndim
         self._swing = (self._best - grid.min()) / 2 * self._excess
-        self._noise = field.op.rounding * max(abs(self._best), self._swing)
+        self._noise = rounding * max(abs(self._best), self._swing)
         self._found: list[Array] = []
         ridges = self._ridges(grid)
         alive = grid >= self._least(grid.ndim * np.arccos(GRID_LOSS))
         for axis in np.flatnonzero(ridges):  # One line of cells stands for all.
             np.moveaxis(alive, axis, 0)[1:] = False
-        self._cells, self._samples = np.argwhere(alive).astype(float), grid[alive]
+        self._cells = np.argwhere(alive).astype(float)
+        self._samples = grid[alive]
         self._halves = np.tile(np.where(ridges, 0, 0.5), (len(self._cells), 1))
 
     def _ridges(self, grid: Array) -> Array:
@@ -74,7 +116,7 @@ class Search:
         """Within a relative `tol` of the supremum, unless that clearly exceeds `level`."""
         level = level**self._power
         while True:
-            phases = self._field.phases(self._cells, self._halves, self._halves)
+            phases = self._geometry.phases(self._cells, self._halves, self._halves)
             bounds = self._samples + self._drops(phases)
             if self._power == 2:
                 bounds = np.minimum(bounds, (self._samples + self._noise) / np.cos(phases) ** 2)
@@ -103,14 +145,14 @@ class Search:
 
     def _children(self, parents: Array) -> tuple[Array, Array, Array]:
         """Those that may hold the maximiser. The number of branches is odd, so centres recur."""
-        field, cells, halves = self._field, self._cells[parents], self._halves[parents]
-        count, axes = field.branches, cells.shape[1]
-        split = field.splits(cells, halves) & (halves > 0)
+        cells, halves = self._cells[parents], self._halves[parents]
+        count, axes = self._geometry.branches, cells.shape[1]
+        split = self._geometry.splits(cells, halves) & (halves > 0)
         smaller = np.where(split, halves / count, halves)
         ticks = cells[..., None] + (smaller * split)[..., None] * np.arange(1 - count, count, 2)
-        samples = heights(field.patches(ticks), self._kind) ** self._power
+        samples = self._function.patch_heights(ticks, self._kind) ** self._power
         self._best = max(self._best, float(samples.max()))
-        widest = field.phases(cells, smaller, halves).max()
+        widest = self._geometry.phases(cells, smaller, halves).max()
         parent, *picks = np.nonzero(samples >= self._least(widest))
         index = np.column_stack(picks)
         centres = ticks[parent[:, None], np.arange(axes), index]
@@ -119,7 +161,8 @@ class Search:
 
     def _by_models(self, bounds: Array) -> tuple[Array, tuple[Array, Array]]:
         """Sharper bounds from Taylor's quadratic, since also |f'''| <= A w^3, and its peaks."""
-        steps, highs = model_maxima(self._field.jets(self._cells), self._kind, self._halves)
+        jets = self._function.cell_jets(self._cells, self._kind)
+        steps, highs = box_maxima(jets, -self._halves, self._halves)
         phases = self._power * 2 * np.arccos(GRID_LOSS) * self._halves.sum(axis=1)
         rest = (self._swing + self._noise) * phases**3 / 6
         lows = highs - rest

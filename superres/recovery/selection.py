@@ -1,76 +1,63 @@
-"""How many spikes: the support with the best penalised likelihood, for an unknown noise level.
-
-The score is the log of the residual's variance, plus for each spike the fall in it that pure noise
-gives with probability alpha. So a single spike must be significant, and a group of equal spikes,
-none of which stands out from the rest, can be significant together.
-"""
+"""The search for significant spikes on any operator, with the sliding engine's Newton method."""
 
 from __future__ import annotations
 
-import copy
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
-from lasserre.common import Array, Seed
+from lasserre.common import Array
 from lasserre.sliding import Atoms
 
-from ..calibration import DEGREES, explained_share, simulated_level, tail_weights
-from ..estimators.fit import Residual
-from ..estimators.objectives import Objective
-from ..estimators.penalised import SIDELOBE, Penalised
-from ..operators.base import heights, signs_of
-from ..operators.sampled import Sampled
-from .uncertainty import Uncertainty, free_axes, jacobian
+from ..estimators.blasso import SIDELOBE, Blasso
+from ..estimators.fit import LeastSquares
+from ..estimators.objectives import SpikeProblem
+from ..operators.base import Operator
+from ..operators.duals import point_heights, signs_of
+from .likelihood import PenalisedLikelihood, SpikeCosts
+from .stepwise import FINE, ROUGH
+from .uncertainty import Uncertainty, free_axes, jacobian, needs_jacobian
 
-CROWDED = 0.75  # The spikes' parameters may use this share of the real values observed.
-SPARSE = 0.3  # Below this share, the energies of separate peaks add up.
-SMALL = 600  # With at most this many real values, the BLasso's path is searched as well.
-EXPLAINED = 0.1  # ... unless less than this share of y's variance is left.
-ROUGH, FINE = 1e-3, 1e-9  # Newton's tolerance while searching, and at the end.
-MAX_ROUNDS = 100
+SPARSE = 0.3  # While spikes use less than this share of the values, their energies add up.
+SMALL = 600  # With at most this many real values, the BLasso's path is searched as well,
+EXPLAINED = 0.1  # unless less than this share of y's variance is left.
 
 
-class Selection:
+class SpikeSelection(PenalisedLikelihood[LeastSquares]):
     """Searches supports for one data set."""
 
-    def __init__(self, objective: Objective, alpha: float, seed: Seed) -> None:
-        self.objective, self.op, self.kind = objective, objective.op, objective.kind
-        self._problem, op = Penalised(objective, 0.0), objective.op
-        self.values = op.count * (1 + op.is_complex)
-        self._width = 1 + (self.kind == "complex") + op.freedom
-        self._most = int(CROWDED * self.values / self._width)
-        self._floor = (4 * op.rounding * objective.size(objective.y)) ** 2
-        self._costs = self._penalties(alpha, seed)
+    def __init__(self, objective: SpikeProblem, costs: SpikeCosts, floor: float) -> None:
+        super().__init__(costs, objective.op.space, floor)
+        self.objective = objective
+        self.op = objective.op
+        self.kind = objective.kind
+        self._problem = Blasso(objective, 0.0)
 
-    def _penalties(self, alpha: float, seed: Seed) -> Array:
-        """The total penalty of 0, 1, 2, ... spikes."""
-        if isinstance(self.op, Sampled):  # As many independent tests as give the same supremum.
-            level = simulated_level(self.op, self.kind, alpha, seed, "spike")
-            weights = tuple((DEGREES == 1) * alpha / special.chdtrc(1, level**2))
-        else:
-            weights = tail_weights(self.op.curvatures(self.kind))
-        left = self.values - self._width * np.arange(self._most)
-        if not len(left):
-            return np.zeros(1)
-        # The penalty times the degrees of freedom is nearly linear in their inverse.
-        nodes = 1 / np.linspace(1 / left[0], 1 / left[-1], 5)
-        steps = -np.log1p([-explained_share(weights, alpha, node) for node in nodes]) * nodes
-        return np.append(0, np.cumsum(np.interp(1 / left, 1 / nodes, steps) / left))
+    def evaluate(self, atoms: Atoms) -> LeastSquares:
+        return self._problem.evaluate(atoms)
 
-    def score(self, fit: Residual) -> float:
-        if len(fit.atoms) > self._most:
-            return np.inf
-        return float(np.log(fit.variance + self._floor) + self._costs[len(fit.atoms)])
+    def best(self) -> LeastSquares:
+        none, size = self.objective.no_atoms(), self.objective.size(self.objective.y)
+        fit = self.climb(self.evaluate(none))
+        hidden = self.op.values <= SMALL * self.op.snapshots and fit.variance > EXPLAINED * size**2
+        if self.costs.most and (hidden or self.op.coherent):
+            fit = self._along_path(fit)
+        if fit.variance > self.floor and (whitened := self.op.whitened()):
+            fit = min(fit, self._from_whitened(*whitened), key=self.score)
+        return self.climb(self.pruned(self.refit(fit.atoms, FINE)), FINE)
 
-    def refit(self, atoms: Atoms, tol: float = ROUGH) -> Residual:
-        fit = self._problem.evaluate(atoms)
-        if isinstance(self.op, Sampled):
-            return self._gauss_newton(self.op, self._problem.refine(fit, FINE, 25))
+    def losses(self, fit: LeastSquares) -> Array:
+        return Uncertainty(fit).losses()
+
+    def refit(self, atoms: Atoms, tol: float = ROUGH) -> LeastSquares:
+        fit = self.evaluate(atoms)
+        if needs_jacobian(fit):
+            return self._gauss_newton(self._problem.refine(fit, FINE, 25))
         return self._problem.refine(fit, tol, 15 if tol == ROUGH else 60)
 
-    def _gauss_newton(self, op: Sampled, fit: Residual) -> Residual:
+    def _gauss_newton(self, fit: LeastSquares) -> LeastSquares:
         """Steps by QR, which resolve directions that Newton's Gram matrix has rounded away.
 
         They may climb the wall of a curved valley for a while; the best point is kept.
@@ -83,127 +70,85 @@ class Selection:
             step = np.linalg.lstsq(columns / scales, fit.residual, rcond=1e-14)[0] / scales
             change = np.einsum("kij,kj->ki", axes, step.reshape(len(atoms), -1))
             masses, moves = atoms.masses + change[:, 0], change[:, 1:] / atoms.masses[:, None]
-            gain = np.sum((columns @ step) ** 2) / op.count
+            gain = np.sum((columns @ step) ** 2) / self.op.count
             if masses.min() <= 0 or abs(moves).max() > 1 or gain < FINE * fit.variance:
                 break
-            places = op.space.project(
-                atoms.points + moves, atoms.points, op.space.owners(atoms.points)
-            )
-            fit = self._problem.evaluate(Atoms(places, masses, atoms.signs))
+            places = self.space.chart(atoms.points, fit.derivatives.gradients).move(moves)
+            fit = self.evaluate(Atoms(places, masses, atoms.signs))
             best = min(best, fit, key=self.score)
         return best
 
-    def best(self) -> Residual:
-        empty = self._problem.evaluate(self.objective.no_atoms())
-        fit = self._climb(empty)
-        hidden = self.values <= SMALL and fit.variance > EXPLAINED * empty.variance
-        if hidden or self.op.coherent:
-            fit = self._along_path(empty, fit)
-        if isinstance(self.op, Sampled) and fit.variance > self._floor:
-            fit = min(fit, self._from_whitened(self.op), key=self.score)
-        return self._climb(self._pruned(self.refit(fit.atoms, FINE)), FINE)
-
-    def _from_whitened(self, op: Sampled) -> Residual:
+    def _from_whitened(self, white: Operator, convert: Array) -> LeastSquares:
         """Orthonormal features colour the noise, but straighten the valleys where Newton crawls."""
-        white, convert, _ = op.whitening
-        other = copy.copy(self)
-        other.op, other.objective = (
-            white,
-            replace(self.objective, op=white, y=convert @ self.objective.y),
-        )
-        other._problem = Penalised(other.objective, 0.0)
-        other._floor = (4 * op.rounding * np.linalg.norm(abs(convert) @ abs(self.objective.y))) ** 2
-        atoms = other._climb(other._problem.evaluate(self.objective.no_atoms())).atoms
-        return self._pruned(self.refit(atoms))
+        y = self.objective.y
+        floor = (4 * self.op.rounding * float(np.linalg.norm(abs(convert) @ abs(y)))) ** 2
+        other = SpikeSelection(replace(self.objective, op=white, y=convert @ y), self.costs, floor)
+        atoms = other.climb(other.evaluate(self.objective.no_atoms())).atoms
+        return self.pruned(self.refit(atoms))
 
-    def _climb(self, fit: Residual, tol: float = ROUGH) -> Residual:
-        """Add peaks, refit and prune for as long as the score falls."""
-        for _ in range(MAX_ROUNDS):
-            if fit.variance <= self._floor or len(fit.atoms) >= self._most:
-                break
-            for peaks in self._proposals(fit):
-                trial = self._pruned(self.refit(fit.atoms + peaks, tol), tol)
-                if self.score(trial) < self.score(fit) - 1e-3 * self._costs[1]:
-                    fit = trial
-                    break
-            else:
-                break
-        return fit
+    def additions(self, fit: LeastSquares, depth: int) -> Iterator[Atoms]:
+        """The batch of peaks that promises the best score, the best peak, and the best place."""
+        if not self.has_room(fit):
+            return
+        if not self.op.coherent:
+            peaks, shares = self.peaks(fit)
+            count = len(fit.atoms)
+            room = max(int(SPARSE * self.op.values / self.costs.width) - count, 1)
+            costs = np.cumsum(self.costs.steps[count : count + min(room, len(peaks))])
+            scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), 0.05)) + costs
+            if len(costs) and scores.argmin() > 0 and scores.min() < 0:
+                yield fit.atoms + peaks[: 1 + int(scores.argmin())]
+            if len(costs) and self.is_promising(fit, shares[0]):
+                yield fit.atoms + peaks[:1]
+        best = self.best_place(fit)
+        if best is not None and self.is_promising(fit, best[1]):
+            yield fit.atoms + best[0]
 
-    def _proposals(self, fit: Residual) -> list[Atoms]:
-        """The batch of peaks that promises the best score, then the best single one."""
-        if isinstance(self.op, Sampled):
-            return self._best_on_sample(self.op, fit)
-        count, places, values = len(fit.atoms), *fit.field.peaks(self.kind, 0.0, SIDELOBE)
-        room = max(int(SPARSE * self.values / self._width) - count, 1)
-        peaks = self._problem.guess(places[:room], values[:room])
-        shares = peaks.masses**2 * self.op.energy / self.op.count / fit.variance
-        costs = self._costs[count + 1 : count + 1 + len(peaks)] - self._costs[count]
-        if not len(costs):
-            return []
-        scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), 0.05)) + costs
-        size = 1 + int(scores.argmin())
-        batch, single = size > 1 and scores.min() < 0, self._is_promising(fit, shares[0])
-        return [peaks[:size]] * bool(batch) + [peaks[:1]] * single
+    def peaks(self, fit: LeastSquares) -> tuple[Atoms, Array]:
+        """Atoms at the peaks of F* r, and the share of the variance that each explains alone."""
+        peaks = self._problem.guess(*fit.correlation.peaks(self.kind, 0.0, SIDELOBE))
+        shares = peaks.masses**2 * self.op.energies(peaks.points) / self.op.count / fit.variance
+        order = np.argsort(-shares, kind="stable")
+        return peaks[order], shares[order]
 
-    def _is_promising(self, fit: Residual, share: float) -> bool:
-        """A neighbour has absorbed part of a close spike, so its peak understates its worth."""
-        count = len(fit.atoms)
-        needed = -np.expm1(self._costs[count] - self._costs[count + 1])
-        return bool(share > (0.25 if count else 0.5) * needed)
-
-    def _best_on_sample(self, op: Sampled, fit: Residual) -> list[Atoms]:
-        """The place that explains most once the present atoms have adjusted."""
-        table = op.table
+    def best_place(self, fit: LeastSquares) -> tuple[Atoms, float] | None:
+        """The atom that explains most once the others have adjusted, and its share."""
+        if not self.op.can_scan:
+            return None
+        basis = np.empty((self.op.single.size, 0))
         if len(fit.atoms):
-            columns = jacobian(fit, free_axes(fit))
-            basis = linalg.orth(columns / _lengths(columns))
-            table = table - table @ basis @ basis.T
-        lengths = np.linalg.norm(table, axis=1) + 1e-7 * np.linalg.norm(op.table, axis=1)
-        values = table @ fit.residual / np.where(lengths > 0, lengths, 1)
-        best = [heights(values, self.kind).argmax()]
-        if not self._is_promising(fit, values[best[0]] ** 2 / op.count / fit.variance):
-            return []
-        return [Atoms(op.space.sample[best], np.zeros(1), signs_of(values[best], self.kind))]
-
-    def _pruned(self, fit: Residual, tol: float = FINE) -> Residual:
-        """Drop the atoms that do not earn their penalty."""
-        while count := len(fit.atoms):
-            step = np.expm1(np.diff(self._costs)[min(count, self._most) - 1])
-            worth = Uncertainty(fit).losses() / (fit.variance + self._floor) / step
-            order = np.argsort(worth)
-            weak = order[: np.count_nonzero(worth < 1)]
-            space = self.op.space  # Of two neighbours that share one spike, one must stay.
-            weak = weak[space.thin(fit.atoms.points[weak], 2 * np.pi * space.resolution)]
-            for dropped in [weak] * (len(weak) > 1) + [order[:1]] * bool(worth.min() < 2):
-                trial = self.refit(fit.atoms[np.delete(np.arange(count), dropped)], tol)
-                if self.score(trial) <= self.score(fit):
-                    fit = trial
-                    break
+            if needs_jacobian(fit):
+                columns = jacobian(fit, free_axes(fit))
             else:
-                break
-        return fit
+                # A move shifts all snapshots together, so it frees no single one of them.
+                rows = fit.dictionary.rows[:, : 1 if self.op.weight_shape else None]
+                columns = rows.reshape(-1, len(basis)).T
+            basis = linalg.orth(columns / _lengths(columns))
+        places, values = self.op.scan(fit.residual, basis)
+        height = point_heights(values, self.kind)
+        best = [int(height.argmax())]
+        atom = Atoms(places[best], np.zeros(1), signs_of(values[best], self.kind))
+        return atom, max(float(height.max()), 0) ** 2 / self.op.count / fit.variance
 
-    def _along_path(self, empty: Residual, best: Residual) -> Residual:
+    def _along_path(self, best: LeastSquares) -> LeastSquares:
         """Try the supports of the BLasso, which is convex and sees all spikes at once."""
-        values = empty.field.peaks(self.kind, 0.0, 0.9)[1]
-        lam, atoms = float(heights(values, self.kind).max(initial=0)), empty.atoms
-        for _ in range(10 if self.op.coherent else 2):
-            lam /= 10 if self.op.coherent else 2.5
-            if not lam or best.variance <= self._floor:
+        coherent, atoms = self.op.coherent, self.objective.no_atoms()
+        values = self.evaluate(atoms).correlation.peaks(self.kind, 0.0, 0.9)[1]
+        lam = float(point_heights(values, self.kind).max(initial=0))
+        for _ in range(10 if coherent else 2):
+            lam /= 10 if coherent else 2.5
+            if not lam or best.variance <= self.floor:
                 break
-            shrunk = Penalised(self.objective, lam).sketch(atoms, 1e-2, 10)
+            shrunk = Blasso(self.objective, lam).sketch(atoms, 1e-2, 10)
             atoms = shrunk.atoms
             if not len(atoms):
                 continue
-            heavy = atoms[np.argsort(-atoms.masses)[: self._most]]
-            trial = self.refit(heavy)
+            trial = self.refit(atoms[np.argsort(-atoms.masses)[: self.costs.most]])
             # Pruning cannot win back more than the penalties of the atoms that it drops.
-            if self.op.coherent or self.score(trial) - self._costs[
-                len(trial.atoms)
-            ] / 3 < self.score(best):
-                best = min(best, self._climb(self._pruned(trial, ROUGH)), key=self.score)
-            if len(atoms) >= self._most or (self.op.coherent and shrunk.variance < best.variance):
+            hope = self.score(trial) - self.costs.totals[len(trial.atoms)] / 3
+            if coherent or hope < self.score(best):
+                best = min(best, self.climb(self.pruned(trial, ROUGH)), key=self.score)
+            if len(atoms) >= self.costs.most or (coherent and shrunk.variance < best.variance):
                 break
         return best
 

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
 from lasserre.common import Array
 from lasserre.sliding import Clustered
 
-from ..estimators.fit import Residual
-from ..operators.sampled import Sampled, SampledFrame
+from ..estimators.fit import LeastSquares
 
 RIDGE = 1e-15  # Relative, so that atoms that cannot be told apart get huge but finite errors.
 
 
 class Uncertainty:
-    """For each atom, the inverse Gram block of (mass, mass * phase, mass * place).
+    """For each atom, the inverse Gram block of (mass, mass * angles, mass * place).
 
     Times the variance of one real noise value over n, that is their covariance. With very many
     atoms, the coupling between distant clusters is left out. Held coordinates have no error.
     """
 
-    def __init__(self, fit: Residual) -> None:
-        self.atoms, self.place = fit.atoms, 1 + fit.atoms.has_phases
+    def __init__(self, fit: LeastSquares) -> None:
+        self.atoms = atoms = fit.atoms
+        if not len(atoms):
+            width = 1 + atoms.angles + fit.op.single.axes(atoms.points).shape[2]
+            self._axes = self._blocks = np.empty((0, width, width))
+            self.parameters = 0
+            return
         self._axes = free_axes(fit)
         count, width = self._axes.shape[:2]
-        self.parameters = int(self._axes.any(axis=1).sum())
+        # Snapshots that were not stored have weights too, which came out as zero.
+        unstored = (1 + atoms.angles) * (fit.op.snapshots / math.prod(fit.op.weight_shape) - 1)
+        self.parameters = int(self._axes.any(axis=1).sum()) + round(count * unstored)
         self._blocks = np.empty((count, width, width))
-        if isinstance(fit.op, Sampled):  # Here the Gram matrix would lose too many digits.
+        if needs_jacobian(fit):
             columns = jacobian(fit, self._axes) / fit.op.count**0.5
             scales = np.linalg.norm(columns, axis=0)
             ridge = np.diag(np.where(scales > 0, RIDGE * scales, 1))
@@ -48,9 +56,14 @@ class Uncertainty:
         return self._axes @ self._blocks @ self._axes.swapaxes(1, 2)
 
 
-def free_axes(fit: Residual) -> Array:
+def needs_jacobian(fit: LeastSquares) -> bool:
+    """Whether the Gram matrix would lose too many digits, and the Jacobian can stand in."""
+    return fit.op.coherent and not fit.op.weight_shape
+
+
+def free_axes(fit: LeastSquares) -> Array:
     """For each atom, orthonormal columns along which it may change, padded with zero columns."""
-    gradients, place = fit.derivatives.gradients, 1 + fit.atoms.has_phases
+    gradients, place = fit.derivatives.gradients, 1 + fit.atoms.angles
     axes = np.tile(np.eye(1 + gradients.shape[1]), (len(gradients), 1, 1))
     chart = fit.op.space.chart(fit.atoms.points, gradients[:, place - 1 :])
     if chart.projectors is not None:
@@ -59,10 +72,9 @@ def free_axes(fit: Residual) -> Array:
     return axes
 
 
-def jacobian(fit: Residual, axes: Array) -> Array:
-    """For a `Sampled` operator, the change in F mu along each of those columns."""
-    assert isinstance(fit.frame, SampledFrame)
-    rows = axes.swapaxes(1, 2) @ fit.frame.rows * fit.atoms.signs[:, None, None]
+def jacobian(fit: LeastSquares, axes: Array) -> Array:
+    """For real scalar weights, the change in F mu along each of those columns."""
+    rows = axes.swapaxes(1, 2) @ fit.dictionary.rows * fit.atoms.signs[:, None, None]
     return rows.reshape(-1, fit.op.size).T
 
 

@@ -9,11 +9,11 @@ from scipy.linalg import solve_triangular
 
 from lasserre.common import Array, as_array, as_count, as_number, one_of, one_thread
 
-from ..calibration import as_level
-from ..estimators.fit import Residual
+from ..estimators.fit import LeastSquares
 from ..inputs import normalised
 from ..operators.fourier import Fourier
 from ..recovery.uncertainty import Uncertainty
+from ..thresholds import as_level
 from .record import Record
 from .result import LineSpectrum
 from .search import Search
@@ -91,7 +91,7 @@ def line_spectrum(
 
 def _in_units(
     search: Search,
-    fit: Residual,
+    fit: LeastSquares,
     scale: float,
     start: float,
     step: float,
@@ -102,7 +102,7 @@ def _in_units(
     white, parts, middle = search.is_white(background), 1 + op.is_complex, op.fourier.fc
     rest = search.series
     if len(atoms):
-        rest = rest - op.lines(op.fourier.frame(atoms.points), atoms.weights)
+        rest = rest - op.lines(op.fourier.dictionary(atoms.points), atoms.weights)
     terms = solve_triangular(op.triangle, rest @ op.basis)
     fixed = np.array([0.5] * op.alternating + [0.0])  # The lines among the trend's columns.
     cycles = np.concatenate([fixed, (0.5 - atoms.points[:, 0]) % 1.0 - 0.5])

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from lasserre.common import Array
-from lasserre.sliding import Torus
+from lasserre.sliding import Atoms, Torus
 
-from ..operators.base import Frame, Jet, Operator
+from ..operators.base import Operator
+from ..operators.dictionaries import Dictionary
+from ..operators.duals import Jet
 from ..operators.fourier import Fourier
 
 
@@ -46,7 +48,7 @@ class Record(Operator):
     def detrended(self, series: Array) -> Array:
         return series - self.basis @ (series @ self.basis)
 
-    def lines(self, frame: Frame, weights: Array, slopes: Array | None = None) -> Array:
+    def lines(self, frame: Dictionary, weights: Array, slopes: Array | None = None) -> Array:
         """The sum of the lines of a Fourier frame, before any trend is taken out."""
         total = frame.synthesize(weights, slopes)
         return total if self.is_complex else total.real
@@ -61,18 +63,18 @@ class Record(Operator):
 
     @cached_property
     def trend_fields(self) -> list[Any]:
-        return [self.fourier.field(column) for column in self.basis.T]
+        return [self.fourier.dual_function(column) for column in self.basis.T]
 
-    def field(self, coefficients: Array) -> Any:
-        return self.fourier.field(coefficients)
+    def dual_function(self, coefficients: Array) -> Any:
+        return self.fourier.dual_function(coefficients)
 
-    def frame(self, places: Array) -> Frame:
-        return _Frame(self, places)
+    def whole_dictionary(self, places: Array) -> Dictionary:
+        return _LineDictionary(self, places)
 
 
-class _Frame(Frame):
+class _LineDictionary(Dictionary):
     def __init__(self, op: Record, places: Array) -> None:
-        self._op, self._places, self._whole = op, places, op.fourier.frame(places)
+        self._op, self._places, self._whole = op, places, op.fourier.dictionary(places)
 
     def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
         return self._op.detrended(self._op.lines(self._whole, weights, slopes))
@@ -86,16 +88,19 @@ class _Frame(Frame):
         jets = [self._whole.jet(field) for field in self._op.trend_fields]
         return np.stack([np.column_stack([values, slopes]) for values, slopes, _ in jets], axis=2)
 
-    def coupling(self, signs: Array, group: Array | slice) -> Array:
+    def coupling(self, atoms: Atoms, group: Array | slice) -> Array:
+        signs = atoms.signs
         factors = signs[group, None] * [1, 1j, 1]  # For the mass, the phase and the place.
         overlaps = (self._overlaps[group][:, [0, 0, 1]] * factors.conj()[..., None]).reshape(
             factors.size, -1
         )
         if self._op.is_complex:
-            return self._whole.coupling(signs, group) - (overlaps @ overlaps.conj().T).real
+            return self._whole.coupling(atoms, group) - (overlaps @ overlaps.conj().T).real
         # A real line is half the sum of a complex one and its mirror image.
         places, signs = self._places[group], signs[group]
-        both = self._op.fourier.frame(np.vstack([places, -places % 1.0]))
-        matrix = both.coupling(np.append(signs, signs.conj()), slice(None))[: factors.size]
+        both = self._op.fourier.dictionary(np.vstack([places, -places % 1.0]))
+        matrix = both.coupling(Atoms(places, signs, np.append(signs, signs.conj())), slice(None))[
+            : factors.size
+        ]
         mirrored = matrix[:, factors.size :] * np.tile([1, -1, -1], len(places))
         return (matrix[:, : factors.size] + mirrored) / 2 - overlaps.real @ overlaps.real.T

@@ -7,13 +7,13 @@ import numpy as np
 from lasserre.common import Array
 from lasserre.sliding import Atoms
 
-from ..calibration import explained_share, gaussian_level, tail_weights
-from ..estimators.fit import Residual
-from ..estimators.objectives import Objective
-from ..estimators.penalised import SIDELOBE, Penalised
+from ..estimators.blasso import SIDELOBE, Blasso
+from ..estimators.fit import LeastSquares
+from ..estimators.objectives import SpikeProblem
 from ..inputs import stored_precision
-from ..recovery.selection import CROWDED, FINE, ROUGH
+from ..recovery.stepwise import CROWDED, FINE, ROUGH
 from ..recovery.uncertainty import Uncertainty
+from ..thresholds import explained_share, gaussian_level, tube_formula
 from .noise import NARROWEST, Background, innovation
 from .record import Record
 
@@ -36,34 +36,34 @@ class Search:
         error = max(4 * op.rounding, stored_precision(series))
         self.floor = error**2 * float(np.vdot(series, series).real) / op.count
         # A real series has half as many frequencies.
-        volumes = op.fourier.curvatures("complex") / (1 if op.is_complex else 2)
-        self._weights = tail_weights(volumes)
+        volumes = tuple(v / (1 if op.is_complex else 2) for v in op.fourier.volumes("complex"))
+        self._weights = tube_formula(volumes, 2)
         self._chance = float(np.exp(-gaussian_level(self._weights, alpha) / 2))
         self._parts = 1 + op.is_complex
 
     def use(self, op: Record) -> None:
         self.op = op
-        self._objective = Objective("blasso", op, op.detrended(self.series), "complex")
-        self._problem = Penalised(self._objective, 0.0)
+        self._objective = SpikeProblem("blasso", op, op.detrended(self.series), "complex")
+        self._problem = Blasso(self._objective, 0.0)
 
     def freedom(self, lines: int) -> int:
         return self._parts * (self.op.count - self.op.basis.shape[1]) - 3 * lines
 
-    def refit(self, atoms: Atoms, tol: float = ROUGH) -> Residual:
+    def refit(self, atoms: Atoms, tol: float = ROUGH) -> LeastSquares:
         fit = self._problem.evaluate(atoms)
         return self._problem.refine(fit, tol, 15 if tol == ROUGH else 40)
 
-    def background(self, fit: Residual) -> Background:
+    def background(self, fit: LeastSquares) -> Background:
         return Background(self.op, fit.residual, -fit.atoms.points[:, 0], self.floor)
 
     def is_white(self, background: Background) -> bool:
         return background.is_white if self._white is None else self._white
 
-    def variance(self, fit: Residual) -> float:
+    def variance(self, fit: LeastSquares) -> float:
         """Of white noise, allowing for what the fit has taken."""
         return fit.variance * self._parts * self.op.count / max(self.freedom(len(fit.atoms)), 1)
 
-    def needed(self, fit: Residual, places: Array, fitted: bool, white: bool = False) -> Array:
+    def needed(self, fit: LeastSquares, places: Array, fitted: bool, white: bool = False) -> Array:
         """The variance that a line at each place must explain."""
         if white or self.is_white(background := self.background(fit)):
             share = explained_share(
@@ -83,11 +83,11 @@ class Search:
     def _folded(self, places: Array) -> Array:
         return places if self.op.is_complex else abs(places - 0.5)
 
-    def run(self) -> Residual:
+    def run(self) -> LeastSquares:
         fit = self.settle(self._problem.evaluate(self._objective.no_atoms()))
         return self.polish(fit.atoms)
 
-    def polish(self, atoms: Atoms) -> Residual:
+    def polish(self, atoms: Atoms) -> LeastSquares:
         fit = self.pruned(self.refit(atoms, FINE), FINE)
         while len(red := self._red_noise(fit)):
             fit = self.pruned(
@@ -95,7 +95,7 @@ class Search:
             )
         return fit
 
-    def _red_noise(self, fit: Residual) -> Array:
+    def _red_noise(self, fit: LeastSquares) -> Array:
         """The slow lines that first-order autoregressive noise explains as well, for fewer terms.
 
         Lines fitted to red noise whiten the residual and empty the bins that would expose them.
@@ -112,14 +112,16 @@ class Search:
         # Near a unit root, fitted lines gain about twice what they would from stationary noise.
         best, cost = np.log(variance + self.floor), -np.log1p(-share) * (1 + max(pole, 0))
         for taken, line in enumerate(suspects, 1):
-            rest = rest + op.frame(fit.atoms.points[[line]]).synthesize(fit.atoms.weights[[line]])
+            rest = rest + op.dictionary(fit.atoms.points[[line]]).synthesize(
+                fit.atoms.weights[[line]]
+            )
             variance, pole = innovation(op, rest)
             score = np.log(variance + self.floor) - taken * cost
             if score < best and pole > RED:
                 best, count = score, taken
         return suspects[:count]
 
-    def settle(self, fit: Residual) -> Residual:
+    def settle(self, fit: LeastSquares) -> LeastSquares:
         """Grow and prune until that finds no more lines."""
         for attempt in range(4):
             before = fit
@@ -138,19 +140,19 @@ class Search:
                 break
         return fit
 
-    def lowest_peak(self, fit: Residual, bins: float) -> Atoms:
+    def lowest_peak(self, fit: LeastSquares, bins: float) -> Atoms:
         """The highest peak within that many bins of frequency zero, if there is one."""
-        peaks = self._problem.guess(*fit.field.peaks("complex", 0.0, SIDELOBE))
+        peaks = self._problem.guess(*fit.correlation.peaks("complex", 0.0, SIDELOBE))
         return peaks[self.bins_from(peaks, 0.0) < bins][:1]
 
     def bins_from(self, atoms: Atoms, place: float) -> Array:
         return abs((atoms.points[:, 0] - place + 0.5) % 1.0 - 0.5) * self.op.length
 
-    def _peaks(self, fit: Residual, masked: bool) -> Atoms:
+    def _peaks(self, fit: LeastSquares, masked: bool) -> Atoms:
         room = int(CROWDED * self.freedom(0) / 3) - len(fit.atoms)
         if fit.variance <= self.floor or room <= 0:
             return fit.atoms[:0]
-        places, values = fit.field.peaks("complex", 0.0, 0.0)
+        places, values = fit.correlation.peaks("complex", 0.0, 0.0)
         if not self.op.is_complex:
             places, values = places[places[:, 0] >= 0.5], values[places[:, 0] >= 0.5]
         peaks = self._problem.guess(places, values)
@@ -164,7 +166,7 @@ class Search:
         peaks = peaks[chosen][:room]
         return peaks[peaks.masses > SIDELOBE * peaks.masses.max(initial=0)]
 
-    def pruned(self, fit: Residual, tol: float) -> Residual:
+    def pruned(self, fit: LeastSquares, tol: float) -> LeastSquares:
         while count := len(fit.atoms):
             spread, atoms = Uncertainty(fit), fit.atoms
             needed = self.needed(fit, atoms.points, True)

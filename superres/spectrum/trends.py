@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..estimators.fit import Residual
-from ..recovery.selection import FINE
+from ..estimators.fit import LeastSquares
+from ..recovery.stepwise import FINE
 from .search import CLOSE, TRIAL, Search
 
 SAMPLES_PER_TERM = 12  # For each term of an automatic trend beyond the offset.
@@ -15,7 +15,7 @@ TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
 SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 
 
-def with_nyquist(search: Search, fit: Residual) -> Residual:
+def with_nyquist(search: Search, fit: LeastSquares) -> LeastSquares:
     """Let the alternating column in if it is significant, in place of any line next to it."""
     plain, nyquist = search.op, np.array([[0.5]])
     near = search.bins_from(fit.atoms, 0.5) < CLOSE
@@ -35,7 +35,7 @@ def with_nyquist(search: Search, fit: Residual) -> Residual:
     return fit
 
 
-def with_steep_trend(search: Search, fit: Residual) -> Residual:
+def with_steep_trend(search: Search, fit: LeastSquares) -> LeastSquares:
     """A trend that is left in the residual leaks into every frequency, and biases the lines."""
     plain, degree = search.op, min(STEEP_DEGREE, search.op.count // SAMPLES_PER_TERM)
     if degree <= plain.degree or search.is_white(search.background(fit)):
@@ -48,7 +48,7 @@ def with_steep_trend(search: Search, fit: Residual) -> Residual:
     return fit
 
 
-def with_least_trend(search: Search, fit: Residual) -> Residual:
+def with_least_trend(search: Search, fit: LeastSquares) -> LeastSquares:
     while search.op.degree:
         richer, needed = search.op, TREND_SCORE**2 * (search.variance(fit) + search.floor)
         search.use(richer.variant(richer.degree - 1, richer.alternating))
@@ -60,7 +60,7 @@ def with_least_trend(search: Search, fit: Residual) -> Residual:
     return fit
 
 
-def with_slow_line(search: Search, fit: Residual) -> Residual:
+def with_slow_line(search: Search, fit: LeastSquares) -> LeastSquares:
     """Prefer one slow line to a curved trend, if it fits as well and leaves white noise."""
     curved = search.op
     if curved.degree < 2:

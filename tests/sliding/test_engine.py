@@ -125,5 +125,5 @@ def test_neighbours_across_the_seam_and_tangents_at_the_poles():
     assert torus.thin(points, 0.05).tolist() == [True, True, False]
     assert torus.between(points[:1], points[2:], np.array([0.5])).item() == pytest.approx(0.01)
     for point in np.array([[0, 0, 1.0], [0, 0, -1], [0.6, 0.8, 0]]):
-        frame = np.vstack([Sphere.tangents(point[None])[0], point])
+        frame = np.vstack([Sphere(1).tangents(point[None])[0], point])
         assert frame @ frame.T == pytest.approx(np.eye(3))

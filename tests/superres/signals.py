@@ -47,3 +47,11 @@ def assert_same(result, points, weights, tol, period=None):
     ours, theirs = linear_sum_assignment(distances)
     assert distances[ours, theirs].max() <= tol
     assert np.abs(result.weights[ours] - np.asarray(weights)[theirs]).max() <= tol
+
+
+def assert_read_from_the_relaxation(result, points, tol):
+    """The relaxation's own atoms include these points, before Newton's method has touched them."""
+    assert "sliding" not in result.message
+    if len(points):
+        points = np.reshape(points, (len(points), -1))
+        assert result.dual_polynomial.op.nearest(points, result.relaxation_points)[0].max() <= tol

@@ -12,7 +12,15 @@ from scipy.spatial.transform import Rotation
 
 import lasserre as ls
 import superres
-from tests.superres.signals import assert_same, directions, noise, noisy, phases, separated
+from tests.superres.signals import (
+    assert_read_from_the_relaxation,
+    assert_same,
+    directions,
+    noise,
+    noisy,
+    phases,
+    separated,
+)
 
 x, y = sp.symbols("x y")
 GAINS = np.random.default_rng(0).uniform(0.3, 1, 50)
@@ -46,6 +54,9 @@ def test_the_relaxation_has_the_value_that_sliding_finds(name, kind, estimator):
     assert slid.status == other.status == "optimal"
     assert other.value == pytest.approx(slid.value, rel=2e-8)
     assert other.relaxation_value == pytest.approx(slid.value, rel=1e-5)
+    assert "sliding" not in other.message
+    if other.flat:
+        assert_read_from_the_relaxation(other, other.points, 1e-2)
 
 
 @given(st.integers(2, 20), st.integers(1, 8), st.floats(-3, 0), st.integers(0, 10**6))
@@ -206,3 +217,13 @@ def test_batches_do_not_depend_on_the_workers():
     signals = [noisy(op, 2, 0.05, seed) for seed in range(3)]
     for signal, result in zip(signals, superres.batch(superres.recover, signals, op, n_jobs=2)):
         assert (result.points == superres.recover(signal, op).points).all()
+
+
+@pytest.mark.parametrize("estimator", ["bme", "recover"])
+def test_no_point_is_returned_that_the_domain_rejects(estimator, monkeypatch):
+    op = superres.Moments(ls.box({x: (10, 12)}), 6)
+    values = op([10.5, 11.5], [1, 2])
+    monkeypatch.setattr(ls.Domain, "contains", lambda self, points: points[:, 0] < 11)
+    result = getattr(superres, estimator)(values, op)
+    assert result.points.ravel() == pytest.approx([10.5], abs=1e-6)
+    assert result.status != "optimal"

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 import lasserre as ls
 import superres
-from superres.operators.base import heights
+from superres.operators.duals import heights
 from tests.superres.signals import directions, noise
 
 GAINS = np.random.default_rng(0).uniform(0.2, 1, 1000)
@@ -51,7 +51,7 @@ def test_frames_match_finite_differences(name):
     points, h = some_places(op, 7, generator), 1e-3 * op.space.resolution
     points[0] = np.eye(op.dim)[-1] * (op.dim == 3)  # The pole, or the seam.
     points[1] = op.space.shift(points[2:3], np.full((1, op.freedom), 30 * h))
-    frame, c = op.frame(points), noise(op, 1, generator)
+    frame, c = op.dictionary(points), noise(op, 1, generator)
     shifted = lambda step: features(op, op.space.shift(points, np.tile(step, (7, 1))))  # noqa: E731
     phi = features(op, points)
     rows = np.stack(
@@ -62,7 +62,7 @@ def test_frames_match_finite_differences(name):
     weights, slopes = generator.normal(size=7), h * generator.normal(size=(7, op.freedom)) * 1e3
     assert np.abs(frame.synthesize(weights) - phi @ weights).max() < 1e-11
     assert close(frame.synthesize(weights, slopes), np.tensordot(np.c_[weights, slopes], rows, 2))
-    values, gradients, hessians = frame.jet(op.field(c))
+    values, gradients, hessians = frame.jet(op.dual_function(c))
     assert np.abs(op.adjoint(c, points) - c @ phi.conj()).max() < 1e-10
     assert close(values, c @ phi.conj()) and close(gradients, rows[:, 1:].conj() @ c)
     step = h * np.array([0.6, 0.8])[: op.freedom]
@@ -82,7 +82,7 @@ def test_the_supremum_is_a_tight_upper_bound(name, kind, seed):
     c, points = noise(op, 1, generator), some_places(op, 3000, generator)
     if seed % 3 == 0:  # A peak at the pole, or on the seam.
         c = c / 100 + op(np.eye(op.dim)[-1:], 1.0)
-    field = op.field(c)
+    field = op.dual_function(c)
 
     def depth(step, start):
         moved = op.space.shift(start[None], step[None] * op.space.resolution)

@@ -6,7 +6,7 @@ import sympy as sp
 
 import lasserre as ls
 import superres
-from superres.operators.base import heights
+from superres.operators.duals import heights
 from tests.superres.signals import assert_same, directions, noise, phases, separated
 
 
@@ -85,7 +85,9 @@ def test_calibrated_penalties_have_their_level(op, kind):
     lams = np.array([superres.calibrate(op, sigma=sigma, **options) for sigma in (2, None)])
     for _ in range(draws):
         values = noise(op, 2, generator) * op.observed
-        peaks = values @ op.table.T if op.coherent else op.field(values).peaks(kind, 0, 0.9)[1]
+        peaks = (
+            values @ op.table.T if op.coherent else op.dual_function(values).peaks(kind, 0, 0.9)[1]
+        )
         top = heights(peaks, kind).max() / op.count
         alarms += top > lams * [1, np.linalg.norm(values) / np.sqrt(op.count)]
     assert alarms / draws == pytest.approx([0.1, 0.1], abs=0.055)

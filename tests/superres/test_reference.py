@@ -9,7 +9,7 @@ import sympy as sp
 
 import lasserre as ls
 import superres
-from tests.superres.signals import assert_same
+from tests.superres.signals import assert_read_from_the_relaxation, assert_same
 
 REFERENCE = json.loads(Path(__file__).with_name("reference.json").read_text())
 ROUTES = ["sliding", "hierarchy", "dual"]
@@ -57,6 +57,7 @@ def test_penalised_fits(name, method):
         assert result.sigma == pytest.approx(case["sigma"], abs=1e-7)
     if method != "sliding":
         assert result.relaxation_value == pytest.approx(case["value"], abs=1e-6)
+        assert_read_from_the_relaxation(result, case["points"], 1e-4)
 
 
 @pytest.mark.parametrize("method", ROUTES)
@@ -94,13 +95,18 @@ def test_signed_measures_on_semialgebraic_sets(name, method):
     assert (result.status, result.proved, result.message) == ("optimal", True, "")
     assert_same(result, points, weights, 1e-8)
     assert result.dual_polynomial(points) == pytest.approx(weights, abs=1e-7)
+    if method != "sliding":
+        assert_read_from_the_relaxation(result, points, 1e-4)
 
 
 @pytest.mark.parametrize("method", ["sliding", "hierarchy"])
 def test_harmonics_say_what_monomials_do_on_the_sphere(method):
     _, degree, points, weights = EXAMPLES["sphere"]
     op = superres.SphericalHarmonics(degree)
-    assert_same(superres.bme(op(points, weights), op, method=method), points, weights, 1e-8)
+    result = superres.bme(op(points, weights), op, method=method)
+    assert_same(result, points, weights, 1e-8)
+    if method == "hierarchy":
+        assert_read_from_the_relaxation(result, points, 1e-4)
     op = superres.SphericalHarmonics(4)
     result = superres.bme(op(points, weights), op, method=method)
     assert result.value == pytest.approx(5.431316, abs=1e-6)

@@ -1,0 +1,130 @@
+"""Samples on the sphere and arrays of sensors, against their formulas and by simulation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.polynomial.legendre import legval
+
+import superres
+from superres.operators import scattered
+from tests.superres.signals import assert_same, directions, noise
+
+FIBRE = np.array([1, 0, -0.25, 0, 0.06, 0, -0.012, 0, 0.002])
+
+
+def beam(degree, width):
+    l = np.arange(degree + 1)
+    return np.exp(-l * (l + 1) * width**2 / 2)
+
+
+def zonal(samples, gains, points):
+    return legval(samples @ np.transpose(points), gains * (2 * np.arange(len(gains)) + 1))
+
+
+def waves(positions, points):
+    return np.exp(2j * np.pi * positions @ np.transpose(points))
+
+
+def complex_normal(generator, *shape):
+    return generator.normal(size=(*shape, 2)) @ [1, 1j] / np.sqrt(2)
+
+
+@pytest.mark.parametrize("table_entries", [0, 10**7])
+def test_samples_are_the_zonal_kernel(table_entries, monkeypatch):
+    monkeypatch.setattr(scattered, "TABLE_ENTRIES", table_entries)
+    generator, gains = np.random.default_rng(0), beam(21, 0.1)
+    samples = np.vstack([np.eye(3), -np.eye(3), directions(300, generator)])
+    op, points = superres.SphereSamples(samples, gains), directions(4, generator)
+    matrix, c = zonal(samples, gains, points), generator.normal(size=306)
+    assert op(points, [1, -2, 3, 4]) == pytest.approx(matrix @ [1, -2, 3, 4], abs=1e-9)
+    assert op.adjoint(c, points) == pytest.approx(c @ matrix, abs=1e-9)
+
+
+def test_a_masked_sky_with_uneven_errors_has_no_false_sources():
+    generator, gains = np.random.default_rng(1), beam(32, 0.08)
+    samples = directions(5000, generator)
+    samples = samples[samples[:, 2] > 0.4]
+    points = directions(40, generator)
+    points = points[points[:, 2] > 0.42]
+    points = points[~np.triu(points @ points.T > 0.99, 1).any(axis=0)][:8]
+    weights, errors = generator.uniform(0.5, 1.5, 8), generator.uniform(0.3, 3, len(samples))
+    y = zonal(samples, gains, points) @ weights + 2 * errors * generator.normal(size=len(samples))
+    op = superres.SphereSamples(samples, gains)
+    result = superres.recover(y, op, errors=errors)
+    assert_same(result, points, weights, 0.03)
+    assert result.status == "optimal" and result.sigma == pytest.approx(2, rel=0.06)
+    nearest = (result.points @ points.T).argmax(axis=1)
+    assert 0.4 < np.std((result.weights - weights[nearest]) / result.weight_errors) < 1.7
+    # Errors are matched by label.
+    shuffled = pd.Series(errors).sample(frac=1, random_state=0)
+    assert superres.recover(pd.Series(y), op, errors=shuffled).sigma == result.sigma
+
+
+@pytest.mark.parametrize("estimator", ["bme", "blasso", "sqrt_blasso", "recover"])
+def test_antipodal_spikes_are_reported_once(estimator):
+    generator = np.random.default_rng(2)
+    op = superres.SphereSamples(directions(64, generator), FIBRE)
+    y = op([[0.6, 0, -0.8], [0, -1, 0]], [2, 1])
+    options = {"blasso": {"lam": 1e-7}, "sqrt_blasso": {"lam": 0.05}}.get(estimator, {})
+    result = getattr(superres, estimator)(y, op, positive=True, **options)
+    assert result.status == "optimal" and (result.points[:, 2] > -1e-9).all()
+    assert len(result.weights) == 2 and sorted(result.weights) == pytest.approx([1, 2], abs=1e-4)
+    assert op.nearest(result.points, np.array([[0.6, 0, -0.8], [0, 1, 0]]))[0].max() < 1e-4
+
+
+def test_samples_have_a_relaxation():
+    generator = np.random.default_rng(3)
+    op = superres.SphereSamples(directions(30, generator), beam(4, 0.2))
+    y = op(directions(2, generator), [1, -1]) + noise(op, 0.1, generator)
+    slid, relaxed = (superres.blasso(y, op, lam=0.3, method=m) for m in ("sliding", "hierarchy"))
+    assert relaxed.relaxation_value == pytest.approx(slid.value, rel=1e-5)
+
+
+GRID = np.indices((4, 4, 1)).reshape(3, -1).T / 2
+ARRAYS = {
+    "solid": (np.random.default_rng(4).uniform(-1, 1, (16, 3)), [[0.6, 0, -0.8], [0, 0.8, 0.6]]),
+    "flat": (GRID, [[0, 0, 1], [0.48, -0.64, 0.6]]),
+    "straight": (np.outer(np.arange(12) / 2, [1, 0, 0]), [[0.6, 0.8, 0], [-0.28, 0.96, 0]]),
+    "far away": (GRID + np.array([4e4, 5e3, 70]), [[0.6, 0, 0.8], [0.48, -0.64, 0.6]]),
+}
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+@pytest.mark.parametrize("estimator", ["bme", "recover"])
+def test_arrays_of_every_shape(name, estimator):
+    positions, points = ARRAYS[name]
+    y = waves(positions, points) @ [2j, 1 - 1j]
+    result = getattr(superres, estimator)(y, superres.SensorArray(3 * positions, 3))
+    assert result.status == "optimal"
+    assert_same(result, points, [2j, 1 - 1j], 1e-3 if name == "far away" else 1e-7)
+
+
+def test_coherent_sources_within_a_beam():
+    generator, positions = np.random.default_rng(5), ARRAYS["straight"][0]
+    points = np.array([[u, np.sqrt(1 - u * u), 0] for u in (0.1, 0.2)])
+    op, found = superres.SensorArray(positions, 1), 0
+    for _ in range(8):
+        weights = np.outer([1, 0.8j], complex_normal(generator, 40))
+        y = waves(positions, points) @ weights + 0.2 * complex_normal(generator, 12, 40)
+        result = superres.recover(y, op)
+        assert result.status == "optimal" and result.sigma == pytest.approx(0.2, rel=0.12)
+        if len(result.points) == 2:
+            errors = result.weights[np.argsort(result.points[:, 0])] - weights
+            assert (np.sqrt(np.mean(abs(errors) ** 2, axis=1)) < 3 * result.weight_errors).all()
+            found += abs(result.points - points).max() < 0.01
+    assert found >= 7
+
+
+@pytest.mark.parametrize("name", ["solid", "flat", "straight"])
+def test_the_gap_of_snapshots_is_what_the_definitions_give(name):
+    generator, (positions, points), lam = np.random.default_rng(6), ARRAYS[name], 0.02
+    y = waves(positions, points) @ complex_normal(generator, 2, 20)
+    y += 0.3 * complex_normal(generator, *y.shape)
+    result = superres.blasso(y, superres.SensorArray(positions, 1), lam=lam)
+    residual = y - waves(positions, result.points) @ result.weights
+    primal = np.mean(abs(residual) ** 2) / 2 + lam * np.linalg.norm(result.weights, axis=1).sum()
+    assert result.status == "optimal" and result.value == pytest.approx(primal, rel=1e-12)
+    everywhere = np.vstack([result.points, directions(20_000, generator)])
+    polynomial = waves(positions, everywhere).conj().T @ residual / (y.size * lam)
+    assert result.dual_polynomial(everywhere) == pytest.approx(polynomial, abs=1e-7)
+    assert np.linalg.norm(polynomial, axis=1).max() == pytest.approx(1, abs=1e-7)
