@@ -1,72 +1,28 @@
-"""The approximate optimal design."""
+"""The best measure found, with the bound that goes with it."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
-from lasserre.common import as_count, one_of, one_thread
+from lasserre.sliding import Atoms
 
-from ..problem.problem import DesignProblem
-from ..problem.proof import ProofLimits
-from ..reports.results import ApproximateDesign
-from ..reports.verdicts import approximate_design
-from . import hierarchy, sliding
+from ..problem.proof import Maximum
+from ..problem.sensitivity import Sensitivity
 
 
-@one_thread()
-def optimal(
-    model: Any,
-    domain: Any,
-    criterion: Any = "D",
-    *,
-    units: str = "natural",
-    method: str = "auto",
-    tol: float = 1e-6,
-    max_order: int | None = None,
-    time_limit: float | None = None,
-    solver: str = "auto",
-    max_iter: int = 200,
-) -> ApproximateDesign:
-    """The points and weights that carry the most information, with a proven efficiency.
+class Optimum(NamedTuple):
+    """No design has a value above `level * peak.upper`, where `peak` is that of `sensitivity`."""
 
-    Parameters
-    ----------
-    model
-        A list of sympy polynomials, such as `polynomial` or `scheffe` gives.
-    domain
-        A compact `lasserre.Domain`, or `Factors`.
-    criterion
-        "D", "A", "E", "I", "G", Kiefer's exponent q <= 1, or `c(vector)`.
-    units
-        With "coded" the model's symbols stand for the factors mapped to [-1, 1], or for a
-        mixture's pseudo-components. Points are in natural units either way.
-    method
-        "sliding" (which "auto" takes) moves atoms and proves the result. "hierarchy" solves for
-        the optimal moments and then for their atoms; it suits small models.
-    tol
-        The proof goes on until the efficiency is at least 1 - `tol`.
-    max_order, time_limit, solver
-        For the hierarchy. By default it stops before a relaxation with 1,800 moments. If that is
-        too soon, `efficiency` is what was proved, and `estimated_efficiency` what a search found.
-    max_iter
-        The most rounds of the sliding engine.
+    atoms: Atoms
+    sensitivity: Sensitivity
+    level: float
+    peak: Maximum
 
-    Examples
-    --------
-    >>> import lasserre as ls, sympy as sp
-    >>> x = sp.Symbol("x")
-    >>> design = optimal([1, x, x**2], ls.box({x: (-1, 1)}), criterion="A")
-    >>> design.points.ravel(), design.weights.round(6), design.efficiency > 1 - 1e-6
-    (array([-1.,  0.,  1.]), array([0.25, 0.5 , 0.25]), True)
-    """
-    method = one_of(method, "method", ("auto", "sliding", "hierarchy"))
-    limits, max_iter = (
-        ProofLimits(tol, max_order, time_limit, solver),
-        as_count(max_iter, "max_iter"),
-    )
-    problem = DesignProblem(model, domain, criterion, units)
-    if method == "hierarchy":
-        return hierarchy.DesignProgram(problem).solved(limits)
-    return approximate_design(
-        problem, sliding.solve(problem, limits, max_iter), limits, "sliding", []
-    )
+    @property
+    def upper_bound(self) -> float:
+        return self.level * self.peak.upper
+
+    @property
+    def estimate(self) -> float:
+        """What the bound would be if the search had found the highest peak."""
+        return self.level * self.peak.lower

@@ -10,11 +10,14 @@ import math
 import numpy as np
 import scipy.linalg as la
 
+from lasserre.common import Array
 from lasserre.sliding import Atoms
 
-from ..problem.fit import DesignFit
+from ..problem.fit import DesignFit, sensitivity_at
+from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
+from ..problem.samples import distinct
 from ..problem.search_space import PeakSearch
 
 ROUNDS = 6
@@ -23,66 +26,130 @@ MOMENTUM = 0.9
 KEPT = 1e-3  # A point stays in the pool while its weight is this share of the mean.
 
 
+def evenly(points: Array) -> Atoms:
+    return Atoms.of(points, np.full(len(points), 1 / len(points)))
+
+
+def rescaled(atoms: Atoms) -> Atoms:
+    return atoms.with_masses(atoms.masses / atoms.masses.sum())
+
+
 def pooled(
-    problem: DesignProblem, objective: InformationFunction, peaks: PeakSearch, tol: float
+    problem: DesignProblem,
+    objective: InformationFunction,
+    peaks: PeakSearch,
+    tol: float,
+    limits: DesignLimits,
 ) -> DesignFit:
     """A nearly optimal design on thousands of points. It stops early if it is within `tol`."""
-    points = np.vstack([problem.search_space.lattice(), problem.search_space.sample])
-    fit = problem.fit(objective, Atoms.of(points, np.full(len(points), 1 / len(points))))
+    search_space = problem.search_space
+    points = distinct(np.vstack([search_space.lattice(), search_space.sample]))
+    fit = problem.fit(objective, evenly(points))
     for _ in range(ROUNDS):
-        fit = _multiplied(fit, tol, STEPS)
+        fit = multiplied(fit, tol, STEPS, limits)
+        if limits.expired:
+            return fit
         masses = fit.atoms.masses
         atoms = fit.atoms[masses > KEPT * masses.mean()]
         heavy = atoms.points[np.argsort(-atoms.masses)[: 4 * problem.size]]
         found, heights = peaks(fit.sensitivity, heavy, 2)
-        found = np.vstack([found[heights > 1], problem.search_space.climb(fit.sensitivity, heavy)])
+        found = np.vstack([found[heights > 1], search_space.climb(fit.sensitivity, heavy)])
         found = found[fit.sensitivity(found) > max(1 + tol, fit.sensitivity(heavy).max())]
+        if not len(found) and fit.heights.max() <= 1 + tol:
+            return fit
         atoms += Atoms.of(found, np.full(len(found), 1 / len(atoms)))
-        fit = problem.fit(objective, atoms.with_masses(atoms.masses / atoms.masses.sum()))
-    return _multiplied(fit, tol, 4 * STEPS)
+        fit = problem.fit(objective, rescaled(atoms))
+    return multiplied(fit, tol, 4 * STEPS, limits)
 
 
-def _multiplied(fit: DesignFit, tol: float, steps: int) -> DesignFit:
-    """Each weight times a power of its sensitivity, with momentum while the value rises."""
-    values, objective, logs = fit.values, fit.objective, np.log(fit.atoms.masses)
-    velocity, last = np.zeros(len(logs)), -math.inf
+def multiplied(
+    fit: DesignFit, tol: float, steps: int, limits: DesignLimits, caps: Array | None = None
+) -> DesignFit:
+    """Each weight times a power of its sensitivity, with momentum while the value rises.
+
+    No weight exceeds its entry of `caps`.
+    """
+    objective = fit.objective
+    fixed = 1e-14 * np.eye(objective.size)
+    if fit.given is not None:
+        fixed = fixed + fit.given.mT @ fit.given
+    logs = np.log(fit.atoms.masses)
+    velocity = np.zeros(len(logs))
+    last = -math.inf
+    best = -math.inf, fit.atoms.masses
     for _ in range(steps):
-        masses = np.exp(np.maximum(logs - logs.max(), -50))
-        masses /= masses.sum()
-        rows = values * np.sqrt(masses)[:, None]
-        tangent = objective.at(np.linalg.cholesky(rows.T @ rows + 1e-14 * np.eye(rows.shape[1])).T)
+        masses = _weights(logs, caps)
+        rows = fit.values * np.sqrt(masses)[:, None]
+        try:
+            tangent = objective.at(np.linalg.cholesky(rows.mT @ rows + fixed).mT)
+        except np.linalg.LinAlgError:
+            break
         if tangent is None:
             break
-        parts = values @ tangent.gradient_root
-        heights = np.einsum("kr,kr->k", parts, parts)
-        if heights.max() <= 1 + tol:
+        sensitivity = sensitivity_at(fit.regressors, tangent, fit.given)
+        heights = sensitivity.from_parts(fit.values @ sensitivity.root)
+        best = (tangent.log_value, masses) if tangent.log_value >= best[0] else best
+        if highest_mean(heights, caps) <= 1 + tol or limits.expired:
             break
         velocity *= MOMENTUM * (tangent.log_value >= last)
-        velocity += np.log(np.maximum(heights, 1e-3)) / (1 - objective.q)
-        logs, last = logs + velocity, tangent.log_value
-    return fit.moved(fit.atoms.with_masses(masses))
+        # The fixed runs add the same to every height, which would only shorten the step.
+        own = heights - sensitivity.offset
+        velocity += np.log(np.maximum(own / (masses @ own or 1.0), 1e-3)) / (1 - objective.q)
+        logs = logs + velocity
+        last = tangent.log_value
+    return fit.reweighted(best[1])
 
 
-def first_guess(problem: DesignProblem, objective: InformationFunction) -> Atoms:
+def _weights(logs: Array, caps: Array | None) -> Array:
+    """min(caps, t exp(logs)), for the t that gives the sum 1."""
+    if caps is None:
+        masses = np.exp(np.maximum(logs - logs.max(), -50))
+        return masses / masses.sum()
+    # The points fill up in this order, as t grows.
+    order = np.argsort(np.log(caps) - logs)
+    full = np.cumsum(caps[order]) - caps[order]
+    rest = np.logaddexp.accumulate(logs[order][::-1])[::-1]
+    shifts = np.log(np.maximum(1 - full, 1e-300)) - rest
+    return np.minimum(caps, np.exp(np.clip(logs + shifts[full < 1].max(), -50, 0)))
+
+
+def highest_mean(heights: Array, caps: Array | None) -> float:
+    """The largest mean of the heights under weights that keep to their caps."""
+    if caps is None:
+        return float(heights.max())
+    order = np.argsort(-heights)
+    return float(np.diff(np.minimum(np.cumsum(caps[order]), 1), prepend=0) @ heights[order])
+
+
+def first_guess(
+    problem: DesignProblem, objective: InformationFunction, limits: DesignLimits
+) -> Atoms:
     """For small models: points that span the model, and the sample's best at a rough design."""
-    sample, size = problem.search_space.sample, problem.size
-    fit = problem.fit(objective, Atoms.of(sample, np.full(len(sample), 1 / len(sample))))
-    fit = _multiplied(fit, 0.0, STEPS // 2) if not objective.ridge else fit
-    chosen = la.qr(fit.rows.T, mode="r", pivoting=True)[1][:size]
-    heavy = np.argsort(-fit.atoms.masses, kind="stable")[: 20 * size * (not objective.ridge)]
-    points = sample[np.append(chosen, heavy)]
-    apart = problem.search_space.thin(points, problem.search_space.resolution)
-    apart[:size] = True
-    points = points[apart][: 3 * size]
-    return Atoms.of(points, np.full(len(points), 1 / len(points)))
+    search_space = problem.search_space
+    size = problem.size
+    fit = problem.fit(objective, evenly(search_space.sample))
+    if not objective.ridge:
+        fit = multiplied(fit, 0.0, STEPS // 2, limits)
+    # Under a prior, the points must span the model of every draw.
+    rows = np.hstack(list(fit.rows)) if fit.rows.ndim > 2 else fit.rows
+    if rows.shape[1] > 8 * size:
+        rows = rows @ np.random.default_rng(0).normal(size=(rows.shape[1], 8 * size))
+    spanning = la.qr(rows[: len(fit.atoms)].T, mode="r", pivoting=True)[1][: rows.shape[1]]
+    heavy = np.argsort(-fit.atoms.masses, kind="stable")[: 0 if objective.ridge else 20 * size]
+    points = search_space.sample[np.append(spanning, heavy)]
+    apart = search_space.thin(points, search_space.resolution)
+    apart[: len(spanning)] = True
+    return evenly(points[apart][: len(spanning) + 2 * size])
 
 
 def drawn(problem: DesignProblem, fit: DesignFit) -> Atoms:
     """Enough of a pool's points, drawn by weight, to carry about the same information."""
-    dim, size = problem.space.dim, problem.size
-    moments = min(math.comb(dim + 2 * problem.regressors.degree, dim), size * (size + 1) // 2)
-    count, masses = max(moments, 4 * size), fit.atoms.masses
-    keys = masses / np.random.default_rng(0).random(len(masses))
+    dim = problem.space.dim
+    size = problem.size
+    degree = problem.regressors.degree
+    moments = min(math.comb(dim + 2 * degree, dim), size * (size + 1) // 2)
+    count = max(moments, 4 * size)
+    keys = fit.atoms.masses / np.random.default_rng(0).random(len(fit.atoms))
     atoms = fit.atoms[np.argsort(-keys)[:count]]
-    masses = np.maximum(atoms.masses, np.sort(keys)[::-1][count : count + 1].sum())
-    return atoms.with_masses(masses / masses.sum())
+    threshold = np.sort(keys)[::-1][count : count + 1].sum()
+    return rescaled(atoms.with_masses(np.maximum(atoms.masses, threshold)))

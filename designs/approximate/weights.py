@@ -2,68 +2,84 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg as la
 
-from lasserre.common import Array
+from lasserre.common import Array, prior_mean
 
-from ..problem.fit import DesignFit, weight_coupling
+from ..problem.fit import DesignFit
+from ..problem.limits import DesignLimits
 
-TO_BOUNDARY = 0.995
+TO_BOUNDARY = 0.995  # A step goes this share of the way to the first weight or slack of zero.
 SAME_INFORMATION = 1e-11  # A thinner support must give the whitened information to this.
 
 
-def best_weights(fit: DesignFit, tol: float, max_iter: int = 60) -> DesignFit:
+def best_weights(fit: DesignFit, tol: float, limits: DesignLimits, max_iter: int = 60) -> DesignFit:
     """A primal-dual interior-point method, until no sensitivity on the points exceeds 1 + `tol`.
 
-    It minimises sum(w) - log value(w) over w >= 0. The value is homogeneous, so sum(w) ends at 1.
+    It minimises -log value(w) over w >= 0 with sum 1, by Mehrotra's predictor and corrector.
     """
-    count, start = len(fit.atoms), fit
-    owners = np.arange(count)
-    excess = float(np.clip(fit.sensitivity.from_table(fit.table).max() - 1, tol, 0.5))
+    count = len(fit.atoms)
+    start = fit
+    excess = float(np.clip(fit.heights.max() - 1, tol, 0.5))
     weights = (1 - excess) * fit.atoms.masses + excess / count
     slacks = excess / count / weights
-    fit = fit.moved(fit.atoms.with_masses(weights))
+    fit = fit.reweighted(weights)
     for _ in range(max_iter):
-        gradient, gap = 1 - fit.whitened**2 @ fit.tangent.shares, weights @ slacks
-        if max(gap, -gradient.min()) <= tol / 100:
+        gradient = 1 - fit.heights
+        gap = float(weights @ slacks)
+        if max(gap, -gradient.min()) <= tol / 100 or limits.expired:
             break
-        matrix = weight_coupling(fit.tangent, fit.whitened)
-        matrix[owners, owners] = matrix.diagonal() * (1 + 1e-14) + slacks / weights
-        factor, failed = la.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-        if failed:
+        if (solve := _newton_system(fit.weight_coupling(), slacks / weights)) is None:
             break
-        step = la.lapack.dpotrs(factor, -gradient, lower=True)[0]
+        step = solve(-gradient)
         change = -slacks * (1 + step / weights)
-        reached = (weights + _reach(weights, step) * step) @ (
-            slacks + _reach(slacks, change) * change
-        )
+        predicted = weights + _reach(weights, step) * step
+        reached = float(predicted @ (slacks + _reach(slacks, change) * change))
         barrier = max((reached / gap) ** 2, 1e-3) * gap / count
         target = (barrier - step * change) / weights
-        if (gradient - barrier / weights) @ la.lapack.dpotrs(factor, target - gradient, lower=True)[
-            0
-        ] >= 0:
+        if (gradient - barrier / weights) @ solve(target - gradient) >= 0:
+            # The corrector would not descend, so the plain Newton step is taken.
             target = barrier / weights
-        step = la.lapack.dpotrs(factor, target - gradient, lower=True)[0]
+        step = solve(target - gradient)
         change = target - slacks * (1 + step / weights)
         length = _reach(weights, step)
-        before = fit.value + weights.sum() - barrier * np.log(weights).sum()
+        before = fit.value - barrier * np.log(weights).sum()
         while length > 1e-6:
             tried = weights + length * step
-            trial = fit.moved(fit.atoms.with_masses(tried))
-            if trial.value + tried.sum() - barrier * np.log(tried).sum() <= before + 1e-13:
+            trial = fit.reweighted(tried / tried.sum())
+            if trial.value - barrier * np.log(tried).sum() <= before + 1e-13:
                 break
             length /= 2
         else:
             break
-        fit, weights, slacks = trial, tried, slacks + _reach(slacks, change) * change
+        fit = trial
+        weights = trial.atoms.masses
+        slacks = slacks + _reach(slacks, change) * change
     # A point belongs to the support if its leverage outweighs its slack.
-    leverage = weights * (fit.whitened**2).sum(axis=1)
+    leverage = weights * prior_mean((fit.whitened**2).sum(axis=-1), fit.tangent.prior)
     atoms = fit.atoms[leverage > np.minimum(slacks, 1e-3)]
     if not len(atoms):
         return start
     fit = fit.moved(atoms.with_masses(atoms.masses / atoms.masses.sum()))
     return fit if fit.value <= start.value + tol**2 + 1e-13 else start
+
+
+def _newton_system(hessian: Array, barrier: Array) -> Callable[[Array], Array] | None:
+    """What solves for a step with sum 0, or None if the matrix has no Cholesky factor."""
+    hessian[np.diag_indices(len(barrier))] = hessian.diagonal() * (1 + 1e-14) + barrier
+    factor, failed = la.lapack.dpotrf(hessian.T, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    response = la.lapack.dpotrs(factor, np.ones(len(barrier)), lower=True)[0]
+
+    def solve(right: Array) -> Array:
+        step = la.lapack.dpotrs(factor, right, lower=True)[0]
+        return step - step.sum() / response.sum() * response
+
+    return solve
 
 
 def _reach(values: Array, step: Array) -> float:
@@ -72,11 +88,12 @@ def _reach(values: Array, step: Array) -> float:
 
 def caratheodory_reduced(fit: DesignFit) -> DesignFit:
     """The same information from independent atoms, by Caratheodory's elimination."""
-    h, masses = fit.whitened, fit.atoms.masses
-    lengths = (h**2).sum(axis=1) + 1
-    kernel = ((h @ h.T) ** 2 + 1) / np.outer(lengths, lengths)
+    h = fit.whitened
+    lengths = prior_mean((h**2).sum(axis=-1), fit.tangent.prior) + 1
+    kernel = (prior_mean((h @ h.mT) ** 2, fit.tangent.prior) + 1) / np.outer(lengths, lengths)
     values, vectors = la.eigh(kernel)
-    null, scaled = vectors[:, values < 1e-14 * values[-1]].T.copy(), masses * lengths
+    null = vectors[:, values < 1e-14 * values[-1]].T.copy()
+    scaled = fit.atoms.masses * lengths
     if not len(null):
         return fit
     while len(null):

@@ -7,14 +7,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import sympy as sp
+
 from lasserre.common import as_array, as_number
+
+from ..models.terms import as_terms
 
 NAMED = {"D": 0.0, "A": -1.0, "E": -math.inf, "I": -1.0, "G": 0.0}
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """A criterion's name, Kiefer's exponent q (-1 for I and c), and the vector of c.
+    """A criterion's name, Kiefer's q (-1 for I and c), and the vector of c or the terms of Ds.
 
     >>> Criterion.of(-1).name, Criterion.of("E").q
     ('A', -inf)
@@ -23,18 +27,19 @@ class Criterion:
     name: str
     q: float
     vector: tuple[float, ...] | None = None
+    terms: tuple[sp.Expr, ...] | None = None
 
     @classmethod
     def of(cls, criterion: Any) -> Criterion:
-        """From "D", "A", "E", "I", "G", a number q <= 1, or what `c` returns."""
+        """From "D", "A", "E", "I", "G", a number q <= 1, or what `c` or `Ds` returns."""
         if isinstance(criterion, Criterion):
             return criterion
         if isinstance(criterion, str) and criterion in NAMED:
             return cls(criterion, NAMED[criterion])
         if isinstance(criterion, Iterable):
             raise (ValueError if isinstance(criterion, str) else TypeError)(
-                "criterion must be 'D', 'A', 'E', 'I', 'G', a number q <= 1 or "
-                f"designs.c(vector), not {criterion!r}"
+                "criterion must be 'D', 'A', 'E', 'I', 'G', a number q <= 1, "
+                f"designs.c(vector) or designs.Ds(terms), not {criterion!r}"
             )
         if criterion == -math.inf:
             return cls("E", -math.inf)
@@ -64,3 +69,17 @@ def c(vector: Any) -> Criterion:
     if not values.any():
         raise ValueError("vector is zero: every design estimates that combination exactly")
     return Criterion("c", -1.0, tuple(values.tolist()))
+
+
+def Ds(terms: Any) -> Criterion:
+    """The D-criterion for some terms of a model, or some parameters. The others are a nuisance.
+
+    Its value is det(C)^(1/s), where C is the inverse of the covariance of those s coefficients.
+
+    >>> import designs, lasserre as ls
+    >>> x = sp.Symbol("x")
+    >>> designs.optimal([1, x, x**2], ls.box({x: (-1, 1)}), Ds([x**2])).weights.round(6)
+    array([0.25, 0.5 , 0.25])
+    """
+    listed = as_terms([terms] if isinstance(terms, sp.Expr | int) else terms, "the argument of Ds")
+    return Criterion("Ds", 0.0, terms=tuple(dict.fromkeys(listed)))

@@ -1,6 +1,7 @@
 """A criterion as a function of the information matrix M of the orthonormal regressors g.
 
 M is always given by `rows`, with M = rows' rows, so that its condition number is not squared.
+Under a prior there is one M for each draw, and the criterion is the geometric mean of their values.
 """
 
 from __future__ import annotations
@@ -12,45 +13,67 @@ import numpy as np
 import scipy.linalg as la
 from scipy.linalg import lapack
 
-from lasserre.common import Array, Kiefer, graded_svd, log_power_mean
+from lasserre.common import Array, Kiefer, graded_svd, log_power_mean, prior_mean
 
 SINGULAR = 1e-13  # A singular value of the rows below this share of the largest is rounding.
 ESTIMABLE = 1e-7  # A vector this near the range of M, relative to its length, lies in it.
 NULL = 1e-9  # Below this share of the largest singular value, a direction is outside the range.
-LOPSIDED = 1e-5  # Newton's method needs no continuation for weights down to this,
-BIASES = tuple(8.0**-k for k in range(1, 11))  # nor for q down to -8.
-RIDGES = tuple(10.0**-k for k in range(2, 12))  # The last moves a value by about its own size.
+# Newton's method needs no continuation while the best weights are no smaller than this.
+LOPSIDED = 1e-5
+# A steep q is approached through q = -1 / bias, for these biases in turn.
+BIASES = tuple(8.0**-k for k in range(1, 11))
+# A singular optimum is approached through these ridges. Each moves a value by about its own size.
+RIDGES = tuple(10.0**-k for k in range(2, 12))
 
 
 @dataclass(frozen=True, eq=False)
 class InformationFunction:
-    """The q-mean of some eigenvalues. Times exp(log_scale), it is the user's value.
+    """Kiefer's phi_q with the matrix B = `root`. Times exp(log_scale), it is the user's value.
 
-    They are those of M for q = 0, those of B' M B for q > 0, and the reciprocals of those of
-    B' M^-1 B for q < 0, where B is `root`. `ridge` is added to the diagonal of M.
+    It is the q-mean of the eigenvalues of B' M B for q > 0, and of the inverse of B' M^-1 B
+    otherwise. `ridge` is added to the diagonal of M. A stage of a continuation has a `bias`: about
+    how far it is from the criterion that it stands in for.
     """
 
     q: float
     root: Array
     log_scale: float
+    prior: Array | None = None
     ridge: float = 0.0
-    bias: float = 0.0  # For a stage: about how far it is from the criterion that it stands in for.
+    bias: float = 0.0
 
     @classmethod
-    def of(cls, q: float, root: Array, log_scale: float = 0.0) -> InformationFunction:
+    def of(
+        cls, q: float, root: Array, prior: Array | None, log_scale: float = 0.0
+    ) -> InformationFunction:
         """With `root` turned into orthogonal columns, which keeps every eigenvalue accurate."""
         if not np.isfinite(root).all() or not root.any():
             raise ValueError(
                 "the criterion overflows floating point in these units. Pass units='coded'."
             )
         vectors, sizes = graded_svd(root)
-        sizes = np.maximum(sizes, sizes[0] * 1e-140)
-        scaling = 2 * math.copysign(1, q) * math.log(sizes[0])
-        return cls(q, vectors[:, : len(sizes)] * (sizes / sizes[0]), log_scale + scaling)
+        sizes = np.maximum(sizes, sizes[..., :1] * 1e-140)
+        vectors = vectors[..., : sizes.shape[-1]]
+        if q == 0:
+            # A determinant splits into that of the sizes, and that on an orthonormal basis.
+            scaling = -2 * prior_mean(np.log(sizes).mean(axis=-1), prior)
+            return cls(q, vectors, log_scale + float(scaling), prior)
+        scaling = math.copysign(2, q) * prior_mean(np.log(sizes[..., 0]), prior)
+        relative = sizes / sizes[..., :1]
+        return cls(q, vectors * relative[..., None, :], log_scale + float(scaling), prior)
+
+    @property
+    def size(self) -> int:
+        return self.root.shape[-2]
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether only some combinations of the coefficients count, as for c and Ds."""
+        return self.root.shape[-1] < self.size
 
     @property
     def may_be_singular(self) -> bool:
-        return self.q > 0 or self.root.shape[1] < len(self.root)
+        return self.q > 0 or self.is_partial
 
     def stages(self, free_weights: bool = True) -> list[InformationFunction]:
         """Smooth objectives that approach this one, each a good start for the next.
@@ -60,10 +83,11 @@ class InformationFunction:
         """
         if self.q > 0:
             return [replace(self, ridge=RIDGES[-2])]
-        if self.may_be_singular:
+        if self.is_partial:
             return [replace(self, ridge=ridge, bias=ridge) for ridge in RIDGES]
-        sizes = la.norm(self.root, axis=0)
-        power = 2 / (1 - 1 / self.q) if self.q else 0.0  # A weight goes like this power of a size.
+        sizes = la.norm(self.root, axis=-2, keepdims=True)
+        # The best weight for a direction goes like this power of its size.
+        power = 2 / (1 - 1 / self.q) if self.q else 0.0
         lightest = float(sizes.min() / sizes.max()) ** power if free_weights else 1.0
         lightest = lightest if lightest < LOPSIDED else 1.0
         stages: list[InformationFunction] = []
@@ -78,23 +102,27 @@ class InformationFunction:
 
     def at(self, rows: Array) -> Kiefer | None:
         """The value and the derivatives of a smooth objective, or None where M is singular."""
-        size = len(self.root)
+        size = self.size
         if self.ridge:
-            rows = np.vstack([rows, math.sqrt(self.ridge) * np.eye(size)])
-        if len(rows) < size:
+            ridge = math.sqrt(self.ridge) * np.eye(size)
+            rows = np.concatenate(
+                [rows, np.broadcast_to(ridge, (*rows.shape[:-2], size, size))], -2
+            )
+        if rows.shape[-2] < size:
             return None
-        factor = lapack.dgeqrf(rows)[0][:size]
-        pivots = np.abs(factor.diagonal())
-        if not pivots.min() > SINGULAR * pivots.max():
+        factor = triangular_factor(rows)
+        pivots = np.abs(factor.diagonal(0, -2, -1))
+        if not (pivots.min(axis=-1) > SINGULAR * pivots.max(axis=-1)).all():
             return None
-        return Kiefer(self.q, np.triu(factor), self.root if self.q else None)
+        is_determinant = self.q == 0 and not self.is_partial
+        return Kiefer(self.q, factor, None if is_determinant else self.root, self.prior)
 
     def ranked(self, matrices: Array) -> Array:
-        """The places of many regular M, best first, for q other than 0. Quick, but rough."""
+        """The places of many regular M, best first, without a prior. Quick, but rough."""
         inner = matrices if self.q > 0 else np.linalg.inv(matrices)
         values = np.linalg.eigvalsh(self.root.T @ inner @ self.root).clip(1e-300)
-        means = np.log(((values / values[:, -1:]) ** abs(self.q)).mean(axis=1)) / abs(self.q)
-        return np.argsort(-np.sign(self.q) * (np.log(values[:, -1]) + means), kind="stable")
+        logs = np.log(values[:, ::-1]) * (1 if self.q > 0 else -1)
+        return np.argsort(-log_power_mean(logs, self.q), kind="stable")
 
     def scaled(self, value: float) -> float:
         """A value in the user's units."""
@@ -103,35 +131,56 @@ class InformationFunction:
 
     def value(self, rows: Array) -> float:
         """The criterion itself, also where it is not smooth or M is singular."""
-        if self.q > 0:
-            # Only the range of M counts: a power would magnify the rounding of the rest.
-            _, sizes, directions = la.svd(rows, full_matrices=False)
-            rank = int((sizes > SINGULAR * sizes[0]).sum())
-            graded = (sizes[:rank, None] * directions[:rank]) @ self.root
-            kept = graded_svd(graded.T)[1] if rank else sizes[:0]
-            if not kept.any():
-                return 0.0
-            missing = math.log(np.count_nonzero(kept) / len(self.root)) / self.q
-            return math.exp(log_power_mean(2 * np.log(kept[kept > 0]), self.q) + missing)
-        if self.may_be_singular:
-            _, sizes, directions = la.svd(rows, full_matrices=False)
-            sizes, directions = sizes[sizes > NULL * sizes[0]], directions[sizes > NULL * sizes[0]]
-            inside = directions @ self.root
-            if la.norm(self.root - directions.T @ inside) > ESTIMABLE:
-                return 0.0
-            return 1 / float(((inside.T / sizes) ** 2).sum())
-        tangent = self.at(rows)
-        return math.exp(tangent.log_value) if tangent else 0.0
+        if not self.may_be_singular:
+            tangent = self.at(rows)
+            return math.exp(tangent.log_value) if tangent else 0.0
+        single = _log_mean_on_range if self.q > 0 else _log_mean_if_estimable
+        if self.prior is None:
+            return math.exp(single(self.q, rows, self.root))
+        return math.exp(self.prior @ [single(self.q, *own) for own in zip(rows, self.root)])
 
     def level(self, tangent: Kiefer, target: InformationFunction) -> float:
         """No design has a value of `target` above this times the largest sensitivity.
 
         The sensitivity is f' N f, and by Holder's inequality phi_q(M) <= trace(M N) / (p phi_r(N))
-        for 1 / q + 1 / r = 1. That is the value itself, if `target` is this objective.
+        for 1 / q + 1 / r = 1. That is the value itself, if `target` is this objective. Under a
+        prior, Jensen's inequality takes the bounds of the draws to one for their mean.
         """
         if not self.bias:
             return math.exp(tangent.log_value)
-        columns = tangent.whitener * np.sqrt(tangent.shares)
-        sizes = graded_svd(columns.T @ target.root)[1]
-        count, r = len(sizes), 1 / (1 - 1 / target.q)
-        return 1 / (count * float(np.mean(sizes ** (2 * r))) ** (1 / r))
+        columns = tangent.whitener * np.sqrt(tangent.shares)[..., None, :]
+        sizes = graded_svd(columns.mT @ target.root)[1]
+        r = 1 / (1 - 1 / target.q) if target.q else 0.0
+        with np.errstate(divide="ignore"):
+            logs = log_power_mean(2 * np.log(sizes if r >= 0 else sizes[..., ::-1]), r)
+        return math.exp(-prior_mean(logs, self.prior)) / sizes.shape[-1]
+
+
+def triangular_factor(rows: Array) -> Array:
+    """At most p rows with the same information."""
+    if rows.ndim > 2:
+        return np.asarray(np.linalg.qr(rows, mode="r"))
+    return np.triu(lapack.dgeqrf(rows)[0][: rows.shape[1]])
+
+
+def _log_mean_on_range(q: float, rows: Array, root: Array) -> float:
+    """For q > 0. Only the range of M counts: a power would magnify the rounding of the rest."""
+    _, sizes, directions = la.svd(rows, full_matrices=False)
+    rank = int((sizes > SINGULAR * sizes[0]).sum())
+    graded = (sizes[:rank, None] * directions[:rank]) @ root
+    kept = graded_svd(graded.T)[1] if rank else sizes[:0]
+    if not kept.any():
+        return -math.inf
+    missing = math.log(np.count_nonzero(kept) / len(root)) / q
+    return float(log_power_mean(2 * np.log(kept[kept > 0]), q)) + missing
+
+
+def _log_mean_if_estimable(q: float, rows: Array, root: Array) -> float:
+    """For q <= 0, with a generalised inverse of M, if the columns of `root` lie in its range."""
+    _, sizes, directions = la.svd(rows, full_matrices=False)
+    in_range = sizes > NULL * sizes[0]
+    inside = directions[in_range] @ root
+    if la.norm(root - directions[in_range].T @ inside) > ESTIMABLE:
+        return -math.inf
+    deviations = graded_svd(inside / sizes[in_range, None])[1]
+    return float(log_power_mean(-2 * np.log(deviations), q))

@@ -2,77 +2,226 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.linalg as la
+import sympy as sp
 
-from lasserre.common import Array, one_of
+import lasserre as ls
+from lasserre.common import Array, Kiefer, one_of, prior_mean
 from lasserre.sliding import Atoms
 
+from ..models.nonlinear import NonlinearModel
+from ..models.terms import as_terms, check_size
+from ..spaces.candidates import CandidateTable, is_table
 from ..spaces.coding import coded_units
 from ..spaces.slices import rational
 from ..spaces.space import DesignSpace
-from ..spaces.uniform import UniformMeasure
+from ..spaces.uniform import UniformMeasure, mean_products
+from .boxes import check_bounded
+from .coordinates import Coordinates, with_contrasts
 from .criteria import Criterion
-from .fit import DesignFit, Sensitivity
-from .objective import InformationFunction
-from .regressors import Regressors, listed_terms
+from .fit import DesignFit, with_given
+from .objective import NULL, InformationFunction, triangular_factor
+from .polynomial_terms import PolynomialRegressors
+from .regressors import BasisChange, Regressors
+from .samples import draw_sample, focused, is_listed
 from .search_space import PeakSearch, SearchSpace
+from .sensitivity import Sensitivity
+from .smooth_terms import SmoothRegressors, SmoothTerms
+
+Model = Sequence[sp.Expr] | NonlinearModel
+
+MAX_TABLE_ENTRIES = 1e8  # Candidates times terms. Several arrays of 8 bytes an entry are held.
+IS_CONSTANT = 1e-8  # A combination of the terms that stays this near 1 is the constant.
+MEAN_POINTS = 2**16  # For the mean of terms that are not polynomials; fewer under a large prior.
+
+
+def model_and_space(model: Any, domain: Any) -> tuple[Model, DesignSpace]:
+    """The user's first two arguments, checked against each other."""
+    if isinstance(model, NonlinearModel):
+        used = {"the mean": model.mean.free_symbols - set(model.parameters)}
+    else:
+        model = as_terms(model, "the model")
+        check_size(len(model))
+        used = {f"model term {i}": term.free_symbols for i, term in enumerate(model, 1)}
+    if is_table(domain):
+        if len(domain) * len(used) > MAX_TABLE_ENTRIES:
+            raise ls.TooLarge(
+                f"{len(domain):,} candidates for {len(used)} terms would take several gigabytes. "
+                "Pass a sample of the table, or declare the domain by designs.Factors."
+            )
+        domain = CandidateTable(domain, set().union(*used.values()))
+    space = DesignSpace(domain)
+    for name, symbols in used.items():
+        check_symbols(space, symbols, name)
+    if isinstance(model, NonlinearModel) and (both := set(space.variables) & set(model.parameters)):
+        raise ValueError(f"{min(both, key=str)} is both a parameter of the model and a factor")
+    return model, space
+
+
+def check_symbols(space: DesignSpace, symbols: set[sp.Symbol], name: str) -> None:
+    """Raise unless each symbol is a numeric factor or an indicator."""
+    known = set(space.factors.symbols if space.factors else space.variables)
+    if space.factors:
+        space.factors.refuse_labelled(sp.Tuple(*symbols), name)
+    for symbol in sorted(symbols - known, key=str):
+        hint = "A parameter needs a value, in designs.nonlinear."
+        if str(symbol) in map(str, known):
+            hint = "One of them has that name, with other assumptions: use one Symbol for both."
+        raise ValueError(
+            f"{name} holds the symbol {symbol}, which is not one of the factors "
+            f"{list(space.variables)}. {hint}"
+        )
 
 
 class DesignProblem:
-    """`coding` maps each coded factor to the origin and the unit of its coded values."""
+    """The best measure for the runs that are still to be chosen.
 
-    def __init__(self, model: Any, domain: Any, criterion: Any, units: str) -> None:
-        self.criterion, model = Criterion.of(criterion), listed_terms(model)
+    `fixed` are the unit points of runs that stay, and `free_runs` counts the others. With both,
+    M = share (M(measure) + given' given), where `share` is the free runs' part of all.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        space: DesignSpace,
+        criterion: Any,
+        units: str,
+        fixed: Array | None = None,
+        free_runs: int = 1,
+    ) -> None:
+        self.criterion = Criterion.of(criterion)
         self.units = one_of(units, "units", ("natural", "coded"))
-        self.space = DesignSpace(domain)
-        frame, coding = self.space.region.frame, coded_units(self.space) if units == "coded" else {}
-        lines = [coding.get(j, (0, 1)) for j in range(self.space.dim)]
-        frame = replace(
-            frame,
-            centre=tuple((c - origin) / unit for c, (origin, unit) in zip(frame.centre, lines)),
-            scale=tuple(s / unit for s, (_, unit) in zip(frame.scale, lines)),
-        )
-        self.coding = {
-            self.space.variables[j]: (float(rational(a)), float(rational(b)))
-            for j, (a, b) in coding.items()
-        }
-        self.search_space = SearchSpace(self.space, len(model))
-        self.regressors = Regressors(model, self.space, frame, self.search_space.sample)
+        self.space = space
+        self.nonlinear = model if isinstance(model, NonlinearModel) else None
+        self.coordinates = Coordinates(space, coded_units(space) if units == "coded" else {})
+        fixed = np.empty((0, space.dim)) if fixed is None else fixed
+        count = len(model.parameters if isinstance(model, NonlinearModel) else model)
+        sample = draw_sample(space, count)
+        self.regressors: Regressors
+        if isinstance(model, NonlinearModel) or not all(map(is_polynomial, model)):
+            terms = SmoothTerms(model, self.coordinates)
+            terms.finite_values(sample)
+            check_bounded(terms)
+            sample = focused(sample, terms)
+            self.regressors = SmoothRegressors(terms, np.vstack([sample, fixed]))
+        else:
+            coding = self.coordinates.coding
+            self.regressors = PolynomialRegressors(model, space, coding, np.vstack([sample, fixed]))
         self.size = self.regressors.size
-        self.search_space.resolution = 1 / max(self.regressors.degree, 2)
+        self.prior = self.regressors.prior
+        # Points on which the regressors are orthonormal.
+        self.reference = np.vstack([sample, fixed])
+        self.change = self._basis_change()
         self.objective = self._objective()
-        linear = self.regressors.basis.powers[:, self.space.moving].max(initial=0) <= 1
-        boxed = len(self.space.unconstrained) == len(self.space.moving)
-        if linear and boxed and self.criterion.q == 0:
-            # The determinant, like every variance, is then convex in each coordinate of a run.
-            self.search_space.keep_to_ends()
+        self.share = free_runs / (free_runs + len(fixed))
+        self.given = None
+        if len(fixed):
+            self.given = triangular_factor(self.regressors(fixed)) / math.sqrt(free_runs)
+        # The determinant, like every variance, is convex in a factor that the model is linear in.
+        is_convex = self.regressors.is_linear[space.moving].all() and self.criterion.name in (
+            "D",
+            "G",
+        )
+        ends_only = bool(is_convex) and len(space.unconstrained) == len(space.moving) > 0
+        self.search_space = SearchSpace(
+            space, sample, self.regressors.degree, is_listed(space, count), ends_only
+        )
+
+    @property
+    def coding(self) -> dict[sp.Symbol, tuple[float, float]]:
+        """Each coded factor's origin and unit."""
+        return {
+            self.space.variables[j]: (float(rational(origin)), float(rational(unit)))
+            for j, (origin, unit) in self.coordinates.coding.items()
+        }
+
+    def _basis_change(self) -> BasisChange:
+        """In coded units, the indicators of a categorical factor stand for contrasts."""
+        if self.units == "coded" and not self.nonlinear:
+            coded = with_contrasts(self.coordinates, self.regressors.terms, self.reference)
+            if coded.contrasted:
+                return self.change_to(coded.values(self.regressors.terms, self.reference))
+        return self.regressors.change
+
+    def change_to(self, values: Array) -> BasisChange:
+        """For another basis of the model, given by its values on the `reference` points."""
+        return BasisChange(np.linalg.lstsq(self.regressors(self.reference), values)[0].T)
 
     def _objective(self) -> InformationFunction:
-        criterion, regressors, size = self.criterion, self.regressors, self.size
-        if regressors.dropped and criterion.needs_basis:
+        criterion = self.criterion
+        dropped = self.regressors.dropped
+        if dropped and criterion.needs_basis:
             raise ValueError(
-                f"the terms {regressors.dropped} depend on earlier ones on this domain, and the "
-                f"criterion {criterion.name} changes with the basis. Remove them from the model "
+                f"the terms {dropped} depend on earlier ones on this domain, and the criterion "
+                f"{criterion.name} changes with the basis. Remove them from the model "
                 "(designs.scheffe suits mixtures), or use D, I or G."
             )
         if criterion.vector is not None:
-            if len(criterion.vector) != size:
+            if len(criterion.vector) != self.size:
                 raise ValueError(
-                    f"the vector of c has {len(criterion.vector)} entries, for {size} terms"
+                    f"the vector of c has {len(criterion.vector)} entries, for {self.size} terms"
                 )
-            return InformationFunction.of(-1, regressors.solve(np.array(criterion.vector))[:, None])
-        if criterion.name == "I":
-            return InformationFunction.of(-1, self.spread, -math.log(size))
-        if criterion.q == 0:
-            return InformationFunction(0, np.eye(size), 2 * regressors.log_determinant / size)
-        root = regressors.inverse if criterion.q < 0 else regressors.transform.T
-        return InformationFunction.of(criterion.q, root)
+            root = self.change.solve(np.array(criterion.vector))[..., None]
+        elif criterion.terms is not None:
+            root = self.change.inverse[..., self._places_of(criterion.terms)]
+        elif criterion.name == "I":
+            return InformationFunction.of(-1, self.spread, self.prior, -math.log(self.size))
+        elif criterion.q == 0:
+            log_determinant = prior_mean(np.asarray(self.change.log_determinant), self.prior)
+            log_scale = 2 * float(log_determinant) / self.size
+            return InformationFunction(0, np.eye(self.size), log_scale, self.prior)
+        else:
+            root = self.change.inverse if criterion.q < 0 else self.change.transform.mT
+        return InformationFunction.of(criterion.q, root, self.prior)
+
+    def _places_of(self, terms: Sequence[sp.Expr]) -> list[int]:
+        own = [sp.expand(term) for term in self.regressors.terms]
+        for term in terms:
+            if sp.expand(term) not in own:
+                kind = "parameters" if self.nonlinear else "terms"
+                raise ValueError(
+                    f"Ds names {term}, but the model's {kind} are {self.regressors.terms}"
+                )
+        return sorted({own.index(sp.expand(term)) for term in terms})
+
+    @cached_property
+    def has_constant(self) -> bool:
+        """Whether some combination of the terms is 1 on the whole domain."""
+        values = self.regressors(self.reference)
+        constant = values @ values.mean(axis=-2)[..., None]
+        return bool(np.abs(constant - 1).max() < IS_CONSTANT)
+
+    def between_blocks(self, hard_columns: Sequence[int]) -> Array:
+        """Orthonormal combinations of the regressors that depend on these factors alone."""
+        if self.prior is not None:
+            return np.empty((self.size, 0))
+        space = self.space
+        hard = {space.variables[j] for j in hard_columns}
+        if space.factors:
+            hard |= {s for s, (j, _) in space.factors.indicators.items() if j in hard_columns}
+        # The terms of a nonlinear model are its parameters, so none of them is chosen here.
+        chosen = [term.free_symbols <= hard for term in self.regressors.terms]
+        rows = self.regressors.change.transform[chosen]
+        rows = rows / np.abs(rows).max(axis=1, keepdims=True)
+        if self.has_constant:
+            rows = np.vstack([rows, self.regressors(self.reference).mean(axis=0)])
+        _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
+        return directions[sizes > NULL].T
+
+    def restricted(self, combinations: Array, root: Array) -> DesignProblem:
+        """The problem of the trace of root' M^-1 root, for the regressors g @ combinations."""
+        other = copy.copy(self)
+        other.regressors = self.regressors.combined(combinations)
+        other.size = combinations.shape[1]
+        other.given = None if self.given is None else triangular_factor(self.given @ combinations)
+        other.objective = InformationFunction.of(-1, root, None, -math.log(root.shape[1]))
+        return other
 
     @cached_property
     def uniform(self) -> UniformMeasure:
@@ -80,7 +229,14 @@ class DesignProblem:
 
     @cached_property
     def _gram(self) -> tuple[Array, bool]:
-        return self.uniform.gram(self.regressors.basis, self.regressors.coefficients)
+        regressors = self.regressors
+        if isinstance(regressors, PolynomialRegressors):
+            return self.uniform.gram(regressors.basis, regressors.coefficients)
+        if not len(self.space.moving) and self.space.count(self.space.free_levels) <= MEAN_POINTS:
+            points = np.vstack(list(self.space.listing(self.space.free_levels)))
+            return mean_products(regressors, points, np.ones(len(points))), True
+        count = MEAN_POINTS if self.prior is None else MEAN_POINTS // 8
+        return mean_products(regressors, *self.uniform.draw(count)), False
 
     @property
     def mean_is_exact(self) -> bool:
@@ -89,24 +245,32 @@ class DesignProblem:
     @cached_property
     def spread(self) -> Array:
         """A matrix B such that B B' is the mean of g g' over the domain."""
-        values, vectors = la.eigh(self._gram[0])
-        return vectors * np.sqrt(np.maximum(values, np.finfo(float).eps * values[-1]))
+        values, vectors = np.linalg.eigh(self._gram[0])
+        values = np.maximum(values, np.finfo(float).eps * values[..., -1:])
+        return vectors * np.sqrt(values)[..., None, :]
 
     @cached_property
     def table(self) -> Array:
-        """The basis on the sample."""
-        return self.regressors.basis(self.search_space.sample)
+        """The regressors' table on the sample."""
+        return self.regressors.table(self.search_space.sample)
 
-    def fit(
-        self, objective: InformationFunction, atoms: Atoms, given: Array | None = None
-    ) -> DesignFit:
+    def fit(self, objective: InformationFunction, atoms: Atoms) -> DesignFit:
         if self.space.levels:
             atoms = Atoms(self.space.snap(atoms.points), atoms.masses, atoms.signs)
-        return DesignFit(self.regressors, objective, atoms, given)
+        return DesignFit(self.regressors, objective, atoms, self.given)
 
     def rows(self, points: Array, weights: Array) -> Array:
-        """The information matrix of g for this design is rows' rows."""
+        """The information matrix of g for these points alone is rows' rows."""
         return self.regressors(points) * np.sqrt(weights)[:, None]
+
+    def value(self, atoms: Atoms) -> float:
+        """The criterion of a measure together with the fixed runs, before it is scaled."""
+        rows = with_given(self.rows(atoms.points, atoms.masses), self.given)
+        return self.share * self.objective.value(rows)
+
+    def level(self, stage: InformationFunction, tangent: Kiefer) -> float:
+        """No measure has a `value` above this times the largest sensitivity of a stage."""
+        return self.share * stage.level(tangent, self.objective)
 
     def peaks(self) -> PeakSearch:
         """A new search for the local maxima of sensitivity functions."""
@@ -114,8 +278,12 @@ class DesignProblem:
 
     def variance(self, rows: Array) -> Sensitivity | None:
         """The prediction variance f' M^-1 f, or None if M is singular."""
-        tangent = InformationFunction(0, np.eye(self.size), 0.0).at(rows)
+        tangent = InformationFunction(0, np.eye(self.size), 0.0, self.prior).at(rows)
         return Sensitivity(self.regressors, tangent.whitener) if tangent else None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "table"}
+
+
+def is_polynomial(term: sp.Expr) -> bool:
+    return term.is_number or term.is_polynomial() is True

@@ -3,67 +3,26 @@
 from __future__ import annotations
 
 import math
-import time
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 import lasserre as ls
-from lasserre.common import Array, as_count, as_number, one_of
+from lasserre.common import Array
 
+from ..spaces.basis import ProductBasis
 from ..spaces.slices import Slice
 from ..spaces.space import DesignSpace
-from .fit import Sensitivity
+from .boxes import bound_on_boxes
+from .limits import OUT_OF_TIME, DesignLimits
+from .polynomial_terms import PolynomialRegressors
+from .sensitivity import Sensitivity
+from .smooth_terms import SmoothRegressors
 
 ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
-MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
-MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
 CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
-MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
-
-
-@dataclass(frozen=True)
-class ProofLimits:
-    """How much a proof may take."""
-
-    tol: float
-    max_order: int | None
-    time_limit: float | None
-    solver: str
-    started: float = field(default_factory=time.monotonic)
-
-    def __post_init__(self) -> None:
-        as_number(self.tol, "tol", at_least=1e-10, below=1)
-        one_of(self.solver, "solver", ("auto", "native", "scs", "mosek", "qics", "cvxopt"))
-        if self.max_order is not None:
-            as_count(self.max_order, "max_order")
-        if self.time_limit is not None:
-            as_number(self.time_limit, "time_limit", above=0)
-
-    def restarted(self) -> ProofLimits:
-        return replace(self, started=time.monotonic())
-
-    @property
-    def time_left(self) -> float | None:
-        if self.time_limit is None:
-            return None
-        return max(self.started + self.time_limit - time.monotonic(), 0.0)
-
-    def orders(self, dim: int, degree: int, copies: int = 1) -> range:
-        """The orders worth solving for a model of this degree, on `copies` sets."""
-        if self.max_order is not None:
-            return range(degree, self.max_order + 1)
-
-        def size(order: int) -> float:
-            return math.comb(dim + 2 * order, dim) * copies ** (1 / 3)
-
-        last = degree - (size(degree) > MAX_FIRST_MOMENTS)
-        while last < degree + MAX_EXTRA_ORDERS and size(last + 1) <= MAX_MOMENTS:
-            last += 1
-        return range(degree, last + 1)
 
 
 class Maximum(NamedTuple):
@@ -76,132 +35,157 @@ class Maximum(NamedTuple):
 
 
 def maximum(
-    space: DesignSpace,
-    sensitivity: Sensitivity,
-    known: Array,
-    limits: ProofLimits,
-    enough: float = 0.0,
+    space: DesignSpace, sensitivity: Sensitivity, known: Array, limits: DesignLimits
 ) -> Maximum:
     """`known` are feasible points, among them the highest peaks that a search has found.
 
-    The work stops once the bound is within the tolerance of a point's height, or below `enough`.
+    The work stops once the bound is within the tolerance of a point's height.
     """
-    crude = _crude(sensitivity)
-    found = [known]
-    options = _options(space, sensitivity)
-    ends = {j: own for j, own in options.items() if j in space.discrete}
-    upper, reason = math.inf, ""
-    if crude <= max(enough, sensitivity(known).max() * (1 + limits.tol / 10)):
-        pass
-    elif set(space.moving) <= set(options):
-        if space.count(options) * sensitivity.coefficients.size <= MAX_LISTED_WORK:
-            for points in space.listing(options):
-                found.append(points[np.argsort(-sensitivity(points))[: len(known) + 10]])
-            upper = float(sensitivity(np.vstack(found)).max()) + ROUNDING * crude
-        else:
-            upper, reason = _relaxed(space, sensitivity, found, limits)
-    elif space.count(ends) <= MAX_SLICES:
-        slices, upper = list(space.slices(ends)), 0.0
-        for part in slices:
-            bound, why = _on_slice(part, sensitivity, found, limits, len(slices), upper)
-            upper, reason = max((upper, reason), (bound, why))
+    regressors = sensitivity.regressors
+    if isinstance(regressors, SmoothRegressors):
+        upper, found, reason = bound_on_boxes(regressors.functions, sensitivity, known, limits)
+        points = np.vstack([known, found])
     else:
-        upper, reason = _relaxed(space, sensitivity, found, limits)
-    points = np.vstack(found)
+        assert isinstance(regressors, PolynomialRegressors)
+        proof = _PolynomialProof(space, regressors.basis, sensitivity, known, limits)
+        upper, reason = proof.bound()
+        points = np.vstack(proof.found)
     heights = sensitivity(points)
     order = np.argsort(-heights, kind="stable")
     lower = float(heights[order[0]])
-    return Maximum(max(min(upper, crude), lower), lower, points[order], reason)
+    return Maximum(max(upper, lower), lower, points[order], reason)
 
 
-def _crude(sensitivity: Sensitivity) -> float:
-    """A bound from the fact that no term of the basis exceeds 1."""
-    products = sensitivity.coefficients @ sensitivity.coefficients.T
-    return float(np.abs(products).sum()) * (1 + ROUNDING)
+class _PolynomialProof:
+    """The bound for a polynomial sensitivity. Feasible points that it meets go into `found`."""
 
+    def __init__(
+        self,
+        space: DesignSpace,
+        basis: ProductBasis,
+        sensitivity: Sensitivity,
+        known: Array,
+        limits: DesignLimits,
+    ) -> None:
+        self._space = space
+        self._basis = basis
+        self._sensitivity = sensitivity
+        self._limits = limits
+        self._known = known
+        self._height = float(sensitivity(known).max())
+        self.found = [known]
 
-def _options(space: DesignSpace, sensitivity: Sensitivity) -> dict[int, Array]:
-    """The values at which the maximum may lie, for the columns where they are finitely many.
+    def bound(self) -> tuple[float, str]:
+        """The bound, and why it may be loose."""
+        space = self._space
+        coefficients = self._sensitivity.coefficients
+        # No term of the basis exceeds 1 in size.
+        crude = self._sensitivity.offset + float(np.abs(coefficients @ coefficients.T).sum())
+        crude *= 1 + ROUNDING
+        if crude <= self._height * (1 + self._limits.tol / 10):
+            return crude, ""
+        options = self._options()
+        levels = {j: own for j, own in options.items() if j in space.discrete}
+        is_finite = set(space.moving) <= set(options)
+        if is_finite and space.count(options) * coefficients.size <= MAX_LISTED_WORK:
+            upper, reason = self._listed(options, ROUNDING * crude)
+        elif not is_finite and space.count(levels) <= MAX_SLICES:
+            upper, reason = self._on_slices(list(space.slices(levels)))
+        else:
+            upper, reason = self._on_hull()
+        return min(upper, crude), reason
 
-    A sum of squares of functions that are linear in a factor is largest at one of its ends.
-    """
-    linear = sensitivity.regressors.basis.powers.max(axis=0) <= 1
-    options = {
-        j: space.levels[j][[0, -1]]
-        if linear[j] and not space.discrete[j].labels and len(space.levels[j]) > 2
-        else space.levels[j]
-        for j in space.free
-    }
-    return options | {j: np.array([-1.0, 1.0]) for j in space.unconstrained if linear[j]}
+    def _options(self) -> dict[int, Array]:
+        """The values at which the maximum may lie, for the columns where they are finitely many.
 
+        A sum of squares of functions that are linear in a factor is largest at one of its ends.
+        """
+        space = self._space
+        linear = self._sensitivity.regressors.is_linear
+        options = space.free_levels
+        for j, values in options.items():
+            if linear[j] and not space.discrete[j].labels and len(values) > 2:
+                options[j] = values[[0, -1]]
+        return options | {j: np.array([-1.0, 1.0]) for j in space.unconstrained if linear[j]}
 
-def _relaxed(
-    space: DesignSpace, sensitivity: Sensitivity, found: list[Array], limits: ProofLimits
-) -> tuple[float, str]:
-    """A bound over the ranges that the levels span."""
-    reason = "there are too many combinations of levels to take each in turn"
-    if any(item.labels for item in space.discrete.values()):
-        return math.inf, reason
-    whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
-    bound, why = _on_slice(whole, sensitivity, list(found), limits, 1, 0.0)
-    return bound, reason if space.discrete else why
+    def _listed(self, options: dict[int, Array], margin: float) -> tuple[float, str]:
+        upper = self._height
+        for number, points in enumerate(self._space.listing(options)):
+            if number and self._limits.expired:
+                return math.inf, OUT_OF_TIME
+            heights = self._sensitivity(points)
+            self.found.append(points[np.argsort(-heights)[: 10 + 3 * len(self._basis)]])
+            upper = max(upper, float(heights.max()))
+        return upper + margin, ""
 
+    def _on_slices(self, slices: list[Slice]) -> tuple[float, str]:
+        worst = 0.0, ""
+        for number, part in enumerate(slices):
+            limits = self._limits.share(min(2 / (len(slices) - number), 1))
+            upper, reason, points = self._on_slice(part, limits, len(slices), worst[0])
+            self.found.append(points)
+            worst = max(worst, (upper, reason))
+        return worst
 
-def _on_slice(
-    part: Slice,
-    sensitivity: Sensitivity,
-    found: list[Array],
-    limits: ProofLimits,
-    copies: int,
-    below: float,
-) -> tuple[float, str]:
-    """The hierarchy's bound on one slice. Its maximisers are added to `found`."""
-    part = part.straightened()
-    region, degree = part.region, sensitivity.regressors.basis.degree(part.columns)
-    least = max(degree, *((piece.degree + 1) // 2 for piece in region.domain.pieces), 1)
-    orders = limits.orders(region.dim, least, copies)
-    advice = "raise max_order to go on, at a cost that grows steeply"
-    if not orders:
-        moments = math.comb(region.dim + 2 * least, region.dim)
-        return (
-            math.inf,
-            f"the hierarchy starts at order {least}, with {moments:,} moments; {advice}",
-        )
-    if limits.time_left == 0:
-        return math.inf, "time_limit was reached"
-    series = region.interpolate(lambda v: sensitivity(part.lift(v)), 2 * degree)
-    total = float(np.abs(series.coefficients).sum())
-    if total * (1 + ROUNDING) <= below:
-        return total * (1 + ROUNDING), ""
-    starts = part.lower(found[0])
-    starts = starts[np.argsort(-series(starts), kind="stable")]
-    # The tolerance of `maximize` is relative to the variation, and that of a design to the height.
-    variation = float(np.linalg.norm(series.coefficients[1:]))
-    tol = limits.tol / 4 * float(sensitivity(found[0]).max()) / (variation + ROUNDING * total)
-    attempts: list[dict[str, Any]] = [{"max_order": orders[-1]}]
-    if guess := _likely_order(region, orders):
-        attempts.insert(0, {"order": guess})
-    upper = math.inf
-    for limit in attempts:
-        try:
-            result = ls.maximize(
-                series,
-                region,
-                tol=min(max(tol, 10 * ROUNDING), 0.1),
-                time_limit=limits.time_left or None,
-                starts=region.from_unit(starts) if len(starts) else None,
-                solver=limits.solver,
-                all_points=False,
-                **limit,
-            )
-        except ls.TooLarge as error:
-            return upper, str(error)
-        upper = min(upper, result.upper_bound + ROUNDING * total)
-        if result.status == "optimal" or limits.time_left == 0:
-            break
-    found.append(part.lift(region.to_unit(result.points)))
-    stopped = f"the hierarchy stopped at order {result.order}; {advice}"
-    return upper, ("time_limit was reached" if limits.time_left == 0 else stopped)
+    def _on_hull(self) -> tuple[float, str]:
+        """A bound over the ranges that the levels span."""
+        space = self._space
+        too_many = "there are too many combinations of levels to take each in turn"
+        if any(item.labels for item in space.discrete.values()):
+            return math.inf, too_many
+        whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
+        upper, reason, _ = self._on_slice(whole, self._limits, 1, 0.0)
+        return upper, too_many if space.discrete else reason
+
+    def _on_slice(
+        self, part: Slice, limits: DesignLimits, copies: int, enough: float
+    ) -> tuple[float, str, Array]:
+        """The hierarchy's bound on one slice, why it stopped, and its maximisers."""
+        none = self._known[:0]
+        if limits.expired:
+            return math.inf, OUT_OF_TIME, none
+        part = part.straightened()
+        region = part.region
+        degree = self._basis.degree(part.columns)
+        least = max(degree, *((piece.degree + 1) // 2 for piece in region.domain.pieces), 1)
+        orders = limits.orders(region.dim, least, copies)
+        advice = "raise max_order to go on, at a cost that grows steeply"
+        if not orders:
+            moments = math.comb(region.dim + 2 * least, region.dim)
+            start = f"the hierarchy starts at order {least}, with {moments:,} moments"
+            return math.inf, f"{start}; {advice}", none
+        series = region.interpolate(lambda v: self._sensitivity(part.lift(v)), 2 * degree)
+        total = float(np.abs(series.coefficients).sum())
+        if total * (1 + ROUNDING) <= enough:
+            return total * (1 + ROUNDING), "", none
+        starts = part.lower(self._known)
+        starts = starts[np.argsort(-series(starts), kind="stable")]
+        # The tolerance of `maximize` is relative to the variation, and a design's to the height.
+        variation = float(np.linalg.norm(series.coefficients[1:]))
+        tol = limits.tol / 4 * self._height / (variation + ROUNDING * total)
+        guess = _likely_order(region, orders)
+        upper = math.inf
+        for order in [guess, None] if guess else [None]:
+            try:
+                result = ls.maximize(
+                    series,
+                    region,
+                    order=order,
+                    max_order=None if order else orders[-1],
+                    tol=min(max(tol, 10 * ROUNDING), 0.1),
+                    time_limit=limits.time_limit and max(limits.time_left or 0.0, 1e-3),
+                    starts=region.from_unit(starts) if len(starts) else None,
+                    solver=limits.solver,
+                    all_points=False,
+                )
+            except ls.TooLarge as error:
+                return upper, str(error), none
+            upper = min(upper, result.upper_bound + ROUNDING * total)
+            if result.status == "optimal" or limits.expired:
+                break
+        stopped = f"the hierarchy stopped at order {result.order}; {advice}"
+        points = part.lift(region.to_unit(result.points))
+        return upper, OUT_OF_TIME if limits.expired else stopped, points
 
 
 def _likely_order(region: ls.Region, orders: range) -> int | None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,65 +11,64 @@ from lasserre.common import Array
 from lasserre.sliding import Atoms, RegionSpace, refine
 
 from ..spaces.space import DesignSpace, grid
-from .fit import DesignFit, Sensitivity
+from .fit import DesignFit
+from .limits import DesignLimits
 from .regressors import Regressors
+from .samples import distinct
+from .sensitivity import Sensitivity
 
-SAMPLES_PER_FACTOR = 300
-SAMPLES_PER_TERM = 12  # Enough for the sample to show every term, and to start an exchange.
 NEAR = 0.4  # In resolutions: a start this near a peak leads to that peak.
-LATTICE = 12_000
+LATTICE = 12_000  # The most points at ends, middles and levels that start a pool.
 THOROUGH = 8  # Times as many starts, before a proof: that costs more than any search.
 CROWDED = 4  # From this many factors on, a sample leaves whole faces without a point.
+TIMED_STEPS = 10
+ENDS_AND_MIDDLE = (-1.0, 0.0, 1.0)
 
 
 class SearchSpace(RegionSpace):
-    """The space as the sliding engine sees it, with a sample that respects the levels."""
+    """The space as the sliding engine sees it, with a sample that respects the levels.
 
-    def __init__(self, space: DesignSpace, terms: int) -> None:
-        super().__init__(space.region)
-        self.space, self.can_move = space, bool(len(space.moving))
-        self._settings: list[Any] = [
-            space.levels.get(j, (-1.0, 0.0, 1.0)) for j in range(space.dim)
+    With `is_listed`, the sample is the whole space. With `ends_only`, the search keeps to the
+    corners, where that is known to lose nothing.
+    """
+
+    def __init__(
+        self, space: DesignSpace, sample: Array, degree: int, is_listed: bool, ends_only: bool
+    ) -> None:
+        super().__init__(space.region, resolution=1 / max(degree, 2))
+        self.space = space
+        self.is_listed = is_listed
+        self.can_move = bool(len(space.moving)) and not ends_only
+        if ends_only:
+            sample = sample.copy()
+            sample[:, space.moving] = np.where(sample[:, space.moving] > 0, 1.0, -1.0)
+            sample = distinct(sample)
+        self.sample = sample
+        settings = (-1.0, 1.0) if ends_only else ENDS_AND_MIDDLE
+        self._settings: list[Sequence[float]] = [
+            space.levels[j].tolist() if j in space.levels else settings for j in range(space.dim)
         ]
-        self._count = max(SAMPLES_PER_FACTOR * min(space.dim, 10), SAMPLES_PER_TERM * terms)
-
-    @cached_property
-    def sample(self) -> Array:
-        space, rng = self.space, np.random.default_rng(0)
-        free = {j: space.levels[j] for j in space.free}
-        if not len(space.moving) and space.count(free) <= 4 * self._count:
-            return np.vstack(list(space.listing(free)))
-        scattered = space.scatter(space.region.sample(self._count), rng)
-        # Designs for low degrees live on the ends and the middle of each range.
-        coarse = scattered[: self._count // 2].copy()
-        ends = rng.choice([-1.0, 0.0, 1.0], (len(coarse), len(space.moving)), p=[0.4, 0.2, 0.4])
-        coarse[:, space.moving] = ends
-        coarse, first = np.unique(coarse, axis=0, return_index=True)
-        coarse = self.project(coarse, scattered[first], self.owners(scattered[first]))
-        return distinct(np.vstack([coarse, scattered]))
 
     def lattice(self) -> Array:
         """Feasible points with each factor at an end, the middle or a level: all, if few."""
+        if self.is_listed:
+            return self.sample
         if math.prod(map(len, self._settings)) <= LATTICE:
             points = grid(self._settings)
         else:
             rng = np.random.default_rng(0)
-            shares: dict[Any, list[float]] = {(-1.0, 0.0, 1.0): [0.42, 0.16, 0.42]}
+            shares = [
+                [0.42, 0.16, 0.42] if own is ENDS_AND_MIDDLE else None for own in self._settings
+            ]
             points = np.column_stack(
-                [rng.choice(own, LATTICE, p=shares.get(tuple(own))) for own in self._settings]
+                [rng.choice(own, LATTICE, p=p) for own, p in zip(self._settings, shares)]
             )
         return points[self.space.inside(points)]
 
-    def keep_to_ends(self) -> None:
-        """Search the corners alone, where that is known to lose nothing."""
-        corners = self.sample.copy()
-        corners[:, self.space.moving] = np.where(corners[:, self.space.moving] > 0, 1.0, -1.0)
-        self.sample, self.can_move = distinct(corners), False
-        for j in self.space.moving:
-            self._settings[j] = (-1.0, 1.0)
-
     def neighbours(self, points: Array) -> tuple[Array, Array]:
         """Each point with one factor set to an end, the middle or a level, and whose it is."""
+        if self.space.candidates is not None:
+            return points[:0], np.empty(0, dtype=int)
         options = self._settings
         columns = np.repeat(np.arange(len(options)), list(map(len, options)))
         values = np.concatenate(options)
@@ -90,10 +88,16 @@ class SearchSpace(RegionSpace):
         return points
 
     def refined(
-        self, fit: DesignFit, tol: float, max_iter: int = 100, *, weights: bool = False
+        self,
+        fit: DesignFit,
+        tol: float,
+        limits: DesignLimits,
+        *,
+        max_iter: int = 100,
+        weights: bool = False,
     ) -> DesignFit:
         """A local optimum near `fit`, by Newton's method on the places, and on the `weights`."""
-        if not self.can_move:
+        if not self.can_move or limits.expired:
             return fit
         held = np.ones(1 + self.space.dim, dtype=bool)
         held[0] = not weights
@@ -102,16 +106,23 @@ class SearchSpace(RegionSpace):
         def evaluate(atoms: Atoms) -> DesignFit:
             return fit.moved(Atoms.of(self.space.snap(atoms.points), atoms.masses))
 
-        return refine(
-            evaluate,
-            self,
-            fit,
-            tol=tol,
-            max_iter=max_iter,
-            fixed_mass=weights,
-            held=held,
-            coupling_along=DesignFit.coupling_along,
-        )
+        # Under a time limit, the clock is read after every few steps.
+        steps = max_iter if limits.time_limit is None else min(max_iter, TIMED_STEPS)
+        for _ in range(max_iter // steps):
+            before = fit.value
+            fit = refine(
+                evaluate,
+                self,
+                fit,
+                tol=tol,
+                max_iter=steps,
+                fixed_mass=weights,
+                held=held,
+                coupling_along=DesignFit.coupling_along,
+            )
+            if limits.expired or not fit.value < before:
+                break
+        return fit
 
     def climb(self, sensitivity: Sensitivity, starts: Array) -> Array:
         """The local maxima above `starts`."""
@@ -129,7 +140,7 @@ class PeakSearch:
 
     def __init__(self, search_space: SearchSpace, regressors: Regressors) -> None:
         self._search_space, self._count = search_space, 30 + 3 * regressors.size
-        self._table = regressors.basis(search_space.sample)
+        self._table = regressors.table(search_space.sample)
         self._met = search_space.sample[:0]
         self.is_sparse = search_space.space.dim >= CROWDED or not search_space.can_move
 
@@ -138,7 +149,9 @@ class PeakSearch:
     ) -> tuple[Array, Array]:
         """Local maxima and their heights, highest first. The `known` ones may be left out."""
         search_space, on_sample = self._search_space, sensitivity.from_table(self._table)
-        if self.is_sparse:
+        if search_space.is_listed:
+            points = search_space.sample[np.argsort(-on_sample)[: len(known) + self._count]]
+        elif self.is_sparse:
             points = self._explored(sensitivity, on_sample, known, breadth * self._count)
         else:
             points = search_space.space.snap(
@@ -181,8 +194,3 @@ class PeakSearch:
         found = search_space.climb(sensitivity, np.vstack([self._met[again], starts]))
         self._met = distinct(np.vstack([found, np.delete(self._met, again, axis=0)]), 1)
         return found
-
-
-def distinct(points: Array, decimals: int = 7) -> Array:
-    """The points without repeats, in their order."""
-    return points[np.sort(np.unique(points.round(decimals) + 0.0, axis=0, return_index=True)[1])]

@@ -10,6 +10,7 @@ import numpy as np
 
 from lasserre.common import Array, as_number
 
+from ..problem.blocks import Blocks
 from ..spaces.space import DesignSpace
 
 BEAMS = (4, 256, 32_768)  # So many of the nearest settings are tried, the few first.
@@ -17,9 +18,23 @@ REACH = 40  # In steps of one factor. Further away, it is no longer the same run
 EXACTLY = 1e-13  # Feasible up to the rounding of a decimal, in units of the half range.
 
 
-def rounded(points: Array, space: DesignSpace, resolution: Any) -> Array:
-    """For each point, the nearest feasible one whose factors are multiples of their resolution."""
+def rounded_runs(
+    points: Array, made: int, space: DesignSpace, blocks: Blocks | None, resolution: Any
+) -> Array:
+    """The runs after the first `made`, rounded. Those of a whole plot keep one hard setting."""
     steps = _steps(space, resolution)
+    result = np.vstack([points[:made], _rounded(points[made:], space, steps)])
+    if blocks is not None and blocks.hard:
+        leaders = np.unique(blocks.labels, return_index=True)[1][blocks.labels[made:]]
+        tied = points[made:].copy()
+        tied[:, blocks.hard] = result[leaders][:, blocks.hard]
+        easy = {j: step for j, step in steps.items() if j not in blocks.hard}
+        result[made:] = _rounded(tied, space, easy)
+    return result
+
+
+def _rounded(points: Array, space: DesignSpace, steps: dict[int, float]) -> Array:
+    """For each point, the nearest feasible one whose factors are multiples of their steps."""
     distinct, repeats = np.unique(points, axis=0, return_inverse=True)
     todo = np.arange(len(distinct))
     for beam in BEAMS:

@@ -1,1 +1,1 @@
-"""Exact designs: rounding, exchange and continuous moves."""
+"""Exact designs: rounding, classical starts, exchange and continuous moves."""

@@ -1,158 +1,253 @@
-"""Annealed exchange of runs against candidates, for det M and for trace(K M^-1).
+"""Annealed exchange of runs against candidates, with or without blocks."""
 
-`table` holds the regressors of the candidates, one candidate a column. M is `given` plus the sum
-over the chosen columns. An empty K means the determinant.
-"""
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg as la
 
-from lasserre.common import Array, compiled
+from lasserre.common import Array, Kiefer
+
+from ..problem.limits import DesignLimits
+from ..problem.objective import InformationFunction
+from . import kernels
 
 REFRESH = 8  # Sweeps between two computations from scratch, which clear the updates' rounding.
-LEAST_GAIN = 1e-9  # Smaller gains are ties.
-LEAST_RATIO = 1e-9  # An exchange that shrinks the determinant this much is lost in rounding.
+COLD_SWEEPS = 32
+RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
+MOST_DRAWS = 12  # Of a prior, for one exchange. Newton's method then uses them all.
+GROUPS_TRIED = 4  # For each block in a hot sweep. A cold sweep tries them all.
+COLD_SWAPS = 16  # For each run in a cold sweep. A hot sweep tries one.
 
 
-@compiled(fastmath=True)
-def _along(table: Array, vector: Array, out: Array) -> None:
-    out[:] = 0.0
-    whole = len(table) - len(table) % 4
-    for i in range(0, whole, 4):  # Four rows a pass: the loop is bound by its stores.
-        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
-        for n in range(table.shape[1]):
-            out[n] += (
-                a * table[i, n] + b * table[i + 1, n] + c * table[i + 2, n] + d * table[i + 3, n]
-            )
-    for i in range(whole, len(table)):
-        a = vector[i]
-        for n in range(table.shape[1]):
-            out[n] += a * table[i, n]
+@dataclass(frozen=True, eq=False)
+class Surrogate:
+    """What the exchange follows: a weighted sum of log determinants, or of minus log traces.
 
+    Layer k has the regressors of the draw `draws[k]`, times `bases[k]` if there are bases. With
+    `roots`, its criterion is the trace of root' M^-1 root.
+    """
 
-@compiled(fastmath=True)
-def _times(matrix: Array, vector: Array) -> Array:
-    out = np.empty(len(matrix))
-    _along(matrix, vector, out)  # The matrices here are symmetric.
-    return out
+    draws: Array
+    weights: Array
+    bases: Array | None = None
+    roots: Array | None = None
 
+    @classmethod
+    def of(
+        cls,
+        objective: InformationFunction,
+        rows: Array,
+        rng: np.random.Generator,
+        *,
+        by_determinant: bool = False,
+    ) -> Surrogate:
+        """The criterion itself for D, Ds and q = -1; else a trace with its gradient at `rows`."""
+        draws = np.zeros(1, dtype=int)
+        weights = np.ones(1)
+        if (prior := objective.prior) is not None:
+            draws = np.arange(len(prior))
+            weights = prior
+        if len(draws) > MOST_DRAWS:
+            # Systematic sampling covers the prior more evenly than independent draws would.
+            marks = (np.arange(MOST_DRAWS) + rng.random()) / MOST_DRAWS
+            picked = np.searchsorted(np.cumsum(weights)[:-1], marks)
+            draws, counts = np.unique(picked, return_counts=True)
+            weights = counts / MOST_DRAWS
+        root = objective.root
+        tangent: Kiefer | None = None
+        if objective.q not in (0, -1) and not by_determinant:
+            tangent = objective.at(rows)
+        if tangent is not None:
+            root = rows.mT @ (rows @ tangent.gradient_root)
+        elif by_determinant or (objective.q != -1 and not objective.is_partial):
+            return cls(draws, weights)
+        roots = root.reshape(-1, *root.shape[-2:])[draws]
+        if objective.q != 0:
+            return cls(draws, weights, roots=roots)
+        # Ds is det M over the determinant of the nuisance terms' own information.
+        size, count = root.shape[-2:]
+        nuisance = np.array([np.pad(la.null_space(own.T), [(0, 0), (0, count)]) for own in roots])
+        bases = np.concatenate([np.broadcast_to(np.eye(size), nuisance.shape), nuisance])
+        return cls(np.tile(draws, 2), np.append(weights, -weights), bases)
 
-@compiled(fastmath=True)
-def _images(
-    table: Array, inverse: Array, kernel: Array, column: int, work: Array
-) -> tuple[Array, float]:
-    """M^-1 g and trace(K M^-1). Rows 0 and 1 of `work` get the candidates' covariances with g."""
-    image = _times(inverse, table[:, column].copy())
-    _along(table, image, work[0])
-    if not len(kernel):
-        return image, 1.0
-    _along(table, _times(inverse, _times(kernel, image)), work[1])
-    return image, (kernel * inverse).sum()
+    def __call__(self, values: Array) -> Array:
+        """The layers `(layers, k, p)` of the regressors at k points."""
+        layers = (values[None] if values.ndim == 2 else values)[self.draws]
+        return layers if self.bases is None else layers @ self.bases
 
-
-@compiled(fastmath=True, error_model="numpy")
-def _gains(
-    own: Array, column: int, work: Array, trace: float, linear: bool, size: int, out: Array
-) -> None:
-    """The relative gain from putting each candidate in the place of `column`, times the terms."""
-    variances, losses, cross, crossed = own[0], own[1], work[0], work[1]
-    left, loss = 1.0 - variances[column], losses[column]
-    if not linear:
-        for n in range(len(out)):
-            out[n] = (1.0 + variances[n]) * left + cross[n] * cross[n] - 1.0
-        return
-    for n in range(len(out)):
-        ratio = (1.0 + variances[n]) * left + cross[n] * cross[n]
-        fall = left * losses[n] + 2.0 * cross[n] * crossed[n] - (1.0 + variances[n]) * loss
-        out[n] = size * fall / (ratio * trace) if ratio > LEAST_RATIO else -1e30
-
-
-@compiled(fastmath=True, error_model="numpy")
-def _update(
-    inverse: Array, own: Array, image: Array, column: int, work: Array, sign: float
-) -> None:
-    """Add (sign 1) or remove (sign -1) a column, by the Sherman-Morrison formula."""
-    step, loss = sign / (1.0 + sign * work[0, column]), work[1, column]
-    for n in range(own.shape[1]):
-        scaled = step * work[0, n]
-        own[0, n] -= scaled * work[0, n]
-        own[1, n] += scaled * (scaled * loss - 2.0 * work[1, n])
-    for i in range(len(image)):
-        for j in range(len(image)):
-            inverse[i, j] -= step * image[i] * image[j]
-
-
-@compiled(fastmath=True)
-def _sweeps(
-    table: Array,
-    kernel: Array,
-    chosen: Array,
-    inverse: Array,
-    own: Array,
-    heats: Array,
-    noise: Array,
-    offsets: Array,
-) -> int:
-    """Each run in turn goes to the candidate whose gain, plus heat times noise, is largest."""
-    size, count = table.shape
-    work, gains, changes = np.zeros((2, count)), np.empty(count), 0
-    for sweep in range(len(heats)):
-        changes = 0
-        for run in range(len(chosen)):
-            old = chosen[run]
-            _, trace = _images(table, inverse, kernel, old, work)
-            _gains(own, old, work, trace, len(kernel) > 0, size, gains)
-            gains[old] = LEAST_GAIN
-            new, best, shift = old, -1e20, offsets[sweep, run]
-            for n in range(count):
-                score = gains[n] + heats[sweep] * noise[shift + n]
-                if score > best and gains[n] > -0.9:
-                    new, best = n, score
-            if new != old:
-                for column, sign in ((new, 1.0), (old, -1.0)):
-                    image, _ = _images(table, inverse, kernel, column, work)
-                    _update(inverse, own, image, column, work, sign)
-                chosen[run], changes = new, changes + 1
-        if not changes and not heats[sweep]:
-            break
-    return changes
+    def kernel(self, extra: int) -> Array:
+        """The matrices K, with zeros for `extra` regressors that do not count."""
+        if self.roots is None:
+            return np.empty((len(self.draws), 0, 0))
+        return np.pad(self.roots @ self.roots.mT, [(0, 0), (0, extra), (0, extra)])
 
 
 class Exchange:
-    """`values` are the candidates' regressors, one a row; K is `root` times its transpose."""
+    """`values` are the regressors of the candidates, and `given` those of the runs that stay."""
 
-    def __init__(self, values: Array, given: Array, root: Array | None) -> None:
-        self._table, self._given, self._root = np.ascontiguousarray(values.T), given, root
-        self._kernel = np.empty((0, 0)) if root is None else root @ root.T
+    def __init__(self, surrogate: Surrogate, values: Array, given: Array, ridge: float) -> None:
+        self._table = np.ascontiguousarray(surrogate(values).mT)
+        rows = surrogate(given)
+        self._given = rows.mT @ rows + max(ridge, RIDGE) * np.eye(rows.shape[2])
+        self._fixed = np.empty(0), surrogate.weights, surrogate.kernel(0)
 
-    def _state(self, chosen: Array) -> tuple[Array, Array]:
-        """M^-1, and each candidate's g' M^-1 g and g' M^-1 K M^-1 g."""
-        runs = self._table[:, chosen]
-        inverse = np.linalg.inv(self._given + runs @ runs.T)
-        inverse = (inverse + inverse.T) / 2
-        images, own = inverse @ self._table, np.zeros((2, self._table.shape[1]))
-        own[0] = np.einsum("pn,pn->n", images, self._table)
-        if self._root is not None:
-            own[1] = np.square(self._root.T @ images).sum(axis=0)
+    def _state(self, chosen: Array, repeats: Array) -> tuple[Array, Array]:
+        """M^-1, and each candidate's x' M^-1 x and x' M^-1 K M^-1 x."""
+        inverse = _inverse(self._given, self._table[..., chosen].mT, repeats)
+        images = inverse @ self._table
+        own = np.zeros((len(images), 2, images.shape[2]))
+        own[:, 0] = np.einsum("kpn,kpn->kn", images, self._table)
+        if (kernel := self._fixed[2]).size:
+            own[:, 1] = np.einsum("kpn,kpn->kn", images, kernel @ images)
         return inverse, own
 
-    def annealed(self, chosen: Array, heats: Array, rng: np.random.Generator) -> Array:
-        """One sweep at each heat, then sweeps until no exchange gains."""
-        chosen, count = chosen.astype(np.int64), self._table.shape[1]
+    def annealed(
+        self,
+        chosen: Array,
+        repeats: Array,
+        available: Array,
+        heats: Array,
+        rng: np.random.Generator,
+        limits: DesignLimits,
+        cold_sweeps: int = COLD_SWEEPS,
+    ) -> Array:
+        """One sweep at each heat, then sweeps until no exchange gains.
+
+        Each entry of `chosen` stands for `repeats` runs. `available` counts unused candidates.
+        """
+        chosen = chosen.astype(np.int64)
+        repeats = repeats.astype(float)
+        available = available.copy()
+        count = self._table.shape[2]
         noise = rng.gumbel(size=2 * count + 4096)
-        hot = np.split(heats, [1, *range(2, len(heats), REFRESH)]) if len(heats) else []
-        for block in [*hot, *np.zeros((4, REFRESH))]:
-            offsets = rng.integers(len(noise) - count, size=(len(block), len(chosen)))
-            state = self._state(chosen)
-            changes = _sweeps(self._table, self._kernel, chosen, *state, block, noise, offsets)
-            if not changes and not block.any():
+        # The first sweep may start from a singular design, and so leaves more rounding.
+        schedule = np.append(heats, np.zeros(cold_sweeps))
+        batch = REFRESH if limits.time_limit is None or self._table.size < 1e5 else 1
+        for part in np.split(schedule, [1, *range(2, len(schedule), batch)]):
+            offsets = rng.integers(len(noise) - count, size=(len(part), len(chosen)))
+            state = (*self._state(chosen, repeats), chosen, repeats, available)
+            changes = kernels.sweeps(self._table, *self._fixed, *state, part, noise, offsets)
+            if limits.expired or (not changes and not part[-1:].any()):
                 break
         return chosen
 
     def gains(self, chosen: Array) -> Array:
-        """The gain of every exchange, (runs, candidates)."""
-        (size, count), (inverse, own) = self._table.shape, self._state(chosen)
-        work, gains = np.zeros((2, count)), np.empty((len(chosen), count))
+        """The gain of every exchange, `(runs, candidates)`."""
+        _, size, count = self._table.shape
+        state = self._state(chosen, np.ones(len(chosen)))
+        scratch = np.zeros((3, size)), np.zeros((3, count))
+        gains = np.empty((len(chosen), count))
         for row, column in zip(gains, chosen.tolist()):
-            _, trace = _images(self._table, inverse, self._kernel, column, work)
-            _gains(own, column, work, trace, self._root is not None, size, row)
+            kernels.gains_of(self._table, *self._fixed, *state, column, 1.0, *scratch, row)
         return gains
+
+
+class BlockPlan(NamedTuple):
+    """Settings in the order of their `blocks`, each the candidate `chosen` of its block's group.
+
+    A setting stands for `repeats` runs. Only the blocks in `movable` may change their group.
+    """
+
+    chosen: Array
+    repeats: Array
+    blocks: Array
+    groups: Array
+    movable: Array
+
+
+class BlockedExchange:
+    """The blocks' effects are further regressors, `shifts`, with the information `beforehand`.
+
+    `values` are the regressors of `group_count` groups of candidates, all of one length. `given`
+    are those of the runs that stay, which lie in `given_blocks`.
+    """
+
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        values: Array,
+        group_count: int,
+        given: Array,
+        given_blocks: Array,
+        effects: tuple[Array, float],
+        ridge: float,
+    ) -> None:
+        shifts, beforehand = effects
+        self._shifts = np.ascontiguousarray(shifts)
+        layers = surrogate(values)
+        size = layers.shape[2]
+        grouped = layers.reshape(len(layers), group_count, -1, size)
+        self._table = np.ascontiguousarray(grouped.transpose(1, 0, 3, 2))
+        rows = self._extended(surrogate(given), given_blocks)
+        diagonal = np.append(np.full(size, ridge), np.full(shifts.shape[1], beforehand))
+        self._given = rows.mT @ rows + np.diag(np.maximum(diagonal, RIDGE))
+        self._fixed = (
+            self._table,
+            self._shifts,
+            surrogate.weights,
+            surrogate.kernel(shifts.shape[1]),
+        )
+
+    def _extended(self, layers: Array, blocks: Array) -> Array:
+        shifts = self._shifts[blocks]
+        return np.concatenate([layers, np.broadcast_to(shifts, (len(layers), *shifts.shape))], 2)
+
+    def annealed(
+        self,
+        plan: BlockPlan,
+        available: Array,
+        heats: Array,
+        rng: np.random.Generator,
+        limits: DesignLimits,
+    ) -> BlockPlan:
+        """As `Exchange.annealed`. Whole blocks change their group too, and runs change blocks."""
+        chosen, blocks, groups = (
+            a.astype(np.int64) for a in (plan.chosen, plan.blocks, plan.groups)
+        )
+        repeats = plan.repeats.astype(float)
+        available = available.copy()
+        group_count, _, _, count = self._table.shape
+        starts = np.searchsorted(blocks, np.arange(len(groups) + 1))
+        noise = rng.gumbel(size=2 * count + 4096)
+        schedule = np.append(heats, np.zeros(COLD_SWEEPS))
+        offsets = rng.integers(len(noise) - count, size=(len(schedule), len(chosen)))
+        hot = self._trials(plan, len(heats), min(GROUPS_TRIED, group_count - 1), 1, rng)
+        luck = rng.logistic(size=(len(heats), hot[0].shape[1] + hot[1].shape[1]))
+        for sweep, heat in enumerate(schedule):
+            if sweep < 2 or not sweep % REFRESH:
+                runs = self._table[groups[blocks], :, :, chosen].swapaxes(0, 1)
+                inverse = _inverse(self._given, self._extended(runs, blocks), repeats)
+            state = (*self._fixed, inverse, chosen, repeats)
+            chance = schedule[sweep : sweep + 1], noise, offsets[sweep]
+            changes = kernels.block_sweeps(*state, starts, groups, available, *chance)
+            if heat:
+                trials = hot[0][sweep], hot[1][sweep], heat * luck[sweep]
+            else:
+                cold = self._trials(plan, 1, group_count * (group_count > 1), COLD_SWAPS, rng)
+                bars = np.full(cold[0].shape[1] + cold[1].shape[1], kernels.LEAST_GAIN)
+                trials = cold[0][0], cold[1][0], bars
+            changes += kernels.block_moves(*state, blocks, starts, groups, *trials)
+            if limits.expired or not (changes or heat):
+                break
+        return plan._replace(chosen=chosen, groups=groups)
+
+    def _trials(
+        self, plan: BlockPlan, sweeps: int, groups: int, swaps: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """For each sweep, so many groups to try for each block, and partners for each run."""
+        group_count = len(self._table)
+        blocks = np.tile(np.repeat(plan.movable, groups), (sweeps, 1))
+        if groups == group_count:
+            targets = np.tile(np.arange(group_count), (sweeps, len(plan.movable)))
+        else:
+            targets = rng.integers(group_count, size=blocks.shape)
+        pairs = rng.integers(len(plan.chosen), size=(sweeps, swaps * len(plan.chosen), 2))
+        return np.stack([blocks, targets], axis=2).astype(np.int64), pairs
+
+
+def _inverse(given: Array, runs: Array, repeats: Array) -> Array:
+    inverse = np.linalg.inv(given + runs.mT * repeats @ runs)
+    return np.ascontiguousarray((inverse + inverse.mT) / 2)

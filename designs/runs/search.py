@@ -3,149 +3,151 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from lasserre.common import Array, one_thread
 from lasserre.sliding import Atoms
 
-from ..approximate.sliding import Optimum
+from ..approximate.optimum import Optimum
 from ..problem.fit import DesignFit
+from ..problem.limits import DesignLimits
+from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
-from ..problem.search_space import distinct
+from .candidates import HOT, WARM, CandidatePool, affordable_sweeps, heats
+from .exchange import COLD_SWEEPS, RIDGE, Exchange, Surrogate
+from .layout import Layout
 from .rounding import efficient_rounding
 
-HOT, WARM, COLD = (
-    0.09,
-    0.025,
-    0.006,
-)  # In relative changes of the determinant, for runs = 1.5 terms.
-SWEEPS = 80
-RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
 GAIN = 3e-6  # A round that raises the log of the value by less is the last.
+ROUGH = 1e-3  # The slope at which Newton's method stops between exchanges. It costs about GAIN.
 SCREENED = 10_000  # Over the squared number of terms: how many exchanges get their eigenvalues.
-CACHED = 45_000  # Floats.
 MAX_ROUNDS = 10
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
 
 
-class RunSearch:
-    """`optimum` is the approximate design. `made` are the unit points of runs that stay."""
+class Start(NamedTuple):
+    """A start anneals from the rounded optimum, or only improves the `points` that it brings."""
 
-    def __init__(self, problem: DesignProblem, optimum: Optimum, runs: int, made: Array) -> None:
-        heaviest = np.argsort(-optimum.atoms.masses, kind="stable")[: 20 * problem.size]
-        self.problem, self._whole, self.optimum = problem, optimum.atoms, optimum.atoms[heaviest]
-        self.runs, self.count = runs, runs - len(made)
-        self._made = problem.regressors(made)
-        self._stages = problem.objective.stages(free_weights=False)
-        if problem.objective.may_be_singular:
-            self._stages = [stage for stage in self._stages if stage.ridge <= 1e-4]
-        sample, size = problem.search_space.sample, problem.size
-        # Exact designs also use ends and middles of ranges that the approximate one does without.
-        coarse = sample[np.isin(sample[:, problem.space.moving].round(9), (-1, 0, 1)).all(axis=1)]
-        coarse = coarse[np.argsort(-optimum.sensitivity(coarse), kind="stable")[: 12 * size]]
-        peaks = optimum.peak.points[optimum.sensitivity(optimum.peak.points) > 0.8][: 12 * size]
-        others = sample[np.random.default_rng(0).permutation(len(sample))[: 100 + 3 * size]]
-        self._candidates = distinct(np.vstack([self.optimum.points, peaks, coarse, others]), 2)
+    number: int
+    seed: np.random.SeedSequence
+    points: Array | None = None
+
+
+def exact_stages(objective: InformationFunction) -> list[InformationFunction]:
+    """The smooth stand-ins for a criterion. A large ridge would outweigh whole runs."""
+    return [stage for stage in objective.stages(free_weights=False) if stage.ridge <= 1e-4]
+
+
+class RunSearch:
+    """For a design without blocks. A design is the unit points of its free runs."""
+
+    def __init__(
+        self, problem: DesignProblem, optimum: Optimum, layout: Layout, limits: DesignLimits
+    ) -> None:
+        self._problem = problem
+        self._layout = layout
+        self._limits = limits
+        self._whole = optimum.atoms
+        self._pool = CandidatePool(problem, optimum, layout)
+        self._fixed = problem.regressors(layout.fixed)
+        self._stages = exact_stages(problem.objective)
 
     def fit(self, points: Array, stage: int = 0) -> DesignFit:
         """Repeated runs count as one atom, which keeps large designs cheap."""
         _, first, counts = np.unique(
             points.round(9) + 0.0, axis=0, return_index=True, return_counts=True
         )
-        atoms = Atoms.of(points[first], counts / self.runs)
-        return self.problem.fit(self._stages[stage], atoms, self._made / math.sqrt(self.runs))
+        return self._problem.fit(self._stages[stage], Atoms.of(points[first], counts / len(points)))
 
-    def points(self, fit: DesignFit) -> Array:
-        return np.repeat(
-            fit.atoms.points, np.rint(fit.atoms.masses * self.runs).astype(int), axis=0
-        )
+    def _counts(self, fit: DesignFit) -> Array:
+        return np.rint(fit.atoms.masses * self._layout.free).astype(int)
+
+    def _points(self, fit: DesignFit) -> Array:
+        return np.repeat(fit.atoms.points, self._counts(fit), axis=0)
+
+    def loss(self, points: Array) -> float:
+        """What the search minimises."""
+        return self.fit(points).value
 
     def value(self, points: Array) -> float:
-        return self.problem.objective.value(self.fit(points).rows)
+        return self._problem.value(self.fit(points).atoms)
 
     def rounded(self) -> Array:
         """Efficient rounding, or the heaviest points if there are too few runs for that."""
-        points, masses = self._whole.points, self._whole.masses
-        if self.count < len(points):
-            return points[np.argsort(-masses, kind="stable")[: self.count]]
-        return np.repeat(points, efficient_rounding(masses, self.count), axis=0)
+        layout = self._layout
+        points = self._whole.points
+        masses = self._whole.masses
+        heaviest = np.argsort(-masses, kind="stable")
+        if not layout.replace:
+            copies = self._pool.available(points, points[:0]).astype(int)
+            return np.repeat(points[heaviest], copies[heaviest], axis=0)[: layout.free]
+        kept = heaviest[: layout.free - layout.replicates]
+        if len(kept) == layout.free:
+            return points[kept]
+        return np.repeat(points[kept], efficient_rounding(masses[kept], layout.free), axis=0)
 
     @one_thread()
-    def __call__(self, task: tuple[int, np.random.SeedSequence]) -> Array:
-        """The runs that one start leads to. Start 0 keeps to the rounded design."""
-        number, seed = task
-        rng = np.random.default_rng(seed)
-        points, heat = self.rounded(), HOT if number else 0.0
-        anchor = self.problem.fit(self._stages[0], self._whole)
-        best = self.fit(points) if not number else None
-        candidates = self._some(self._candidates, rng)
+    def __call__(self, start: Start) -> Array | None:
+        """The runs that one start leads to. The first is made even if the time is up."""
+        if start.number and self._limits.expired:
+            return None
+        rng = np.random.default_rng(start.seed)
+        anchor = self._problem.fit(self._stages[0], self._whole)
+        points = self.rounded() if start.points is None else start.points
+        is_fresh = bool(start.number) and start.points is None
+        heat = HOT if is_fresh else 0.0
+        best = None if is_fresh else self.fit(points)
+        candidates = self._pool.some(self._pool.points, rng)
+        may_repeat_freely = self._layout.replace and not self._layout.replicates
         for turn in range(MAX_ROUNDS):
-            if not turn and number % 3 == 2 and anchor.objective.q > 0:
+            if not turn and start.number % 3 == 2 and anchor.objective.q > 0 and may_repeat_freely:
                 # The best design may be singular, and the annealing never goes there.
+                support = self._pool.support
                 points = rng.choice(
-                    self.optimum.points,
-                    self.count,
-                    p=self.optimum.masses / self.optimum.masses.sum(),
+                    support.points, len(points), p=support.masses / support.masses.sum()
                 )
             else:
-                points = self._exchanged(points, candidates, anchor, number, heat, rng)
+                points = self._exchanged(points, candidates, anchor, start.number, heat, rng)
             fit = self.fit(points)
             if math.isfinite(fit.value):
-                fit = self.problem.search_space.refined(self._swapped(fit, candidates), 1e-3, 25)
+                fit = self._swapped(fit, candidates, rng)
+                fit = self._problem.search_space.refined(fit, ROUGH, self._limits, max_iter=25)
             gain = math.inf if best is None else best.value - fit.value
             best = fit if best is None or gain > 0 else best
-            if turn and not gain > GAIN:
+            if self._limits.expired or (turn and not gain > GAIN * max(1, self._problem.size / 20)):
                 break
-            points, heat = self.points(best), WARM
-            candidates = (
-                self._widened(best, rng)
-                if math.isfinite(best.value)
-                else self.problem.search_space.sample
-            )
-        return points if best is None else self.points(best)
+            points = self._points(best)
+            heat = WARM if start.points is None else 0.0
+            if math.isfinite(best.value):
+                candidates = self._pool.around(best.atoms.points, best.sensitivity, rng)
+            else:
+                candidates = self._pool.some(self._problem.search_space.sample, rng)
+        return points if best is None else self._points(best)
 
     def finished(self, points: Array) -> Array:
         """The runs, with their places as exact as rounding allows."""
         for stage in range(len(self._stages)):
             fit = self.fit(points, stage)
             if math.isfinite(fit.value):
-                points = self.points(self.problem.search_space.refined(fit, 1e-13))
+                points = self._points(self._problem.search_space.refined(fit, 1e-13, self._limits))
         return points
 
-    def _some(self, candidates: Array, rng: np.random.Generator, parts: int = 1) -> Array:
-        """As many as stay in the processor's cache. Each start gets others."""
-        count = max(CACHED // self.problem.size, 8 * self.problem.size) // parts
-        return candidates[np.sort(rng.permutation(len(candidates))[:count])]
-
-    def _widened(self, fit: DesignFit, rng: np.random.Generator) -> Array:
-        """The candidates, and the best places near this design."""
-        search_space, count = self.problem.search_space, 20 + 5 * self.problem.size
-        changed, sources = search_space.neighbours(fit.atoms.points)
-        order = np.argsort(-fit.sensitivity(changed), kind="stable")[: 3 * count]
-        inside = search_space.space.inside(changed[order])
-        best = order[~inside][: count // 2]
-        moved = search_space.restored(changed[best], fit.atoms.points[sources[best]])
-        near = np.vstack([changed[order[inside]], moved])
-        heights = fit.sensitivity.from_table(self.problem.table)
-        high = rng.permutation(np.argsort(-heights, kind="stable")[: 4 * count])[:count]
-        return distinct(
-            np.vstack(
-                [
-                    near,
-                    self._some(np.vstack([self.optimum.points, search_space.sample[high]]), rng, 3),
-                ]
-            )
-        )
-
-    def _root(self, fit: DesignFit, number: int) -> Array | None:
-        """The criterion that the exchange follows: a trace with the gradient that `fit` has."""
-        objective = fit.objective
-        if objective.q == -1:
-            return objective.root
-        if objective.q == 0 or (objective.q > -0.6 and number % 2) or math.isinf(fit.value):
-            return None
-        return fit.rows.T @ (fit.rows @ fit.tangent.gradient_root)
+    def _settings(self, points: Array) -> tuple[Array, Array]:
+        """The runs as settings that move on their own, and how many runs each stands for."""
+        if not self._layout.replicates:
+            return points, np.ones(len(points), dtype=int)
+        fit = self.fit(points)
+        counts = self._counts(fit)
+        # Each point is split into as many settings as keeps the replicates, the largest first.
+        parts = np.ones(len(counts), dtype=int)
+        for _ in range(len(points) - self._layout.replicates - len(counts)):
+            parts[np.argmax(counts / parts)] += 1
+        repeats = [
+            count // n + (i < count % n) for count, n in zip(counts, parts) for i in range(n)
+        ]
+        return np.repeat(fit.atoms.points, parts, axis=0), np.array(repeats)
 
     def _exchanged(
         self,
@@ -156,52 +158,73 @@ class RunSearch:
         heat: float,
         rng: np.random.Generator,
     ) -> Array:
-        from .exchange import Exchange
-
-        size, order = self.problem.size, rng.permutation(len(points))
-        loose, still = np.split(points[order], [LOOSE_PER_TERM * size + 40])
-        pool, places = np.unique(np.vstack([loose, candidates]), axis=0, return_inverse=True)
-        rows = np.vstack([self._made, self.problem.regressors(still)])
-        given = rows.T @ rows + max(RIDGE, anchor.objective.ridge * self.runs) * np.eye(size)
-        exchange = Exchange(self.problem.regressors(pool), given, self._root(anchor, number))
-        # What one exchange changes falls with the square of a run's leverage.
-        scale = min(1.5 * size / self.runs, 1.0) ** 2
-        heats = (
-            scale * np.geomspace(heat, COLD, SWEEPS if heat == HOT else SWEEPS // 4)
-            if heat
-            else np.empty(0)
+        regressors = self._problem.regressors
+        size = regressors.size
+        settings, repeats = self._settings(points)
+        loose, still = np.split(rng.permutation(len(settings)), [LOOSE_PER_TERM * size + 40])
+        staying = np.repeat(settings[still], repeats[still], axis=0)
+        pool, places = np.unique(
+            np.vstack([settings[loose], candidates]), axis=0, return_inverse=True
         )
-        return np.vstack([still, pool[exchange.annealed(places.ravel()[: len(loose)], heats, rng)]])
+        # Near q = 0 the determinant is as good a guide as a trace, so the starts take turns.
+        by_determinant = anchor.objective.q > -0.6 and anchor.objective.q != 0 and number % 2 == 1
+        surrogate = Surrogate.of(anchor.objective, anchor.rows, rng, by_determinant=by_determinant)
+        given = np.concatenate([self._fixed, regressors(staying)], axis=-2)
+        ridge = anchor.objective.ridge * self._layout.free
+        work = len(loose) * len(pool) * size * len(surrogate.draws)
+        chosen = Exchange(surrogate, regressors(pool), given, ridge).annealed(
+            places.ravel()[: len(loose)],
+            repeats[loose],
+            self._pool.available(pool, points),
+            heats(heat, size, self._layout.runs, work),
+            rng,
+            self._limits,
+            min(affordable_sweeps(work), COLD_SWEEPS),
+        )
+        return np.vstack([staying, np.repeat(pool[chosen], repeats[loose], axis=0)])
 
-    def _swapped(self, fit: DesignFit, candidates: Array) -> DesignFit:
+    def _swapped(self, fit: DesignFit, candidates: Array, rng: np.random.Generator) -> DesignFit:
         """Exchanges judged by the criterion itself, where the annealing only came close to it."""
-        for _ in range(4 * self.problem.size if fit.objective.q not in (0, -1) else 0):
-            lasts = np.cumsum(np.rint(fit.atoms.masses * self.runs).astype(int)) - 1
-            pool, best = np.vstack([fit.atoms.points, candidates]), fit
-            for atom, new in self._promising(fit, pool):
-                changed = self.points(fit)
+        if fit.objective.q in (0, -1) or self._problem.prior is not None:
+            return fit
+        layout = self._layout
+        for _ in range(4 * self._problem.size):
+            runs = self._points(fit)
+            lasts = np.cumsum(self._counts(fit)) - 1
+            pool = np.vstack([fit.atoms.points, candidates])
+            best = fit
+            for atom, new in self._promising(fit, pool, self._pool.available(pool, runs) > 0, rng):
+                changed = runs.copy()
                 changed[lasts[atom]] = pool[new]
-                best = min(best, self.fit(changed), key=lambda trial: trial.value)
-            if not best.value < fit.value - GAIN:
+                trial = self.fit(changed)
+                if trial.value < best.value and len(trial.atoms) <= layout.free - layout.replicates:
+                    best = trial
+            if self._limits.expired or not best.value < fit.value - GAIN:
                 break
             fit = best
         return fit
 
-    def _promising(self, fit: DesignFit, pool: Array) -> Array:
+    def _promising(
+        self, fit: DesignFit, pool: Array, is_available: Array, rng: np.random.Generator
+    ) -> Array:
         """A few pairs of an atom and its replacement. The pool begins with the atoms."""
-        from .exchange import Exchange
-
-        size, own = self.problem.size, np.arange(len(fit.atoms))
-        total = self.runs * fit.rows.T @ fit.rows + RIDGE * np.eye(size)
-        values, heights = self.problem.regressors(pool), fit.sensitivity(pool)
-        given = total - fit.values.T @ fit.values
-        guesses = [Exchange(values, given, root).gains(own) for root in (None, self._root(fit, 0))]
-        guesses.append(heights - heights[own, None])
+        size = self._problem.size
+        own = np.arange(len(fit.atoms))
+        values = self._problem.regressors(pool)
+        others = np.vstack([self._fixed, fit.values * np.sqrt(self._counts(fit) - 1)[:, None]])
+        heights = fit.sensitivity(pool)
+        guesses = [heights - heights[own, None]]
+        for by_determinant in (True, False):
+            surrogate = Surrogate.of(fit.objective, fit.rows, rng, by_determinant=by_determinant)
+            guesses.append(Exchange(surrogate, values, others, RIDGE).gains(own))
         scores = np.array(guesses)
         scores[:, own, own] = -np.inf
+        scores[..., ~is_available] = -np.inf
         count = max(SCREENED // size**2, 8)
         chosen = np.unique(np.argsort(-scores.reshape(len(scores), -1), kind="stable")[:, :count])
         pairs = np.column_stack(np.divmod(chosen, len(pool)))
+        pairs = pairs[is_available[pairs[:, 1]]]
         old, new = values[pairs.T]
+        total = self._layout.free * fit.rows.T @ fit.rows + RIDGE * np.eye(size)
         changed = total + new[:, :, None] * new[:, None] - old[:, :, None] * old[:, None]
         return pairs[fit.objective.ranked(changed)[:3]]

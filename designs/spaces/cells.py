@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.linalg as la
@@ -18,15 +18,17 @@ from numpy.polynomial import Chebyshev, Polynomial, legendre
 import lasserre as ls
 from lasserre.common import Array
 
+from .basis import ProductBasis
 from .polytopes import TIGHT, PolytopeFace, cubature, draw, flat, polytope
 from .space import holds
-
-if TYPE_CHECKING:
-    from ..problem.basis import ProductBasis
 
 SLAB = 0.02  # The half-width of the layer that samples a curved surface. Its square is the bias.
 FEW = 500  # With fewer points, a mean has an error of several percent.
 MAX_DRAWS = 2**21
+
+
+class UnreachableMeasure(ValueError):
+    """Too few points of a sample fall into the domain to take a mean over it."""
 
 
 def sobol(dim: int, count: int, seed: int) -> Array:
@@ -64,7 +66,7 @@ class Cell:
             draws *= 4
         points, weights = points[inside], weights[inside] / draws
         if len(points) < min(FEW, count // 8):
-            raise ValueError(
+            raise UnreachableMeasure(
                 f"the uniform measure on this domain is out of reach: of {draws:,} points around "
                 f"it, {len(points)} fell inside. Describe it by linear constraints, or use D."
             )

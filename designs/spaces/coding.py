@@ -7,11 +7,14 @@ from flint import fmpq
 
 import lasserre as ls
 
+from .levels import Levels
 from .printing import shortened
 from .space import DesignSpace
 
+Coding = dict[int, tuple[fmpq, fmpq]]
 
-def coded_units(space: DesignSpace) -> dict[int, tuple[fmpq, fmpq]]:
+
+def coded_units(space: DesignSpace) -> Coding:
     """For each numeric column that varies, the origin and the unit: coded = (x - origin) / unit."""
     ranges = {
         j: _range(space, j)
@@ -46,7 +49,9 @@ def _range(space: DesignSpace, j: int) -> list[fmpq]:
     declared = space.factors.settings[symbol] if space.factors else None
     if declared is None:
         pair = (ls.minimize(symbol, space.region.domain), ls.maximize(symbol, space.region.domain))
-        declared = shortened(np.array([result.value for result in pair]), space.scale[j]).tolist()
-    elif j in space.discrete:
-        declared = declared.values[0], declared.values[-1]
-    return [ls.parse(end, ()).offset for end in declared]
+        ends = shortened(np.array([result.value for result in pair]), space.scale[j]).tolist()
+    else:
+        ends = (
+            [declared.values[0], declared.values[-1]] if isinstance(declared, Levels) else declared
+        )
+    return [ls.parse(end, ()).offset for end in ends]

@@ -3,51 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sympy as sp
+from sympy.logic.boolalg import Boolean
 
 import lasserre as ls
-from lasserre.common import Array, Summary, as_array, as_number, as_points
+from lasserre.common import Array, Summary, as_number
+
+from .levels import Label, Levels
+from .sheets import read_sheet
 
 ON_LEVEL = 1e-9  # A value this near a level, relative to the levels' range, is that level.
-
-
-@dataclass(frozen=True)
-class Levels:
-    """The values of a discrete factor. With `labels`, they are the labels' positions."""
-
-    values: tuple[float, ...]
-    labels: tuple[Any, ...] | None = None
-
-
-def levels(values: Any) -> Levels:
-    """A numeric factor that takes only these values, for `Factors`.
-
-    >>> levels([400, 100, 200]).values
-    (100.0, 200.0, 400.0)
-    """
-    return Levels(tuple(np.unique(as_array(values, "levels", ndim=1)).tolist()))
-
-
-def categories(labels: Iterable[Any]) -> Levels:
-    """A factor with unordered labels, for `Factors`. Arrays of points hold a label's position.
-
-    >>> categories(["Pd", "Pt"]).labels
-    ('Pd', 'Pt')
-    """
-    if isinstance(labels, str | bytes | set | frozenset) or not isinstance(labels, Iterable):
-        raise TypeError(f"categories must be a list of labels, such as ['A', 'B'], not {labels!r}")
-    listed = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
-    if not listed:
-        raise ValueError("categories is empty: give at least one label")
-    if not all(isinstance(label, str | int | float) and label == label for label in listed):
-        raise TypeError("categories must be strings or numbers, and not NaN")
-    if min(len(set(listed)), len(set(map(str, listed)))) < len(listed):
-        raise ValueError(f"categories must differ, but {listed} repeats a label")
-    return Levels(tuple(map(float, range(len(listed)))), listed)
 
 
 class Factors(Summary):
@@ -56,6 +24,7 @@ class Factors(Summary):
     `settings` maps each symbol to a range `(low, high)`, to `levels` or to `categories`.
     `constraints` are sympy relations. Models and constraints name a category by its `indicator`.
 
+    >>> from designs import categories
     >>> heat, metal = sp.symbols("heat metal")
     >>> plant = Factors({heat: (150, 200), metal: categories(["Pd", "Pt"])})
     >>> plant = plant.where(heat <= 200 - 20 * plant.indicator(metal, "Pt"))
@@ -94,7 +63,7 @@ class Factors(Summary):
         return (*self.variables, *self.indicators)
 
     @property
-    def ranges(self) -> list[Any]:
+    def ranges(self) -> list[Boolean]:
         """The ranges of the continuous factors, as relations."""
         return [
             relation
@@ -107,7 +76,7 @@ class Factors(Summary):
         """The same factors, with more constraints."""
         return Factors(self.settings, (*self.constraints, *constraints))
 
-    def indicator(self, factor: sp.Symbol, label: Any) -> sp.Symbol:
+    def indicator(self, factor: sp.Symbol, label: Label) -> sp.Symbol:
         """The symbol that is 1 where a categorical factor has this label, and 0 elsewhere."""
         labels = getattr(self.settings.get(factor), "labels", None)
         if labels is None:
@@ -132,11 +101,20 @@ class Factors(Summary):
         return np.column_stack([points, *marks])
 
     def contains(self, points: Any, *, tol: float = ON_LEVEL) -> Array:
-        """Which points are on the levels and within the constraints, to `tol` of the ranges."""
-        points = as_points(points, self.dim)
+        """Which points are on the levels and within the constraints, to `tol` of the ranges.
+
+        `points` is an array, or a table whose columns are matched by name. An empty row is outside.
+        """
+        sheet = read_sheet(points, self.variables, self.levels, "points")
+        inside = sheet.filled.copy()
+        inside[sheet.filled] = self.holds(sheet.points, tol)
+        return inside
+
+    def holds(self, points: Array, tol: float) -> Array:
+        """`contains`, for an array in which a category is its label's position."""
         inside = self._domain.contains(self.expand(points), tol=tol)
         for j, item in self.levels.items():
-            misses = np.abs(points[:, j, None] - np.array(item.values)).min(axis=1)
+            misses = np.abs(points[:, j] - item.nearest(points[:, j]))
             inside &= misses <= tol * (np.ptp(item.values) or abs(item.values[0]))
         return inside
 
@@ -151,11 +129,11 @@ class Factors(Summary):
         return rows | {f"constraint {i}": str(r) for i, r in enumerate(self.constraints, 1)}
 
 
-def between(symbol: sp.Symbol, low: Any, high: Any) -> list[Any]:
+def between(symbol: sp.Symbol, low: float, high: float) -> list[Boolean]:
     return [sp.Eq(symbol, low)] if low == high else [symbol >= low, symbol <= high]
 
 
-def _setting(symbol: sp.Symbol, item: Any) -> Any:
+def _setting(symbol: sp.Symbol, item: Any) -> Levels | tuple[float, float] | None:
     """Levels, a checked range, or None for a factor that only the constraints bound."""
     if item is None or isinstance(item, Levels):
         return item

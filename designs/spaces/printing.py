@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -27,16 +28,19 @@ def shortened(values: Array, scale: Any) -> Array:
     return np.where(near, short, values) + 0.0
 
 
-def printed(space: DesignSpace, points: Array) -> Array:
+def printed(space: DesignSpace, points: Array, held: Mapping[int, Array] | None = None) -> Array:
     """Unit points in the user's units. Their printed decimals satisfy the inequalities exactly.
 
     That fails only where the set has no room, as for two opposite inequalities. There, and for
-    equalities, the error is a few roundings.
+    equalities, the error is a few roundings. `held` gives columns that are printed already.
     """
     user = space.to_user(points)
     user[:, space.moving] = shortened(user[:, space.moving], space.scale[space.moving])
+    for j, column in (held or {}).items():
+        user[:, j] = column
+    free = np.setdiff1d(space.moving, list(held or ()))
     user, repeats = np.unique(user, axis=0, return_inverse=True)
-    for piece in space.region.domain.pieces if len(space.moving) else ():
+    for piece in space.region.domain.pieces if len(free) else ():
         shape = piece.shape(space.region.frame, True)
         unit = space.region.to_unit(user)
         mine = np.flatnonzero(holds(shape, unit, TOUCHING))
@@ -44,12 +48,18 @@ def printed(space: DesignSpace, points: Array) -> Array:
         for i, own, slopes in zip(mine, values, normals):
             touching = np.flatnonzero(own <= TOUCHING)
             if len(touching):
-                user[i] = _corrected(space, piece, shape, user[i], touching, slopes[touching])
+                user[i] = _corrected(space, piece, shape, user[i], free, touching, slopes[touching])
     return user[repeats.ravel()]
 
 
 def _corrected(
-    space: DesignSpace, piece: Any, shape: Any, point: Array, touching: Array, normals: Array
+    space: DesignSpace,
+    piece: Any,
+    shape: Any,
+    point: Array,
+    free: Array,
+    touching: Array,
+    normals: Array,
 ) -> Array:
     """The point, moved inwards by a few roundings from the inequalities that it may break."""
     inequalities = [piece.g[n] if n < len(piece.g) else None for n in touching]
@@ -64,12 +74,12 @@ def _corrected(
         if not doubtful.any():
             return trial
         wanted = np.where(doubtful, 2 * 4.0**attempt * grain - values, 0)
-        step = np.linalg.lstsq(normals[:, space.moving], wanted, rcond=1e-8)[0]
+        step = np.linalg.lstsq(normals[:, free], wanted, rcond=1e-8)[0]
         step[np.abs(step) < 1e-3 * np.abs(step).max()] = 0
         if np.abs(step).max() > TOUCHING + 1e3 * grain.max():
             break
         trial = trial.copy()
-        trial[space.moving] += step * space.scale[space.moving]
+        trial[free] += step * space.scale[free]
     return point
 
 

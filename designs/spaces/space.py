@@ -15,11 +15,16 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
+from sympy.logic.boolalg import Boolean
 
 import lasserre as ls
 from lasserre.common import Array
 
-from .factors import Factors, between, levels
+from .candidates import CandidateTable
+from .factors import Factors, between
+from .levels import Levels, levels
+from .products import split_on_products
 from .slices import Slice, rational, without_implied_bounds
 
 MAX_TIED = 256  # Each combination of tied levels costs a region of its own.
@@ -34,24 +39,27 @@ class DesignSpace:
     def __init__(self, domain: Any) -> None:
         if not isinstance(domain, ls.Domain | Factors):
             raise TypeError(
-                "the domain must be a lasserre.Domain or designs.Factors, such as "
-                f"lasserre.box({{x: (0, 1)}}), not {type(domain).__name__}"
+                "the domain must be a lasserre.Domain such as lasserre.box({x: (0, 1)}), "
+                f"designs.Factors or a DataFrame of candidates, not {type(domain).__name__}"
             )
         if not domain.variables:
             raise ValueError("the domain has no variables: a design needs at least one factor")
-        self.domain, self.variables, self.dim = domain, domain.variables, domain.dim
+        self.domain = domain
+        self.variables = domain.variables
+        self.dim = domain.dim
+        self.candidates = domain if isinstance(domain, CandidateTable) else None
         self.factors = domain if isinstance(domain, Factors) else _with_levels(domain)
         self.discrete = self.factors.levels if self.factors else {}
         self.moving = np.array([j for j in range(self.dim) if j not in self.discrete], dtype=int)
         self.constrained: list[int] = []  # The discrete columns that constraints hold,
         self.combinations = np.zeros((1, 0))  # and their feasible levels, in the user's units.
         self._regions: list[ls.Region] = []  # The continuous region of each, if they are tied.
-        hull: Any = self._hull(self.factors) if self.factors else domain
-        self.region = ls.Region(without_implied_bounds(hull))
+        declared = self.factors or domain
+        self.region = _region(self._hull(declared) if isinstance(declared, Factors) else declared)
         self.centre, self.scale = self.region.frame.floats
         self.levels = {j: self.unit(j, item.values) for j, item in self.discrete.items()}
 
-    def unit(self, columns: Any, values: Any) -> Array:
+    def unit(self, columns: int | list[int] | Array, values: ArrayLike) -> Array:
         return (np.asarray(values) - self.centre[columns]) / self.scale[columns]
 
     def _hull(self, factors: Factors) -> ls.Domain:
@@ -63,7 +71,11 @@ class DesignSpace:
         tied = any(own & set(self.discrete) and own - set(self.discrete) for own in used)
         filters = [r for r, own in zip(factors.constraints, used) if own <= set(self.discrete)]
         self._relations = [r for r in factors.constraints if r not in filters] + factors.ranges
-        self.combinations = self._allowed(factors, filters)
+        if self.candidates:
+            self.constrained = list(range(self.dim))
+            self.combinations = np.unique(self.candidates.rows, axis=0)
+        else:
+            self.combinations = self._allowed(factors, filters)
         spans = [
             relation
             for j, item in self.discrete.items()
@@ -80,7 +92,7 @@ class DesignSpace:
             )
         return ls.Domain([sp.Or(*self._tied_pieces(factors)), *spans], self.variables)
 
-    def _allowed(self, factors: Factors, filters: list[Any]) -> Array:
+    def _allowed(self, factors: Factors, filters: list[Boolean]) -> Array:
         """The combinations of the constrained levels that pass the purely discrete constraints."""
         values = [self.discrete[j].values for j in self.constrained]
         if (count := math.prod(map(len, values))) > MAX_FILTERED:
@@ -96,23 +108,21 @@ class DesignSpace:
             raise ValueError(EMPTY)
         return points[:, self.constrained]
 
-    def _tied_pieces(self, factors: Factors) -> list[Any]:
+    def _tied_pieces(self, factors: Factors) -> list[Boolean]:
         pieces, kept = [], []
         for row in self.combinations:
             point = np.zeros((1, self.dim))
             point[0, self.constrained] = row
-            values = dict(
-                zip(
-                    factors.symbols,
-                    (rational(ls.parse(v, ()).offset) for v in factors.expand(point)[0].tolist()),
-                )
-            )
+            numbers = factors.expand(point)[0].tolist()
+            exact = (rational(ls.parse(number, ()).offset) for number in numbers)
+            values = dict(zip(factors.symbols, exact))
             fixed = {s: v for s, v in values.items() if s not in self._continuous}
             relations = [relation.xreplace(fixed) for relation in self._relations]
+            domain = ls.Domain(relations, self._continuous)
             try:
-                self._regions.append(ls.Region(ls.Domain(relations, self._continuous)))
-            except ValueError as error:
-                if "empty" not in str(error):
+                self._regions.append(_region(domain))
+            except ValueError:
+                if ls.minimize(0, domain).status != "infeasible":
                     raise
                 continue
             pins = [sp.Eq(self.variables[j], values[self.variables[j]]) for j in self.constrained]
@@ -136,6 +146,11 @@ class DesignSpace:
         """The discrete columns that no constraint holds."""
         return [j for j in self.discrete if j not in self.constrained]
 
+    @property
+    def free_levels(self) -> dict[int, Array]:
+        """The options with which `listing` gives every combination of levels."""
+        return {j: self.levels[j] for j in self.free}
+
     @cached_property
     def unconstrained(self) -> list[int]:
         """The continuous columns that reach -1 and 1, whatever the others are."""
@@ -153,20 +168,30 @@ class DesignSpace:
         """Points in the user's units, with discrete factors exactly on their levels."""
         user = self.region.from_unit(points)
         for j, item in self.discrete.items():
-            user[:, j] = np.array(item.values)[self._nearest(points, j)]
+            user[:, j] = np.array(item.values)[self.nearest_level(points, j)]
         return user
 
     def contains(self, points: Array, tol: float = 1e-9) -> Array:
         """Which points, in the user's units, are in the domain as it was declared."""
+        if isinstance(self.domain, Factors):
+            return self.domain.holds(points, tol)
         return self.domain.contains(points, tol=tol)
+
+    def copies(self, points: Array) -> Array:
+        """How many candidates lie at each of these unit points of a finite space."""
+        if self.candidates is None:
+            return np.ones(len(points))
+        return np.array(
+            [len(self.candidates.numbers_of(row)) for row in self.to_user(points)], float
+        )
 
     def snap(self, points: Array) -> Array:
         points = points.copy() if self.levels else points
         for j, values in self.levels.items():
-            points[:, j] = values[self._nearest(points, j)]
+            points[:, j] = values[self.nearest_level(points, j)]
         return points
 
-    def _nearest(self, points: Array, j: int) -> Array:
+    def nearest_level(self, points: Array, j: int) -> Array:
         return np.searchsorted((self.levels[j][1:] + self.levels[j][:-1]) / 2, points[:, j])
 
     def scatter(self, points: Array, rng: np.random.Generator) -> Array:
@@ -211,7 +236,7 @@ class DesignSpace:
     def _shared(self) -> ls.Region:
         if not self.discrete:
             return self.region
-        return ls.Region(without_implied_bounds(ls.Domain(self._relations, self._continuous)))
+        return _region(ls.Domain(self._relations, self._continuous))
 
     def slices(self, options: dict[int, Array]) -> Iterator[Slice]:
         """The continuous region at each point of `listing(options)`."""
@@ -225,6 +250,10 @@ class DesignSpace:
                 origin,
                 np.eye(self.dim)[self.moving] * (scale / self.scale[self.moving])[:, None],
             )
+
+
+def _region(domain: ls.Domain) -> ls.Region:
+    return ls.Region(without_implied_bounds(split_on_products(domain)))
 
 
 def holds(shape: ls.Shape, points: Array, slack: float = INSIDE) -> Array:
@@ -242,7 +271,7 @@ def _with_levels(domain: ls.Domain) -> Factors | None:
     if len(domain.pieces) > 1:
         return None
     piece = domain.pieces[0]
-    settings: dict[sp.Symbol, Any] = dict.fromkeys(domain.variables)
+    settings: dict[sp.Symbol, Levels | None] = dict.fromkeys(domain.variables)
     relations = []
     for h, expression in zip(piece.h, piece.equalities):
         if len(h.variables) == 1 and h.degree > 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -15,12 +15,10 @@ from scipy.sparse.csgraph import connected_components
 import lasserre as ls
 from lasserre.common import Array
 
+from .basis import ProductBasis
 from .cells import Cell, cell, sobol
 from .polytopes import MAX_NODES, TIGHT
 from .space import DesignSpace, holds
-
-if TYPE_CHECKING:
-    from ..problem.basis import ProductBasis
 
 DRAWS = 2**16  # Quasi-Monte Carlo means are then right to about three digits.
 CANCELLING = 1e7  # On a thin set, the means of the basis cancel by this much: use nodes instead.
@@ -90,7 +88,7 @@ class CellProduct:
         total = np.ones((len(basis), len(basis)))
         for columns, own in self.cells:
             part, places = basis.restricted(columns)
-            gram = own.gram(part) if own.exact else _mean_products(part, *own.draw(DRAWS, 0))
+            gram = own.gram(part) if own.exact else mean_products(part, *own.draw(DRAWS, 0))
             total *= gram[np.ix_(places, places)]
         return total
 
@@ -149,12 +147,12 @@ class UniformMeasure:
         rules = [rule for piece in pieces if not self._overlap and (rule := piece.rule(basis))]
         exact = len(rules) == len(pieces)
         points, weights = map(np.concatenate, zip(*rules)) if exact else self.draw(4 * DRAWS)
-        return _mean_products(lambda u: basis(u) @ coefficients, points, weights), exact
+        return mean_products(lambda u: basis(u) @ coefficients, points, weights), exact
 
 
-def _mean_products(basis: Callable[[Array], Array], points: Array, weights: Array) -> Array:
+def mean_products(functions: Callable[[Array], Array], points: Array, weights: Array) -> Array:
     total = np.zeros(())
     for part in np.array_split(np.arange(len(points)), 1 + len(points) // PROBES):
-        table = basis(points[part]) * np.sqrt(weights[part])[:, None]
-        total = total + table.T @ table
+        table = functions(points[part]) * np.sqrt(weights[part])[:, None]
+        total = total + table.mT @ table
     return total / weights.sum()

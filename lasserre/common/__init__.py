@@ -2,7 +2,7 @@
 
 from .checks import Array, as_array, as_count, as_number, as_points, one_of
 from .compilation import compiled
-from .kiefer import Kiefer, graded_svd, log_power_mean
+from .kiefer import Kiefer, graded_svd, log_power_mean, prior_mean
 from .reporting import Summary, current_axes, progress, safe_label
 from .threads import all_threads, one_thread
 from .workers import Seed, parallel_map, portable, spawn_seeds
@@ -25,6 +25,7 @@ __all__ = [
     "one_thread",
     "parallel_map",
     "portable",
+    "prior_mean",
     "progress",
     "safe_label",
     "spawn_seeds",

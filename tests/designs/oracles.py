@@ -51,3 +51,16 @@ def cut_cube():
 
 def bounded_mixture():
     return ls.box({x: (0.1, 0.6), y: (0.1, 0.7), z: (0.05, 0.5)}) & ls.simplex([x, y, z])
+
+
+def covariance(blocks, ratio):
+    return np.eye(len(blocks)) + ratio * np.equal.outer(blocks, blocks)
+
+
+def blocked_information(table, blocks, ratio):
+    """By generalised least squares, or with contrasts between the blocks as nuisance terms."""
+    if ratio is not None:
+        return table.T @ np.linalg.solve(covariance(blocks, ratio), table) / len(table)
+    marks = np.equal.outer(blocks, np.unique(blocks)) * 1.0
+    marks -= marks.mean(axis=0)
+    return table.T @ (table - marks @ np.linalg.pinv(marks, 1e-10) @ table) / len(table)

@@ -27,7 +27,7 @@ CALLS = [
     (lambda: optimal([], LINE), "model is empty"),
     (lambda: optimal("1 + x", LINE), "list of sympy"),
     (lambda: optimal([1, "x"], LINE), "never evaluated"),
-    (lambda: optimal([1, sp.sin(x)], LINE), "model term 2"),
+    (lambda: optimal([1, sp.floor(x)], LINE), "model term 2"),
     (lambda: optimal([1, y], LINE), "symbol y"),
     (lambda: optimal([0], LINE), "zero on the domain"),
     (lambda: optimal([1, z], LABELLED), "categorical factor z"),

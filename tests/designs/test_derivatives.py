@@ -4,16 +4,21 @@ import numpy as np
 import pytest
 
 import designs
-from designs.problem.problem import DesignProblem
-from designs.runs.exchange import Exchange
+from designs.problem.limits import DesignLimits
+from designs.problem.problem import DesignProblem, model_and_space
+from designs.runs.exchange import Exchange, Surrogate
 from lasserre.sliding import Atoms
 from tests.designs.oracles import cube, x, y
 
 
-@pytest.mark.parametrize("criterion", ["D", "A", "I", -3.5, 1e-9, 0.5, designs.c(range(10))])
+@pytest.mark.parametrize(
+    "criterion", ["D", "A", "I", -3.5, 1e-9, 0.5, designs.c(range(10)), designs.Ds([x * y, y**3])]
+)
 def test_newtons_model_matches_differences(criterion):
     problem, rng = (
-        DesignProblem(designs.polynomial([x, y], 3), cube(x, y), criterion, "natural"),
+        DesignProblem(
+            *model_and_space(designs.polynomial([x, y], 3), cube(x, y)), criterion, "natural"
+        ),
         np.random.default_rng(1),
     )
     points, masses = rng.uniform(-1, 1, (25, 2)), rng.dirichlet(np.full(25, 9))
@@ -40,7 +45,12 @@ def test_newtons_model_matches_differences(criterion):
 def test_exchange_gains_are_exact_and_end_at_a_local_optimum(linear):
     rng = np.random.default_rng(0)
     values, root = rng.normal(size=(30, 4)), rng.normal(size=(4, 3)) if linear else None
-    exchange = Exchange(values, 0.1 * np.eye(4), root)
+    exchange = Exchange(
+        Surrogate(np.zeros(1, int), np.ones(1), roots=root[None] if linear else None),
+        values,
+        values[:0],
+        0.1,
+    )
 
     def gains(chosen):
         def score(rows):
@@ -57,4 +67,7 @@ def test_exchange_gains_are_exact_and_end_at_a_local_optimum(linear):
         return (ratios / score(chosen) - 1) * (-4 if linear else 1)
 
     np.testing.assert_allclose(exchange.gains(np.arange(7)), gains(np.arange(7)), atol=1e-10)
-    assert gains(exchange.annealed(np.arange(7), np.full(5, 0.1), rng)).max() < 1e-8
+    ends = exchange.annealed(
+        np.arange(7), np.ones(7), np.full(30, 7.0), np.full(5, 0.1), rng, DesignLimits(1e-6)
+    )
+    assert gains(ends).max() < 1e-8

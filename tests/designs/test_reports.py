@@ -1,7 +1,5 @@
 """Audits, run sheets and plots."""
 
-import io
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -55,20 +53,6 @@ def test_an_audit_matches_columns_by_name_and_names_the_faults():
     assert report.to_frame()["inside"].tolist() == [True, False, True, True, True]
 
 
-def test_a_sheet_survives_a_csv_file_and_holds_no_formula():
-    heat = sp.Symbol("=heat")
-    space = Factors({heat: (150, 200), z: categories(["-none", "@home", "plain"])})
-    design = designs.exact(polynomial(space), space, 9, starts=2)
-    sheet = design.to_frame(seed=1)
-    assert list(sheet.columns) == ["'=heat", "z"]
-    assert set(sheet["z"]) == {"'-none", "'@home", "plain"}
-    assert sheet.index.tolist() == list(range(1, 10))
-    assert sheet.equals(design.to_frame(seed=1))
-    assert not sheet.equals(design.to_frame(seed=2))
-    again = designs.audit(pd.read_csv(io.StringIO(sheet.to_csv())), polynomial(space), space)
-    assert again.value == pytest.approx(design.value)
-
-
 def test_rounding_keeps_the_sum_of_a_mixture_and_a_curved_constraint():
     mixture = designs.exact(designs.scheffe([x, y, z]), bounded_mixture(), 8, starts=2)
     hundredths = mixture.to_frame(resolution=0.01).to_numpy() * 100
@@ -106,3 +90,28 @@ def test_plots_show_the_points(domain):
     assert fractions[-1] == pytest.approx(1)
     assert 1 - 1e-9 <= variances[0] <= variances[-1] <= len(design.terms) + 1e-6
     plt.close("all")
+
+
+def test_a_projection_marks_only_true_replicates():
+    factorial = designs.exact(polynomial([x, y, z], 3, interaction_only=True), cube(x, y, z), 8)
+    assert not factorial.plot().texts
+    doubled = designs.exact([1, x, y, x * y], cube(x, y), 8)
+    assert [text.get_text() for text in doubled.plot().texts] == ["\N{MULTIPLICATION SIGN}2"] * 4
+    plt.close("all")
+
+
+def test_printed_designs_have_names_and_labels():
+    heat, metal = sp.symbols("heat metal")
+    plant = Factors({heat: (150, 200), metal: categories(["Pd", "Pt"])})
+    design = designs.exact(polynomial(plant, 1), plant, 4)
+    rows = [line.split()[-2:] for line in repr(design).splitlines()]
+    assert ["heat", "metal"] in rows
+    assert ["200", "Pt"] in rows
+    assert "metal = P" in repr(design.audit())
+
+
+def test_a_point_that_the_domain_rejects_is_not_called_optimal(monkeypatch):
+    monkeypatch.setattr(ls.Domain, "contains", lambda _, points, tol: points[:, 0] < 1)
+    design = designs.optimal([1, x], cube(x))
+    assert design.status == "bound"
+    assert "could not be shown to lie in the domain: rows 1" in design.message

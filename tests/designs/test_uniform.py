@@ -8,7 +8,7 @@ import sympy as sp
 
 import designs
 import lasserre as ls
-from designs.problem.problem import DesignProblem
+from designs.problem.problem import DesignProblem, model_and_space
 from tests.designs.oracles import cube, cut_cube, wynn_polygon, x, y, z
 
 TIED = designs.Factors({x: (0, 3), y: designs.levels([1, 2])}, [x + y <= 4])
@@ -41,12 +41,12 @@ MEANS = {
 @pytest.mark.parametrize("name", MEANS)
 def test_mean_square(name):
     domain, term, expected, exact = MEANS[name]
-    problem = DesignProblem([term], domain, "I", "natural")
-    mean = np.square(problem.regressors.transform @ problem.spread).sum()
+    problem = DesignProblem(*model_and_space([term], domain), "I", "natural")
+    mean = np.square(problem.change.transform @ problem.spread).sum()
     assert problem.mean_is_exact == exact
     assert mean == pytest.approx(expected, rel=1e-10 if exact else 1e-2)
     points, weights = problem.uniform.draw(2**13)
-    drawn = (problem.regressors(points) * problem.regressors.transform).ravel()
+    drawn = (problem.regressors(points) * problem.change.transform).ravel()
     assert weights @ drawn**2 == pytest.approx(expected, rel=5e-2)
 
 

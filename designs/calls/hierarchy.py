@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,14 @@ import lasserre as ls
 from lasserre.common import one_thread
 from lasserre.sliding import Atoms
 
-from ..problem.problem import DesignProblem
-from ..problem.proof import ProofLimits
+from ..approximate import sliding
+from ..approximate.pool import rescaled
+from ..problem.limits import DesignLimits
+from ..problem.polynomial_terms import PolynomialRegressors
+from ..problem.problem import DesignProblem, model_and_space
 from ..problem.regressors import Regressors
 from ..reports.results import ApproximateDesign
-from ..reports.verdicts import approximate_design
 from ..spaces.slices import Slice
-from . import sliding
 
 ATTAINED = 1e-5  # A relaxation this near the value of a design is exact, up to its solver's error.
 MAX_MEASURES = 64  # All combinations of levels share one dense system.
@@ -48,9 +51,14 @@ class DesignProgram:
     """
 
     def __init__(self, problem: DesignProblem) -> None:
-        self._problem, space, regressors = problem, problem.space, problem.regressors
-        free = {j: space.levels[j] for j in space.free}
-        count, limit = space.count(free), MAX_MEASURES if len(space.moving) else MAX_POINTS
+        self._problem = problem
+        space = problem.space
+        regressors = problem.regressors
+        if not isinstance(regressors, PolynomialRegressors):
+            raise ValueError(f"the hierarchy needs a model of polynomials; {INSTEAD}")
+        free = space.free_levels
+        count = space.count(free)
+        limit = MAX_MEASURES if len(space.moving) else MAX_POINTS
         if count > limit or count * problem.size**2 > MAX_ENTRIES:
             raise ls.TooLarge(
                 f"the levels have {count:,} combinations, too many for the hierarchy; {INSTEAD}"
@@ -60,15 +68,15 @@ class DesignProgram:
         if self._slices:
             self._check_size(max(regressors.degree, 1))
             series = [_series(part, regressors) for part in self._slices]
-            information = sum(mu(g.outer()) for mu, g in zip(self.measures, series))
-            conditions: list[Any] = [sum(mu(1) for mu in self.measures) == 1]
+            information = reduce(add, (mu(g.outer()) for mu, g in zip(self.measures, series)))
+            conditions = [reduce(add, (mu(1) for mu in self.measures)) == 1]
         else:
-            self._points, self._weights = np.vstack(list(space.listing(free))), ls.unknowns(count)
+            self._points = np.vstack(list(space.listing(free)))
+            self._weights = ls.unknowns(count)
             values = regressors(self._points)
             products = (values[:, :, None] * values[:, None]).reshape(count, -1)
             information = (self._weights @ products).reshape(problem.size, problem.size)
             conditions = [self._weights.sum() == 1, self._weights >= 0]
-        self._information: Any = information
         criterion, more = self._criterion(information)
         self.problem = ls.MomentProblem(maximize=criterion, subject_to=conditions + more)
 
@@ -81,14 +89,26 @@ class DesignProgram:
                 f"which takes gigabytes and hours; {INSTEAD}"
             )
 
-    def _criterion(self, information: Any) -> tuple[Any, list[Any]]:
+    def _criterion(self, information: ls.Affine) -> tuple[object, list[ls.Condition]]:
         objective = self._problem.objective
-        root, scale = objective.root, objective.scaled(1.0)
+        root = objective.root
+        scale = objective.scaled(1.0)
         if not 0 < scale < math.inf:
             raise ValueError("the criterion overflows in these units. Pass units='coded'.")
-        if root.shape[1] < len(root):
+        if root.shape[1] == 1 < len(root):
             level = ls.unknowns()
             return scale * level, [ls.psd(information - level * (root @ root.T))]
+        if objective.is_partial:
+            # The information C about the terms of interest is the largest with M >= B C B'.
+            count = root.shape[1]
+            rows, columns = np.triu_indices(count)
+            units = np.zeros((len(rows), count, count))
+            units[np.arange(len(rows)), rows, columns] = units[
+                np.arange(len(rows)), columns, rows
+            ] = 1
+            partial = (ls.unknowns(len(rows)) @ units.reshape(len(rows), -1)).reshape(count, count)
+            criterion = ls.phi(partial, 0, transform=math.sqrt(scale) * np.eye(count))
+            return criterion, [ls.psd(information - root @ partial @ root.T)]
         transform = root.T if objective.q >= 0 else (root / (root**2).sum(axis=0)).T
         return ls.phi(information, objective.q, transform=math.sqrt(scale) * transform), []
 
@@ -104,37 +124,34 @@ class DesignProgram:
                     for part, own in zip(self._slices, found)
                 ]
             )
-        atoms = Atoms.of(points, weights)[weights > 0]
-        return atoms.with_masses(atoms.masses / atoms.masses.sum())
+        return rescaled(Atoms.of(points, weights)[weights > 0])
 
-    def _polished(self, solution: ls.Solution, limits: ProofLimits) -> ApproximateDesign:
+    def _polished(self, solution: ls.Solution, limits: DesignLimits) -> ApproximateDesign:
         """The design of a solution. Where its atoms fall short, the result says so."""
         problem = self._problem
         atoms = self._atoms(solution) if solution.value > 0 else None
-        value = 0.0
-        if atoms is not None:
-            value = problem.objective.value(problem.rows(atoms.points, atoms.masses))
+        value = 0.0 if atoms is None else problem.value(atoms)
         if atoms is not None and value > 0:
             optimum = sliding.polished(problem, atoms, limits)
         else:
             optimum = sliding.solve(problem, limits)
-        share = value / (optimum.level * optimum.peak.lower)
+        share = value / optimum.estimate
         notes = []
         if share < 1 - max(ATTAINED, limits.tol):
             notes.append(
                 f"The relaxation's atoms reach only {share:.6f} of the optimum, so the sliding "
                 "engine completed the design."
             )
-        return approximate_design(problem, optimum, limits, "hierarchy", notes)
+        return ApproximateDesign.of(problem, optimum, limits, "hierarchy", notes)
 
     @one_thread()
     def design(self, solution: ls.Solution, *, tol: float = 1e-6) -> ApproximateDesign:
         """The atoms of a solution of `problem`, polished, with their proven efficiency."""
         if not isinstance(solution, ls.Solution):
             raise TypeError(f"solution must be a lasserre.Solution, not {type(solution).__name__}")
-        return self._polished(solution, ProofLimits(tol, None, None, "auto"))
+        return self._polished(solution, DesignLimits(tol))
 
-    def solved(self, limits: ProofLimits) -> ApproximateDesign:
+    def solved(self, limits: DesignLimits) -> ApproximateDesign:
         """Both steps. The core raises the order until its atoms attain the relaxation's value."""
         solution = self.problem.solve(
             max_order=limits.max_order,
@@ -161,4 +178,4 @@ def moment_problem(
     >>> round(program.problem.relax(order=2).solve().relaxation_value, 6)
     0.375
     """
-    return DesignProgram(DesignProblem(model, domain, criterion, units))
+    return DesignProgram(DesignProblem(*model_and_space(model, domain), criterion, units))

@@ -12,20 +12,14 @@ import sympy as sp
 import lasserre as ls
 from lasserre.common import as_count, as_number
 
-from .spaces.factors import Factors
-
-MAX_TERMS = 600  # A full quadratic in 33 factors. Work grows like the sixth power of this.
-
-
-def check_size(terms: int) -> None:
-    if terms > MAX_TERMS:
-        raise ls.TooLarge(
-            f"the model has more than {MAX_TERMS} terms, which is the limit: a design for it "
-            "would take hours. Lower the degree, or list only the terms that matter."
-        )
+from ..spaces.candidates import CandidateTable, is_table
+from ..spaces.factors import Factors
+from .terms import MAX_TERMS, check_size
 
 
 def _symbols(variables: Any) -> tuple[sp.Symbol, ...]:
+    if is_table(variables):
+        return CandidateTable(variables).variables
     if isinstance(variables, ls.Domain | Factors):
         return variables.variables
     symbols = ls.Domain([], variables).variables
@@ -54,8 +48,8 @@ def polynomial(
 ) -> list[sp.Expr]:
     """All monomials up to a total degree, in the order 1, x, y, x^2, xy, y^2.
 
-    `variables` are symbols, a `Domain` or `Factors`. With `Factors`, a factor with k levels has
-    powers below k, and a categorical one has an indicator for each label but its first.
+    `variables` are symbols, a `Domain`, `Factors` or a DataFrame of candidates. A factor with k
+    levels has powers below k, and a categorical one has an indicator for each label but its first.
     `interaction_only` leaves out squares and higher powers.
 
     >>> x, y = sp.symbols("x y")
@@ -64,7 +58,9 @@ def polynomial(
     >>> polynomial([x, y], degree=2, interaction_only=True)
     [1, x, y, x*y]
     """
-    symbols, degree = _symbols(variables), as_count(degree, "degree", at_least=int(not intercept))
+    variables = CandidateTable(variables) if is_table(variables) else variables
+    symbols = _symbols(variables)
+    degree = as_count(degree, "degree", at_least=int(not intercept))
     check_size(len(symbols) if degree else 0)
     caps = [1 if interaction_only else degree] * len(symbols)
     choices = [[symbol] for symbol in symbols]

@@ -1,0 +1,1 @@
+"""Regression models: lists of polynomials, and models that are nonlinear in their parameters."""

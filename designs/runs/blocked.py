@@ -1,0 +1,269 @@
+"""One start of the search for a design in blocks, or in whole plots.
+
+Candidates come in groups that share a setting of the hard factors. Each block has one group, and
+its runs are exchanged within that. Without hard factors there is a single group.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+
+import numpy as np
+
+from lasserre.common import Array, one_thread, prior_mean
+
+from ..approximate.optimum import Optimum
+from ..problem.blocks import Blocks
+from ..problem.fit import sensitivity_at
+from ..problem.limits import DesignLimits
+from ..problem.objective import InformationFunction
+from ..problem.problem import DesignProblem
+from ..problem.samples import distinct
+from ..problem.sensitivity import along_last_axis
+from .candidates import CACHED, HOT, WARM, CandidatePool, heats
+from .exchange import BlockedExchange, BlockPlan, Surrogate
+from .layout import Layout
+from .search import GAIN, Start, exact_stages
+from .tied import projected, tied_minimum
+
+MOST_GROUPS = 48
+SINGULAR_LOSS = 1e6  # Stands for an infinite loss, which SciPy's line searches do not take.
+POLISH_ROUNDS = 3
+# A coordinate this near a hundredth of its half range is put there, if that costs nothing.
+TIDY = 2e-4
+
+
+class BlockedSearch:
+    """A design is the unit points of its free runs, in the order of the layout's blocks."""
+
+    def __init__(
+        self,
+        problem: DesignProblem,
+        optimum: Optimum,
+        layout: Layout,
+        blocks: Blocks,
+        limits: DesignLimits,
+    ) -> None:
+        self._problem = problem
+        self._layout = layout
+        self._blocks = blocks
+        self._limits = limits
+        self._pool = CandidatePool(problem, optimum, layout)
+        self._stages = exact_stages(problem.objective)
+        self._anchor = problem.fit(self._stages[0], optimum.atoms).rows
+        self._fixed = problem.regressors(layout.fixed)
+        self._fixed_blocks, free_blocks = np.split(blocks.labels, [len(layout.fixed)])
+        self._hard = list(blocks.hard)
+        self._easy = [j for j in range(problem.space.dim) if j not in blocks.hard]
+        self._settings = _shared_settings(free_blocks, layout.replicates)
+        _, self._firsts, self._repeats = np.unique(
+            self._settings, return_index=True, return_counts=True
+        )
+        self._setting_blocks = free_blocks[self._firsts]
+        # A block that holds a fixed run has the hard setting of that run.
+        self._movable = np.setdiff1d(free_blocks, self._fixed_blocks)
+
+    def _rows(self, values: Array) -> Array:
+        every = np.concatenate([self._fixed, values], axis=-2)
+        return self._blocks.decorrelated(every) / math.sqrt(self._layout.runs)
+
+    def loss(self, points: Array) -> float:
+        """What the search minimises."""
+        tangent = self._stages[0].at(self._rows(self._problem.regressors(points)))
+        return -tangent.log_value if tangent else math.inf
+
+    def value(self, points: Array) -> float:
+        return self._problem.objective.value(self._rows(self._problem.regressors(points)))
+
+    @one_thread()
+    def __call__(self, start: Start) -> Array | None:
+        """The runs that annealing leads to. The first start is made even if the time is up."""
+        if start.number and self._limits.expired:
+            return None
+        rng = np.random.default_rng(start.seed)
+        pool = self._pool
+        # Few candidates find the pattern of a design most surely, and more of them its details.
+        count = len(pool.likely) + (0, 10, len(pool.points))[start.number % 3]
+        count = max(count, 2 * self._problem.size, 0 if self._layout.replace else self._layout.runs)
+        candidates = pool.some(pool.points[:count], rng)
+        return self._exchanged(self._first_runs(rng), candidates, self._anchor, HOT, rng)
+
+    def _first_runs(self, rng: np.random.Generator) -> Array:
+        """Runs drawn from the approximate optimum. Their hard factors are not yet tied."""
+        support = self._pool.support
+        if not self._layout.replace:
+            copies = self._pool.available(support.points, support.points[:0]).astype(int)
+            return rng.permutation(np.repeat(support.points, copies, axis=0)[: self._layout.free])
+        drawn = rng.choice(
+            support.points, len(self._firsts), p=support.masses / support.masses.sum()
+        )
+        return drawn[self._settings]
+
+    def improved(self, points: Array) -> Array:
+        """Continuous moves, and exchanges against the places near the runs, in turn."""
+        rng = np.random.default_rng(0)
+        points = self._moved(points, self._stages[0], GAIN)
+        for _ in range(POLISH_ROUNDS):
+            rows = self._rows(self._problem.regressors(points))
+            if self._limits.expired or (tangent := self._stages[0].at(rows)) is None:
+                break
+            sensitivity = sensitivity_at(self._problem.regressors, tangent, None)
+            near = self._pool.around(distinct(points), sensitivity, rng)
+            trial = self._exchanged(points, self._pool.some(near, rng), rows, WARM, rng)
+            if np.array_equal(trial, points):
+                break
+            trial = self._moved(trial, self._stages[0], GAIN)
+            if not self.loss(trial) < self.loss(points) - GAIN:
+                break
+            points = trial
+        return points
+
+    def finished(self, points: Array) -> Array:
+        """The runs, with their places as exact as the quasi-Newton method makes them."""
+        for stage in self._stages:
+            points = self._moved(points, stage, 1e-14)
+        moving = self._problem.space.moving
+        tidy = points.copy()
+        short = points[:, moving].round(2) + 0.0
+        tidy[:, moving] = np.where(
+            np.abs(short - points[:, moving]) < TIDY, short, points[:, moving]
+        )
+        is_inside = self._problem.space.inside(tidy).all()
+        return tidy if is_inside and self.value(tidy) >= self.value(points) * (1 - 1e-9) else points
+
+    def _moved(self, points: Array, stage: InformationFunction, tol: float) -> Array:
+        space = self._problem.space
+        if not len(space.moving) or stage.at(self._rows(self._problem.regressors(points))) is None:
+            return points
+        blocks = self._setting_blocks[self._settings]
+        unknowns = np.full(points.shape, -1)
+        for j in space.moving[space.region.upper[space.moving] > space.region.lower[space.moving]]:
+            if j in self._hard:
+                unknowns[:, j] = np.where(
+                    np.isin(blocks, self._movable), blocks * space.dim + j, -1
+                )
+            else:
+                unknowns[:, j] = self._settings * space.dim + j
+        loss = partial(self._loss_and_gradient, stage)
+        search_space = self._problem.search_space
+        return tied_minimum(search_space, loss, points, unknowns, blocks, tol, self._limits)
+
+    def _loss_and_gradient(self, stage: InformationFunction, points: Array) -> tuple[float, Array]:
+        jet = self._problem.regressors.jet(points)
+        rows = self._rows(jet.values)
+        if (tangent := stage.at(rows)) is None:
+            return SINGULAR_LOSS, np.zeros_like(points)
+        root = tangent.gradient_root
+        pulls = self._blocks.decorrelated(rows @ root)[..., len(self._layout.fixed) :, :]
+        slopes = (along_last_axis(jet.slopes, root) @ pulls[..., None])[..., 0]
+        scale = -2 / math.sqrt(self._layout.runs)
+        return -tangent.log_value, scale * prior_mean(slopes, tangent.prior)
+
+    def _exchanged(
+        self, points: Array, candidates: Array, rows: Array, heat: float, rng: np.random.Generator
+    ) -> Array:
+        """`rows` is the information at which a criterion is stood in for by a trace."""
+        problem = self._problem
+        table, plan = self._grouped(points[self._firsts], candidates, rng)
+        stage = self._stages[0]
+        surrogate = Surrogate.of(stage, rows, rng)
+        exchange = BlockedExchange(
+            surrogate,
+            problem.regressors(table.reshape(-1, table.shape[2])),
+            len(table),
+            self._fixed,
+            self._fixed_blocks,
+            self._blocks.as_terms(),
+            stage.ridge * self._layout.runs,
+        )
+        width = problem.size + len(self._blocks.sizes)
+        sweep = len(plan.chosen) * (table.shape[1] * problem.size + 12 * width**2)
+        work = (sweep + len(plan.groups) * table.shape[1] * width * problem.size) * len(
+            surrogate.draws
+        )
+        schedule = heats(heat, width, self._layout.runs, work)
+        available = self._pool.available(table[0], points)
+        plan = exchange.annealed(plan, available, schedule, rng, self._limits)
+        return table[plan.groups[plan.blocks], plan.chosen][self._settings]
+
+    def _grouped(
+        self, settings: Array, candidates: Array, rng: np.random.Generator
+    ) -> tuple[Array, BlockPlan]:
+        """The candidates `(groups, length, d)`, and where the present settings are among them."""
+        count = len(self._blocks.sizes)
+        if not self._hard:
+            table, places = np.unique(
+                np.vstack([settings, candidates]), axis=0, return_inverse=True
+            )
+            chosen = places.ravel()[: len(settings)]
+            groups = np.zeros(count, dtype=int)
+            return table[None], BlockPlan(
+                chosen, self._repeats, self._setting_blocks, groups, groups[:0]
+            )
+        # Each block's hard setting is that of its first run.
+        every = np.vstack([self._layout.fixed, settings])
+        labels = np.append(self._fixed_blocks, self._setting_blocks)
+        leaders = every[np.unique(labels, return_index=True)[1]]
+        others = candidates[_firsts(candidates[:, self._hard])]
+        anchors = np.vstack([leaders, others[np.sort(rng.permutation(len(others))[:MOST_GROUPS])]])
+        _, first, groups = np.unique(
+            anchors[:, self._hard], axis=0, return_index=True, return_inverse=True
+        )
+        others = candidates[_firsts(candidates[:, self._easy])]
+        most = max(CACHED // self._problem.size // 4, 4 * self._problem.size)
+        easy = np.vstack([settings, others[np.sort(rng.permutation(len(others))[:most])]])
+        _, kept, places = np.unique(
+            easy[:, self._easy], axis=0, return_index=True, return_inverse=True
+        )
+        chosen = places.ravel()[: len(settings)]
+        plan = BlockPlan(
+            chosen, self._repeats, self._setting_blocks, groups.ravel()[:count], self._movable
+        )
+        return self._crossed(anchors[first], easy[kept]), plan
+
+    def _crossed(self, anchors: Array, easy: Array) -> Array:
+        """Each anchor's hard setting with each point's easy one, or the nearest feasible."""
+        search_space = self._problem.search_space
+        space = search_space.space
+        table = np.repeat(anchors[:, None], len(easy), axis=1)
+        table[..., self._easy] = easy[:, self._easy]
+        flat = table.reshape(-1, space.dim)
+        outside = ~space.inside(flat)
+        if outside.any():
+            free = np.intersect1d(self._easy, space.moving)
+            flat[outside] = projected(
+                search_space, flat[outside], free, search_space.owners(flat[outside])
+            )
+            outside[outside] = ~space.inside(flat[outside])
+        for group, anchor, lost in zip(table, anchors, outside.reshape(len(table), -1)):
+            if lost.any():
+                sample = search_space.sample
+                alike = sample[(sample[:, self._hard] == anchor[self._hard]).all(axis=1)]
+                options = np.vstack([group[~lost], alike[: 4 * len(group)], anchor])
+                distances = np.abs(group[lost, None] - options).sum(axis=2)
+                group[lost] = options[distances.argmin(axis=1)]
+        return table
+
+
+def _firsts(points: Array) -> Array:
+    """The places of the first of each distinct row, in their order."""
+    return np.sort(np.unique(points.round(7) + 0.0, axis=0, return_index=True)[1])
+
+
+def _shared_settings(blocks: Array, replicates: int) -> Array:
+    """For runs in the order of their blocks, the number of each one's setting.
+
+    A replicate shares its setting with another run of its block. They are spread over the blocks.
+    """
+    sizes = np.bincount(blocks)
+    counts = sizes.copy()
+    for _ in range(replicates):
+        counts[np.argmax(np.where(counts > 1, counts / np.maximum(sizes, 1), 0))] -= 1
+    starts = np.cumsum(counts) - counts
+    return np.concatenate(
+        [
+            start + np.arange(size) * count // max(size, 1)
+            for start, count, size in zip(starts, counts, sizes)
+        ]
+    )

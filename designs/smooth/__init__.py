@@ -1,0 +1,1 @@
+"""Terms that are not polynomials: their values, derivatives and rigorous ranges."""

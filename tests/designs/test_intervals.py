@@ -1,0 +1,65 @@
+"""Enclosures of values and derivatives, against sympy's own in high precision."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lasserre as ls
+from designs.problem.boxes import bound_on_boxes
+from designs.problem.limits import DesignLimits
+from designs.problem.problem import DesignProblem, model_and_space
+from designs.problem.sensitivity import Sensitivity
+from designs.smooth.formulas import Jet, evaluate
+from designs.smooth.functions import LogGumbelCdf, LogLogistic, LogNormalCdf, stabilised
+from designs.smooth.intervals import Interval
+from tests.designs.oracles import cube, x, y
+
+PLAIN = [
+    sp.sin(7 * x) * sp.cos(9 * x) + sp.tan(x / 2),
+    sp.exp(-(x**2)) / (x**2 + 1) ** 3 - sp.atan(x) * sp.erf(x) + sp.erfc(x),
+    (x + 3) ** 1.5 * sp.log(x + 3) + (x + 3) ** x,
+    sp.cosh(x) / (2 + sp.tanh(x)) - sp.asinh(x) * sp.sinh(x) + sp.sech(x),
+    sp.asin(x / 3) * sp.acos(x / 4) + sp.atanh(x / 3) + sp.acosh(x + 4),
+    sp.exp(3 * x) / (2 + 5 * sp.exp(3 * x)),
+]
+CASES = [(stabilised(term), term) for term in PLAIN] + [
+    (LogLogistic(x), -sp.log(1 + sp.exp(-x))),
+    (LogNormalCdf(x), sp.log(sp.erfc(-x / sp.sqrt(2)) / 2)),
+    (LogGumbelCdf(x), sp.log(1 - sp.exp(-sp.exp(x)))),
+]
+
+
+@pytest.mark.parametrize(("ours", "plain"), CASES)
+def test_enclosures_hold_the_true_jets_and_are_tight_on_narrow_intervals(ours, plain):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1.5, 1.5, (1, 40))
+    widths = 10.0 ** rng.uniform(-12, 0, (2, 1, 40))
+    one = np.ones((1, 1, 1))
+    [at] = evaluate([ours], {x: Jet(points, one)})
+    [over] = evaluate([ours], {x: Jet(Interval(points - widths[0], points + widths[1]), one)})
+    is_narrow = widths.max(axis=0)[0] < 1e-6
+    for order in range(3):
+        function = sp.lambdify(x, plain.diff(x, order), "mpmath")
+        true = np.array([float(function(t)) for t in points[0]])
+        np.testing.assert_allclose(at[order].ravel(), true, rtol=1e-9, atol=1e-12)
+        low, high = over[order].low.ravel(), over[order].high.ravel()
+        assert ((low <= true + 1e-14) & (true - 1e-14 <= high)).all()
+        assert (high - low)[is_narrow].max() < 1e-2
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from([0.3, 1e-6]))
+def test_the_bound_is_above_a_fine_grid_and_near_it(seed, tol):
+    rng = np.random.default_rng(seed)
+    model = [sp.sin(3 * x + y), sp.exp(x * y), sp.Abs(x - 0.2), 1 / (2 + y)]
+    domain = cube(x, y) & ls.Domain([x**2 + 2 * y**2 <= 1.5, x + y <= 1])
+    problem = DesignProblem(*model_and_space(model, domain), "D", "natural")
+    function = Sensitivity(problem.regressors, rng.normal(size=(4, 2)), offset=0.1)
+    known = np.zeros((1, 2))
+    upper, found, _ = bound_on_boxes(
+        problem.regressors.functions, function, known, DesignLimits(tol)
+    )
+    grid = np.vstack([problem.space.region.sample(5000, seed), found])
+    assert function(grid).max() <= upper <= function(grid).max() * (1 + tol)
