@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -139,12 +138,11 @@ class ExactBasisChange(BasisChange):
 def _in_basis(typed: list[Row], space: DesignSpace, coding: Coding) -> list[Row]:
     """Polynomials in the model's symbols, in terms of the basis."""
     dim = space.dim
-    frame = space.region.frame
+    own = space.region.scaling
     lines = [coding.get(j, (0, 1)) for j in range(dim)]
-    frame = replace(
-        frame,
-        centre=tuple((c - origin) / unit for c, (origin, unit) in zip(frame.centre, lines)),
-        scale=tuple(s / unit for s, (_, unit) in zip(frame.scale, lines)),
+    scaling = ls.Scaling(
+        centre=tuple((c - origin) / unit for c, (origin, unit) in zip(own.centre, lines)),
+        scale=tuple(s / unit for s, (_, unit) in zip(own.scale, lines)),
     )
     indicators = list(space.factors.indicators.values()) if space.factors else []
     rows = []
@@ -160,8 +158,7 @@ def _in_basis(typed: list[Row], space: DesignSpace, coding: Coding) -> list[Row]
             {
                 tuple(sorted(term + marks)): value
                 for marks, group in groups.items()
-                for term, value in frame.pull_terms(group, False, True, None).items()
-                if value
+                for term, value in scaling.expand(ls.Polynomial(group), ls.CHEBYSHEV).terms.items()
             }
         )
     return rows

@@ -160,9 +160,6 @@ class _PolynomialProof:
             return total * (1 + ROUNDING), "", none
         starts = part.lower(self._known)
         starts = starts[np.argsort(-series(starts), kind="stable")]
-        # The tolerance of `maximize` is relative to the variation, and a design's to the height.
-        variation = float(np.linalg.norm(series.coefficients[1:]))
-        tol = limits.tol / 4 * self._height / (variation + ROUNDING * total)
         guess = _likely_order(region, orders)
         upper = math.inf
         for order in [guess, None] if guess else [None]:
@@ -172,7 +169,8 @@ class _PolynomialProof:
                     region,
                     order=order,
                     max_order=None if order else orders[-1],
-                    tol=min(max(tol, 10 * ROUNDING), 0.1),
+                    tol=10 * ROUNDING,
+                    atol=limits.tol / 4 * self._height,
                     time_limit=limits.time_limit and max(limits.time_left or 0.0, 1e-3),
                     starts=region.from_unit(starts) if len(starts) else None,
                     solver=limits.solver,
@@ -188,7 +186,7 @@ class _PolynomialProof:
         return upper, OUT_OF_TIME if limits.expired else stopped, points
 
 
-def _likely_order(region: ls.Region, orders: range) -> int | None:
+def _likely_order(region: ls.CompactDomain, orders: range) -> int | None:
     """Where constraints cut each other, low orders seldom suffice. Skip them, if cheap."""
     piece = region.domain.pieces[0]
     if len(piece.g) < 3 or all(len(g.variables) == 1 for g in piece.g):

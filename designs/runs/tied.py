@@ -165,7 +165,7 @@ def _constraints(
 class _ConstraintRows(NamedTuple):
     """Row n is the constraint `numbers[n]` of a piece, at the run `members[runs[n]]`."""
 
-    shape: ls.Shape
+    shape: ls.ScaledSet
     members: Array
     runs: Array
     numbers: Array

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 import scipy.linalg as la
@@ -42,9 +41,9 @@ class Cell:
 
     exact = False
 
-    def __init__(self, shape: ls.Shape, scale: Array) -> None:
+    def __init__(self, shape: ls.ScaledSet, scale: Array) -> None:
         self.shape, self.scale = shape, scale
-        self._equalities = ls.Shape([], shape.equalities, shape.dim)
+        self._equalities = ls.ScaledSet([], shape.equalities, shape.dim)
         self.curved = any(h.degree > 1 for h in shape.equalities)
         self.dim, self.volume = shape.dim, 0.0
 
@@ -108,13 +107,13 @@ class Intervals(Cell):
 
     exact = True
 
-    def __init__(self, shape: ls.Shape, scale: Array) -> None:
+    def __init__(self, shape: ls.ScaledSet, scale: Array) -> None:
         super().__init__(shape, scale)
         cuts = [-1.0, 1.0]
         for p in shape.inequalities + shape.equalities:
             series = np.zeros(p.degree + 1)
             series[[term[0][1] if term else 0 for term in p.terms]] = p.floats
-            roots = (Chebyshev if p.chebyshev else Polynomial)(series).roots()
+            roots = (Chebyshev if p.family == ls.CHEBYSHEV else Polynomial)(series).roots()
             cuts += [r.real for r in roots.astype(complex) if abs(r.imag) < 1e-6 and abs(r) < 1]
         marks = np.sort(cuts)
         marks = marks[np.append(True, np.diff(marks) > TIGHT)]
@@ -146,7 +145,7 @@ class Intervals(Cell):
 class Polytope(Cell):
     exact = True
 
-    def __init__(self, shape: ls.Shape, scale: Array, face: PolytopeFace) -> None:
+    def __init__(self, shape: ls.ScaledSet, scale: Array, face: PolytopeFace) -> None:
         super().__init__(shape, scale)
         self.face, self.dim, self.volume = face, face.dim, face.volume
 
@@ -181,18 +180,21 @@ class Polytope(Cell):
 class Ellipsoid(Cell):
     """The image of the unit ball or sphere under u = centre + radii * v, or a part of a sphere."""
 
-    def __init__(self, shape: ls.Shape, scale: Array, frame: Any, exact: bool) -> None:
+    def __init__(
+        self, shape: ls.ScaledSet, scale: Array, centre: Array, radii: Array, exact: bool
+    ) -> None:
         super().__init__(shape, scale)
-        self.frame, self.exact, self.dim = frame, exact, shape.dim - self.curved
-        radii = frame.floats[1]
+        self.exact, self.dim = exact, shape.dim - self.curved
+        self.scaling = ls.Scaling(_rationals(centre), _rationals(radii))
         self._whole = _ball_volume(shape.dim) * float(radii.prod())
         self._whole *= shape.dim / np.exp(np.log(radii).mean()) if self.curved else 1
         self.volume = self._whole
 
     def gram(self, basis: ProductBasis) -> Array:
         size = basis.dim
-        unit = self.frame.identity(size)
-        rows = [self.frame.pull_terms({term: fmpq(1)}, True, False, unit) for term in basis.terms]
+        products = (ls.Expansion({term: fmpq(1)}, ls.CHEBYSHEV) for term in basis.terms)
+        in_monomials = map(ls.Scaling.identity(size).restore, products)
+        rows = [self.scaling.expand(product).terms for product in in_monomials]
         change = fmpq_mat([[row.get(term, 0) for term in basis.terms] for row in rows])
         moments = fmpq_mat(len(basis), len(basis))
         for i, own in enumerate(basis.powers):
@@ -217,7 +219,11 @@ class Ellipsoid(Cell):
             points = np.sin(2 * np.pi * cube[:, :1] + [0, np.pi / 2])
         points /= np.linalg.norm(points, axis=1, keepdims=True)
         points *= 1 if self.curved else cube[:, size:] ** (1 / size)
-        return self.frame.from_unit(points), np.full(len(cube), self._whole)
+        return self.scaling.from_unit(points), np.full(len(cube), self._whole)
+
+
+def _rationals(values: Array) -> tuple[fmpq, ...]:
+    return tuple(fmpq(*value.as_integer_ratio()) for value in values.tolist())
 
 
 @cache
@@ -231,7 +237,7 @@ def _ball_volume(dim: int) -> float:
     return math.pi ** (dim / 2) / math.gamma(dim / 2 + 1)
 
 
-def cell(shape: ls.Shape, scale: Array, frame_of: Any) -> Cell:
+def cell(shape: ls.ScaledSet, scale: Array) -> Cell:
     """The most exact kind of cell that the set is, whatever redundant constraints it has."""
     size = shape.dim
     if size == 1:
@@ -244,7 +250,7 @@ def cell(shape: ls.Shape, scale: Array, frame_of: Any) -> Cell:
         p = listed[n]
         if len(p.variables) == 1 and not shape.is_equality[n]:
             j = p.variables[0]
-            ends = Intervals(ls.Shape([p.renumbered({j: 0})], [], 1), scale).ends
+            ends = Intervals(ls.ScaledSet([p.renumbered({j: 0})], [], 1), scale).ends
             if len(ends) == 1:
                 lower[j], upper[j] = max(lower[j], ends[0, 0]), min(upper[j], ends[0, 1])
                 continue
@@ -264,7 +270,7 @@ def cell(shape: ls.Shape, scale: Array, frame_of: Any) -> Cell:
             ).all()
             true = np.allclose(radii * scale, radii[0] * scale[0], rtol=TIGHT, atol=0)
             if radii.all() and (true if shape.is_equality[n] else whole and bends[0] > 0):
-                return Ellipsoid(shape, scale, frame_of(centre, radii), bool(whole))
+                return Ellipsoid(shape, scale, centre, radii, bool(whole))
     concave = quadratic and (np.linalg.eigvalsh(hessians[bent]) < TIGHT).all()
     if concave and not shape.is_equality[bent].any():
         found = polytope(sides, offsets, equal)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from flint import fmpq
 
+import lasserre as ls
 from lasserre.common import Array
 
 from .space import DesignSpace, holds
@@ -41,7 +42,7 @@ def printed(space: DesignSpace, points: Array, held: Mapping[int, Array] | None 
     free = np.setdiff1d(space.moving, list(held or ()))
     user, repeats = np.unique(user, axis=0, return_inverse=True)
     for piece in space.region.domain.pieces if len(free) else ():
-        shape = piece.shape(space.region.frame, True)
+        shape = piece.scaled(space.region.scaling, ls.CHEBYSHEV)
         unit = space.region.to_unit(user)
         mine = np.flatnonzero(holds(shape, unit, TOUCHING))
         values, normals, _ = shape.jet(unit[mine])

@@ -21,7 +21,7 @@ BITS = 30  # Of the entries of a turn. Any invertible matrix keeps the proof val
 class Slice(NamedTuple):
     """A region whose unit point v is the point `origin + v @ axes` of the space."""
 
-    region: ls.Region
+    region: ls.CompactDomain
     origin: Array
     axes: Array
 
@@ -76,7 +76,7 @@ def rational(number: Any) -> sp.Rational:
 
 
 @lru_cache(maxsize=1)  # The slices of a space mostly share one region.
-def _straightened(region: ls.Region) -> Slice | None:
+def _straightened(region: ls.CompactDomain) -> Slice | None:
     start, directions = _solved(region)
     if not directions.cols:
         return None
@@ -89,7 +89,7 @@ def _straightened(region: ls.Region) -> Slice | None:
         return None
     symbols = sp.symbols(f"v:{directions.cols}")
     centre, scale = (
-        list(map(rational, part)) for part in (region.frame.centre, region.frame.scale)
+        list(map(rational, part)) for part in (region.scaling.centre, region.scaling.scale)
     )
     images = [c + s * u for c, s, u in zip(centre, scale, start + directions * sp.Matrix(symbols))]
 
@@ -102,28 +102,23 @@ def _straightened(region: ls.Region) -> Slice | None:
         for piece in region.domain.pieces
     ]
     try:
-        inner = ls.Region(ls.Domain([sp.Or(*pieces)], symbols))
+        inner = ls.CompactDomain(ls.Domain([sp.Or(*pieces)], symbols))
     except ValueError:
         return None  # The old coordinates are what proved it bounded.
-    middle, half = inner.frame.floats
+    middle, half = inner.scaling.floats
     axes = np.array(directions.T, dtype=float)
     return Slice(inner, np.array(start.T, dtype=float)[0] + middle @ axes, half[:, None] * axes)
 
 
-def _solved(region: ls.Region) -> tuple[sp.Matrix, sp.Matrix]:
+def _solved(region: ls.CompactDomain) -> tuple[sp.Matrix, sp.Matrix]:
     """The unit points start + directions v that meet the linear equalities, exactly."""
-    dim, keys = region.dim, [*(((j, 1),) for j in range(region.dim)), ()]
     linear = [h for h in region.pieces[0].equalities if h.degree == 1 and len(region.pieces) == 1]
     # The narrowest factors stay free: a wide one that is solved for loses nothing.
-    order = np.argsort(-region.frame.floats[1], kind="stable").tolist()
-    rows = [
-        [rational(h.terms[keys[j]]) if keys[j] in h.terms else 0 for j in [*order, dim]]
-        for h in linear
-    ]
-    start, directions = sp.zeros(dim, 1), sp.eye(dim)
-    reduced, pivots = sp.Matrix(len(rows), dim + 1, [v for row in rows for v in row]).rref()
-    for i, pivot in enumerate(pivots):
-        start[order[pivot]] = -reduced[i, dim]
-        for k, j in enumerate(order):
-            directions[order[pivot], j] = -reduced[i, k]
-    return start, directions[:, [j for k, j in enumerate(order) if k not in pivots]]
+    order = np.argsort(-region.scaling.floats[1], kind="stable").tolist()
+    images = ls.solve_linear([ls.Polynomial(h.terms) for h in linear], order) or {}
+    coordinates = [images.get(j, ls.Polynomial.variable(j)).terms for j in range(region.dim)]
+    words = [(), *(((j, 1),) for j in order if j not in images)]
+    table = sp.Matrix(
+        [[rational(terms[word]) if word in terms else 0 for word in words] for terms in coordinates]
+    )
+    return table[:, 0], table[:, 1:]

@@ -53,10 +53,12 @@ class DesignSpace:
         self.moving = np.array([j for j in range(self.dim) if j not in self.discrete], dtype=int)
         self.constrained: list[int] = []  # The discrete columns that constraints hold,
         self.combinations = np.zeros((1, 0))  # and their feasible levels, in the user's units.
-        self._regions: list[ls.Region] = []  # The continuous region of each, if they are tied.
+        self._regions: list[
+            ls.CompactDomain
+        ] = []  # The continuous region of each, if they are tied.
         declared = self.factors or domain
         self.region = _region(self._hull(declared) if isinstance(declared, Factors) else declared)
-        self.centre, self.scale = self.region.frame.floats
+        self.centre, self.scale = self.region.scaling.floats
         self.levels = {j: self.unit(j, item.values) for j, item in self.discrete.items()}
 
     def unit(self, columns: int | list[int] | Array, values: ArrayLike) -> Array:
@@ -233,7 +235,7 @@ class DesignSpace:
             yield points
 
     @cached_property
-    def _shared(self) -> ls.Region:
+    def _shared(self) -> ls.CompactDomain:
         if not self.discrete:
             return self.region
         return _region(ls.Domain(self._relations, self._continuous))
@@ -243,7 +245,7 @@ class DesignSpace:
         each = self.count(options) // len(self.combinations)
         for number, origin in enumerate(np.vstack(list(self.listing(options)))):
             region = self._regions[number // each] if self.is_tied else self._shared
-            centre, scale = region.frame.floats
+            centre, scale = region.scaling.floats
             origin[self.moving] = self.unit(self.moving, centre)
             yield Slice(
                 region,
@@ -252,11 +254,11 @@ class DesignSpace:
             )
 
 
-def _region(domain: ls.Domain) -> ls.Region:
-    return ls.Region(without_implied_bounds(split_on_products(domain)))
+def _region(domain: ls.Domain) -> ls.CompactDomain:
+    return ls.CompactDomain(without_implied_bounds(split_on_products(domain)))
 
 
-def holds(shape: ls.Shape, points: Array, slack: float = INSIDE) -> Array:
+def holds(shape: ls.ScaledSet, points: Array, slack: float = INSIDE) -> Array:
     values = shape.values(points)
     return np.where(shape.is_equality, -np.abs(values), values).min(axis=1, initial=0.0) >= -slack
 

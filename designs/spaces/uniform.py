@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from flint import fmpq
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -48,8 +45,8 @@ class FiniteCell(Cell):
 class CellProduct:
     """One piece, as independent groups of columns."""
 
-    def __init__(self, space: DesignSpace, shape: ls.Shape) -> None:
-        self.shape, self._frame = shape, space.region.frame
+    def __init__(self, space: DesignSpace, shape: ls.ScaledSet) -> None:
+        self.shape = shape
         self.cells: list[tuple[list[int], Cell]] = [
             ([j], FiniteCell(space.levels[j][:, None])) for j in space.free
         ]
@@ -69,16 +66,12 @@ class CellProduct:
                     [p.renumbered(number) for p in part if p.variables and p.variables[0] in number]
                     for part in (shape.inequalities, shape.equalities)
                 )
-                own = ls.Shape(g, h, len(columns))
-                self.cells.append((columns, cell(own, space.scale[columns], self._frame_of)))
+                own = ls.ScaledSet(g, h, len(columns))
+                self.cells.append((columns, cell(own, space.scale[columns])))
         for _, own_cell in self.cells:
             if not own_cell.exact:
                 own_cell.draw(PROBES, 0)  # That measures its dimension and its volume.
         self.dim = sum(own_cell.dim for _, own_cell in self.cells)
-
-    def _frame_of(self, centre: Array, radii: Array) -> Any:
-        parts = (tuple(fmpq(*v.as_integer_ratio()) for v in a.tolist()) for a in (centre, radii))
-        return replace(self._frame, centre=next(parts), scale=next(parts))
 
     @property
     def volume(self) -> float:

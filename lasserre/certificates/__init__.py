@@ -1,1 +1,1 @@
-"""Sum-of-squares identities: safe bounds from their residuals, and exact proofs."""
+"""Safe bounds from a solver's numbers, their exact rounding, the checker, and the gate."""

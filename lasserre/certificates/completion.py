@@ -1,129 +1,179 @@
-"""A nearly true identity made exactly true, by rational corrections of the size of its residual."""
+"""Nearly true linear identities made exactly true, by small rational corrections.
+
+The unknowns are free numbers and the entries of positive definite matrices. If the matrices are
+still definite afterwards, the result is a proof. See H. Peyrl and P. Parrilo, "Computing sum of
+squares decompositions with rational coefficients".
+"""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq
 
+from ..algebra.definite import is_clearly_definite
+from ..algebra.polynomial import Word, degree_of
+from ..algebra.rationals import ONE, TWO, ZERO, rational
+from ..budget import Budget
 from ..common import Array
-from ..polynomials.exact import ONE, ZERO, Monomial, Polynomial, add_product, degree_of, rational
-from .identity import is_clearly_definite
 
-Vector = dict[Monomial, fmpq]
-BITS = 60  # Gram entries are rounded to this many bits below the largest.
+# The coefficient of a word in one of the identities, which are numbered.
+Key = tuple[int, Word]
+Vector = dict[Key, fmpq]
+Column = tuple[Hashable, Vector]
+# Gram entries are rounded to this many bits below the diagonal entries beside them.
+GRAM_BITS = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Square:
-    """weight * basis' gram basis."""
+class Cone:
+    """A matrix that adds gram[k, l] times lift(product(k, l)) to the identities, for all k and l.
 
-    weight: Polynomial
-    basis: list[Polynomial]
+    Facial reduction restricts it to combinations of the indices, which `basis` lists. `units` are
+    the factors by which those are simpler in the user's variables. A cone `is_plain` if its lift
+    adds no terms, which makes its entries the cheapest to correct.
+    """
+
     gram: Array
+    product: Callable[[int, int], Vector]
+    lift: Callable[[Vector], Vector]
+    is_plain: bool
+    units: Sequence[fmpq]
+    basis: Sequence[dict[int, fmpq]] | None = None
+
+    def add_entry(self, total: Vector, i: int, j: int, value: fmpq) -> None:
+        """Add the part of entry (i, j) before its lift."""
+        if self.basis is None:
+            add_multiple(total, self.product(i, j), value)
+            return
+        for k, a in self.basis[i].items():
+            for l, b in self.basis[j].items():
+                add_multiple(total, self.product(k, l), value * a * b)
+
+    def column(self, i: int, j: int) -> Vector:
+        total: Vector = {}
+        self.add_entry(total, i, j, ONE)
+        return {key: value for key, value in self.lift(total).items() if value}
+
+
+def add_multiple(total: Vector, vector: Vector, factor: fmpq) -> None:
+    for key, value in vector.items():
+        total[key] = total[key] + factor * value if key in total else factor * value
+
+
+def rounded_gram(gram: Array) -> Array:
+    """A symmetric matrix of short rationals, each entry accurate beside its row and column."""
+    powers = np.frexp(np.sqrt(np.abs(gram.diagonal())))[1]
+    whole = np.ldexp((gram + gram.T) / 2, GRAM_BITS - powers - powers[:, None]).tolist()
+    units = np.array([TWO ** (power - GRAM_BITS // 2) for power in powers.tolist()])
+    return np.array([[fmpq(int(v)) for v in row] for row in whole]) * units * units[:, None]
 
 
 def complete(
-    target: Polynomial, squares: Sequence[Square], free: Sequence[tuple[Polynomial, float]]
+    target: Vector, cones: Sequence[Cone], free: Sequence[tuple[Vector, float]], budget: Budget
 ) -> tuple[list[Array], list[fmpq]] | None:
-    """Positive definite Gram matrices, and values of the free polynomials, that sum to `target`."""
-    if not all(np.isfinite(s.gram).all() and np.linalg.eigvalsh(s.gram)[0] > 0 for s in squares):
+    """Definite matrices for the cones, and multiples of the free vectors, that sum to `target`."""
+    if not all(_is_definite(cone.gram) for cone in cones):
         return None
-    grams, values = [_rounded(s.gram) for s in squares], [rational(value) for _, value in free]
-    parts = [_expanded(s, gram) for s, gram in zip(squares, grams)]
-    residual = target - Polynomial.total(parts + [p * v for (p, _), v in zip(free, values)])
-    corrections = _solve(dict(residual.terms), _columns(squares, free))
+    grams = [rounded_gram(cone.gram) for cone in cones]
+    values = [rational(value) for _, value in free]
+    residual = dict(target)
+    for cone, gram in zip(cones, grams):
+        total: Vector = {}
+        for i, row in enumerate(gram.tolist()):
+            budget.check()
+            for j in range(i + 1):
+                cone.add_entry(total, i, j, row[j] if i == j else 2 * row[j])
+        add_multiple(residual, cone.lift(total), -ONE)
+    for (vector, _), value in zip(free, values):
+        add_multiple(residual, vector, -value)
+    corrections = _solve(residual, _columns(cones, free, budget), budget)
     if corrections is None:
         return None
-    for key, change in corrections.items():
-        if isinstance(key, tuple):
-            k, i, j = key
-            grams[k][i][j] += change / 2
-            grams[k][j][i] += change / 2
-        elif isinstance(key, int):
-            values[key] += change
-    if not all(is_clearly_definite(fmpq_mat(gram)) for gram in grams):
-        return None
-    return [np.array(gram, dtype=object) for gram in grams], values
+    for name, change in corrections.items():
+        if isinstance(name, tuple):
+            k, i, j = name
+            grams[k][i, j] += change / 2
+            grams[k][j, i] += change / 2
+        elif isinstance(name, int):
+            values[name] += change
+    for gram in grams:
+        budget.check()
+        if not (gram[0, 0] >= 0 if len(gram) == 1 else is_clearly_definite(gram)):
+            return None
+    return grams, values
 
 
-def _rounded(gram: Array) -> list[list[fmpq]]:
-    power = BITS - int(np.frexp(np.abs(gram).max())[1])
-    unit = fmpq(2) ** -power
-    return [[int(v) * unit for v in row] for row in np.ldexp((gram + gram.T) / 2, power).tolist()]
-
-
-def _expanded(square: Square, gram: list[list[fmpq]]) -> Polynomial:
-    terms: Vector = {}
-    chebyshev = square.weight.chebyshev
-    for i, left in enumerate(square.basis):
-        for j, right in enumerate(square.basis[: i + 1]):
-            entry = gram[i][j] if i == j else 2 * gram[i][j]
-            for first, a in left.terms.items():
-                for second, b in right.terms.items():
-                    add_product(terms, first, second, entry * a * b, chebyshev)
-    return Polynomial(terms, chebyshev) * square.weight
+def _is_definite(gram: Array) -> bool:
+    if len(gram) == 1:
+        return bool(gram[0, 0] >= 0)
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(gram)).all())
+    except np.linalg.LinAlgError:
+        return False
 
 
 def _columns(
-    squares: Sequence[Square], free: Sequence[tuple[Polynomial, float]]
-) -> Iterator[list[tuple[Hashable, Polynomial]]]:
+    cones: Sequence[Cone], free: Sequence[tuple[Vector, float]], budget: Budget
+) -> Iterator[list[Column]]:
     """What a correction may use, in batches from the most to the least preferred."""
 
-    def entries(plain: bool) -> Iterator[tuple[Hashable, Polynomial]]:
-        for k, square in enumerate(squares):
-            if (len(square.weight.terms) == 1) == plain:
-                for i, left in enumerate(square.basis):
-                    weighted = square.weight * left
-                    yield from (
-                        ((k, i, j), weighted * b) for j, b in enumerate(square.basis[: i + 1])
-                    )
+    def entries(is_plain: bool) -> list[Column]:
+        """The shortest first, and among those the entries that have the most room."""
+        found = []
+        for k, cone in enumerate(cones):
+            roots = np.sqrt(cone.gram.diagonal()).tolist()
+            for i in range(len(roots) if cone.is_plain == is_plain else 0):
+                budget.check()
+                found += [(roots[i] * roots[j], (k, i, j), cone.column(i, j)) for j in range(i + 1)]
+        found.sort(key=lambda entry: (len(entry[2]), -entry[0]))
+        return [(name, column) for _, name, column in found if column]
 
-    # One short product for each leading term is already triangular, and is nearly always enough.
-    first: dict[Monomial, tuple[Hashable, Polynomial]] = {}
+    loose: list[Column] = [(k, vector) for k, (vector, _) in enumerate(free)]
+    singles = [column for column in loose if len(column[1]) == 1]
+    yield singles
+    # One short column for each leading term is already triangular, and is nearly always enough.
+    first: dict[Key, Column] = {}
     others = []
-    for column in sorted(entries(True), key=lambda column: len(column[1].terms)):
-        lead = min(column[1].terms, key=_rank)
-        if first.setdefault(lead, column) is not column and len(column[1].terms) > 1:
+    for column in entries(True):
+        if first.setdefault(min(column[1], key=_rank), column) is not column and len(column[1]) > 1:
             others.append(column)
-    loose: list[tuple[Hashable, Polynomial]] = [(k, p) for k, (p, _) in enumerate(free)]
-    single = [column for column in loose if len(column[1].terms) == 1]
-    yield single + list(first.values())
-    yield [column for column in loose if len(column[1].terms) > 1]
+    yield list(first.values())
+    yield [column for column in loose if len(column[1]) > 1]
     yield others
-    yield list(entries(False))
+    yield entries(False)
 
 
-def _rank(monomial: Monomial) -> tuple[int, Monomial]:
-    return -degree_of(monomial), monomial
+def _rank(key: Key) -> tuple[int, Key]:
+    return -degree_of(key[1]), key
+
+
+Pivots = dict[Key, tuple[Vector, dict[Hashable, fmpq]]]
 
 
 def _solve(
-    residual: Vector, batches: Iterator[list[tuple[Hashable, Polynomial]]]
+    residual: Vector, batches: Iterator[list[Column]], budget: Budget
 ) -> dict[Hashable, fmpq] | None:
     """A combination of the columns that equals the residual, by sparse Gaussian elimination."""
-    pivots: dict[Monomial, tuple[Vector, dict[Hashable, fmpq]]] = {}
+    pivots: Pivots = {}
     taken: dict[Hashable, fmpq] = {}
     for batch in batches:
-        for key, column in batch:
-            vector, recipe = dict(column.terms), {key: ONE}
+        for name, column in batch:
+            budget.check()
+            vector, recipe = dict(column), {name: ONE}
             if (lead := _reduce(vector, recipe, pivots)) is not None:
                 pivots[lead] = vector, recipe
         if _reduce(residual, taken, pivots) is None:
-            return {key: -value for key, value in taken.items()}
+            return {name: -value for name, value in taken.items()}
     return None
 
 
-def _reduce(
-    vector: Vector,
-    recipe: dict[Hashable, fmpq],
-    pivots: dict[Monomial, tuple[Vector, dict[Hashable, fmpq]]],
-) -> Monomial | None:
+def _reduce(vector: Vector, recipe: dict[Hashable, fmpq], pivots: Pivots) -> Key | None:
     """Subtract pivots in place until the leading term has none; give that term, if any is left."""
-    queue = [_rank(monomial) for monomial in vector]
+    queue = [_rank(key) for key in vector]
     heapq.heapify(queue)
     while queue:
         lead = heapq.heappop(queue)[1]
@@ -132,11 +182,11 @@ def _reduce(
         if vector[lead]:
             pivot, origin = pivots[lead]
             factor = vector[lead] / pivot[lead]
-            for monomial, value in pivot.items():
-                if monomial not in vector:
-                    heapq.heappush(queue, _rank(monomial))
-                vector[monomial] = vector.get(monomial, ZERO) - factor * value
-            for key, value in origin.items():
-                recipe[key] = recipe.get(key, ZERO) - factor * value
+            for key, value in pivot.items():
+                if key not in vector:
+                    heapq.heappush(queue, _rank(key))
+                vector[key] = vector.get(key, ZERO) - factor * value
+            for name, value in origin.items():
+                recipe[name] = recipe.get(name, ZERO) - factor * value
         del vector[lead]
     return None

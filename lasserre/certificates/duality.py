@@ -1,171 +1,304 @@
-"""A safe lower bound for a moment problem, from any multipliers at all.
+"""A proved lower bound for a moment problem, from any multipliers at all.
 
-For feasible moments, objective >= base + the integrals of the slack polynomials. Each of those
-has a sum-of-squares identity, whose residual bounds it below.
+For feasible measures, the objective is at least the multipliers' value plus the integrals of the
+slack polynomials. In a box, a slack polynomial's residual is charged against a bound on the mass.
+Free scalars, and measures without a box, have nothing to charge it against: there the multipliers
+are first rounded so that the residual is exactly zero.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from ..common import Array
-from ..polynomials.exact import Polynomial, rational, to_float
-from ..relaxation.assembly import Assembly, Data
-from ..relaxation.program import Answer
-from ..solvers.dispatch import Solver
-from .decomposition import ROUNDING, Decomposition
-from .proof import best_floor, with_free_floor
+from ..relaxation.relaxation import Multipliers, RelaxedProblem
+from ..sdp.dispatch import Solver
+from ..sdp.objectives import Squares
+from ..sdp.program import SDP, SDPSolution
+from .decomposition import TERM_ROUNDING, Decomposition, summed
+from .rounding import ExactDual, Rounding
 
-# A free scalar, or the mass of a measure, has no bound to charge a residual against. A residual
-# at the level of rounding is charged against this many times the size of the solution.
-ROUNDING_LEVEL = 1e-12
-OVERSIZE = 100
+# Optimal Gram matrices are singular. Those of a bound that is lower by DEPTH, relative to the
+# objective, are not, and a small share of them makes room for the rounding.
+DEPTH = 0.25
+SHARES = (1e-12, 1e-10, 2e-9, 4e-8, 1e-6, 2e-5)
+# If they are singular too, a face is guessed at the centre of a bound at most this much lower.
+SINGULAR_MARGIN = 1e-5
+# A centre is wanted to the first accuracy to be mixed in, and to the second to show its face.
+CENTRE_ACCURACY = 1e-9
+FACE_ACCURACY = 1e-13
+# Rounding is not tried on a solution with a larger error than this.
+PROMISING = 1e-5
+# The logarithm of a criterion, and its slope, are taken to be computed this accurately.
+CRITERION_ROUNDING = 1e-12
+MASS_SWEEPS = 6
+# With more moments than this, measures in a box are not worth making exact.
+MOST_ROUNDED_MOMENTS = 600
 
 
 @dataclass(frozen=True, eq=False)
+class DualBound:
+    """`slacks` holds the slack polynomials, laid out like the relaxation's moments."""
+
+    value: float
+    multipliers: Multipliers
+    slacks: Array
+    exact: ExactDual | None
+
+
 class Duality:
-    """`shortfall` is how far below zero a slack polynomial may go, on a measure of unknown mass."""
+    """With `exact`, every measure is rounded, so that the multipliers are exactly feasible."""
 
-    bound: float
-    shortfall: float = 0.0
-    slack: Array | None = None
-    multipliers: Array | None = None
+    def __init__(self, relaxation: RelaxedProblem, solver: Solver, exact: bool = False) -> None:
+        self.relaxation = relaxation
+        self.solver = solver.native
+        self.program = relaxation.problem.program
+        boxes = [space.module.box for space in relaxation.spaces]
+        self._charge([k for k, box in enumerate(boxes) if box is not None and not exact])
 
-
-def safe_bound(assembly: Assembly, data: Data, answer: Answer, unit: float) -> Duality:
-    """`data` may differ from the assembly's in its objective. `unit` is the solution's size."""
-    numbers = [answer.variables, answer.multipliers, *answer.grams]
-    if not all(np.isfinite(part).all() for part in numbers):
-        return Duality(-np.inf)
-    gradient, base = tangent_of(data, assembly.moments(answer.variables), answer.tangent)
-    multipliers = answer.multipliers[: len(data.rhs)]
-    roots = [V * np.sqrt(w.clip(0)) for w, V in map(np.linalg.eigh, assembly.matrix_duals(answer))]
-    maps = [block.spread(len(data.cost)) for block in data.matrices]
-    loose = (
-        ~assembly.known | (np.arange(len(data.cost)) >= assembly.starts[-1]) | _uncovered(assembly)
-    )
-    for attempt in range(3):
-        duals = [(root @ root.T).ravel() for root in roots]
-        slack = gradient - multipliers @ data.rows - sum(z @ m for z, m in zip(duals, maps))
-        sizes = (
-            np.abs(gradient)
-            + np.abs(multipliers) @ abs(data.rows)
-            + sum(np.abs(z) @ abs(m) for z, m in zip(duals, maps))
+    def _charge(self, measures: list[int]) -> None:
+        """Charge the residuals of these measures, and round all else."""
+        relaxation = self.relaxation
+        self._charged = measures
+        rounded = [k for k in range(len(relaxation.spaces)) if k not in measures]
+        needs_rounding = rounded or relaxation.problem.scalars
+        self._rounding = (
+            Rounding(relaxation, rounded, self.solver.budget) if needs_rounding else None
         )
-        rounding = ROUNDING_LEVEL * sizes.max(initial=0)
-        if np.abs(slack[loose]).max(initial=0) <= rounding:
-            break
-        if attempt == 2 or not np.isfinite(slack).all():
-            return Duality(-np.inf)
-        multipliers, roots = _corrected(data, maps, loose, slack, multipliers, roots)
-    terms = [
-        multipliers * data.rhs,
-        *(-z * b.constant.ravel() for z, b in zip(duals, data.matrices) if b.constant is not None),
-    ]
-    base += sum(term.sum() - ROUNDING * np.abs(term).sum() for term in terms)
-    base -= OVERSIZE * unit * np.abs(slack[loose]).sum()
-    slack = np.where(loose, 0.0, slack)
-    masses, shortfall = _mass_bounds(assembly, data), 0.0
-    for index, mass in enumerate(masses):
-        noise = ROUNDING * assembly.of_space(sizes, index).sum()
-        deficit = max(noise - _floor(assembly, answer, assembly.of_space(slack, index), index), 0.0)
-        if np.isfinite(mass) or deficit <= rounding:
-            base -= deficit * (mass if np.isfinite(mass) else OVERSIZE * unit)
+
+    def _round_unbounded_masses(self) -> bool:
+        """A slack polynomial that must vanish somewhere has no margin, but can be made exact."""
+        if self.relaxation.width > MOST_ROUNDED_MOMENTS:
+            return False
+        masses = mass_bounds(self.relaxation, np.inf)
+        bounded = [k for k in self._charged if masses[k] < np.inf]
+        if bounded == self._charged:
+            return False
+        self._charge(bounded)
+        return True
+
+    def bound(
+        self, solution: SDPSolution, room: float, tangent: Array | None = None
+    ) -> DualBound | None:
+        """The best bound that can be proved near a solution. One within `room` of it will do.
+
+        `tangent` is the argument at which the smooth term is touched, if not the solution's.
+        """
+        if not solution.has_finite_duals:
+            return None
+        try:
+            slope, level = self._tangent(solution, tangent)
+        except np.linalg.LinAlgError:
+            return None
+        estimate = level + self._value(self.relaxation.multipliers(solution))
+        best = None
+        for candidate, on_face, loss in self._candidates(solution, slope, estimate - level, room):
+            if best and best.value >= estimate - loss:
+                continue
+            found = self._proved(candidate, slope, level, on_face)
+            if found and (best is None or found.value > best.value):
+                best = found
+            if best and (best.value >= estimate - room or self._is_all_charged(best)):
+                break
+        if best is None and self._round_unbounded_masses():
+            return self.bound(solution, room, tangent)
+        return best
+
+    def bound_by_tangent(self, argument: Array, room: float) -> DualBound | None:
+        """Solve again, with the smooth term replaced by its tangent at an argument."""
+        sdp = self.relaxation.sdp
+        assert sdp.smooth is not None
+        try:
+            slope = sdp.smooth.tangent(argument)[0]
+        except np.linalg.LinAlgError:
+            return None
+        linear = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)
+        return self.bound(self.solver(linear), room, argument)
+
+    def ray(self, solution: SDPSolution | None) -> DualBound | None:
+        """For a problem with no objective: a positive bound, which shows that it is infeasible."""
+        slope = np.zeros(0)
+        if solution and solution.has_finite_duals:
+            found = self._proved(solution, slope, 0.0, False)
+            if found and found.value > 0:
+                return found
+        centre = self._centre(self.relaxation.sdp, 1.0, FACE_ACCURACY)
+        found = self._proved(centre, slope, 0.0, True) if centre else None
+        if found and found.value > 0:
+            return found
+        return self.ray(None) if centre and self._round_unbounded_masses() else None
+
+    def _is_all_charged(self, found: DualBound) -> bool:
+        """Where nothing needs room, other multipliers would lose as much."""
+        return self._rounding is None and found.value > -np.inf
+
+    def _tangent(self, solution: SDPSolution, tangent: Array | None) -> tuple[Array, float]:
+        smooth = self.relaxation.data.smooth
+        if smooth is None:
+            return np.zeros(0), 0.0
+        if tangent is None:
+            tangent = solution.tangent
+        if tangent is None:
+            tangent = smooth.argument(self.relaxation.moments(solution.variables))
+        slope, level = smooth.tangent(tangent)
+        if not np.isfinite(level):
+            raise np.linalg.LinAlgError("the objective has no tangent there")
+        return slope, level if smooth.block is None else level - CRITERION_ROUNDING * (
+            1 + abs(level)
+        )
+
+    def _candidates(
+        self, solution: SDPSolution, slope: Array, value: float, room: float
+    ) -> Iterator[tuple[SDPSolution, bool, float]]:
+        """Duals to try, whether they may lie on a face, and about what they give up."""
+        sdp = self.relaxation.sdp
+        constants = [sdp.rhs, sdp.inequalities.constant, *(b.constant for b in sdp.blocks)]
+        is_centre = not any(constant is not None and constant.any() for constant in constants)
+        yield solution, is_centre, 0.0
+        if is_centre or solution.error > PROMISING:
+            return
+        if sdp.smooth:
+            sdp = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)
+        size = np.abs(sdp.cost).max(initial=0) * max(np.abs(sdp.rhs).max(initial=0), 1e-3)
+        size = max(size, 1e-3 * abs(value)) or 1.0
+        if centre := self._centre(sdp, value - DEPTH * size, CENTRE_ACCURACY):
+            for share in SHARES:
+                yield solution.mixed(centre, share), False, share * DEPTH * size
+        # The solver's value may itself be a little too high.
+        value -= solution.error * size
+        for margin in sorted({room / 100, room / 2, max(room, SINGULAR_MARGIN * size)}):
+            if margin and (centre := self._centre(sdp, value - margin, FACE_ACCURACY)):
+                yield centre, True, 2 * margin
+
+    def _centre(self, sdp: SDP, level: float, accuracy: float) -> SDPSolution | None:
+        self.solver.budget.check()
+        centre = self.solver(sdp.centring(level), accuracy=accuracy)
+        self.solver.budget.charge(self.relaxation.step_seconds * centre.steps)
+        if centre.is_ray or centre.error > PROMISING or not centre.has_finite_duals:
+            return None
+        return replace(centre, variables=centre.variables[:-1], weights=centre.weights[:-1])
+
+    def _constants(self, multipliers: Multipliers) -> Array:
+        program = self.program
+        pairs = zip(multipliers.matrices, program.blocks)
+        return np.concatenate(
+            [
+                multipliers.rows * program.rhs,
+                -multipliers.inequalities * program.inequalities.constant,
+                *(
+                    -(Z * block.constant).ravel()
+                    for Z, block in pairs
+                    if block.constant is not None
+                ),
+            ]
+        )
+
+    def _value(self, multipliers: Multipliers) -> float:
+        return float(self._constants(multipliers).sum())
+
+    def _slacks(self, multipliers: Multipliers, slope: Array) -> tuple[Array, Array]:
+        """The slack polynomials, and a bound on the rounding of each coefficient."""
+        program = self.program
+        parts = [
+            (-multipliers.rows, program.rows),
+            (-multipliers.inequalities, program.inequalities.matrix),
+        ]
+        parts += [
+            (-Z.ravel(), b.spread(program.width))
+            for Z, b in zip(multipliers.matrices, program.blocks)
+        ]
+        parts += [(slope, program.smooth.matrix)] if program.smooth else []
+        total = program.cost.copy()
+        sizes = np.abs(program.cost)
+        for values, matrix in parts:
+            total += summed(values, matrix)[0]
+            sizes += np.abs(values) @ abs(matrix)
+        integrals = self.relaxation.integrals
+        return summed(total, integrals)[0], (1 + len(parts) / 8) * TERM_ROUNDING * (
+            sizes @ abs(integrals)
+        )
+
+    @np.errstate(all="ignore")
+    def _proved(
+        self, solution: SDPSolution, slope: Array, level: float, on_face: bool
+    ) -> DualBound | None:
+        relaxation = self.relaxation
+        multipliers = relaxation.multipliers(solution)
+        exact = None
+        if self._rounding:
+            exact = self._rounding(solution, self._slacks(multipliers, slope)[0], slope, on_face)
+            if exact is None:
+                return None
+            multipliers, slope = exact.multipliers, exact.slope
         else:
-            shortfall = max(shortfall, deficit)
-    if shortfall and (price := _price_of_mass(assembly, data)):
-        return Duality(base / (1 + shortfall / price), 0.0, slack, multipliers)
-    return Duality(-np.inf if shortfall or np.isnan(base) else base, shortfall, slack, multipliers)
+            multipliers = replace(multipliers, matrices=list(map(_definite, multipliers.matrices)))
+        constants = self._constants(multipliers)
+        smooth = self.program.smooth
+        if smooth and isinstance(smooth.function, Squares):
+            constants = np.concatenate([constants, slope * smooth.constant, -(slope**2) / 4])
+            level = 0.0
+        value = (
+            level
+            + float(np.sum(constants, dtype=np.longdouble))
+            - TERM_ROUNDING * np.abs(constants).sum()
+        )
+        slacks, errors = self._slacks(multipliers, slope)
+        deficits = np.zeros(len(relaxation.spaces))
+        for k in self._charged:
+            self.solver.budget.check()
+            found = Decomposition.of(relaxation, solution, slacks[relaxation.span(k)], k)
+            deficits[k] = max(errors[relaxation.span(k)].sum() - found.floor - found.surplus, 0.0)
+        if deficits.any():
+            # Measures with a higher objective than this satisfy the bound anyway.
+            ceiling = value + abs(value)
+            masses = mass_bounds(relaxation, ceiling)
+            value -= masses[deficits > 0] @ deficits[deficits > 0]
+        return DualBound(float(value), multipliers, slacks, exact) if value > -np.inf else None
 
 
-def tangent_of(data: Data, moments: Array, tangent: Array | None) -> tuple[Array, float]:
-    """A linear function that lies below the objective."""
-    if data.smooth is None:
-        return data.cost, 0.0
-    z = data.smooth.argument(moments) if tangent is None else tangent
-    try:
-        slope = data.smooth.function.derivatives(z, np.zeros((len(z), 1)))[0]
-    except np.linalg.LinAlgError:
-        return data.cost, -np.inf
-    return data.cost + slope @ data.smooth.matrix, data.smooth.function(z) - slope @ (
-        z - data.smooth.constant
+def _definite(matrix: Array) -> Array:
+    """The matrix, with its diagonal raised until rounding cannot hide a negative eigenvalue."""
+    spectrum = np.linalg.eigvalsh(matrix)
+    shift = len(matrix) * TERM_ROUNDING * np.abs(spectrum).max() - spectrum[0]
+    return matrix + max(shift, 0.0) * np.eye(len(matrix))
+
+
+@np.errstate(all="ignore")
+def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
+    """A bound on each mass, in its unit, where the objective is at most `ceiling`.
+
+    In a box each moment is at most the mass in size. So a constraint gives a linear inequality
+    between the masses, and these are propagated.
+    """
+    data = relaxation.data
+    parts = [(data.rows, data.rhs), (-data.rows, -data.rhs)]
+    parts.append((-data.inequalities.matrix, data.inequalities.constant))
+    if relaxation.problem.has_objective and (not data.smooth or data.smooth.block is None):
+        parts.append((sparse.csr_array(data.cost[None]), np.array([ceiling])))
+    entries = sparse.vstack([matrix for matrix, _ in parts], format="coo")
+    limits = np.concatenate([limit for _, limit in parts])
+    count = len(relaxation.spaces)
+    owners = np.searchsorted(relaxation.starts, entries.col, side="right") - 1
+    is_boxed = np.array([*(space.module.box is not None for space in relaxation.spaces), False])
+    is_mass = np.isin(entries.col, relaxation.starts[:-1])
+    # The row is at least `slopes` times the masses.
+    least = np.where(is_mass, entries.data, -np.abs(entries.data)) - TERM_ROUNDING * np.abs(
+        entries.data
     )
-
-
-def _uncovered(assembly: Assembly) -> Array:
-    """Moments that pruning left in no matrix, so that their coefficient must vanish."""
-    mask = np.zeros(len(assembly.known), dtype=bool)
-    for index, (space, localizers) in enumerate(zip(assembly.spaces, assembly.localizers)):
-        if assembly.changed and not space.ideal_labels:
-            part = assembly.of_space(mask, index)
-            part[:] = True
-            for one in localizers:
-                part[one.columns[one.matrix.indices]] = False
-    return mask
-
-
-def _corrected(
-    data: Data, maps: list, loose: Array, slack: Array, multipliers: Array, roots: list[Array]
-) -> tuple[Array, list[Array]]:
-    """The least change, relative to each dual matrix, that cancels the slack on `loose`."""
-    weight = np.abs(multipliers).max(initial=0) or 1.0
-    parts = [weight * data.rows[:, loose].toarray().T]
-    for matrix, root in zip(maps, roots):
-        stack = matrix[:, loose].toarray().T.reshape(-1, *root.shape)
-        parts.append((root.T @ stack @ root).reshape(len(stack), -1))
-    step = np.linalg.lstsq(np.hstack(parts), slack[loose])[0]
-    first, *rest = np.split(step, np.cumsum([part.shape[1] for part in parts])[:-1])
-    spectra = [
-        np.linalg.eigh(np.eye(len(root)) + change.reshape(root.shape))
-        for root, change in zip(roots, rest)
-    ]
-    return multipliers + weight * first, [
-        R @ V * np.sqrt(w.clip(0)) for R, (w, V) in zip(roots, spectra)
-    ]
-
-
-def _floor(assembly: Assembly, answer: Answer, vector: Array, index: int) -> float:
-    space = assembly.spaces[index]
-    found = Decomposition.of(assembly, answer, vector, 0.0, index)
-    if space.setting.box is not None:
-        return found.floor
-    polynomial = Polynomial(dict(zip(space.index, map(rational, vector.tolist()))))
-    proof = with_free_floor(space.setting, polynomial, found)
-    if proof or not polynomial.degree:
-        return to_float(proof.floor if proof else polynomial.offset)
-    # The Gram matrices at hand are too near singular: bound this one polynomial afresh.
-    height, polynomial = polynomial.height, polynomial / polynomial.height
-    alone = Assembly([space], Data.of_polynomial(space.vector(polynomial), True), pruned=True)
-    proof = None if alone.impossible else best_floor(alone, polynomial, Solver())
-    return to_float(proof.floor * height) if proof else -np.inf
-
-
-def _mass_bounds(assembly: Assembly, data: Data) -> Array:
-    """The bound on each mass from constraints sum of a_i mass_i <= b, with no a_i negative."""
-    width, places = len(data.cost), assembly.starts[:-1]
-    linear = [
-        (-block.spread(width).toarray(), block.constant[0])
-        for block in data.matrices
-        if block.size == 1 and block.constant is not None
-    ]
-    dense = data.rows.toarray()
-    rows, limits = map(np.concatenate, zip((dense, data.rhs), (-dense, -data.rhs), *linear))
-    on_masses = rows[:, places]
-    usable = (np.count_nonzero(rows, axis=1) == (on_masses > 0).sum(axis=1))[:, None] & (
-        on_masses > 0
-    )
-    ratios = np.divide(
-        limits[:, None], on_masses, out=np.full(on_masses.shape, np.inf), where=usable
-    )
-    return ratios.min(axis=0, initial=np.inf).clip(0)
-
-
-def _price_of_mass(assembly: Assembly, data: Data) -> float:
-    """A c > 0 with objective >= c * total mass, as for a total variation; else 0."""
-    prices = data.cost[assembly.starts[:-1]]
-    plain = np.count_nonzero(data.cost) == len(prices) and (
-        data.smooth is None or data.smooth.block is None
-    )
-    return max(float(prices.min()), 0.0) if plain else 0.0
+    least[~is_mass & ~is_boxed[owners] & (entries.data != 0)] = -np.inf
+    slopes = sparse.coo_array((least, (entries.row, owners)), (len(limits), count + 1))
+    slopes.sum_duplicates()
+    limits = limits + TERM_ROUNDING * np.abs(limits)
+    limits[slopes.row[slopes.data == -np.inf]] = np.inf
+    falls, rises = np.isfinite(slopes.data) & (slopes.data < 0), slopes.data > 0
+    masses = np.full(count + 1, np.inf)
+    for _ in range(MASS_SWEEPS):
+        allowed = -slopes.data[falls] * masses[slopes.col[falls]]
+        room = limits + np.bincount(slopes.row[falls], allowed, len(limits))
+        found = room[slopes.row[rises]] / slopes.data[rises] * (1 + 1e-9)
+        np.fmin.at(masses, slopes.col[rises], found.clip(0))
+    return masses[:count]

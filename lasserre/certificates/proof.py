@@ -1,230 +1,170 @@
-"""From a solver's identity in a frame to an exact one in the user's variables."""
+"""What a proof that `target >= floor` on a basic set is made of. `checker` says when one holds.
+
+A proof is some steps, each of which adds a fact, and then a conclusion. That is one Putinar
+certificate, or a division of the set into parts that have proofs of their own.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
-import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpq_mat
 
+from ..algebra.polynomial import Polynomial, Word, times
+from ..algebra.rationals import ZERO
+from ..budget import Budget
 from ..common import Array
-from ..polynomials.exact import ONE, ZERO, Polynomial, rational, rationals
-from ..relaxation.assembly import Assembly, Data
-from ..relaxation.setting import Constraint, Setting, Weight
-from ..relaxation.space import Space
-from ..solvers.dispatch import Solver
-from .completion import Square, complete
-from .decomposition import Decomposition
-from .identity import Identity, WeightedSquares
-from .kernels import ROUNDINGS, on_rational_range
+from ..sets.box import Box
+from ..sets.propagation import Narrowing
 
-ACCURACY = 1e-13
-DEPTH = 0.25  # How far below the optimum of a normalised polynomial the interior point lies,
-SHARES = (1e-10, 2e-9, 4e-8, 1e-6, 2e-5)  # and the shares of it to try.
-CENTRE_ACCURACY = 1e-9
-PROMISING = 1e-5  # A solver's error above which rounding is not tried.
+
+@dataclass(frozen=True, eq=False)
+class WeightedSquares:
+    """The product of `factors`, times basis' gram basis, for a matrix of rationals."""
+
+    factors: tuple[Polynomial, ...]
+    basis: tuple[Polynomial, ...]
+    gram: Array
+
+    def expanded(self) -> Polynomial:
+        words = list({word for b in self.basis for word in b.terms})
+        entries = [b.terms.get(word, ZERO) for b in self.basis for word in words]
+        change = fmpq_mat(len(self.basis), len(words), entries)
+        matrix = change.transpose() * fmpq_mat(self.gram.tolist()) * change
+        terms: dict[Word, fmpq] = {}
+        for left, row in zip(words, matrix.tolist()):
+            for right, value in zip(words, row):
+                product = times(left, right)
+                terms[product] = terms.get(product, ZERO) + value
+        result = Polynomial(terms)
+        for factor in self.factors:
+            result = result * factor
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class PutinarCertificate:
+    """target - floor = squares + the sum of h * p over `multiples` + a remainder.
+
+    Without a `box`, the remainder must be zero. With one, it must be plainly nonnegative there.
+    A zero target with a positive floor shows that the set is empty.
+    """
+
+    target: Polynomial
+    floor: fmpq
+    squares: tuple[WeightedSquares, ...] = ()
+    multiples: tuple[tuple[Polynomial, Polynomial], ...] = ()
+    box: Box | None = None
+
+    def remainder(self) -> Polynomial:
+        parts = [square.expanded() for square in self.squares] + [h * p for h, p in self.multiples]
+        return self.target - self.floor - Polynomial.total(parts)
+
+
+class Unrounded(ABC):
+    """A Putinar certificate that is still in a solver's numbers, or in scaled coordinates."""
+
+    target: Polynomial
+    floor: fmpq
+
+    @abstractmethod
+    def rounded(self) -> PutinarCertificate:
+        """An exact certificate with the same floor."""
+
+    def without_remainder(self, budget: Budget) -> PutinarCertificate:
+        """One that has no remainder, if that can be had for a slightly lower floor."""
+        return self.rounded()
+
+
+@dataclass(frozen=True, eq=False)
+class Ceiling:
+    """Assume that `level - target >= 0`. Where that fails, a lower floor holds anyway."""
+
+    level: fmpq
+
+
+@dataclass(frozen=True, eq=False)
+class Lemma:
+    """`target - floor >= 0`, by a proof of its own."""
+
+    target: Polynomial
+    floor: fmpq
+    proof: Proof
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One proof where `polynomial >= 0`, and one where `polynomial <= 0`."""
+
+    polynomial: Polynomial
+    proofs: tuple[Proof, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The product of `factors` is an equality of the set. Proof k is for where factor k is zero."""
+
+    factors: tuple[Polynomial, ...]
+    proofs: tuple[Proof, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Substitution:
+    """One proof in new variables u = forward(x), where x = backward(u). Others are unchanged."""
+
+    forward: dict[int, Polynomial]
+    backward: dict[int, Polynomial]
+    proofs: tuple[Proof, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """The target takes only values that differ by multiples of a step, so its floor rounds up.
+
+    Each of its variables has two `values`. The one proof is for `floor`.
+    """
+
+    values: dict[int, tuple[fmpq, fmpq]]
+    floor: fmpq
+    proofs: tuple[Proof, ...]
+
+
+Leaf = PutinarCertificate | Unrounded
+Division = Split | Cases | Substitution | Lattice
+Inference = Narrowing | Ceiling | Lemma
 
 
 @dataclass(frozen=True, eq=False)
 class Proof:
-    """An exact identity in a frame: polynomial - floor = squares + multiples of the equalities."""
+    """With no conclusion, the steps themselves show that no point is left."""
 
-    floor: fmpq
-    squares: list[tuple[Weight, list[Polynomial], Array]]
-    multiples: dict[Constraint, Polynomial]
+    steps: tuple[Inference, ...]
+    conclusion: Leaf | Division | None
 
-    @classmethod
-    def copying(cls, found: Decomposition, chebyshev: bool) -> Proof:
-        """The solver's numbers as they are. Not a proof until it is completed."""
-        squares = [
-            (
-                weight,
-                [Polynomial({m: ONE}, chebyshev) for m in monomials],
-                rationals(gram),
-            )
-            for weight, monomials, gram in found.squares
-        ]
-        return cls(
-            rational(found.level),
-            squares,
-            _gathered(found, [rational(v) for *_, v in found.multiples], chebyshev),
+    def leaves(self) -> Iterator[Leaf]:
+        """The certificates that conclude it, without those of its lemmas."""
+        if isinstance(self.conclusion, Division):
+            for proof in self.conclusion.proofs:
+                yield from proof.leaves()
+        elif self.conclusion is not None:
+            yield self.conclusion
+
+    def with_leaves(
+        self, change: Callable[[Leaf], Leaf], in_lemmas: Callable[[Leaf], Leaf]
+    ) -> Proof:
+        steps = tuple(
+            replace(step, proof=step.proof.with_leaves(in_lemmas, in_lemmas))
+            if isinstance(step, Lemma)
+            else step
+            for step in self.steps
         )
-
-    def derived(self) -> list[Constraint]:
-        factors = (factor for weight, _, _ in self.squares for factor in weight.factors)
-        return list(dict.fromkeys(factor for factor in factors if factor.derived))
-
-    def identity(
-        self,
-        setting: Setting,
-        target: Polynomial,
-        offset: fmpq,
-        height: fmpq,
-        lemmas: Sequence[Identity] = (),
-    ) -> Identity:
-        """In the user's variables, where target = offset + height * polynomial."""
-        push = setting.frame.push
-        squares = []
-        for weight, basis, gram in self.squares:
-            factor = math.prod((1 / c.height for c in weight.factors), start=height)
-            users = tuple(constraint.user for constraint in weight.factors)
-            squares.append(WeightedSquares(users, tuple(map(push, basis)), gram * factor))
-        multiples = tuple(
-            (h.user, push(p) * (height / h.height)) for h, p in self.multiples.items()
-        )
-        return Identity(
-            target, offset + height * self.floor, tuple(squares), multiples, tuple(lemmas)
-        )
+        if isinstance(self.conclusion, Division):
+            proofs = tuple(proof.with_leaves(change, in_lemmas) for proof in self.conclusion.proofs)
+            return Proof(steps, replace(self.conclusion, proofs=proofs))
+        return Proof(steps, self.conclusion and change(self.conclusion))
 
 
-@dataclass(frozen=True, eq=False)
-class Claim:
-    """target + the sum of unknown multiples of `directions` is the decomposition, in `setting`."""
-
-    setting: Setting
-    target: Polynomial
-    decomposition: Decomposition
-    directions: Sequence[Polynomial] = ()
-
-
-def rounded(
-    claims: Sequence[Claim], unknowns: Sequence[float] = (), reduce: bool = False
-) -> tuple[list[Proof], list[fmpq]] | None:
-    """Exact identities near the given ones, and the unknowns that they share.
-
-    With `reduce`, singular Gram matrices are first restricted to a guess at their range.
-    """
-    # A marker variable for each claim keeps their terms apart in one linear system.
-    base = max(claim.setting.dim for claim in claims)
-
-    def marked(p: Polynomial, k: int) -> Polynomial:
-        if len(claims) == 1:
-            return p
-        return Polynomial({(*m, (base + k, 1)): c for m, c in p.terms.items()}, p.chebyshev)
-
-    def single(monomial: tuple[tuple[int, int], ...], claim: Claim) -> Polynomial:
-        return Polynomial({monomial: ONE}, claim.setting.chebyshev)
-
-    listed = list(enumerate(claims))
-    target = Polynomial.total(marked(claim.target, k) for k, claim in listed)
-    free = [
-        (-Polynomial.total(marked(claim.directions[j], k) for k, claim in listed), value)
-        for j, value in enumerate(unknowns)
-    ]
-    owners, squares = [], []
-    for k, claim in listed:
-        for h, monomial, value in claim.decomposition.multiples:
-            free.append((marked(h.scaled * single(monomial, claim), k), value))
-        for weight, monomials, gram in claim.decomposition.squares:
-            owners.append((k, weight))
-            squares.append(
-                Square(marked(weight.polynomial, k), [single(m, claim) for m in monomials], gram)
-            )
-    for trial in _trials(squares, [claims[k].setting for k, _ in owners], reduce):
-        used = [i for i, square in enumerate(trial) if square.basis]
-        if solution := complete(target, [trial[i] for i in used], free):
-            break
-    else:
-        return None
-    proofs = [Proof(ZERO, [], {}) for _ in claims]
-    for i, matrix in zip(used, solution[0]):
-        proofs[owners[i][0]].squares.append((owners[i][1], trial[i].basis, matrix))
-    values = iter(solution[1][len(unknowns) :])
-    for proof, claim in zip(proofs, claims):
-        proof.multiples.update(_gathered(claim.decomposition, values, claim.setting.chebyshev))
-    return proofs, solution[1][: len(unknowns)]
-
-
-def _gathered(
-    found: Decomposition, values: Iterable[fmpq], chebyshev: bool
-) -> dict[Constraint, Polynomial]:
-    """The multiplier of each equality, from the next values."""
-    terms: dict[Constraint, list[Polynomial]] = {}
-    for (h, monomial, _), value in zip(found.multiples, values):
-        terms.setdefault(h, []).append(Polynomial({monomial: value}))
-    return {h: Polynomial.total(parts, chebyshev) for h, parts in terms.items()}
-
-
-def _trials(squares: list[Square], settings: list[Setting], reduce: bool) -> Iterator[list[Square]]:
-    yield squares
-    if not reduce or not squares or not all(np.isfinite(square.gram).all() for square in squares):
-        return
-    largest = max(np.linalg.eigvalsh(square.gram)[-1] for square in squares)
-    # Coefficients may be simple in the frame's units, or in the user's.
-    users = [
-        [
-            math.prod((s.frame.scale[j] ** -p for m in b.terms for j, p in m), start=ONE)
-            for b in square.basis
-        ]
-        for square, s in zip(squares, settings)
-    ]
-    tried = [[[b.terms for b in square.basis] for square in squares]]
-    for error in ROUNDINGS:
-        for units in (users, [[ONE] * len(square.basis) for square in squares]):
-            reduced = (on_rational_range(s, largest, u, error) for s, u in zip(squares, units))
-            trial = list(takewhile(bool, reduced))
-            bases = [[b.terms for b in square.basis] for square in trial if square]
-            if len(trial) == len(squares) and bases not in tried:
-                tried.append(bases)
-                yield list(filter(None, trial))
-
-
-def with_free_floor(setting: Setting, polynomial: Polynomial, found: Decomposition) -> Proof | None:
-    """The exact identity nearest a decomposition of `polynomial`, with whatever floor it has."""
-    claim = Claim(setting, polynomial, found, [Polynomial.constant(-1, setting.chebyshev)])
-    if not np.isfinite(found.slack) or not (solution := rounded([claim], [found.level])):
-        return None
-    (proof,), (floor,) = solution
-    return Proof(floor, proof.squares, proof.multiples)
-
-
-def prove(space: Space, polynomial: Polynomial, floor: fmpq, solver: Solver) -> Proof | None:
-    """An exact proof that a polynomial of the frame is at least `floor`, if this order has one.
-
-    The solver has nothing to optimise, so it ends at the centre of the Gram matrices.
-    """
-    vector: Array = space.vector(polynomial - floor)
-    assembly = Assembly([space], Data.of_polynomial(vector, unit_mass=False), pruned=True)
-    if assembly.impossible:
-        return None
-    answer = solver.alone()(assembly.program, accuracy=ACCURACY)
-    if answer.verdict == "unbounded" or answer.error > PROMISING or solver.expired:
-        return None
-    claim = Claim(
-        space.setting, polynomial - floor, Decomposition.of(assembly, answer, vector, 0.0)
-    )
-    if not (solution := rounded([claim], reduce=True)):
-        return None
-    return Proof(floor, solution[0][0].squares, solution[0][0].multiples)
-
-
-def best_floor(
-    assembly: Assembly, polynomial: Polynomial, solver: Solver, found: Decomposition | None = None
-) -> Proof | None:
-    """An exact proof of nearly the best bound of a relaxation, whose solution may be `found`.
-
-    The optimal Gram matrices are singular. A small share of those of a much lower bound, which
-    are far from singular, makes room for the rounding.
-    """
-    (space,), vector = assembly.spaces, assembly.data.cost
-    if found is None:
-        answer = solver.alone()(assembly.program)
-        if answer.error > PROMISING or answer.verdict in ("infeasible", "unbounded"):
-            return None
-        found = Decomposition.of(assembly, answer, vector, float(answer.multipliers[0]))
-    if proof := with_free_floor(space.setting, polynomial, found):
-        return proof
-    program, level = assembly.program, found.level - DEPTH
-    lowered = program.cost - level * program.rows[[0]].toarray()[0]
-    centring = replace(program, cost=lowered, rows=program.rows[1:], rhs=program.rhs[1:])
-    answer = solver.alone()(centring, accuracy=CENTRE_ACCURACY)
-    if answer.error > PROMISING:
-        return None
-    answer = replace(answer, multipliers=np.append(level, answer.multipliers))
-    inner = Decomposition.of(assembly, answer, vector, level)
-    shares = (share for share in SHARES if not solver.expired)
-    proofs = (with_free_floor(space.setting, polynomial, found.mixed(inner, s)) for s in shares)
-    return next(filter(None, proofs), None)
+def shows_empty(leaf: Leaf) -> bool:
+    return not leaf.target and bool(leaf.floor > 0)

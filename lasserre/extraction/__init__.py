@@ -1,1 +1,1 @@
-"""From moments to atoms: rank, flatness, joint eigenvalues, and Newton's polish."""
+"""From moments to atoms: ranks, flat extensions, joint eigenvalues, and fits of atomic measures."""

@@ -1,6 +1,8 @@
 """Atoms as joint eigenvalues.
 
 With M_t = V D V' on its range, the matrices D^-1/2 V' M_t(x_j y) V D^-1/2 commute, in any basis.
+Their joint eigenvalues are the atoms. See D. Henrion and J.-B. Lasserre, "Detecting global
+optimality and extracting solutions in GloptiPoly".
 """
 
 from __future__ import annotations
@@ -11,9 +13,12 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
+from ..algebra.basis import Basis, basis_size, graded_powers
 from ..common import Array
-from ..polynomials import bases
 from .rank import flat_degree, rank_at_gap, truncation_ranks
+
+# This many generic combinations of the shift matrices are tried, to find one that parts the atoms.
+COMBINATIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,59 +31,63 @@ class Reading:
     weights: Array
 
 
-def moment_matrices(moments: Array, dim: int, order: int, chebyshev: bool) -> Array:
-    """M_order for each sequence along the last axis."""
-    table, size = bases.gram_map(dim, order, chebyshev), bases.basis_size(dim, order)
-    return (table @ moments[..., : table.shape[1]].T).T.reshape(*moments.shape[:-1], size, size)
+@dataclass(frozen=True, eq=False)
+class MomentMatrix:
+    """The integrals of the products of a graded basis. `values` may be a stack of such matrices."""
+
+    basis: Basis
+    values: Array
+
+    @classmethod
+    def of(cls, basis: Basis, moments: Array) -> MomentMatrix:
+        """From graded moments along the last axis."""
+        entries = (basis.squares @ moments[..., : basis.squares.shape[1]].T).T
+        return cls(basis, entries.reshape(*moments.shape[:-1], len(basis), len(basis)))
+
+    def ranks(self, noise: float) -> Array:
+        return truncation_ranks(self.values, self.basis.dim, self.basis.degree, noise)
+
+    def atoms(self, degree: int, noise: float, rank: int | None = None) -> tuple[Array, Array]:
+        """Points and weights from the truncation to a degree, which must be below the basis's."""
+        dim = self.basis.dim
+        size, larger = basis_size(dim, degree), basis_size(dim, degree + 1)
+        values, vectors = np.linalg.eigh(self.values[:size, :size])
+        rank = min(rank or int(rank_at_gap(values, noise)), int((values > 0).sum()))
+        whitening = vectors[:, size - rank :] / np.sqrt(values[size - rank :])
+        shifts = _shifts(Basis.graded(self.basis.family, dim, degree))
+        shifted = shifts @ (self.values[:larger, :size] @ whitening)
+        products = whitening.T @ shifted.reshape(size, dim, rank).transpose(1, 0, 2)
+        coordinates, axes = joint_eigenvalues(products)
+        return coordinates, (self.values[0, :size] @ whitening @ axes) ** 2
+
+    def read(self, shift: int, noise: float) -> Reading:
+        """It is flat if the rank stays the same over `shift` degrees."""
+        ranks = self.ranks(noise).tolist()
+        order = self.basis.degree
+        if order == 0:
+            return Reading(tuple(ranks), False, np.zeros((0, self.basis.dim)), np.zeros(0))
+        flat = flat_degree(ranks, shift)
+        stable = flat if flat is not None else flat_degree(ranks, 1)
+        degree = order - 1 if stable is None else stable
+        # The last truncation of the plateau is the best conditioned.
+        while degree + 2 <= order and ranks[degree + 2] == ranks[degree] == ranks[degree + 1]:
+            degree += 1
+        return Reading(tuple(ranks), flat is not None, *self.atoms(degree, noise, ranks[degree]))
+
+
+def joint_eigenvalues(matrices: Array) -> tuple[Array, Array]:
+    """For d commuting symmetric matrices of side k: `(k, d)` eigenvalues, and the eigenvectors."""
+    count = len(matrices)
+    generic = np.cos(np.arange(1, COMBINATIONS * count + 1).reshape(COMBINATIONS, count) ** 2.0)
+    mixtures = np.tensordot(generic, matrices, 1)
+    spectra, axes = np.linalg.eigh(mixtures + mixtures.mT)
+    best = axes[np.diff(spectra).min(axis=1, initial=np.inf).argmax()]
+    return np.einsum("ak,jak->kj", best, matrices @ best), best
 
 
 @lru_cache(maxsize=64)
-def _shifts(dim: int, degree: int, chebyshev: bool) -> sparse.csr_array:
-    """Row i * dim + j holds basis function i times variable j."""
-    powers = bases.exponents(dim, degree)
-    pairs, places, values = bases.products(powers, bases.exponents(dim, 1)[1:], chebyshev)
-    shape = (len(powers) * dim, bases.basis_size(dim, degree + 1))
+def _shifts(basis: Basis) -> sparse.csr_array:
+    """Row i * dim + j holds word i times variable j."""
+    pairs, places, values = basis.products(graded_powers(basis.dim, 1)[1:])
+    shape = (len(basis) * basis.dim, basis_size(basis.dim, basis.degree + 1))
     return sparse.csr_array((values, (pairs, places)), shape=shape)
-
-
-def atoms_of(
-    matrix: Array, dim: int, degree: int, chebyshev: bool, noise: float, rank: int | None = None
-) -> tuple[Array, Array]:
-    """Points and weights from M_degree, within a moment matrix of higher degree."""
-    size, larger = bases.basis_size(dim, degree), bases.basis_size(dim, degree + 1)
-    values, vectors = np.linalg.eigh(matrix[:size, :size])
-    rank = min(rank or int(rank_at_gap(values, noise)), int((values > 0).sum()))
-    whitening = vectors[:, size - rank :] / np.sqrt(values[size - rank :])
-    shifted = _shifts(dim, degree, chebyshev) @ (matrix[:larger, :size] @ whitening)
-    products = whitening.T @ shifted.reshape(size, dim, rank).transpose(1, 0, 2)
-    # A generic combination separates the atoms; take the best separated of a few.
-    mixtures = np.tensordot(np.cos(np.arange(1, 3 * dim + 1).reshape(3, dim) ** 2), products, 1)
-    spectra, joint = np.linalg.eigh(mixtures + mixtures.mT)
-    best = joint[np.diff(spectra).min(axis=1, initial=np.inf).argmax()]
-    points = np.einsum("ak,jak->kj", best, products @ best)
-    return points, (matrix[0, :size] @ whitening @ best) ** 2
-
-
-def read(matrix: Array, dim: int, order: int, chebyshev: bool, shift: int, noise: float) -> Reading:
-    """Ranks, flatness and atoms of the moment matrix M_order."""
-    ranks = truncation_ranks(matrix, dim, order, noise).tolist()
-    if order == 0:
-        return Reading(tuple(ranks), False, np.zeros((0, dim)), np.zeros(0))
-    flat = flat_degree(ranks, shift)
-    stable = flat if flat is not None else flat_degree(ranks, 1)
-    degree = order - 1 if stable is None else stable
-    # The last truncation of the plateau is the best conditioned.
-    while degree + 2 <= order and ranks[degree + 2] == ranks[degree] == ranks[degree + 1]:
-        degree += 1
-    points, weights = atoms_of(matrix, dim, degree, chebyshev, noise, ranks[degree])
-    return Reading(tuple(ranks), flat is not None, points, weights)
-
-
-def gaussian_draws(matrix: Array, dim: int, count: int, floor: float) -> Array:
-    """Fixed pseudo-random points with the moments' mean and covariance, widened by `floor`."""
-    mean = matrix[0, 1 : dim + 1] / matrix[0, 0]
-    values, vectors = np.linalg.eigh(
-        matrix[1 : dim + 1, 1 : dim + 1] / matrix[0, 0] - np.outer(mean, mean)
-    )
-    draws = np.random.default_rng(0).standard_normal((count // 2, dim))
-    return mean + np.vstack([draws, -draws]) * (np.sqrt(values.clip(0)) + floor) @ vectors.T

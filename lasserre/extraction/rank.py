@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ..algebra.basis import basis_size
 from ..common import Array
-from ..polynomials.bases import basis_size
 
 LEAST_NOISE = 1e-13
-CLEAR_GAP = 1e-3  # Eigenvalues above this share of the largest are never noise.
+# Eigenvalues above this share of the largest are never noise.
+CLEAR_GAP = 1e-3
 
 
 def rank_at_gap(eigenvalues: Array, noise: float) -> Array:

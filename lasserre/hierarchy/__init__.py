@@ -1,1 +1,1 @@
-"""Presolve, then the loop: relax, solve, extract, verify, climb."""
+"""The one loop that relaxes and solves, and the searches that choose its next step."""

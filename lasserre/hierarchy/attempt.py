@@ -1,159 +1,265 @@
-"""One polynomial on one basic set in one frame: a relaxation solved, and its bound made safe."""
+"""One relaxation of one piece: its bound made safe, and its atoms offered as points."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from flint import fmpq
 
+from ..algebra.nodes import scattered
+from ..algebra.rationals import to_float
+from ..certificates.bounds import ExactBound, SafeBound, nothing
 from ..certificates.decomposition import Decomposition
-from ..certificates.proof import Proof, best_floor, prove
-from ..certificates.witness import SINGULAR_MARGIN, Scaled, Witness
+from ..certificates.duality import PROMISING, Duality
 from ..common import Array
-from ..extraction.polish import TIE
-from ..polynomials.exact import ONE, Polynomial, rational, to_float
-from ..relaxation.assembly import Assembly, Data
-from ..relaxation.limits import Size
-from ..relaxation.program import Answer
-from ..relaxation.setting import Setting
-from ..relaxation.space import Space
-from ..relaxation.sparsity import sign_symmetries
-from ..solvers.dispatch import ACCURACY
-from ..solvers.native.loop import Shortcut
-from .reader import TRUSTED, Reader
-from .settings import Settings
+from ..extraction.atoms import Reading
+from ..extraction.reading import RelaxedMeasure
+from ..local.search import LocalSearch
+from ..problem.options import Options
+from ..problem.problem import Problem
+from ..relaxation.relaxation import RelaxedProblem
+from ..sdp.dispatch import ACCURACY
+from ..sdp.program import SDPSolution
+from ..structure.blocks import Clique
+from ..structure.passes import Structure
+from ..structure.products import Products
+from .loop import Step
+from .piece import Piece
 
-SYMMETRY_MOMENTS = 100  # Below this, more blocks cost more than smaller ones save.
+# Ranks are evidence up to this error of the solver.
+TRUSTED = 1e-5
+# Polish may move an atom this far, and it is still taken as the same.
+NEAR_ATOM = 0.05
+EARLY_ATOMS = 48
+DRAWS = 24
+# Minimisers that are too close for the rank to tell apart show from these distances.
+NUDGES = (-2e-2, -1e-3, 1e-3, 2e-2)
+# Without a point to compare with, a bound this near the solver's value is good enough.
+DEFAULT_ROOM = 1e-8
 
 
-class Attempt:
-    """Holds the best bound (`witness`) and the best points found in its frame, over all orders."""
+class Attempt(Step):
+    """`local` holds the piece's coordinates, and the objective in them.
 
-    def __init__(self, setting: Setting, target: Scaled, settings: Settings) -> None:
-        self.setting, self.target, self.solver = setting, target, settings.solver
-        self.all_points = settings.all_points
-        # If only the bound is wanted, points that nearly tie serve the early stop as well.
-        tie = TIE if self.all_points else max(TIE, settings.tol / 300)
-        self.reader = Reader(setting, target.polynomial, tie)
-        self.minimisers = self.reader.minimisers
-        self.witness: Witness | None = None
-        self.emptiness: Witness | None = None
-        self.estimate = np.nan  # The solver's own, unproved bound.
-        self.order, self.note = 0, ""
-        self._enough = 0.0
-        self.exhausted = False  # No higher order can improve the bound.
-        self._pruned_sizes: list[int] | None = None
+    Attributes:
+        is_thorough: Look for all minimisers, and for the evidence that there are no others.
+        reads_only: Keep every word, so that the moments can be read. No bound is taken.
+        measure: After the solve, the relaxed moments, if they are usable.
+    """
 
-    def size(self, order: int) -> Size:
-        return Size.of_cliques(self.setting.cliques, self.setting.dim, order)
-
-    @property
-    def upper(self) -> fmpq | None:
-        return self.target.unscaled(self.minimisers.values[0]) if self.minimisers.values else None
-
-    @property
-    def _is_met(self) -> bool:
-        values = self.minimisers.values
-        return bool(
-            self.witness and values and to_float(values[0] - self.witness.floor) <= self._enough
-        )
-
-    def _flips(self, order: int) -> Array:
-        # A pair of opposite bounds swaps under a flip, but their product, which is used, stays.
-        weights = [weight.polynomial for part in self.setting.weights(order) for weight in part]
-        invariant = [self.target.polynomial, *weights]
-        return sign_symmetries(invariant, self.setting.shape.equalities, self.setting.dim)
-
-    def solve(self, order: int, enough: fmpq, last: bool) -> None:
-        """One order. `enough` is a gap, in the user's units, that needs no more effort."""
-        splits = len(self.setting.cliques) == 1 and self.size(order).moments > SYMMETRY_MOMENTS
-        space = Space(self.setting, order, self._flips(order) if splits else None)
-        data = Data.of_polynomial(space.vector(self.target.polynomial), unit_mass=True)
-        self.order, self._enough = order, to_float(enough / self.target.height)
-        if self.setting.box is None:
-            self._solve_without_box(space, data)
-        else:
-            self._solve_in_box(space, data, last)
-        if self.all_points:
-            self.minimisers.sharpen()
-        if not self._is_met:
-            self.setting.rich_from = min(self.setting.rich_from, order + 1)
-
-    def _solve_in_box(self, space: Space, data: Data, last: bool) -> None:
-        assembly = Assembly([space], data)
-        accuracy = ACCURACY if self.all_points else max(ACCURACY, self._enough / 300)
-        shortcut = Shortcut(
-            partial(self.reader.shortcut, assembly), space.dense and not last, self.all_points
-        )
-        answer = self.solver(assembly.program, shortcut, accuracy)
-        found = self._decompose(assembly, answer)
-        if found.floor > -np.inf:
-            self._record(space, rational(found.floor), found)
-        if not self.minimisers.values or last or self._is_met or answer.error < TRUSTED:
-            self._read(assembly, answer)
-        if not self.minimisers.values:
-            self._check_empty(assembly, answer)
-
-    def _solve_without_box(self, space: Space, data: Data) -> None:
-        """The pruned basis gives the bound, which must be exact.
-
-        The whole basis gives the atoms.
-        """
-        assembly, polynomial = Assembly([space], data, pruned=True), self.target.polynomial
-        sizes = [block.size for block in assembly.program.blocks]
-        answer = Answer.empty(assembly.program, "unbounded")
-        repeated = sizes == self._pruned_sizes and not space.ideal_labels
-        self._pruned_sizes = sizes
-        # With no constraint, pruning leaves the same program at every order.
-        self.exhausted = not self.setting.inequalities and not self.setting.equalities
-        if not assembly.impossible and not repeated:
-            answer = self.solver.without_fallback()(assembly.program)
-            self._read(assembly, answer)
-        if answer.error < TRUSTED and answer.verdict != "infeasible":
-            found = self._decompose(assembly, answer)
-            if proof := best_floor(assembly, polynomial, self.solver, found):
-                self._record(space, proof.floor, None, proof)
-            level = min([rational(found.level), *self.minimisers.values[:1]])
-            for margin in map(rational, (self._enough / 100, self._enough / 2, SINGULAR_MARGIN)):
-                unproved = self.witness is None or self.witness.floor < level - 2 * margin
-                if unproved and (proof := prove(space, polynomial, level - margin, self.solver)):
-                    self._record(space, proof.floor, None, proof)
-        if assembly.changed and self.witness and not self.reader.flat:
-            whole = Assembly([space], data)
-            self._read(whole, self.solver.alone()(whole.program))
-        if not self.minimisers.values and not self.reader.explored:
-            self.reader.explore()
-        if not self.minimisers.values:
-            self._check_empty(assembly, answer)
-
-    def _read(self, assembly: Assembly, answer: Answer) -> None:
-        self.reader.read(assembly, answer, search=self.all_points or not self._is_met)
-
-    def _decompose(self, assembly: Assembly, answer: Answer) -> Decomposition:
-        level = float(answer.multipliers[0])
-        if answer.error < TRUSTED and np.isfinite(level):
-            self.estimate = to_float(self.target.unscaled(rational(level)))
-        self.note = answer.note
-        return Decomposition.of(assembly, answer, assembly.data.cost, level)
-
-    def _record(
-        self, space: Space, floor: fmpq, found: Decomposition | None, proof: Proof | None = None
+    def __init__(
+        self,
+        piece: Piece,
+        local: LocalSearch,
+        cliques: Sequence[Clique],
+        products: Products,
+        options: Options,
+        *,
+        is_thorough: bool,
+        may_abandon: bool = False,
+        reads_only: bool = False,
     ) -> None:
-        if self.witness is None or floor > self.witness.floor:
-            self.witness = Witness(
-                self.setting, space.order, space.flips, self.target, floor, found, proof
+        self.piece = piece
+        self.local = local
+        self.module = local.module
+        self.objective = local.objective
+        self.incumbents = local.incumbents
+        self.cliques = cliques
+        self.products = products
+        self.options = options
+        self.is_thorough = self.all_atoms = is_thorough
+        self.may_abandon = may_abandon and self.module.box is not None
+        self.reads_only = reads_only
+        self.is_side_question = self.module.box is None or piece.depth > 0
+        self.takes_cuts = (
+            products != "none"
+            and self.module.box is not None
+            and all(c.degree <= 2 for c in cliques)
+        )
+        if not is_thorough and self.module.box is not None:
+            self.accuracy = float(np.clip(self._room / 300, ACCURACY, 1e-6))
+        self.structure: Structure | None = None
+        self.relaxation: RelaxedProblem | None = None
+        self.solution: SDPSolution | None = None
+        self.measure: RelaxedMeasure | None = None
+        self.bound: SafeBound | None = None
+        self.ranks: tuple[int, ...] = ()
+
+    @property
+    def _target(self) -> fmpq:
+        """A bound that settles the piece."""
+        goal = self.options.goal
+        return self.incumbents.value - self.incumbents.allowed_gap if goal is None else goal
+
+    @property
+    def _room(self) -> float:
+        """The gap that counts as closed, in scaled units."""
+        if not self.incumbents:
+            return max(DEFAULT_ROOM, self.options.tol / 10)
+        return abs(to_float((self.incumbents.value - self._target) / self.objective.height))
+
+    @property
+    def best(self) -> float:
+        return self.objective.in_scaled_units(self._target) if self.incumbents else math.inf
+
+    @property
+    def cutoff(self) -> float:
+        if not self.incumbents or self.module.box is None:
+            return math.inf
+        # A thorough search must also see the piece's ties, so only a higher bound ends it.
+        margin = 2 * self._room if self.is_thorough else -self._room / 2
+        return self.objective.in_scaled_units(self.incumbents.value) + margin
+
+    def relax(self) -> RelaxedProblem:
+        scaled = self.objective.scaled
+        if self.structure is None:
+            self.structure = Structure.of(
+                self.module, self.cliques, self.products, self.options.budget, [scaled]
+            )
+        structure = self.structure.with_cuts(self.piece.cuts) if self.takes_cuts else self.structure
+        problem = Problem.of_polynomial(scaled, [self.module.set])
+        self.relaxation = RelaxedProblem(problem, [structure], prune=not self.reads_only)
+        return self.relaxation
+
+    def _best_points(self) -> Array:
+        """The incumbents that lie in this piece, in scaled coordinates."""
+        members = self.incumbents.members
+        exact = np.array([member.exact for member in members], dtype=object)
+        points = self.module.scaling.to_unit(exact.reshape(-1, self.module.dim))
+        lower, upper = self.piece.box.floats()
+        floats = self.incumbents.points
+        radii = self.incumbents.gate.membership(self.piece.set_index).radii(floats)
+        is_inside: Array = np.all((floats >= lower - radii) & (floats <= upper + radii), axis=1)
+        for k in np.flatnonzero(is_inside):
+            if members[k].set_index != self.piece.set_index:
+                is_inside[k] = self.incumbents.gate.membership(self.piece.set_index).contains(
+                    floats[[k]]
+                )[0]
+        return points[is_inside]
+
+    def atoms(self, variables: Array, error: float) -> Array | None:
+        """Polish the atoms of an unfinished solution, and give the moments of the best points."""
+        relaxation = self.relaxation
+        if relaxation is None or self.module.box is None or not self.module.variables:
+            return None
+        (space,) = relaxation.spaces
+        measure = RelaxedMeasure(space, relaxation.moments(variables))
+        if not self.piece.depth and 0.5 < measure.mass < 2:
+            guesses = measure.mean[None]
+            if space.is_dense and space.cliques[0].order > 1:
+                clique = space.cliques[0]
+                points, weights = measure.matrix(clique).atoms(clique.order - 1, error / 10)
+                heavy = int((weights > math.sqrt(error) * weights.max(initial=0)).sum())
+                guesses = measure.placed(
+                    clique, points[np.argsort(-weights)[: min(heavy, EARLY_ATOMS)]]
+                )
+            self.local.offer_new(guesses, math.sqrt(error))
+        best = self._best_points()
+        return space.values(best).mean(axis=0)[relaxation.free] if len(best) else None
+
+    def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        self.solution = solution
+        self.measure = self.bound = None
+        moments = relaxation.moments(solution.variables)
+        if not solution.is_ray and 0.5 < moments[0] < 2 and np.abs(moments).max() < 1e30:
+            self.measure = RelaxedMeasure(relaxation.spaces[0], moments, relaxation.known)
+        if self.module.box is not None:
+            self._bound_in_box(relaxation, solution)
+        self._read(solution)
+        if self.module.box is None and not self.reads_only:
+            self._bound_without_box(relaxation, solution)
+
+    def _bound_in_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        if not solution.has_finite_duals:
+            return
+        level = float(solution.multipliers[0])
+        found = Decomposition.of(relaxation, solution, relaxation.data.cost, level=level)
+        if found.floor > -math.inf:
+            self.bound = SafeBound(self.objective, found, solution)
+            self.piece.record(self.bound)
+        if level > 0 and solution.error > PROMISING:
+            ray = Decomposition.of(relaxation, solution, 0 * relaxation.data.cost, level=level)
+            if ray.floor > 0:
+                self.piece.record(SafeBound(nothing(self.module), ray))
+
+    def _bound_without_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        solver = self.options.solver
+        objective, found = self.objective, None
+        if not solution.is_ray and solution.error < PROMISING:
+            found = Duality(relaxation, solver).bound(solution, min(self._room / 2, DEFAULT_ROOM))
+        elif not len(self._best_points()) and self.module.inequalities + self.module.equalities:
+            empty = RelaxedProblem(relaxation.problem.without_objective(), [self._whole])
+            objective, found = nothing(self.module), Duality(empty, solver).ray(None)
+        if found and found.exact:
+            self.piece.record(
+                ExactBound(objective, found.exact.rows[0], found.exact.certificates[0])
             )
 
-    def _check_empty(self, assembly: Assembly, answer: Answer) -> None:
-        (space,), zero = assembly.spaces, Scaled.of(Polynomial({}), self.setting)
-        parts = (self.setting, space.order, space.flips, zero)
-        found = Decomposition.of(
-            assembly, answer, np.zeros(space.size), float(answer.multipliers[0])
-        )
-        if self.setting.box is not None and found.floor > 0:
-            self.emptiness = Witness(*parts, rational(found.floor), found)
-        elif answer.verdict != "solved" and (
-            proof := prove(space, zero.polynomial, ONE, self.solver)
+    @property
+    def _whole(self) -> Structure:
+        assert self.structure is not None
+        return self.structure
+
+    @property
+    def _is_settled(self) -> bool:
+        return bool(self.incumbents) and self.piece.floor >= self._target
+
+    def _read(self, solution: SDPSolution) -> None:
+        """Offer the atoms, or guesses, to the local search, and keep the evidence of flatness."""
+        measure, incumbents = self.measure, self.incumbents
+        is_beaten = incumbents and self.piece.floor > incumbents.value + incumbents.tie
+        if (
+            measure is None
+            or is_beaten
+            or (self._is_settled and not self.is_thorough and self.piece.depth)
         ):
-            self.emptiness = Witness(*parts, ONE, None, proof)
+            return
+        reading = measure.read(1, min(max(10 * solution.error, 1e-13), 1e-2))
+        self.ranks = reading.ranks
+        # On the face of known points, gluing the cliques' atoms can still give new ones.
+        is_known = solution.on_face and (measure.space.is_dense or len(reading.points) == 1)
+        if not is_known and (self.is_thorough or not self._is_settled):
+            self.local.offer(np.vstack([reading.points, self._guesses(measure, reading)]))
+        atoms = self._best_points() if is_known else reading.points
+        # Atoms that crowd a curve have a lower rank than their number, and prove nothing.
+        if (
+            reading.flat
+            and len(atoms) == len(reading.points)
+            and solution.central
+            and solution.error < TRUSTED
+        ):
+            level = self.objective.in_user_units(
+                float(solution.multipliers[0]) + 10 * solution.error
+            )
+            self.piece.is_complete = partial(self._has_only, atoms, level)
+
+    def _guesses(self, measure: RelaxedMeasure, reading: Reading) -> Array:
+        dim = self.module.dim
+        if not reading.flat:
+            return measure.draws(
+                self.local.affordable(DRAWS if self.is_thorough or not self.piece.depth else 2)
+            )
+        if not self.is_thorough or not self.local.scaled.is_dense:
+            return np.zeros((0, dim))
+        nudges = np.array(NUDGES)[:, None, None] * (1 + scattered(dim, 1) / 2)
+        return (reading.points + nudges).reshape(-1, dim)
+
+    def _has_only(self, atoms: Array, level: fmpq) -> bool:
+        """Whether the best points here are the atoms of a tight relaxation, each firmly alone."""
+        points = self._best_points()
+        if level < self.incumbents.value - self.incumbents.allowed_gap or not len(points):
+            return False
+        distances = np.abs(points[:, None] - atoms).max(axis=2)
+        owned = np.unique(distances.argmin(axis=0)[distances.min(axis=0) < NEAR_ATOM])
+        if len(owned) != len(points):
+            return False
+        # A point that was found in a wider box is placed too roughly for this one.
+        local = self.local
+        return all(
+            local.is_firm(point)
+            or local.is_firm(local.scaled.descend(local.jet, point[None])[0][0])
+            for point in points
+        )

@@ -14,8 +14,6 @@ from scipy import sparse
 
 from ..common import Array, as_array, as_count
 
-ASYMMETRY = 1e-12
-
 
 def new_token() -> int:
     """An identity that survives pickling."""

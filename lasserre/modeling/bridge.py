@@ -3,135 +3,134 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import picos
 from scipy import sparse
 
+from ..algebra.families import Expansion
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import rational
 from ..common import Array
-from ..hierarchy.moments import Findings, examine
-from ..hierarchy.representation import Representation
-from ..relaxation.assembly import Assembly
-from ..relaxation.program import Answer, Block
-from ..solvers import conic
-from ..solvers.dispatch import Solver
-from ..solvers.picos import Compiled, affine
-from .affine import Affine
-from .solution import Solution
+from ..problem.problem import Integrals, Problem
+from ..relaxation.relaxation import Multipliers, RelaxedProblem
+from ..sdp import conic
+from ..sdp.picos import Compiled, affine
+from ..sdp.program import Block, Inequalities, SDPSolution
 
-if TYPE_CHECKING:
-    from .relaxation import Relaxation
-
-DEFAULT_ACCURACY = 1e-8  # What PICOS asks of a solver unless told otherwise.
+# PICOS asks this of a solver, unless it is told otherwise.
+DEFAULT_ACCURACY = 1e-8
 
 
 class Bridge:
-    def __init__(self, relaxation: Relaxation) -> None:
-        self.relaxation, self.assembly = relaxation, relaxation.assembly
-        self.program = conic.linearised(self.assembly.program)
-        self.variable = picos.RealVariable("moments", len(self.program.cost))
+    """The PICOS problems have the value `gain * cost + offset`."""
+
+    def __init__(self, relaxation: RelaxedProblem, gain: float, offset: float) -> None:
+        self.relaxation = relaxation
+        self.gain = gain
+        self.offset = offset
+        self.program = conic.linearised(relaxation.sdp)
+        self.variable = picos.RealVariable("moments", self.program.width)
         self._compiled: list[Compiled] = []
 
-    def compile(self) -> Any:
-        self._compiled.append(
-            Compiled(self.program, *self.relaxation.gain_and_offset(), self.variable)
-        )
+    def compile(self) -> picos.Problem:
+        self._compiled.append(Compiled(self.program, self.gain, self.offset, self.variable))
         return self._compiled[-1].problem
 
-    def expression(self, expression: Affine) -> Any:
-        if len(expression.shape) > 2:
-            raise ValueError(f"PICOS has only vectors and matrices, not shape {expression.shape}")
-        matrix = self.assembly.reduced(self.relaxation.functional(expression))
-        return affine(self.variable, matrix, expression.constant, "integral")
+    def expression(self, matrix: sparse.csr_array, constant: Array) -> Any:
+        """An affine function of the relaxation's moments."""
+        if constant.ndim > 2:
+            raise ValueError(f"PICOS has only vectors and matrices, not shape {constant.shape}")
+        return affine(self.variable, self.relaxation.reduced(matrix), constant, "integral")
 
-    def decode(self, problem: Any, tol: float) -> Solution:
-        compiled = next((one for one in self._compiled if one.problem is problem), None)
-        if compiled is None:
-            raise ValueError("problem must be one that this relaxation's to_picos() returned")
+    def solution(self, problem: picos.Problem) -> SDPSolution:
+        compiled = self._own(problem)
         if problem.status == "unsolved":
             raise ValueError("the PICOS problem has not been solved: call its solve() first")
-        answer = conic.restricted(
-            self.assembly.program, self.program, compiled.answer(DEFAULT_ACCURACY)
+        return conic.restricted(
+            self.relaxation.sdp, self.program, compiled.solution(DEFAULT_ACCURACY)
         )
-        extended = self._extended(problem, compiled, answer)
-        if extended is not None:
-            found = examine(
-                *extended, Solver("auto", may_fall_back=False), tol, self.relaxation.accepts
-            )
-            return Solution.of(
-                self.relaxation, found, f"only order {self.relaxation.order} was solved"
-            )
-        return self._unchecked(problem, answer, tol)
 
-    def _extended(
-        self, problem: Any, compiled: Compiled, answer: Answer
-    ) -> tuple[Assembly, Answer] | None:
+    def _own(self, problem: picos.Problem) -> Compiled:
+        for compiled in self._compiled:
+            if compiled.problem is problem:
+                return compiled
+        raise ValueError("problem must be one that this relaxation's to_picos() returned")
+
+    def extended(
+        self, problem: picos.Problem, solution: SDPSolution
+    ) -> tuple[Problem, Multipliers] | None:
         """The problem with the user's constraints, if they are all linear in the moments."""
-        own = {
-            id(constraint)
-            for constraint in [compiled.rows, *compiled.blocks]
-            if constraint is not None
-        }
+        compiled = self._own(problem)
+        own = set(map(id, compiled.constraints))
         present = list(problem.constraints.values())
         if problem.objective.function is not compiled.objective or not own <= set(map(id, present)):
             return None
-        data, gain = self.assembly.data, abs(compiled.gain)
-        rows, rhs, multipliers = [data.rows], [data.rhs], [answer.multipliers]
-        matrices, grams = list(data.matrices), list(answer.grams)
-        for constraint in (c for c in present if id(c) not in own):
+        added = [constraint for constraint in present if id(constraint) not in own]
+        known = self.relaxation.multipliers(solution)
+        if not added:
+            return self.relaxation.problem, known
+        whole, moments = self._with_all_moments()
+        program = whole.program
+        rows = [(program.rows, -program.rhs, known.rows)]
+        scalars = [(program.inequalities.matrix, program.inequalities.constant, known.inequalities)]
+        blocks, matrices = list(program.blocks), list(known.matrices)
+        for constraint in added:
             is_matrix = isinstance(constraint, picos.constraints.LMIConstraint)
-            linear = is_matrix or isinstance(constraint, picos.constraints.AffineConstraint)
-            if not linear or constraint.variables != {self.variable}:
+            is_linear = is_matrix or isinstance(constraint, picos.constraints.AffineConstraint)
+            if not is_linear or constraint.variables != {self.variable}:
                 return None
-            equality = not is_matrix and constraint.is_equality()
-            side = constraint.psd if is_matrix else constraint.lmr if equality else constraint.ge0
-            matrix, constant = self._on_moments(side)
-            dual = (
-                np.zeros(len(constant))
-                if constraint.dual is None
-                else np.ravel(constraint.dual, "F") / gain
+            is_equality = not is_matrix and constraint.is_equality()
+            side = (
+                constraint.psd if is_matrix else constraint.lmr if is_equality else constraint.ge0
             )
-            if equality:
-                rows.append(matrix)
-                rhs.append(-constant)
-                multipliers.append(dual)
-            elif is_matrix:
-                matrices.append(Block.of(matrix, constant.reshape(side.shape)))
-                grams.append(dual.reshape(side.shape))
+            linear, constant = side.scipy_sparse_matrix_form({self.variable: 0}, dense_b=True)
+            entries, constant = sparse.coo_array(linear), np.ravel(constant)
+            places = (entries.row, self.relaxation.free[entries.col])
+            matrix = (
+                sparse.csr_array((entries.data, places), (len(constant), self.relaxation.width))
+                @ moments
+            )
+            dual = (
+                0 * constant
+                if constraint.dual is None
+                else np.ravel(constraint.dual, "F") / abs(self.gain)
+            )
+            if is_matrix:
+                blocks.append(Block.of(matrix, constant.reshape(side.shape)))
+                matrices.append(dual.reshape(side.shape))
             else:
-                matrices += [
-                    Block.of(matrix[[i]], c) for i, c in enumerate(constant.reshape(-1, 1, 1))
-                ]
-                grams += list(dual.reshape(-1, 1, 1))
-        data = replace(
-            data, rows=sparse.vstack(rows, format="csr"), rhs=np.concatenate(rhs), matrices=matrices
+                (rows if is_equality else scalars).append((matrix, constant, dual))
+        (equal, levels, multipliers), (above, constants, weights) = map(_joined, (rows, scalars))
+        program = replace(
+            program,
+            rows=equal,
+            rhs=-levels,
+            inequalities=Inequalities(above, constants),
+            blocks=blocks,
         )
-        answer = replace(answer, multipliers=np.concatenate(multipliers), grams=grams)
-        return Assembly(self.assembly.spaces, data), answer
+        return replace(whole, program=program), Multipliers(multipliers, weights, matrices)
 
-    def _on_moments(self, expression: Any) -> tuple[sparse.csr_array, Array]:
-        """A PICOS expression, by columns, as a matrix on all moments and a constant."""
-        linear, constant = expression.scipy_sparse_matrix_form({self.variable: 0}, dense_b=True)
-        entries = sparse.coo_array(linear)
-        parts = (entries.data, (entries.row, self.assembly.free[entries.col]))
-        return sparse.csr_array(parts, (len(expression), self.relaxation.width)), np.ravel(constant)
+    def _with_all_moments(self) -> tuple[Problem, sparse.csr_array]:
+        """The problem with each moment as one more integral, and the moments in its variables."""
+        relaxation = self.relaxation
+        added = []
+        for k, (space, unit) in enumerate(zip(relaxation.spaces, relaxation.units.masses)):
+            module = space.module
+            words = (Expansion({word: 1 / rational(unit)}, module.family) for word in space.index)
+            polynomials: tuple[Polynomial, ...] = tuple(map(module.scaling.restore, words))
+            added.append(Integrals(polynomials, {k: 1}))
+        whole = relaxation.problem.with_integrals(added)
+        first = relaxation.problem.starts[-1]
+        factors = np.append(np.ones(relaxation.starts[-1]), 1 / relaxation.units.scalars)
+        return whole, sparse.diags_array(
+            factors, offsets=first, shape=(relaxation.width, whole.program.width)
+        ).tocsr()
 
-    def _unchecked(self, problem: Any, answer: Answer, tol: float) -> Solution:
-        """The atoms of a flat solution, with no claim about the changed problem."""
-        found = Findings(self.assembly, answer, tol)
-        if answer.verdict == "solved":
-            reader = Representation(self.assembly, answer, self.assembly.data, 1.0)
-            if all(reading.flat for reading in reader.readings):
-                found = replace(found, atoms=reader.read_off(), flat=True)
-        message = (
-            "Nothing is checked: the objective was changed, or a constraint is not linear in the "
-            "moments. The value is the solver's, and so are the atoms, if its solution is flat."
-        )
-        value = float(problem.value) if answer.verdict == "solved" else np.nan
-        return replace(
-            Solution.of(self.relaxation, found, ""),
-            message=message,
-            value=value,
-            relaxation_value=value,
-        )
+
+def _joined(
+    parts: list[tuple[sparse.csr_array, Array, Array]],
+) -> tuple[sparse.csr_array, Array, Array]:
+    matrices, constants, duals = zip(*parts)
+    return sparse.vstack(matrices, format="csr"), np.concatenate(constants), np.concatenate(duals)

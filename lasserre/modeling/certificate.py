@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,30 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from ..certificates.identity import Identity
-from ..certificates.witness import NotExact, Witness
+from ..algebra.parsing import Parser, as_expression, to_rational, to_sympy
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import ONE, ZERO, rational, to_float, to_floats
+from ..budget import Budget, OutOfTime
+from ..certificates.checker import Facts, proves
+from ..certificates.exact import exact_proofs
+from ..certificates.proof import (
+    Cases,
+    Ceiling,
+    Division,
+    Lemma,
+    Proof,
+    PutinarCertificate,
+    Split,
+    Substitution,
+    Unrounded,
+)
 from ..common import Summary, one_thread
-from ..domains.domain import Domain
-from ..polynomials.exact import Polynomial, rational, to_float
-from ..polynomials.parsing import Parser, as_expression, to_sympy
+from ..sets.domain import Domain
+from ..sets.propagation import Narrowing
+
+
+class NotExact(ValueError):
+    """No certificate in rational numbers describes the problem."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +44,8 @@ class Term:
 
     weight: sp.Expr
     basis: list[sp.Expr]
-    gram: Any  # A float array, or a sympy matrix of rationals in an exact certificate.
+    # This is a float array, or in an exact certificate a sympy matrix of rationals.
+    gram: Any
 
     def as_expr(self) -> sp.Expr:
         rows = zip(self.basis, sp.Matrix(self.gram).tolist())
@@ -47,11 +66,14 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Putinar:
-    """On one piece: `target - floor` is the sum of `terms` and of `h * p` over `multiples`.
+    """On one piece: `target - floor` is the sum of `terms`, of `h * p` over `multiples`, and of
+    a `remainder`.
 
-    A weight is a product of the piece's constraints, of the targets of `lemmas`, which are proved
-    nonnegative in turn, and of `ceiling - target`. That is there only if `ceiling` is not None:
-    it lies above the floor, so that the claim is true anyway where this factor is negative.
+    A weight is a product of the piece's constraints, of the splits in `conditions`, of the ends of
+    `ranges`, of `target - floor` for the `lemmas`, and of `ceiling - target`. That last is there
+    only if `ceiling` is not None: it lies above the floor, so the claim is true anyway where it is
+    negative. `ranges` follow from the others by interval arithmetic. The remainder is zero, or
+    else tiny, and nonnegative on the ranges. A zero target says that the piece is empty.
     """
 
     target: sp.Expr
@@ -60,30 +82,84 @@ class Putinar:
     multiples: list[tuple[sp.Expr, sp.Expr]]
     lemmas: list[Putinar]
     ceiling: sp.Rational | None
+    remainder: sp.Expr
+    conditions: list[sp.Basic]
+    ranges: dict[sp.Expr, tuple[sp.Expr, sp.Expr]]
 
     def as_expr(self) -> sp.Expr:
         """The right-hand side."""
-        return sp.Add(*(term.as_expr() for term in self.terms), *(h * p for h, p in self.multiples))
+        parts = [term.as_expr() for term in self.terms] + [h * p for h, p in self.multiples]
+        return sp.Add(*parts, self.remainder)
 
 
-def _fraction(value: fmpq) -> sp.Rational:
-    return sp.Rational(int(value.p), int(value.q))
+def _views(
+    proof: Proof, coordinates: Sequence[sp.Expr], exact: bool, above: Putinar | None = None
+) -> Iterator[Putinar]:
+    """One for each leaf. `above` holds what was inferred on the way to the proof."""
+    lemmas = list(above.lemmas) if above else []
+    ceiling = above.ceiling if above else None
+    conditions = above.conditions if above else []
+    ranges = dict(above.ranges) if above else {}
 
+    def show(p: Polynomial, exact: bool = True) -> sp.Expr:
+        return to_sympy(p, coordinates, exact)
 
-def _view(identity: Identity, variables: Sequence[sp.Symbol], exact: bool) -> Putinar:
-    def show(p: Polynomial) -> sp.Expr:
-        return to_sympy(p, variables)
-
+    for step in proof.steps:
+        if isinstance(step, Ceiling):
+            ceiling = to_rational(step.level)
+        elif isinstance(step, Lemma):
+            lemmas += _views(step.proof, coordinates, exact)
+        elif isinstance(step, Narrowing):
+            for j, ends in (step.ranges or {}).items():
+                lower, upper = (
+                    s * sp.oo if end is None else to_rational(end) for s, end in zip((-1, 1), ends)
+                )
+                ranges[coordinates[j]] = lower, upper
+    leaf = proof.conclusion
+    if isinstance(leaf, Division):
+        for k, part in enumerate(leaf.proofs):
+            own, inner = list(conditions), coordinates
+            if isinstance(leaf, Split):
+                own.append(sp.Ge(show(leaf.polynomial) * (1 - 2 * k), 0, evaluate=False))
+            elif isinstance(leaf, Cases):
+                own.append(sp.Eq(show(leaf.factors[k]), 0, evaluate=False))
+            elif isinstance(leaf, Substitution):
+                inner = [
+                    show(leaf.forward[j]) if j in leaf.forward else x
+                    for j, x in enumerate(coordinates)
+                ]
+            yield from _views(
+                part,
+                inner,
+                exact,
+                Putinar(sp.S.Zero, 0, [], [], lemmas, ceiling, sp.S.Zero, own, ranges),
+            )
+        return
+    if leaf is None:
+        leaf = PutinarCertificate(Polynomial({}), ONE)
+    found = leaf.rounded() if isinstance(leaf, Unrounded) else leaf
     terms = []
-    for square in identity.squares:
-        rows = [list(map(_fraction if exact else to_float, row)) for row in square.gram.tolist()]
-        gram = sp.ImmutableMatrix(rows) if exact else np.array(rows)
+    for square in found.squares:
+        rows = square.gram.tolist()
+        gram = (
+            sp.ImmutableMatrix([list(map(to_rational, row)) for row in rows])
+            if exact
+            else to_floats(square.gram)
+        )
         terms.append(Term(sp.Mul(*map(show, square.factors)), list(map(show, square.basis)), gram))
-    multiples = [(show(h), to_sympy(p, variables, exact)) for h, p in identity.multiples]
-    floor = _fraction(identity.floor) if exact else to_float(identity.floor)
-    lemmas = [_view(lemma, variables, exact) for lemma in identity.lemmas]
-    ceiling = None if identity.ceiling is None else _fraction(identity.ceiling)
-    return Putinar(show(identity.target), floor, terms, multiples, lemmas, ceiling)
+    # In floats, an identity with squares holds only up to rounding anyway.
+    has_remainder = proof.conclusion is None or (found.box is not None and (exact or not terms))
+    yield Putinar(
+        show(found.target),
+        to_rational(found.floor) if exact else to_float(found.floor),
+        terms,
+        [(show(h), show(p, exact)) for h, p in found.multiples],
+        lemmas,
+        ceiling,
+        show(found.remainder(), exact) if has_remainder else sp.S.Zero,
+        conditions,
+        ranges,
+    )
 
 
 class _Identities(Summary):
@@ -91,12 +167,14 @@ class _Identities(Summary):
 
     @property
     def pieces(self) -> list[Putinar]:
-        """One identity for each piece of the domain."""
+        """One identity for each piece of the domain, and of its splits."""
         raise NotImplementedError
 
     def _only(self) -> Putinar:
         if len(self.pieces) > 1:
-            raise ValueError("the domain is a union, with one identity per piece: see `pieces`")
+            raise ValueError(
+                "the domain is a union, or was split, with one identity per piece: see `pieces`"
+            )
         return self.pieces[0]
 
     @property
@@ -131,58 +209,75 @@ class ExactCertificate(_Identities):
     domain: Domain
     objective: sp.Expr
     bound: sp.Expr
-    identities: tuple[Identity, ...]
+    proofs: tuple[Proof, ...]
     upper: bool = False
     denominator: sp.Expr = sp.S.One
     denominator_proof: ExactCertificate | None = None
 
+    @one_thread()
     def verify(self) -> bool:
         """Check the whole claim again, from the domain and the objective, without any rounding."""
-        parser, sides, claim = Parser(self.domain.variables), self.denominator_proof, None
-        if (bound := as_expression(self.bound, "bound")).is_finite:
-            parts = (self.objective, self.denominator, bound)
-            p, q, level = (parser(part, "the claim") for part in parts)
-            claim = (p - q * level) * (-1 if self.upper else 1)
-        if parser.rounded or any(piece.rounded for piece in self.domain.pieces):
+        parser = Parser(self.domain.variables)
+        sign = -1 if self.upper else 1
+        bound = as_expression(self.bound, "bound")
+        target = parser(self.objective, "the objective") * sign
+        floor: fmpq | None = None
+        if bound == -sign * sp.oo:
+            return True
+        if bound != sign * sp.oo:
+            floor = parser(bound, "the bound").offset * sign
+        if floor is not None and self.denominator != 1:
+            if not self._has_signed_denominator():
+                return False
+            target, floor = target - parser(self.denominator, "the denominator") * floor, ZERO
+        pieces = self.domain.pieces
+        if (
+            parser.rounded
+            or any(piece.rounded for piece in pieces)
+            or len(self.proofs) != len(pieces)
+        ):
             return False
-
-        def proves(identity: Identity) -> bool:
-            spare = claim - identity.target + identity.floor if claim is not None else None
-            return identity.shows_empty or (
-                spare is not None and spare.degree == 0 and spare.offset >= 0
-            )
-
-        signed = self.denominator == 1 or (
-            sides is not None
-            and (sides.domain, sides.objective, sides.upper)
-            == (self.domain, self.denominator, False)
-            and bool(sides.bound >= 0)
-            and sides.denominator == 1
-            and sides.verify()
+        return all(
+            proves(proof, target, floor, Facts.of(piece.g, piece.h, piece.dim))
+            for proof, piece in zip(self.proofs, pieces)
         )
-        return (
-            signed
-            and len(self.identities) == len(self.domain.pieces)
-            and all(map(proves, self.identities))
-            and all(
-                one.holds(piece.g, piece.h)
-                for one, piece in zip(self.identities, self.domain.pieces)
-            )
-        )
+
+    def _has_signed_denominator(self) -> bool:
+        given = self.denominator_proof
+        if given is None:
+            return False
+        return ExactCertificate(self.domain, self.denominator, sp.S.Zero, given.proofs).verify()
 
     def exact(self) -> ExactCertificate:
         return self
 
     @cached_property
     def pieces(self) -> list[Putinar]:
-        return [_view(identity, self.domain.variables, True) for identity in self.identities]
+        return [
+            view for proof in self.proofs for view in _views(proof, self.domain.variables, True)
+        ]
 
     def _summary(self) -> dict[str, Any]:
-        sides = [len(square.gram) for one in self.identities for square in one.squares]
         return {
             "claim": _claim(float(self.bound), self.upper),
-            "rational Gram matrices": _sides(sides),
+            "rational identities": _count(self.proofs),
         }
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`proofs` show that `target >= floor`, where a floor of None says that the domain is empty.
+
+    For a quotient, they show that `target - floor * denominator >= 0`, and `signs` that the
+    denominator is nonnegative.
+    """
+
+    target: Polynomial
+    floor: fmpq | None
+    proofs: tuple[Proof, ...]
+    is_rounded: bool = False
+    denominator: Polynomial | None = None
+    signs: tuple[Proof, ...] = ()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -193,7 +288,7 @@ class Certificate(_Identities):
 
     >>> import lasserre as ls
     >>> x = sp.Symbol("x")
-    >>> certificate = ls.minimize(x, ls.Domain([x**2 <= 4])).certificate
+    >>> certificate = ls.minimize(x**3 - x, ls.Domain([x**2 <= 4])).certificate
     >>> [term.weight for term in certificate.terms]
     [1, 4 - x**2]
     """
@@ -201,50 +296,76 @@ class Certificate(_Identities):
     domain: Domain
     bound: float
     upper: bool
-    _objective: sp.Expr | None
-    _witnesses: tuple[Witness, ...]
-    _rounded: bool = False
-    # For a quotient: the denominator, the proof of its sign, and the bound that the witnesses test.
-    _quotient: tuple[sp.Expr, Certificate | ExactCertificate, fmpq] | None = field(default=None)
+    _objective: sp.Expr | None = field(repr=False)
+    _evidence: Evidence = field(repr=False)
 
     @cached_property
     def pieces(self) -> list[Putinar]:
-        return [_view(one.approximate(), self.domain.variables, False) for one in self._witnesses]
+        return [
+            view
+            for proof in self._evidence.proofs
+            for view in _views(proof, self.domain.variables, False)
+        ]
 
     @one_thread()
-    def exact(self) -> ExactCertificate:
+    def exact(self, *, time_limit: float | None = None) -> ExactCertificate:
         """Round to rational Gram matrices, for a slightly weaker bound.
 
-        `NotExact` if that fails.
+        `NotExact` if the data are irrational, or if `time_limit` seconds do not suffice.
         """
-        if self._rounded or any(piece.rounded for piece in self.domain.pieces):
+        evidence = self._evidence
+        is_pure = evidence.denominator is None
+        floor, proofs = self._rounded(is_pure, time_limit)
+        sign = -1 if self.upper else 1
+        return self._claiming(sign * (sp.oo if floor is None else to_rational(floor)), proofs)
+
+    @one_thread()
+    def verify(self, *, time_limit: float | None = None) -> bool:
+        """Whether `bound` itself is proved, in rational arithmetic."""
+        floor, proofs = self._rounded(False, time_limit)
+        sign = -1 if self.upper else 1
+        if math.isnan(self.bound) or (floor is not None and sign * self.bound == math.inf):
+            return False
+        if floor is None or sign * self.bound == -math.inf:
+            return self._claiming(sign * sp.oo if floor is None else -sign * sp.oo, proofs).verify()
+        return (
+            bool(rational(sign * self.bound) <= floor)
+            and self._claiming(sign * to_rational(floor), proofs).verify()
+        )
+
+    def _rounded(
+        self, is_pure: bool, time_limit: float | None
+    ) -> tuple[fmpq | None, tuple[Proof, ...]]:
+        evidence = self._evidence
+        if evidence.is_rounded or any(piece.rounded for piece in self.domain.pieces):
             raise NotExact(
                 "the problem has an irrational coefficient, so no rational identity describes it. "
                 "Replace it by a rational, or by a variable: t**2 = 2 and t >= 0 for sqrt(2)."
             )
-        identities = tuple(witness.identity() for witness in self._witnesses)
-        sign = -1 if self.upper else 1
-        floors = [one.floor for one in identities if not one.shows_empty]
-        bound = sign * (_fraction(min(floors)) if floors else sp.oo)
-        objective = self._objective
-        if objective is None:
-            targets = [one.target for one in identities if not one.shows_empty] or [Polynomial({})]
-            objective = to_sympy(targets[0] * sign, self.domain.variables)
-        if self._quotient is None:
-            return ExactCertificate(self.domain, objective, bound, identities, self.upper)
-        denominator, positivity, level = self._quotient
-        if floors and min(floors) < 0:
-            raise NotExact("rounding used up the quotient's margin. Solve again with a larger tol.")
-        parts = (identities, self.upper, denominator, positivity.exact())
-        return ExactCertificate(self.domain, objective, sign * _fraction(level), *parts)
+        try:
+            return exact_proofs(evidence.proofs, evidence.floor, Budget.of(time_limit), is_pure)
+        except OutOfTime:
+            raise NotExact("time_limit was reached before the certificate was rounded") from None
 
-    def verify(self) -> bool:
-        """`exact().verify()`."""
-        return self.exact().verify()
+    def _claiming(self, bound: sp.Expr, proofs: tuple[Proof, ...]) -> ExactCertificate:
+        evidence, variables = self._evidence, self.domain.variables
+        objective = self._objective
+        if objective is None or evidence.denominator is not None:
+            objective = to_sympy(-evidence.target if self.upper else evidence.target, variables)
+        if evidence.denominator is None:
+            return ExactCertificate(self.domain, objective, bound, proofs, self.upper)
+        denominator = to_sympy(evidence.denominator, variables)
+        signs = exact_proofs(evidence.signs, ZERO, Budget(), pure=False)[1]
+        positivity = ExactCertificate(self.domain, denominator, sp.S.Zero, signs)
+        return ExactCertificate(
+            self.domain, objective, bound, proofs, self.upper, denominator, positivity
+        )
 
     def _summary(self) -> dict[str, Any]:
-        sides = [side for witness in self._witnesses for side in witness.sides]
-        return {"claim": _claim(self.bound, self.upper), "Gram matrices": _sides(sides)}
+        return {
+            "claim": _claim(self.bound, self.upper),
+            "identities": _count(self._evidence.proofs),
+        }
 
 
 def _claim(bound: float, upper: bool) -> str:
@@ -255,11 +376,5 @@ def _claim(bound: float, upper: bool) -> str:
     )
 
 
-def _sides(sides: list[int]) -> str:
-    return f"{len(sides)}, of side up to {max(sides, default=0)}"
-
-
-def round_down(value: fmpq) -> float:
-    """The largest float that is at most `value`."""
-    near = to_float(value)
-    return math.nextafter(near, -math.inf) if math.isinf(near) or rational(near) > value else near
+def _count(proofs: Sequence[Proof]) -> int:
+    return sum(1 for proof in proofs for _ in proof.leaves())

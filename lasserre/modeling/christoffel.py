@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.series import Series
 from ..common import Array, Summary, as_count, as_points, one_thread
-from ..polynomials.series import Series
-from .sequences import ROUNDING, Standardised
+from .sequences import MOMENT_ROUNDING, Standardised
 
-CLEAN = 1e-12  # With less noise than this, a tiny eigenvalue shows a variety and not lost digits.
+# With less noise than this, a tiny eigenvalue shows a variety and not lost digits.
+CLEAN = 1e-12
+# The noise must be below this share of the least eigenvalue.
 RESOLVED = 1e-2
 
 
@@ -25,7 +27,7 @@ class Christoffel(Summary):
 
     def __call__(self, points: Any) -> Array:
         series = self._orthonormal
-        values = series(series.frame.to_unit(as_points(points, series.dim)))
+        values = series(series.scaling.to_unit(as_points(points, series.dim)))
         return self._mass / np.einsum("ij,ij->i", values, values)
 
     def _summary(self) -> dict[str, Any]:
@@ -49,11 +51,11 @@ def christoffel(moments: Any, variables: Any = None, *, degree: int | None = Non
             f"degree {degree} needs moments up to degree {2 * degree}, not {data.degree}"
         )
     matrix, noise = data.matrix(degree)
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = np.linalg.eigh(matrix.values)
     if noise > CLEAN and noise > RESOLVED * values[0] / values[-1]:
         raise ValueError(
             f"the moments have too few digits for degree {degree}, since the measure lies far from "
             "the origin for its width. Compute them about a nearer point, or lower `degree`."
         )
-    whitening = vectors / np.sqrt(values.clip(ROUNDING * values[-1]))
-    return Christoffel(degree, Series(data.frame, degree, whitening), float(data.mass))
+    whitening = vectors / np.sqrt(values.clip(MOMENT_ROUNDING * values[-1]))
+    return Christoffel(degree, Series(data.scaling, degree, whitening), float(data.mass))

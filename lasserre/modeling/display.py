@@ -7,7 +7,7 @@ import numpy as np
 import sympy as sp
 
 from ..common import Array, current_axes, safe_label
-from ..domains.domain import Domain
+from ..sets.domain import Domain
 
 GRID = 201
 
@@ -81,7 +81,7 @@ def _window(domain: Domain, points: Array) -> tuple[Array, Array]:
     """The domain's box; an open side ends some way past the points."""
     lowers, uppers = [], []
     for piece in domain.pieces:
-        (lower, upper), (centre, scale) = piece.box.floats(), piece.frame().floats
+        (lower, upper), (centre, scale) = piece.box.floats(), piece.own_scaling.floats
         seen = points if len(points) else centre[None]
         reach = np.maximum(np.ptp(seen, axis=0) / 2, scale)
         lowers.append(np.where(np.isfinite(lower), lower, seen.min(axis=0) - reach))

@@ -8,41 +8,43 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..common import Array, Summary, as_array, as_points
-from ..domains.domain import Domain
-from ..hierarchy.region import Region
-from ..polynomials.exact import Polynomial
-from ..polynomials.jets import System
-from ..polynomials.parsing import Parser
-from ..polynomials.series import Series
+from ..algebra.parsing import Parser
+from ..algebra.polynomial import Polynomial
+from ..algebra.series import Series
+from ..algebra.system import System
+from ..common import Array, Summary, as_array
+from ..hierarchy.compact import CompactDomain
+from ..sets.domain import Domain
 from .affine import Affine, Source, new_token
 from .display import plot_points, points_frame
-from .optimize import as_domain
+from .domains import as_domain
 
 
 @dataclass(frozen=True, eq=False)
-class Integrals(Source):
+class Integrands(Source):
     """Integrals of polynomials against a measure, or with `absolute` against its modulus."""
 
     measure: Measure
-    integrands: tuple[Polynomial, ...] | Series
+    polynomials: tuple[Polynomial, ...] | Series
     absolute: bool = False
 
-    @property
-    def degree(self) -> int:
-        if isinstance(self.integrands, Series):
-            return self.integrands.degree
-        return max((p.degree for p in self.integrands), default=0)
+    def _values(self, points: Array) -> Array:
+        if isinstance(self.polynomials, Series):
+            return self.polynomials(self.polynomials.scaling.to_unit(points)).reshape(
+                len(points), self.size
+            )
+        return System(self.polynomials, self.measure.domain.dim, exact=True).values(points)
+
+    def at_generic_point(self, point: Array) -> Array:
+        """Values that satisfy the same linear relations as the polynomials do."""
+        if isinstance(self.polynomials, Series):
+            return self.polynomials(point[None]).ravel()
+        return self._values(point[None])[0]
 
     def against(self, atoms: AtomicMeasure) -> Array:
-        if isinstance(self.integrands, Series):
-            values = self.integrands(self.integrands.frame.to_unit(atoms.points))
-        else:
-            values = System(self.integrands, self.measure.domain.dim, exact=True).values(
-                atoms.points
-            )
-        weights = np.abs(atoms.weights) if self.absolute else atoms.weights
-        return weights @ values.reshape(len(weights), self.size)
+        return (np.abs(atoms.weights) if self.absolute else atoms.weights) @ self._values(
+            atoms.points
+        )
 
 
 class Measure:
@@ -56,8 +58,10 @@ class Measure:
     (3,)
     """
 
-    def __init__(self, domain: Domain | Region, *, signed: bool = False) -> None:
-        self.domain, self.signed, self.token = as_domain(domain), bool(signed), new_token()
+    def __init__(self, domain: Domain | CompactDomain, *, signed: bool = False) -> None:
+        self.domain = as_domain(domain)
+        self.signed = bool(signed)
+        self.token = new_token()
 
     def __call__(self, integrand: Any) -> Affine:
         if isinstance(integrand, Series):
@@ -66,19 +70,19 @@ class Measure:
                     f"the series has {integrand.dim} variables, and the domain {self.domain.dim}"
                 )
             return Affine.of(
-                Integrals(int(np.prod(integrand.shape)), self, integrand), integrand.shape
+                Integrands(int(np.prod(integrand.shape)), self, integrand), integrand.shape
             )
         array = np.array(
             integrand.as_expr() if isinstance(integrand, sp.Poly) else integrand, dtype=object
         )
         parser = Parser(self.domain.variables)
         polynomials = tuple(parser(item, "the integrand") for item in array.flat)
-        return Affine.of(Integrals(array.size, self, polynomials), array.shape)
+        return Affine.of(Integrands(array.size, self, polynomials), array.shape)
 
     @property
     def total_variation(self) -> Affine:
         """The mass of the modulus. Minimise it, or bound it above."""
-        return Affine.of(Integrals(1, self, (Polynomial.constant(1),), absolute=True), ())
+        return Affine.of(Integrands(1, self, (Polynomial.constant(1),), absolute=True), ())
 
     def __hash__(self) -> int:
         return hash(self.token)
@@ -104,7 +108,7 @@ class AtomicMeasure(Summary):
     domain: Domain
 
     def __post_init__(self) -> None:
-        points = as_points(self.points, as_domain(self.domain).dim)
+        points = as_domain(self.domain).as_points(self.points)
         weights = as_array(self.weights, "weights", ndim=1, allow_empty=True)
         if len(weights) != len(points):
             raise ValueError(f"there are {len(points)} points, but {len(weights)} weights")
@@ -114,7 +118,7 @@ class AtomicMeasure(Summary):
     def __call__(self, integrand: Any) -> Any:
         integrals = Measure(self.domain)(integrand)
         (source,) = integrals.parts
-        assert isinstance(source, Integrals)
+        assert isinstance(source, Integrands)
         values = source.against(self).reshape(integrals.shape)
         return values if values.ndim else float(values)
 

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 import sympy as sp
 
-from ..certificates.identity import Identity, WeightedSquares
-from ..certificates.witness import NotExact
+from ..algebra.parsing import Parser, as_expression, symbols_of, to_sympy
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import ZERO, rationals, round_down, to_float
+from ..budget import OutOfTime
+from ..certificates.exact import exact_proofs
+from ..certificates.gate import Gate
+from ..certificates.proof import Proof, PutinarCertificate, Substitution
 from ..common import Array, Summary, one_thread
-from ..domains.domain import Domain
-from ..domains.piece import Piece
-from ..hierarchy.curves import point_on
-from ..hierarchy.minimum import minimum
-from ..hierarchy.settings import Settings, least_order
-from ..hierarchy.tight import nonnegative_exactly
-from ..polynomials.exact import ZERO, Polynomial
-from ..polynomials.factors import square_part
-from ..polynomials.jets import System
-from ..polynomials.parsing import Parser, as_expression, to_sympy
+from ..hierarchy.fractions import nonnegativity_proofs
+from ..hierarchy.nonnegative import prove_exactly
+from ..hierarchy.solve import minimum
+from ..hierarchy.state import Bounds
+from ..problem.options import Options
+from ..problem.problem import least_order
+from ..sets.basic import IRRATIONAL_SLACK, BasicSet
+from ..sets.domain import Domain
 from .certificate import ExactCertificate
-from .optimize import as_domain
-from .result import Result
-from .squares import with_visible_bound
+from .domains import as_domain
+from .squares import visible_squares
 
+# Without `max_order`, certificates are looked for up to this many orders above the least.
 EXTRA_ORDERS = 2
 
 
@@ -72,7 +76,7 @@ def sos_decompose(polynomial: Any, *, time_limit: float | None = None) -> Verdic
     >>> sp.expand(sum(c * q**2 for c, q in sos_decompose(p).squares) - p)
     0
     """
-    return _decide(polynomial, None, Settings.of(None, None, "auto", 1e-7, time_limit), plain=True)
+    return _decide(polynomial, None, Options.of(time_limit=time_limit), plain=True)
 
 
 def prove_nonnegative(
@@ -91,123 +95,105 @@ def prove_nonnegative(
     >>> prove_nonnegative(x - x**3, ls.box({x: (0, 2)})).counterexample.tolist()
     [2.0]
     """
-    return _decide(
-        polynomial, domain, Settings.of(None, max_order, "auto", 1e-7, time_limit), plain=False
-    )
+    options = Options.of(max_order=max_order, time_limit=time_limit)
+    return _decide(polynomial, domain, options, plain=False)
 
 
 @one_thread()
-def _decide(given: Any, where: Any, settings: Settings, plain: bool) -> Verdict:
+def _decide(given: Any, where: Any, options: Options, plain: bool) -> Verdict:
+    """With `plain`, only a sum of squares counts as a proof."""
     expression = as_expression(given, "polynomial")
-    domain = as_domain(where, expression if expression.free_symbols or where else sp.Dummy())
-    parser = Parser(domain.variables)
-    p = parser(expression, "polynomial")
-    rounded = parser.rounded or any(piece.rounded for piece in domain.pieces)
-    first = settings.first_order(least_order(p.degree, *(piece.degree for piece in domain.pieces)))
-    last = first if plain else settings.max_order or first + EXTRA_ORDERS
-    outcome = minimum(p, domain.pieces, replace(settings, max_order=last, all_points=False))
-    outcome = with_visible_bound(outcome, expression, p, domain)
-    result = Result.of(outcome, domain, expression, 1, _rounded=rounded)
-    points = point_on(outcome.curve, p) if outcome.curve else result.points
-    for point in points if outcome.curve or result.value < 0 else ():
-        if _refutes(point, p, domain, surely=result.value < -settings.tol * result.scale):
-            return Verdict(
-                "disproved",
-                None,
-                point,
-                result.lower_bound,
-                "The polynomial is negative at `counterexample`.",
-            )
-    certificate = (
-        None
-        if rounded
-        else _certificate(p, expression, result, range(first, last + 1), settings, plain)
-    )
-    if certificate:
-        return Verdict(
-            "proved",
-            certificate,
-            None,
-            max(result.lower_bound, 0.0),
-            "An exact certificate proves it.",
+    domain = as_domain(where, expression if symbols_of(expression) or where else sp.Dummy())
+    parser = Parser(domain.variables, options.budget)
+    lower, upper = -math.inf, math.inf
+    try:
+        p = parser(expression, "polynomial")
+        sets = [replace(piece, rounded=piece.rounded or parser.rounded) for piece in domain.pieces]
+        first = options.first_order(least_order(p.degree, *(piece.degree for piece in sets)))
+        last = first if plain else options.max_order or first + EXTRA_ORDERS
+        options = replace(options, max_order=last, all_points=False)
+        visible = partial(visible_squares, expression, p, 1, parser)
+        found = minimum(p, sets, replace(options, split=False), visible=visible)
+        lower = (
+            math.inf
+            if found.status == "infeasible"
+            else lower
+            if found.lower is None
+            else round_down(found.lower)
         )
-    reason = "a coefficient is irrational" if rounded else f"none was found up to order {last}"
-    return Verdict(
-        "not found",
-        None,
-        None,
-        result.lower_bound,
-        f"No counterexample, and no exact certificate: {reason}. The minimum is in "
-        f"[{result.lower_bound:.6g}, {result.upper_bound:.6g}].",
+        upper = upper if found.upper is None else to_float(found.upper)
+        if (point := _counterexample(p, sets, found)) is not None:
+            return Verdict(
+                "disproved", None, point, lower, "The polynomial is negative at `counterexample`."
+            )
+        reason = "a coefficient is irrational"
+        if not any(piece.rounded for piece in sets):
+            if certificate := _certificate(p, expression, domain, found, options, plain):
+                return Verdict(
+                    "proved", certificate, None, max(lower, 0.0), "An exact certificate proves it."
+                )
+            reason = (
+                options.budget.reason
+                if options.budget.exhausted
+                else f"none was found up to order {last}"
+            )
+    except OutOfTime:
+        reason = "time_limit was reached"
+    message = (
+        f"No counterexample, and no exact certificate: {reason}. "
+        f"The minimum is in [{lower:.6g}, {upper:.6g}]."
     )
+    return Verdict("not found", None, None, lower, message)
 
 
-def _refutes(point: Array, p: Polynomial, domain: Domain, surely: bool) -> bool:
-    """Negative there, and exactly feasible unless the value is `surely` below zero."""
-    if System([p], domain.dim, exact=True).rational_values(point[None])[0, 0] >= 0:
-        return False
-    for piece in domain.pieces:
-        values = System(piece.g + piece.h, domain.dim, exact=True).rational_values(point[None])[0]
-        if all(v >= 0 for v in values[: len(piece.g)]) and not any(values[len(piece.g) :]):
-            return True
-    return surely
+def _counterexample(p: Polynomial, sets: list[BasicSet], found: Bounds) -> Array | None:
+    """A member at which p is negative by more than any rounding explains."""
+    gate = Gate(p, sets, 1e-7)
+    members = list(found.members)
+    for point in found.curve.points_below_zero(p) if found.curve else ():
+        members += filter(None, (gate.admit(point, k) for k in range(len(sets))))
+    for member in members:
+        is_exact = gate.membership(member.set_index).holds_exactly(rationals(member.point))
+        margin = ZERO if is_exact else 4 * gate.neighbourhood(member).resolution
+        if sets[member.set_index].rounded:
+            margin += IRRATIONAL_SLACK * p.height
+        if member.value < -margin:
+            return member.point
+    return None
 
 
 def _certificate(
-    p: Polynomial,
-    expression: sp.Expr,
-    result: Result,
-    orders: range,
-    settings: Settings,
-    plain: bool,
+    p: Polynomial, expression: sp.Expr, domain: Domain, found: Bounds, options: Options, plain: bool
 ) -> ExactCertificate | None:
-    domain = result.domain
-    if result.certificate and result.lower_bound >= 0:
-        try:
-            if (exact := result.certificate.exact()).bound >= 0:
-                return replace(exact, objective=expression, bound=sp.S.Zero)
-        except NotExact:
-            pass
-    identities = [exact_identity(p, piece, orders, settings) for piece in domain.pieces]
-    if all(identities):
-        return ExactCertificate(domain, expression, sp.S.Zero, tuple(filter(None, identities)))
-    if plain or len(domain.pieces) > 1:
+    if plain and not all(map(_is_sum_of_squares, found.proofs)):
+        found = replace(found, lower=None, proofs=())
+    if proofs := nonnegativity_proofs(
+        p, domain.pieces, found, replace(options, split=options.split and not plain)
+    ):
+        floor, exact = exact_proofs(proofs, ZERO, options.budget, pure=True)
+        if floor is not None and floor < 0:
+            exact = exact_proofs(proofs, ZERO, options.budget, pure=False)[1]
+        return ExactCertificate(domain, expression, sp.S.Zero, exact)
+    if plain or len(domain.pieces) > 1 or found.curve:
         return None
-    # Artin: times a positive polynomial, a nonnegative one is often a sum of squares.
+    # By Artin's theorem, a nonnegative polynomial times a positive one is often a sum of squares.
     factor = Polynomial.total(Polynomial.variable(j) ** 2 for j in range(domain.dim)) + 1
-    for power in range(1, len(orders)):
-        if identity := exact_identity(
-            p * factor**power, domain.pieces[0], orders[power : power + 1], settings
-        ):
+    for power in range(1, (options.max_order or 0) - least_order(p.degree) + 1):
+        proof = prove_exactly(p * factor**power, domain.pieces[0], options)
+        sign = proof and prove_exactly(factor**power, BasicSet(domain.variables), options)
+        if proof and sign:
             denominator = to_sympy(factor, domain.variables) ** power
-            sign = exact_identity(
-                factor**power, Piece(domain.variables), range(power, power + 1), settings
-            )
-            positive = ExactCertificate(domain, denominator, sp.S.Zero, (sign,) if sign else ())
+            positive = ExactCertificate(domain, denominator, sp.S.Zero, (sign,))
             return ExactCertificate(
-                domain,
-                expression * denominator,
-                sp.S.Zero,
-                (identity,),
-                False,
-                denominator,
-                positive,
+                domain, expression * denominator, sp.S.Zero, (proof,), False, denominator, positive
             )
     return None
 
 
-def exact_identity(
-    p: Polynomial, piece: Piece, orders: range, settings: Settings
-) -> Identity | None:
-    """A proof of p >= 0 on a piece. A repeated factor is a square already, and is taken out."""
-    root, rest = square_part(p)
-    if not rest.degree and rest.offset >= 0:
-        gram = np.array([[rest.offset]], dtype=object)
-        return Identity(p, ZERO, (WeightedSquares((), (root,), gram),) if p else ())
-    lowered = range(max(orders.start - root.degree, (piece.degree + 1) // 2), orders.stop)
-    if root.degree and (witness := nonnegative_exactly(rest, piece, lowered, settings.solver)):
-        inner = witness.identity()
-        squares = tuple(replace(s, basis=tuple(b * root for b in s.basis)) for s in inner.squares)
-        return Identity(p, ZERO, squares, tuple((h, q * root * root) for h, q in inner.multiples))
-    witness = nonnegative_exactly(p, piece, orders, settings.solver)
-    return witness.identity() if witness else None
+def _is_sum_of_squares(proof: Proof) -> bool:
+    """Without constraints, a proof that infers no box can use nothing but squares."""
+    if isinstance(proof.conclusion, Substitution):
+        return not proof.steps and all(map(_is_sum_of_squares, proof.conclusion.proofs))
+    return not proof.steps and not (
+        isinstance(proof.conclusion, PutinarCertificate) and proof.conclusion.box
+    )

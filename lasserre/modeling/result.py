@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from flint import fmpq_poly
 
+from ..algebra.parsing import to_rational
+from ..algebra.rationals import round_down, to_float
+from ..certificates.curves import Curve
+from ..certificates.gate import Status
 from ..common import Array, Summary
-from ..domains.domain import Domain
-from ..hierarchy.outcome import Outcome, Status
-from ..polynomials.exact import to_float
-from ..polynomials.parsing import to_sympy
-from .certificate import Certificate, round_down
+from ..hierarchy.state import Bounds
+from ..sets.domain import Domain
+from .certificate import Certificate, Evidence
 from .display import plot_points, points_frame
 
 
@@ -54,38 +57,38 @@ class Result(Summary):
 
     @classmethod
     def of(
-        cls, outcome: Outcome, domain: Domain, objective: sp.Expr | None, sign: int, **evidence: Any
+        cls,
+        found: Bounds,
+        domain: Domain,
+        objective: sp.Expr | None,
+        sign: int,
+        evidence: Evidence | None,
     ) -> Result:
-        """From the minimum of `sign * objective`. `evidence` goes to the certificate."""
-        status = outcome.status
-        best = math.inf if outcome.upper is None else to_float(outcome.upper)
-        proved = -math.inf if outcome.lower is None else min(round_down(outcome.lower), best)
-        if status in ("infeasible", "unbounded"):
-            best = proved = math.inf if outcome.empty else -math.inf
+        """From the minimum of `sign * objective`."""
+        best = math.inf if found.upper is None else to_float(found.upper)
+        proved = -math.inf if found.lower is None else round_down(found.lower)
+        if found.status in ("infeasible", "unbounded"):
+            best = proved = math.inf if found.status == "infeasible" else -math.inf
         certificate = None
-        if outcome.witnesses:
-            stated = evidence.pop("numerator", objective)
-            certificate = Certificate(
-                domain, sign * proved, sign < 0, stated, outcome.witnesses, **evidence
-            )
-        t = [sp.Symbol("t")]
-        curve = outcome.curve and tuple(to_sympy(n, t) / to_sympy(d, t) for n, d in outcome.curve)
-        keys = np.round(outcome.points / outcome.unit, 6)
-        lower, upper = sorted([sign * proved + 0.0, sign * best + 0.0])
+        if found.proofs and evidence:
+            certificate = Certificate(domain, sign * proved, sign < 0, objective, evidence)
+        points = np.reshape([member.point for member in found.members], (-1, domain.dim))
+        keys = np.round(points / np.where(found.lengths, found.lengths, 1.0), 6)
+        lower, upper = (sign * proved + 0.0, sign * best + 0.0)[::sign]
         return cls(
-            status=status,
+            status=found.status,
             value=sign * best + 0.0,
             lower_bound=lower,
             upper_bound=upper,
-            points=outcome.points[np.lexsort(keys.T[::-1])] + 0.0,
-            flat=status == "optimal" and outcome.complete,
-            order=outcome.order,
-            ranks=outcome.ranks,
+            points=points[np.lexsort(keys.T[::-1])],
+            flat=found.is_complete,
+            order=found.order,
+            ranks=found.ranks,
             certificate=certificate,
-            message=_message(outcome),
-            scale=to_float(outcome.scale),
-            relaxation_value=sign * outcome.estimate,
-            curve=curve or None,
+            message=_message(found, domain),
+            scale=to_float(found.scale),
+            relaxation_value=sign * found.estimate,
+            curve=_in_sympy(found.curve) if found.curve else None,
             domain=domain,
             objective=objective,
         )
@@ -113,21 +116,29 @@ class Result(Summary):
         }
 
 
-def _message(outcome: Outcome) -> str:
-    note = f" ({outcome.note})" if outcome.note else ""
-    if outcome.status == "optimal":
-        if outcome.complete:
-            return "The bounds meet, and the moment matrix is flat: no other point is optimal."
+def _in_sympy(curve: Curve) -> tuple[sp.Expr, ...]:
+    return tuple(_in_t(above) / _in_t(below) for above, below in curve.coordinates)
+
+
+def _in_t(p: fmpq_poly) -> sp.Expr:
+    return sp.Add(*(to_rational(c) * sp.Symbol("t") ** k for k, c in enumerate(p.coeffs())))
+
+
+def _message(found: Bounds, domain: Domain) -> str:
+    note = f" ({found.note})" if found.note else ""
+    missing = "" if found.members else " No feasible point was found."
+    if found.status == "optimal" and found.is_complete:
+        return "The bounds meet, and the moment matrix is flat: no other point is optimal."
+    if found.status == "optimal":
         return (
             f"The bounds meet. The moment matrix is not flat, so other points may be optimal{note}."
         )
-    found = "" if outcome.values else " No feasible point was found."
-    return {
-        "infeasible": "The certificate shows that the domain is empty.",
-        "unbounded": "The objective is unbounded along `curve`, which is feasible for all large t.",
-        "bound": f"The bounds are valid but have not met{note}.{found}",
-        "unknown": (
-            f"No sum-of-squares bound could be proved at order {outcome.order}{note}.{found} "
-            "On an unbounded domain there may be none: intersect it with a box or a ball."
-        ),
-    }[outcome.status]
+    if found.status == "infeasible":
+        return "The certificate shows that the domain is empty."
+    if found.status == "unbounded":
+        return "The objective is unbounded along `curve`, which is feasible for all large t."
+    if found.status == "bound":
+        return f"The bounds are valid but have not met{note}.{missing}"
+    advice = " On an unbounded domain there may be none: intersect it with a box or a ball."
+    is_bounded = all(piece.box.bounded for piece in domain.pieces)
+    return f"No sum-of-squares bound was proved{note}.{missing}{'' if is_bounded else advice}"

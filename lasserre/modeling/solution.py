@@ -2,20 +2,94 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..algebra.system import System
+from ..certificates.gate import Status
+from ..certificates.measure_gate import SAME_PLACE
 from ..common import Array, Summary
-from ..extraction.polish import SAME_POINT, distinct
-from ..hierarchy.moments import Findings
-from ..hierarchy.outcome import Status
+from ..extraction.merging import representatives
+from ..hierarchy.measures import MomentBounds, SolvedRelaxation
+from ..problem.problem import Integrals
+from ..relaxation.relaxation import Multipliers
+from ..sdp.program import SolverStatus
+from ..sets.membership import Membership
 from .affine import Condition, as_affine
-from .measure import AtomicMeasure, Integrals, Measure
+from .compilation import Compilation
+from .matrices import localizing
+from .measure import AtomicMeasure, Integrands, Measure
 
-if TYPE_CHECKING:
-    from .relaxation import Relaxation
+FAILURES: dict[SolverStatus, str] = {
+    "solved": "The relaxation was solved, but its multipliers could not be rounded to a proof.",
+    "inaccurate": "The relaxation was solved too roughly for its multipliers to give a proof.",
+    "infeasible": "The relaxation appears to be infeasible, but that could not be proved.",
+    "unbounded": "The relaxation is unbounded, and the problem may be so too.",
+    "time limit": "The time ran out before a relaxation was solved.",
+    "stalled": "The solver stalled.",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RelaxedSolution(Summary):
+    """The solver's own answer at the last order. Nothing in it is proved.
+
+    `relaxed[expression]` is the expression's value at the relaxed moments.
+
+    Attributes:
+        status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
+        accuracy: The solver's relative error, by its own measure.
+    """
+
+    status: SolverStatus
+    value: float
+    accuracy: float
+    _compilation: Compilation = field(repr=False)
+    _found: MomentBounds = field(repr=False)
+
+    def _solved(self) -> SolvedRelaxation:
+        relaxed = self._found.relaxed
+        if relaxed is None or relaxed.solution.is_ray or relaxed.solution.error == math.inf:
+            raise ValueError(
+                f"the relaxation has no solution to read: its status is {self.status!r}"
+            )
+        return relaxed
+
+    def integrate(self, integrals: Integrals) -> Array:
+        best = self._found.best
+        try:
+            if self._found.relaxed is not None or best is None:
+                return self._solved().integrate(integrals)
+        except KeyError:
+            if best is None or self._found.status != "optimal":
+                raise ValueError(
+                    f"the expression has degree {integrals.degree}, and holds a moment that the "
+                    f"relaxation of order {self._found.order} lacks. Use order "
+                    f"{max((integrals.degree + 1) // 2, self._found.order + 1)} or more."
+                ) from None
+        # Optimal atoms have the moments of a solution of every relaxation that is tight.
+        atoms, total = best.atoms, np.zeros(len(integrals))
+        for k, sign in integrals.signs.items():
+            system = System(integrals.exact, atoms.points[k].shape[1], exact=True)
+            total += sign * atoms.weights[k] @ system.values(atoms.points[k])
+        return total
+
+    def __getitem__(self, expression: Any) -> Any:
+        def integrate(source: Integrands) -> Array:
+            return self.integrate(self._compilation.integrals(source))
+
+        return _value(self._compilation, expression, integrate, lambda: self._solved().scalars)
+
+    def dual(self, constraint: Condition) -> Any:
+        """As `Solution.dual`, from the solver's own multipliers."""
+        return _dual(self._compilation, constraint, self._solved().multipliers, self.value)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,6 +103,7 @@ class Solution(Summary):
         flat: Every moment matrix is flat.
         ranks: The ranks of M_0, M_1, ..., for each piece and sign of each measure.
         relaxation_value: The solver's own bound, which is not proved.
+        relaxed: The whole of the solver's own answer.
     """
 
     status: Status
@@ -40,121 +115,96 @@ class Solution(Summary):
     ranks: tuple[tuple[int, ...], ...]
     message: str
     relaxation_value: float
-    relaxation: Relaxation
-    _findings: Findings = field(repr=False)
+    relaxed: RelaxedSolution
+    _compilation: Compilation = field(repr=False)
+    _found: MomentBounds = field(repr=False)
 
     @classmethod
-    def of(cls, relaxation: Relaxation, found: Findings, note: str) -> Solution:
-        reported, status = relaxation.problem.reported, found.status
-        lower = found.lower if status == "infeasible" else min(found.lower, found.upper)
-        low, high = sorted([reported(lower), reported(found.upper)])
-        note = "; ".join(filter(None, [found.answer.note, note]))
-        note = f" ({note})" if note else ""
-        missing = "" if found.atoms else " No atomic measures were found."
-        hint = " The problem may be unbounded." if found.answer.verdict == "unbounded" else ""
-        message = {
-            "optimal": "The measures satisfy the constraints, and attain the proven bound.",
-            "infeasible": "A checked certificate shows that no measures satisfy the constraints.",
-            "bound": f"The bounds are valid but have not met{note}.{missing}",
-            "unknown": (
-                f"No bound could be proved{note}.{hint} Bound each measure's domain and mass."
-            ),
-        }[status]
-        estimate = reported(found.estimate) if np.isfinite(found.estimate) else np.nan
-        parts = (relaxation.order, found.flat, found.ranks, message, estimate, relaxation, found)
-        return cls(status, reported(found.upper), low, high, *parts)
-
-    @property
-    def relaxed_moments(self) -> Array:
-        if np.isnan(self._findings.estimate):
-            raise ValueError(f"the relaxation has no solution to read. {self.message}")
-        return self._findings.moments
+    def of(cls, compilation: Compilation, found: MomentBounds) -> Solution:
+        reported = compilation.reported
+        value = reported(found.lower if found.status == "infeasible" else found.upper)
+        low, high = (reported(found.lower), value)[:: compilation.sign]
+        estimate = reported(found.estimate)
+        accuracy = (
+            found.relaxed.solution.error if found.relaxed else 0.0 if found.best else math.inf
+        )
+        relaxed = RelaxedSolution(found.solver_status, estimate, accuracy, compilation, found)
+        parts = (found.order, found.flat, found.ranks, _message(found), estimate, relaxed)
+        return cls(found.status, value, low, high, *parts, compilation, found)
 
     def __getitem__(self, key: Any) -> Any:
+        best = self._found.best
         if isinstance(key, Measure):
             return self._measure(key)
-        expression, atoms = as_affine(key), self._findings.atoms
-        total: Array = np.zeros(expression.constant.size)
-        if atoms is None:
-            total += self.relaxation.functional(expression) @ self.relaxed_moments
-        else:
-            scalars = np.pad(atoms.scalars, (self.relaxation.width - len(atoms.scalars), 0))
-            for source, matrix in expression.parts.items():
-                if isinstance(source, Integrals):
-                    total += matrix @ source.against(self._measure(source.measure))
-                else:
-                    total += matrix @ (self.relaxation.map_of(source) @ scalars)
-        values = total.reshape(expression.shape) + expression.constant
-        return values if values.ndim else float(values)
+        if best is None:
+            return self.relaxed[key]
+
+        def integrate(source: Integrands) -> Array:
+            return source.against(self._measure(source.measure))
+
+        return _value(self._compilation, key, integrate, lambda: best.atoms.scalars)
 
     def _measure(self, measure: Measure) -> AtomicMeasure:
-        atoms = self._findings.atoms
-        if measure not in self.relaxation.problem.measures:
+        best = self._found.best
+        if measure not in self._compilation.measures:
             raise ValueError("that measure is not in the problem")
-        if atoms is None:
+        if best is None:
             raise ValueError(f"the solution has no atoms. {self.message}")
-        points, weights, unit = [np.zeros((0, measure.domain.dim))], [np.zeros(0)], np.ones(1)
-        in_units = map(np.multiply, atoms.weights, self.relaxation.units)
-        for one, places, masses in zip(self.relaxation.components, atoms.points, in_units):
-            if one.measure == measure:
-                points.append(
-                    np.clip(one.setting.frame.from_unit(places), *one.setting.piece.box.floats())
-                )
-                weights.append(one.sign * masses)
-                unit = one.setting.frame.floats[1]
+        own = [
+            (k, one) for k, one in enumerate(self._compilation.components) if one.measure == measure
+        ]
+        points = np.vstack([best.atoms.points[k] for k, _ in own])
+        weights = np.concatenate([one.sign * best.atoms.weights[k] for k, one in own])
+        radii = Membership(measure.domain.pieces[0]).radii(
+            np.abs(points).max(axis=0, initial=0), SAME_PLACE
+        )
         # Pieces of a union may overlap, and each hold a share of one atom.
-        scaled = np.vstack(points) / unit
-        kept = distinct(scaled, SAME_POINT)
-        kept = kept[np.lexsort(scaled[kept].round(6).T[::-1])]
-        owners = [np.abs(scaled[kept] - point).max(axis=1).argmin() for point in scaled]
-        merged = np.bincount(np.array(owners, dtype=int), np.concatenate(weights), len(kept))
-        return AtomicMeasure(np.vstack(points)[kept] + 0.0, merged.astype(float), measure.domain)
+        kept, owners = np.unique(representatives(points, radii / 100), return_inverse=True)
+        order = np.lexsort(np.rint(points[kept] / radii / 5).T[::-1])
+        merged = np.bincount(owners, weights, len(kept)).astype(float)
+        return AtomicMeasure(points[kept][order] + 0.0, merged[order], measure.domain)
 
     def dual(self, constraint: Condition) -> Any:
         """The derivative of the optimal value in the constraint's right-hand side.
 
         For `psd`, the positive semidefinite multiplier. If the problem is infeasible, the duals
-        of the equalities are those of the certificate.
+        are those of the certificate.
         """
-        found, problem = self._findings, self.relaxation.problem
-        rows = found.answer.multipliers if found.ray is None else found.ray
-        grams = found.assembly.matrix_duals(found.answer)
-        factor: float = (
-            self.relaxation_value if problem.is_logarithmic and found.ray is None else 1.0
-        )
-        for condition in problem.conditions:
-            shape, count = condition.expression.shape, condition.expression.constant.size
-            if condition.kind == "zero":
-                values, rows = rows[:count], rows[count:]
-            else:
-                count = 1 if condition.kind == "psd" else count
-                values, grams = np.array(grams[:count]), grams[count:]
-            if condition.token == getattr(constraint, "token", None):
-                if condition.kind != "psd" and found.ray is None:
-                    factor *= -problem.sign if condition.flipped else problem.sign
-                return factor * values.reshape(shape) if shape else factor * values.item()
-        raise ValueError("that constraint is not in the problem")
+        found = self._found
+        if found.status == "infeasible" and found.multipliers:
+            return _dual(self._compilation, constraint, found.multipliers, None)
+        if found.relaxed is None and found.multipliers:
+            return _dual(self._compilation, constraint, found.multipliers, self.value)
+        return self.relaxed.dual(constraint)
 
     def to_frame(self) -> Any:
         """The atoms of all measures as one pandas DataFrame, indexed by each measure's number."""
         import pandas as pd
 
-        frames = {k: self[mu].to_frame() for k, mu in enumerate(self.relaxation.problem.measures)}
+        frames = {k: self[mu].to_frame() for k, mu in enumerate(self._compilation.measures)}
         return pd.concat(frames, names=["measure", "atom"]) if frames else pd.DataFrame()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the atoms of all measures. Returns the matplotlib axes."""
-        for measure in self.relaxation.problem.measures:
+        for measure in self._compilation.measures:
             ax = self[measure].plot(ax)
         return ax
 
-    def moment_matrix(self, measure: Measure, **selection: int) -> Array:
+    def moment_matrix(
+        self, measure: Measure, *, piece: int | None = None, sign: int | None = None
+    ) -> Array:
         """`Relaxation.moment_matrix` at this solution."""
-        return self.relaxation.moment_matrix(measure, self, **selection)
+        return localizing(
+            self._compilation, self.order, measure, self.relaxed.integrate, piece, sign, False
+        )[0]
 
-    def localizing_matrices(self, measure: Measure, **selection: int) -> list[Array]:
+    def localizing_matrices(
+        self, measure: Measure, *, piece: int | None = None, sign: int | None = None
+    ) -> list[Array]:
         """`Relaxation.localizing_matrices` at this solution."""
-        return self.relaxation.localizing_matrices(measure, self, **selection)
+        return localizing(
+            self._compilation, self.order, measure, self.relaxed.integrate, piece, sign, True
+        )
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -164,3 +214,56 @@ class Solution(Summary):
             "order": self.order,
             "message": self.message,
         }
+
+
+def _message(found: MomentBounds) -> str:
+    note = f" ({found.note})" if found.note else ""
+    if found.status == "optimal":
+        return "The measures satisfy the constraints, and attain the proven bound."
+    if found.status == "infeasible":
+        return "A checked certificate shows that no measures satisfy the constraints."
+    if found.status == "bound":
+        missing = "" if found.best else " No atomic measures were found."
+        return f"The bounds are valid but have not met{note}.{missing}"
+    if not found.was_certified:
+        return "Nothing is proved, since certify=False. `relaxed` holds the solver's answer."
+    return f"No bound could be proved{note}. {FAILURES[found.solver_status]} See `relaxed`."
+
+
+def _value(
+    compilation: Compilation,
+    key: Any,
+    integrate: Callable[[Integrands], Array],
+    scalars: Callable[[], Array],
+) -> Any:
+    expression = as_affine(key)
+    total: Array = np.zeros(expression.constant.size)
+    for source, matrix in expression.parts.items():
+        total += matrix @ (
+            integrate(source)
+            if isinstance(source, Integrands)
+            else scalars()[compilation.scalars(source)]
+        )
+    values = total.reshape(expression.shape) + expression.constant
+    return values if values.ndim else float(values)
+
+
+def _dual(
+    compilation: Compilation, constraint: Condition, multipliers: Multipliers, value: float | None
+) -> Any:
+    """`value` is the objective's. Without one, the multipliers are those of a certificate."""
+    left = {"zero": multipliers.rows, "nonnegative": multipliers.inequalities}
+    matrices = iter(multipliers.matrices)
+    for condition in compilation.conditions:
+        constant = condition.expression.constant
+        if condition.kind == "psd":
+            values = next(matrices)
+        else:
+            values, left[condition.kind] = np.split(left[condition.kind], [constant.size])
+        if condition.token != getattr(constraint, "token", None):
+            continue
+        factor = value if value is not None and compilation.is_logarithmic else 1.0
+        if condition.kind != "psd" and value is not None:
+            factor *= -compilation.sign if condition.flipped else compilation.sign
+        return factor * values.reshape(constant.shape) if constant.shape else factor * values.item()
+    raise ValueError("that constraint is not in the problem")

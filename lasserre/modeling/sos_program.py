@@ -1,28 +1,56 @@
-"""Sum-of-squares programs, as users state them."""
+"""Sum-of-squares programs, as users state them.
+
+Such a program is the dual of a moment problem. Each `nonnegative` constraint is a measure on its
+domain, each unknown is the multiplier of a row, and the constraints are the slack polynomials.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import sympy as sp
-from flint import fmpq, fmpq_mat
+from flint import fmpq
+from scipy import sparse
 
+from ..algebra.basis import Basis, basis_size
+from ..algebra.families import MONOMIALS
+from ..algebra.linear import solve_linear
+from ..algebra.parsing import Parser, as_expression, by_name, symbols_of, to_rational, to_sympy
+from ..algebra.polynomial import Polynomial, Word
+from ..algebra.rationals import ONE, rationals, to_float
+from ..budget import Budget
 from ..common import Summary, as_count, one_thread
-from ..domains.domain import Domain, as_variables
-from ..domains.piece import Piece
-from ..hierarchy.coefficients import Choice, Family, choose
-from ..hierarchy.settings import FLATNESS_WORK, Settings
-from ..polynomials import bases
-from ..polynomials.exact import ONE, ZERO, Polynomial
-from ..polynomials.parsing import Parser, as_expression, by_name, to_sympy
-from ..relaxation.limits import Size
+from ..hierarchy.measures import MomentBounds
+from ..hierarchy.solve import solve
+from ..problem.options import Options
+from ..problem.problem import Integrals, Problem
+from ..sdp.program import SDP, Inequalities, SolverStatus
+from ..sets.basic import BasicSet
+from ..sets.domain import Domain, as_variables
+from ..structure.blocks import Clique
+from ..structure.size import Size
 from .certificate import ExactCertificate
-from .optimize import as_domain
+from .domains import as_domain
+from .relaxation import Exportable
 
-EXTRA_ORDERS = 2
+# The moment problem is infeasible where the program is unbounded, and the other way round.
+DUAL_STATUSES: dict[SolverStatus, SolverStatus] = {
+    "infeasible": "unbounded",
+    "unbounded": "infeasible",
+}
+FAILURES: dict[SolverStatus, str] = {
+    "solved": "The relaxation was solved, but its Gram matrices could not be rounded exactly.",
+    "inaccurate": "The relaxation was solved too roughly for its Gram matrices to be rounded.",
+    "infeasible": "The constraints appear to have no sum-of-squares certificates.",
+    "unbounded": "The objective appears to be unbounded.",
+    "time limit": "The time ran out before a relaxation was solved.",
+    "stalled": "The solver stalled.",
+}
 
 
 def unknown_polynomial(
@@ -33,15 +61,15 @@ def unknown_polynomial(
     >>> len(unknown_polynomial(sp.symbols("x y"), 2, min_degree=2)[1])
     3
     """
-    symbols, degree = as_variables(variables), as_count(degree, "degree", at_least=0)
-    skipped = bases.basis_size(len(symbols), as_count(min_degree, "min_degree", at_least=0) - 1)
-    Size.of([len(symbols)], math.ceil(degree / 2)).check(math.ceil(degree / 2))
-    terms = [
-        to_sympy(Polynomial({m: ONE}), symbols)
-        for m in bases.monomials(len(symbols), degree)[skipped:]
-    ]
-    coefficients: list[sp.Symbol] = [sp.Dummy(f"{name}{k}") for k in range(len(terms))]
-    return sp.Add(*(c * term for c, term in zip(coefficients, terms))), coefficients
+    symbols = as_variables(variables)
+    degree = as_count(degree, "degree", at_least=0)
+    skipped = basis_size(len(symbols), as_count(min_degree, "min_degree", at_least=0) - 1)
+    order = math.ceil(degree / 2)
+    Size.of_cliques([Clique(tuple(range(len(symbols))), 2 * order)]).check(order, Budget())
+    words = Basis.graded(MONOMIALS, len(symbols), degree).words[skipped:]
+    coefficients: list[sp.Symbol] = [sp.Dummy(f"{name}{k}") for k in range(len(words))]
+    terms = (c * to_sympy(Polynomial({word: ONE}), symbols) for c, word in zip(coefficients, words))
+    return sp.Add(*terms), coefficients
 
 
 @dataclass(frozen=True)
@@ -61,6 +89,33 @@ def nonnegative(polynomial: Any, domain: Domain | None = None) -> Nonnegative:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class RelaxedValues(Summary):
+    """The solver's own answer at the last order. Nothing in it is proved.
+
+    `relaxed[expression]` has the unknowns replaced by floats.
+
+    Attributes:
+        status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
+        accuracy: The solver's relative error, by its own measure.
+    """
+
+    status: SolverStatus
+    value: float
+    accuracy: float
+    values: dict[sp.Symbol, sp.Float] = field(repr=False)
+
+    def __getitem__(self, expression: Any) -> sp.Expr:
+        if not self.values:
+            raise ValueError(
+                f"the relaxation has no solution to read: its status is {self.status!r}"
+            )
+        return as_expression(expression, "expression").xreplace(self.values)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class SOSSolution(Summary):
     """`solution[expression]` has the unknowns replaced by their rational values.
 
@@ -70,6 +125,7 @@ class SOSSolution(Summary):
         relaxation_value: The solver's optimum at this order, which is not proved. A higher order
             may do better.
         certificates: An exact certificate for each `nonnegative` constraint.
+        relaxed: The whole of the solver's own answer.
     """
 
     status: Literal["feasible", "not found"]
@@ -79,6 +135,7 @@ class SOSSolution(Summary):
     certificates: tuple[ExactCertificate, ...]
     order: int
     message: str
+    relaxed: RelaxedValues
 
     def __getitem__(self, expression: Any) -> sp.Expr:
         if self.status != "feasible":
@@ -117,76 +174,90 @@ class SOSProgram:
     ) -> None:
         if minimize is not None and maximize is not None:
             raise ValueError("give either `minimize` or `maximize`, not both")
-        self.unknowns, self.sign = as_variables(unknowns), 1 if maximize is None else -1
-        items = (
-            list(subject_to)
-            if isinstance(subject_to, Iterable) and not isinstance(subject_to, str)
-            else [subject_to]
-        )
-        self._claims = [item for item in items if isinstance(item, Nonnegative)]
-        linear = Domain(
+        self.unknowns = as_variables(unknowns)
+        self.sign = 1 if maximize is None else -1
+        several = isinstance(subject_to, Iterable) and not isinstance(subject_to, str)
+        items = list(subject_to) if several else [subject_to]
+        claims = [item for item in items if isinstance(item, Nonnegative)]
+        relations, *others = Domain(
             [item for item in items if not isinstance(item, Nonnegative)], self.unknowns
-        )
+        ).pieces
         given = next((item for item in (minimize, maximize) if item is not None), 0)
         self._objective = Parser(self.unknowns)(given, "the objective") * self.sign
-        (relations, *others), count = linear.pieces, len(self.unknowns)
-        if others or max(relations.degree, self._objective.degree) > 1 or not self._claims:
+        if others or max(relations.degree, self._objective.degree) > 1 or not claims:
             raise ValueError(
-                "an SOSProgram needs a `nonnegative` constraint, and all else linear in the "
-                "unknowns"
+                "an SOSProgram needs a `nonnegative` constraint, "
+                "and all else linear in the unknowns"
             )
-        # Each unknown in terms of those that the equalities leave free.
-        keys = [((j, 1),) for j in range(count)] + [()]
-        rows = (
-            fmpq_mat([[h.terms.get(key, ZERO) for key in keys] for h in relations.h])
-            .rref()[0]
-            .tolist()
-            if relations.h
-            else []
-        )
-        solved = [Polynomial(dict(zip(keys, row))) for row in rows if any(row)]
-        if any(not p.degree for p in solved):
+        images = solve_linear(relations.h)
+        if images is None:
             raise ValueError("the equalities between the unknowns contradict each other")
-        self._images = {p.variables[0]: Polynomial.variable(p.variables[0]) - p for p in solved}
-        self._free = [j for j in range(count) if j not in self._images]
-        self._domains = [self._domain(claim) for claim in self._claims]
+        # These give some unknowns in terms of those that the equalities leave free.
+        self._images = images
+        self._free = [j for j in range(len(self.unknowns)) if j not in images]
+        self._domains = [self._domain(claim) for claim in claims]
         self._families = [
-            f for pair in zip(self._claims, self._domains) for f in self._split(*pair)
+            (piece, parts)
+            for claim, domain in zip(claims, self._domains)
+            for parts in [self._read(claim, domain)]
+            for piece in domain.pieces
         ]
-        self._families += [self._scalar(g) for g in relations.g]
+        # An inequality between the unknowns is a constant that is nonnegative on a single point.
+        self._families += [(BasicSet(()), self._parts(g)) for g in relations.g]
 
     def _domain(self, claim: Nonnegative) -> Domain:
-        symbols = by_name(claim.polynomial.free_symbols - set(self.unknowns)) or [sp.Dummy()]
+        symbols = by_name(symbols_of(claim.polynomial) - set(self.unknowns)) or [sp.Dummy()]
         return as_domain(claim.domain, *symbols)
 
-    def _parts(self, p: Polynomial) -> list[Polynomial]:
-        """From a polynomial of the unknowns, numbered first, and of other variables."""
-        count, place = len(self.unknowns), {j: k for k, j in enumerate(self._free, 1)}
-        parts: list[dict[Any, fmpq]] = [{} for _ in range(len(place) + 1)]
-        for monomial, value in p.composed(self._images).terms.items():
-            own = [pair for pair in monomial if pair[0] < count]
-            if sum(power for _, power in own) > 1:
-                product = sp.Mul(*(self.unknowns[j] ** power for j, power in own))
-                raise ValueError(
-                    f"a constraint holds {product}, but must be linear in the unknowns; fix "
-                    "one factor"
-                )
-            parts[place[own[0][0]] if own else 0][
-                tuple((j - count, k) for j, k in monomial[len(own) :])
-            ] = value
-        return [Polynomial(part) for part in parts]
-
-    def _split(self, claim: Nonnegative, domain: Domain) -> list[Family]:
+    def _read(self, claim: Nonnegative, domain: Domain) -> list[Polynomial]:
         parser = Parser(as_variables([*self.unknowns, *domain.variables]))
         parts = self._parts(parser(claim.polynomial, "a nonnegative polynomial"))
         if parser.rounded or any(piece.rounded for piece in domain.pieces):
             raise ValueError(
                 "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
             )
-        return [Family(piece, parts) for piece in domain.pieces]
+        return parts
 
-    def _scalar(self, p: Polynomial) -> Family:
-        return Family(Piece((sp.Dummy(),)), self._parts(p))
+    def _parts(self, p: Polynomial) -> list[Polynomial]:
+        """The constant part, and the factor of each free unknown. Unknowns are numbered first."""
+        count = len(self.unknowns)
+        place = {j: k for k, j in enumerate(self._free, 1)}
+        parts: list[dict[Word, fmpq]] = [{} for _ in range(len(place) + 1)]
+        for word, value in p.composed(self._images).terms.items():
+            own = [pair for pair in word if pair[0] < count]
+            if sum(power for _, power in own) > 1:
+                product = sp.Mul(*(self.unknowns[j] ** power for j, power in own))
+                raise ValueError(
+                    f"a constraint holds {product}, but must be linear in the unknowns; "
+                    "fix one factor"
+                )
+            rest = tuple((j - count, power) for j, power in word[len(own) :])
+            parts[place[own[0][0]] if own else 0][rest] = value
+        return [Polynomial(part) for part in parts]
+
+    @cached_property
+    def _problem(self) -> Problem:
+        count = len(self._free) + 1
+        integrals = tuple(
+            Integrals(tuple(parts), {k: 1}) for k, (_, parts) in enumerate(self._families)
+        )
+        sums = sparse.hstack([sparse.eye_array(count)] * len(integrals), format="csr")
+        slopes = np.array([to_float(part.offset) for part in self._parts(self._objective)[1:]])
+        program = SDP(sums[[0]].toarray()[0], -sums[1:], -slopes, Inequalities.none(sums.shape[1]))
+        return Problem(tuple(piece for piece, _ in self._families), integrals, program)
+
+    @property
+    def _offset(self) -> float:
+        return to_float(self._parts(self._objective)[0].offset)
+
+    @one_thread()
+    def relax(self, order: int, *, tighten: bool = True) -> Exportable:
+        """The semidefinite program of one order, for `to_picos()` and `write_sdpa(path)`.
+
+        It is stated on the moment side, so it maximises where this program minimises.
+        """
+        options = replace(Options.of(order=order, tighten=tighten), exact=True)
+        return Exportable(self._problem, options, -self.sign, self.sign * self._offset)
 
     @one_thread()
     def solve(
@@ -197,71 +268,91 @@ class SOSProgram:
         solver: str = "auto",
         tol: float = 1e-7,
         time_limit: float | None = None,
+        memory_limit: float | None = None,
+        certify: bool = True,
+        verbose: bool = False,
     ) -> SOSSolution:
         """Climb until there are exact certificates, and the objective has stopped improving.
 
-        The value is within about `tol` of that order's optimum.
+        The value is within about `tol` of that order's optimum. Options are those of `minimize`.
+        With `certify=False` one order is solved, and only `relaxed` holds an answer.
         """
-        settings = Settings.of(order, max_order, solver, tol, time_limit)
-        least = max(family.least for family in self._families)
-        first = settings.first_order(least)
-        last = first if order is not None else max_order or first + EXTRA_ORDERS
-        goal, best, order = self._scalar(self._objective), None, first
-        # Without constraints on the variables, a higher order has nothing more to use.
-        constrained = any(family.piece.g or family.piece.h for family in self._families)
-        for order in range(first, (last if constrained else first) + 1):
-            size = Size.of([f.piece.dim for f in self._families if f.least], order, coupled=True)
-            if order > first and (
-                not size.fits
-                or (max_order is None and size.work > FLATNESS_WORK)
-                or settings.solver.expired
-            ):
-                order -= 1
-                break
-            size.check(order)
-            found = choose(self._families, goal, order - least, settings)
-            if found == "unbounded":
-                return self._failure(order, "The objective appears to be unbounded.")
-            if isinstance(found, Choice):
-                if best and found.optimum > best[0].optimum - found.slack:
-                    break
-                best = found, order
-                if not self._objective.degree:
-                    break
-        if best is None:
-            return self._failure(
-                order, f"No values with exact certificates were found up to order {order}."
+        options = Options.of(
+            order=order,
+            max_order=max_order,
+            solver=solver,
+            tol=tol,
+            time_limit=time_limit,
+            memory_limit=memory_limit,
+            certify=certify,
+            verbose=verbose,
+        )
+        found = solve(self._problem, replace(options, exact=True))
+        relaxed = self._relaxed(found)
+        if found.rows is None:
+            note = f" ({found.note})" if found.note else ""
+            message = (
+                f"No values with exact certificates were found up to order {found.order}{note}. "
+                f"{FAILURES[relaxed.status]}"
             )
-        return self._solution(*best)
-
-    def _failure(self, order: int, message: str) -> SOSSolution:
-        return SOSSolution("not found", self.sign * math.inf, math.nan, {}, (), order, message)
-
-    def _solution(self, choice: Choice, order: int) -> SOSSolution:
-        values, identities = choice.values, choice.identities
-
-        def number(p: Polynomial) -> sp.Expr:
-            return to_sympy(self._scalar(p).at(values), ())
-
-        chosen = {symbol: number(Polynomial.variable(j)) for j, symbol in enumerate(self.unknowns)}
+            if not certify:
+                message = (
+                    "Nothing is proved, since certify=False. `relaxed` holds the solver's answer."
+                )
+            return SOSSolution(
+                "not found",
+                self.sign * math.inf,
+                relaxed.value,
+                {},
+                (),
+                found.order,
+                message,
+                relaxed,
+            )
+        values = self._values(found.rows)
         certificates = []
+        proofs = iter(found.proofs)
+        claims = iter(found.claims)
         for domain in self._domains:
-            own, identities = identities[: len(domain.pieces)], identities[len(domain.pieces) :]
+            own = tuple(next(proofs) for _ in domain.pieces)
+            (target, floor), *_ = (next(claims) for _ in domain.pieces)
             certificates.append(
                 ExactCertificate(
-                    domain, to_sympy(own[0].target, domain.variables), sp.S.Zero, tuple(own)
+                    domain, to_sympy(target, domain.variables), to_rational(floor), own
                 )
             )
-        value, message = (
-            self.sign * float(number(self._objective)),
-            "Exact certificates prove every constraint.",
-        )
         return SOSSolution(
             "feasible",
-            value,
-            self.sign * choice.optimum,
-            chosen,
+            self.sign * to_float(self._objective(values)),
+            relaxed.value,
+            dict(zip(self.unknowns, map(to_rational, values))),
             tuple(certificates),
-            order,
-            message,
+            found.order,
+            "Exact certificates prove every constraint.",
+            relaxed,
+        )
+
+    def _values(self, free: Sequence[fmpq]) -> list[fmpq]:
+        given = dict(zip(self._free, free))
+        return [
+            given[j] if j in given else self._images[j](given) for j in range(len(self.unknowns))
+        ]
+
+    def _relaxed(self, found: MomentBounds) -> RelaxedValues:
+        status = DUAL_STATUSES.get(found.solver_status, found.solver_status)
+        multipliers = found.relaxed.multipliers if found.relaxed else found.multipliers
+        accuracy = (
+            found.relaxed.solution.error if found.relaxed else 0.0 if found.rows else math.inf
+        )
+        if (
+            multipliers is None
+            or accuracy == math.inf
+            or status in DUAL_STATUSES
+            or not np.isfinite(multipliers.rows).all()
+        ):
+            return RelaxedValues(status, math.nan, accuracy, {})
+        values = self._values(rationals(multipliers.rows).tolist())
+        floats = {symbol: sp.Float(to_float(value)) for symbol, value in zip(self.unknowns, values)}
+        return RelaxedValues(
+            status, self.sign * to_float(self._objective(values)), accuracy, floats
         )

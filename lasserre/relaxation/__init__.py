@@ -1,1 +1,1 @@
-"""The semidefinite program as plain data, and how it is built."""
+"""A problem and the structure of each of its measures, put together into a semidefinite program."""

@@ -65,7 +65,7 @@ def slide(
     >>> import lasserre as ls, sympy as sp
     >>> from lasserre.sliding import MomentFit, RegionSpace, refine
     >>> x = sp.Symbol("x")
-    >>> region = ls.Region(ls.box({x: (-1, 1)}))
+    >>> region = ls.CompactDomain(ls.box({x: (-1, 1)}))
     >>> space, powers = RegionSpace(region), region.series([x, x**2])
     >>> loss = lambda m: (m[0] ** 2 - m[1], np.array([2 * m[0], -1]), np.diag([2.0, 0]))
     >>> class Variance:

@@ -12,7 +12,7 @@ from ..common import Array
 from .spaces import Manifold, TangentCone
 
 if TYPE_CHECKING:
-    from ..hierarchy.region import Region
+    from ..hierarchy.compact import CompactDomain
 
 TOUCHING = 1e-9  # An atom this near a boundary, in unit coordinates, lies on it.
 DEPENDENT = 1e-8  # Unit normals with a smaller singular value count as dependent.
@@ -20,18 +20,20 @@ SAME_PEAK = 1e-5  # Descents that end this near each other have found the same m
 
 
 class RegionSpace(Manifold):
-    """A `Region`, in its unit coordinates. `samples` feasible points start the search for peaks.
+    """A `CompactDomain`, in unit coordinates. `samples` of its points start the search for peaks.
 
     >>> import lasserre as ls, sympy as sp
     >>> x, y = sp.symbols("x y")
-    >>> region = ls.Region(ls.ball([x, y]))
+    >>> region = ls.CompactDomain(ls.ball([x, y]))
     >>> space, eta = RegionSpace(region), region.series([3 * x + 4 * y])[0]
     >>> points, values = space.minima(eta(space.sample), eta.jet)
     >>> region.from_unit(points).round(6), values.round(6)
     (array([[-0.6, -0.8]]), array([-5.]))
     """
 
-    def __init__(self, region: Region, resolution: float = 0.25, samples: int = 2000) -> None:
+    def __init__(
+        self, region: CompactDomain, resolution: float = 0.25, samples: int = 2000
+    ) -> None:
         super().__init__(resolution)
         self.region, self._samples = region, samples
 

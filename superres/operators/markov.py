@@ -90,7 +90,7 @@ class MarkovSystem(RegionOperator):
         rate = np.median(np.linalg.norm(slopes[..., 0] / scale, axis=1))
         rate /= np.linalg.norm(values / scale, axis=1).mean()
         self.bandwidth = 0.0
-        region = ls.Region(ls.box({sympy.Symbol("t"): (-1, 1)}))
+        region = ls.CompactDomain(ls.box({sympy.Symbol("t"): (-1, 1)}))
         self.region_space = RegionSpace(region, 1 / max(2 * rate, 4))
         self.region_space.sample = sample
 

@@ -56,7 +56,7 @@ class Moments(RegionOperator):
                 f"of {MAX_MOMENTS:,}. Lower the degree; on the sphere, use SphericalHarmonics."
             )
         super().__init__(size, domain.dim, filter, observed)
-        self.region = ls.Region(domain)
+        self.region = ls.CompactDomain(domain)
         self.monomials = [
             math.prod(factors, start=domain.variables[0] ** 0)
             for total in range(self.degree + 1)
@@ -123,13 +123,13 @@ class Moments(RegionOperator):
         polynomial = self._series(function, power)
         # Any bound below 1 will do, and a loose one is cheap.
         room = (1 - polynomial(found).max(initial=-np.inf)) / 4
-        scale = max(float(np.abs(polynomial.coefficients).sum()), 1.0)
         if polynomial.coefficients[0] + np.abs(polynomial.coefficients[1:]).sum() <= 1:
             return 1.0, found[:0]
         result = ls.maximize(
             polynomial,
             self.region,
-            tol=max(min(max(tol, abs(room)), 1e-2) / scale, 1e-13),
+            tol=1e-13,
+            atol=min(max(tol, abs(room)), 1e-2),
             starts=self.to_user(found) if len(found) else None,
             all_points=False,
         )

@@ -129,7 +129,7 @@ class PolynomialMeasure:
 
     def __init__(
         self,
-        region: ls.Region,
+        region: ls.CompactDomain,
         features: ls.Series,
         matrix: Array,
         kind: Kind,
@@ -159,7 +159,7 @@ def sphere_measure(
 
     if degree > MAX_DEGREE:
         raise _too_large((degree // 2 + 1) ** 2, (MAX_DEGREE // 2 + 1) ** 2)
-    region = ls.Region(ls.sphere(sympy.symbols("x y z")))
+    region = ls.CompactDomain(ls.sphere(sympy.symbols("x y z")))
     features = region.interpolate(lambda u: harmonics(region.from_unit(u)), degree, on_set=True)
 
     def normalised(points: Array) -> Array:

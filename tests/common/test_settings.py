@@ -21,7 +21,9 @@ PATIENCE = 30  # Seconds. A test that goes wrong ends, instead of waiting for ev
 
 
 def threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    # SCS brings a BLAS of its own that was built without threads.
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}
 
 
 def in_a_finished_thread(function):
@@ -140,7 +142,7 @@ def refuse(*arguments, **options):
 # This is how numba tries a folder. Permission bits would not do, since root ignores them.
 tempfile.TemporaryFile = refuse
 
-for name in ["superres", "designs", "highdim", "latent"]:
+for name in ["lasserre", "superres", "designs", "highdim", "latent"]:
     for module in pkgutil.walk_packages(importlib.import_module(name).__path__, name + "."):
         importlib.import_module(module.name)
 

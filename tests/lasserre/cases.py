@@ -23,7 +23,7 @@ class Case:
     points: list | None = None  # None: infinitely many, or none.
     inequalities: list = field(default_factory=list)
     equalities: list = field(default_factory=list)
-    provable: bool = True  # False: no order of the hierarchy is tight.
+    firm: bool = True  # False: a minimiser is degenerate, so that no flatness is claimed.
 
     def domain(self):
         relations = [g >= 0 for g in self.inequalities] + [sp.Eq(h, 0) for h in self.equalities]
@@ -109,7 +109,6 @@ CASES = {
         "optimal",
         0.0,
         [[-1.0, -1.0], [-1.0, 1.0], [1.0, -1.0], [1.0, 1.0]],
-        provable=False,
     ),
     "robinson_on_sphere": Case(
         [x, y, z],
@@ -220,9 +219,7 @@ CASES = {
         [x, y], (x**2 + y**2 - 1) ** 2, "optimal", 0.0, inequalities=[4 - x**2 - y**2]
     ),
     "axes_of_minimisers": Case([x, y], x**2 * y**2, "optimal", 0.0),
-    "cusp_no_kkt": Case(
-        [x], x, "optimal", 0.0, [[0.0]], inequalities=[x**3, 1 - x**2], provable=False
-    ),
+    "cusp_no_kkt": Case([x], x, "optimal", 0.0, [[0.0]], inequalities=[x**3, 1 - x**2], firm=False),
     "interval_by_two_linear_bounds": Case(
         [x], R(11, 10) - x**2, "optimal", 0.1, [[-1.0], [1.0]], inequalities=[x + 1, 1 - x]
     ),

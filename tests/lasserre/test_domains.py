@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lasserre as ls
-from lasserre.polynomials.parsing import to_sympy
+from lasserre.algebra.parsing import to_sympy
 from tests.lasserre.helpers import random_polynomial
 
 x, y, z = sp.symbols("x y z")
@@ -82,7 +82,7 @@ def test_the_proven_box_holds_the_domain(seed):
     ],
 )
 def test_regions_have_tight_boxes(relations, upper):
-    region = ls.Region(ls.Domain(relations))
+    region = ls.CompactDomain(ls.Domain(relations))
     points = region.from_unit(region.sample(3000))
     assert region.domain.contains(points).all()
     assert (
@@ -96,11 +96,11 @@ def test_regions_have_tight_boxes(relations, upper):
 )
 def test_regions_are_compact_and_not_empty(relations, words):
     with pytest.raises(ValueError, match=words):
-        ls.Region(ls.Domain(relations))
+        ls.CompactDomain(ls.Domain(relations))
 
 
 def test_series_agree_with_sympy():
-    region = ls.Region(ls.box({x: (1, 3), y: (-5, 0)}))
+    region = ls.CompactDomain(ls.box({x: (1, 3), y: (-5, 0)}))
     terms = [x**3 * y - y, (x + y) ** 2]
     series, unit = region.series(terms), np.array([[0.3, -0.6]])
     at = dict(zip([x, y], region.from_unit(unit)[0]))

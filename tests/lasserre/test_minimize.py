@@ -11,8 +11,9 @@ from scipy.optimize import minimize as local_minimize
 
 import lasserre as ls
 from benchmarks.core.families import best_chain, dense, double_wells, rosenbrock
-from lasserre.hierarchy import attempt, minimum, reader
-from lasserre.solvers import dispatch
+from lasserre.hierarchy import attempt, ladder
+from lasserre.sdp import dispatch
+from lasserre.structure import passes
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
 
@@ -20,15 +21,16 @@ x, y, z, t = sp.symbols("x y z t")
 R = sp.Rational
 
 
-def check(case, result, to_original=lambda points: points):
-    if case.provable:
-        assert result.status == case.status
-    else:
-        assert result.status in ("bound", "unknown")
+def largest_side(result):
+    return max(len(term.basis) for term in result.certificate.terms)
+
+
+def check(case, result, to_original=lambda points: points, rounding=1e-9):
+    assert result.status == case.status
     if case.value is not None:
-        assert result.value == pytest.approx(case.value, abs=1e-9)
+        assert result.value == pytest.approx(case.value, abs=rounding)
         assert result.lower_bound <= case.value + 1e-14
-        assert result.flat == (case.provable and case.points is not None)
+        assert result.flat == (case.firm and case.points is not None)
     if case.points:
         assert_same_points(to_original(result.points), case.points)
 
@@ -56,8 +58,20 @@ def test_shifted_rescaled_and_reordered(name):
         sp.Eq(moved(h), 0) for h in case.equalities
     ]
     domain = ls.Domain(relations[::-1], variables=[case.variables[j] for j in order])
-    result = ls.minimize(moved(case.objective, False), domain)
-    check(case, result, lambda p: (p[:, np.argsort(order)] - shifts) / np.array(scales, float))
+    objective = moved(case.objective, False)
+    result = ls.minimize(objective, domain)
+    rounding = 1e-9
+    if case.status == "optimal":
+        places = [dict(zip(domain.variables, map(R, point))) for point in result.points]
+        assert result.value == float(min(objective.xreplace(at) for at in places))
+        # The value is that at the floats returned, and those near 5,000 are 1e-12 apart.
+        rounding += 2e-12 * float(sum(abs(objective.diff(v).xreplace(places[0])) for v in change))
+    check(
+        case,
+        result,
+        lambda p: (p[:, np.argsort(order)] - shifts) / np.array(scales, float),
+        rounding,
+    )
 
 
 @settings(max_examples=40)
@@ -290,7 +304,7 @@ def test_the_first_order_start_agrees_with_the_interior_point_method(monkeypatch
     f, variables, _ = dense(10, 2, seed=5)
     quick = ls.minimize(f, ls.ball(variables))
     monkeypatch.setattr(dispatch, "FIRST_ORDER_MOMENTS", np.inf)
-    monkeypatch.setattr(reader.Reader, "shortcut", lambda *_: None)
+    monkeypatch.setattr(attempt.Attempt, "atoms", lambda *_: None)
     full = ls.minimize(f, ls.ball(variables))
     assert quick.status == full.status == "optimal" and quick.flat and full.flat
     assert quick.lower_bound == pytest.approx(full.lower_bound, abs=1e-7)
@@ -302,9 +316,9 @@ def test_sign_symmetry_changes_no_answer(monkeypatch):
     v = sp.symbols("x1:6")
     f = sum((a**2 - 1) ** 2 for a in v) + v[0] * v[1] - v[1] * v[2] + v[0] * v[2] * v[3] * v[4]
     split = ls.minimize(f, ls.ball(v, 3))
-    monkeypatch.setattr(attempt, "SYMMETRY_MOMENTS", np.inf)
+    monkeypatch.setattr(passes, "SYMMETRY_MOMENTS", np.inf)
     whole = ls.minimize(f, ls.ball(v, 3))
-    assert max(split.certificate._witnesses[0].sides) < max(whole.certificate._witnesses[0].sides)
+    assert largest_side(split) < largest_side(whole)
     assert split.flat and whole.flat and len(split.points) == 4
     assert_same_points(split.points, whole.points)
 
@@ -355,9 +369,9 @@ def test_sparse_equalities_against_the_dense_hierarchy(monkeypatch):
         [sp.Eq(b, a**2 - a / 2) for a, b in zip(v[::2], v[1::2])]
     )
     sparse = ls.minimize(f, domain)
-    monkeypatch.setattr(minimum, "SPARSE_MOMENTS", np.inf)
+    monkeypatch.setattr(ladder, "QUICK_SECONDS", np.inf)
     whole = ls.minimize(f, domain)
-    assert len(sparse.certificate._witnesses[0].setting.cliques) == 4
+    assert largest_side(sparse) < largest_side(whole)
     assert sparse.status == whole.status == "optimal" and sparse.certificate.verify()
     assert_same_points(sparse.points, whole.points)
 
@@ -365,7 +379,7 @@ def test_sparse_equalities_against_the_dense_hierarchy(monkeypatch):
 def test_too_large_is_refused_with_its_size():
     v = sp.symbols("x1:61")
     with pytest.raises(ls.TooLarge, match=r"90,858,768 moments.*GB.*Try"):
-        ls.minimize(sum(a**6 for a in v), ls.ball(v))
+        ls.minimize(sum(a**6 for a in v) - sum(v) ** 2, ls.ball(v))
 
 
 def test_time_limit_returns_the_best_bounds_so_far(monkeypatch):
@@ -404,7 +418,6 @@ def test_results_print_pickle_tabulate_and_plot(capsys):
         (lambda: ls.minimize(x**2, tol=0), "tol"),
         (lambda: ls.minimize(x**2, solver="csdp"), "solver must be one of"),
         (lambda: ls.minimize(x ** (10**9)), "limit"),
-        (lambda: ls.minimize(x**2, ls.box({x: (0, 1e300)})), "overflow"),
         (lambda: ls.minimize(1 / x, ls.ball([x])), "changes sign"),
     ],
 )

@@ -11,7 +11,9 @@ import pytest
 import sympy as sp
 
 import lasserre as ls
-from lasserre.solvers.native import loop, model
+from lasserre.budget import Budget
+from lasserre.sdp.monitor import Monitor
+from lasserre.sdp.native import loop, model
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
 from tests.lasserre.test_moment_problems import best_symmetric_design, quadratic_design
@@ -42,7 +44,9 @@ def test_minimize(solver, name):
     assert result.status == case.status
     if case.points:
         assert result.lower_bound <= case.value + 1e-14
-        assert result.relaxation_value == pytest.approx(case.value, abs=1e-6 * result.scale)
+        # A solver's own accuracy is relative to the objective's terms.
+        size = float(max(map(abs, sp.Poly(case.objective).coeffs())))
+        assert result.relaxation_value == pytest.approx(case.value, abs=1e-6 * size)
         assert_same_points(result.points, case.points)
 
 
@@ -81,7 +85,7 @@ def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
     mu = ls.Measure(domain)
     f = random_polynomial([x, y, z], 6, np.random.default_rng(1))
     relaxation = ls.MomentProblem(minimize=mu(f), subject_to=[mu(1) == 1]).relax(3)
-    program = relaxation.assembly.program
+    program = relaxation._relaxed.sdp
     values, kinds = [], []
     for tiny, sampled in [(np.inf, 0), (0, np.inf), (0, 0)]:
         monkeypatch.setattr(model, "TINY_WORK", tiny)
@@ -89,7 +93,7 @@ def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
         monkeypatch.setattr(model, "SAMPLED_DIM", 0)
         monkeypatch.setattr(model.Model, "_is_dense", lambda *_: False)
         kinds.append(type(model.Model(program).groups[0]).__name__)
-        answer = loop.solve(program, 1e-11, np.inf)
+        answer = loop.solve(program, 1e-11, Budget(), Monitor())
         assert answer.error < 1e-8
         values.append(program.value(answer.variables))
     assert kinds == ["DenseGroup", "SampledGroup", "IndexedGroup"]

@@ -27,7 +27,7 @@ class UnitMass:
     """Minimise a loss of some moments over probability measures on a domain."""
 
     def __init__(self, domain, polynomials, loss):
-        self.region = ls.Region(domain)
+        self.region = ls.CompactDomain(domain)
         self.space, self.loss = RegionSpace(self.region, samples=300), loss
         self.series = self.region.series(polynomials)
 

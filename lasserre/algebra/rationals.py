@@ -1,0 +1,83 @@
+"""Between floats and rational numbers."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from flint import fmpq
+
+from ..common import Array
+
+ZERO = fmpq(0)
+ONE = fmpq(1)
+HALF = fmpq(1, 2)
+TWO = fmpq(2)
+# A float with at most this many digits was typed as a decimal, and means that decimal.
+TYPED_DIGITS = 12
+
+
+def rational(number: float) -> fmpq:
+    """The exact binary value of a float."""
+    return fmpq(*float(number).as_integer_ratio())
+
+
+def rationals(numbers: Array) -> Array:
+    """The exact values of an array of floats. An array of rationals is left as it is."""
+    if numbers.dtype == object:
+        return numbers
+    exact = [fmpq(*number.as_integer_ratio()) for number in numbers.astype(float).ravel().tolist()]
+    return np.array(exact, dtype=object).reshape(numbers.shape)
+
+
+def read_float(number: float) -> fmpq:
+    """What a user's float means: a short decimal if it prints as one, and else its binary value."""
+    typed = f"{number:.{TYPED_DIGITS}g}"
+    if float(typed) == number:
+        return fmpq(*Fraction(typed).as_integer_ratio())
+    return rational(number)
+
+
+def to_float(number: fmpq) -> float:
+    """The nearest float, or an infinity."""
+    try:
+        return int(number.numerator) / int(number.denominator)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def to_floats(numbers: Array) -> Array:
+    return np.array([to_float(number) for number in numbers.flat]).reshape(numbers.shape)
+
+
+def round_down(number: fmpq) -> float:
+    """The largest float that is at most the number."""
+    near = to_float(number)
+    if near == -math.inf or (near < math.inf and rational(near) <= number):
+        return near
+    return math.nextafter(near, -math.inf)
+
+
+def binary_size(number: fmpq) -> int:
+    """The logarithm to base 2 of the size of a nonzero number, to within 1."""
+    return number.p.bit_length() - number.q.bit_length()
+
+
+def nearest_multiple(number: fmpq, step: fmpq) -> fmpq:
+    return (number / step + HALF).floor() * step
+
+
+def simplest_within(number: fmpq, radius: fmpq) -> fmpq:
+    """The fraction of least denominator within `radius` of a number, by continued fractions."""
+    low, high = number - radius, number + radius
+    if low <= 0 <= high:
+        return ZERO
+    if high < 0:
+        return -simplest_within(-number, radius)
+    wholes = []
+    while low.ceil() > high:
+        wholes.append(low.floor())
+        low, high = 1 / (high - wholes[-1]), 1 / (low - wholes[-1])
+    result = fmpq(low.ceil()) if wholes else fmpq((number + HALF).floor())
+    for whole in reversed(wholes):
+        result = whole + 1 / result
+    return result

@@ -1,0 +1,173 @@
+"""The gate's check of atomic measures, against the user's own moment problem."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..algebra.series import Series
+from ..algebra.system import System
+from ..common import Array
+from ..problem.problem import Atoms, Integrals, Problem
+from ..relaxation.relaxation import Multipliers
+from ..sets.membership import EPSILON, Membership
+from .gate import MOST_SCALE, Status, status_of
+
+# Each constraint must hold to this share of the size of its own terms at the solution.
+SATISFIED = 1e-9
+# It may also miss by as much as moving the atoms by this share of their lengths would change it.
+PLACEMENT = 1e-13
+# Atoms that are closer than this share of their lengths are at one place.
+SAME_PLACE = 2e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Feasible:
+    """Atoms that count, with the problem's variables at them.
+
+    `sizes` are the sums of the sizes of those variables' terms, and `variations` how much they
+    change when the atoms move by their lengths.
+    """
+
+    atoms: Atoms
+    value: float
+    variables: Array
+    sizes: Array
+    variations: Array
+
+
+class MeasureGate:
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.problem = problem
+        self.program = problem.program
+        self.tol = tol
+        self.memberships = [Membership(basic_set) for basic_set in problem.sets]
+
+    @np.errstate(all="ignore")
+    def admit(self, atoms: Atoms) -> Feasible | None:
+        numbers = [*atoms.points, *atoms.weights, atoms.scalars]
+        if not all(np.isfinite(part).all() for part in numbers):
+            return None
+        if any((weights <= 0).any() for weights in atoms.weights) or self._cancel(atoms):
+            return None
+        tidy = [m.tidied(p) if len(p) else p for m, p in zip(self.memberships, atoms.points)]
+        atoms = Atoms(tidy, atoms.weights, atoms.scalars)
+        if not all(m.contains(p).all() for m, p in zip(self.memberships, tidy) if len(p)):
+            return None
+        scalars = np.outer([1, 0, 0, 0], atoms.scalars)
+        scalars[1] = np.abs(atoms.scalars)
+        parts = [self._integrated(integrals, atoms) for integrals in self.problem.integrals]
+        variables, sizes, variations, errors = np.hstack([*parts, scalars])
+        if not self._satisfies(variables, SATISFIED * sizes + errors):
+            return None
+        value = self.program.value(variables)
+        return Feasible(atoms, value, variables, sizes, variations) if np.isfinite(value) else None
+
+    def _cancel(self, atoms: Atoms) -> bool:
+        """Opposite atoms at one place would overstate the total variation of a signed measure."""
+        for first, second in self.problem.opposed:
+            points = atoms.points[first]
+            radii = self.memberships[first].radii(points, SAME_PLACE)
+            if (np.abs(points[:, None] - atoms.points[second]) <= radii[:, None]).all(axis=2).any():
+                return True
+        return False
+
+    def _integrated(self, integrals: Integrals, atoms: Atoms) -> Array:
+        """Rows: the integrals, their terms' sizes, their variations, and their rounding."""
+        total = np.zeros((4, len(integrals)))
+        given = integrals.polynomials
+        system = None
+        for k, sign in integrals.signs.items():
+            points, weights = atoms.points[k], atoms.weights[k]
+            if not len(points):
+                continue
+            lengths = self.memberships[k].lengths(points)
+            if isinstance(given, Series):
+                values, gradients, _ = given.jet(given.scaling.to_unit(points))
+                values = values.reshape(len(points), -1)
+                gradients = gradients.reshape(*values.shape, -1) / given.scaling.floats[1]
+                sums = np.abs(given.coefficients).sum(axis=0).ravel()
+                total[3] += 100 * EPSILON * weights.sum() * sums
+            else:
+                system = system or System(integrals.exact, points.shape[1], exact=True)
+                found = system.derivatives(points, 1)
+                values, gradients = found.values, found.gradients()
+            radii = self.memberships[k].radii(points, PLACEMENT)
+            total[0] += sign * weights @ values
+            total[1] += weights @ np.abs(values)
+            total[2] += np.einsum("k,kmd,kd->m", weights, np.abs(gradients), lengths)
+            total[3] += np.einsum("k,kmd,kd->m", weights, np.abs(gradients), radii)
+        return total
+
+    def _satisfies(self, variables: Array, allowed: Array) -> bool:
+        program = self.program
+        misses = np.abs(program.rows @ variables - program.rhs)
+        if not (misses <= abs(program.rows) @ allowed + SATISFIED * np.abs(program.rhs)).all():
+            return False
+        scalars = program.inequalities
+        if not (
+            scalars(variables)
+            >= -(abs(scalars.matrix) @ allowed + SATISFIED * np.abs(scalars.constant))
+        ).all():
+            return False
+        for block in program.blocks:
+            matrix = block(variables)
+            room = (abs(block.matrix) @ allowed[block.columns]).reshape(matrix.shape).diagonal()
+            matrix = matrix + np.diag(room + SATISFIED * np.abs(matrix.diagonal()))
+            roots = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-300))
+            balanced = matrix / np.outer(roots, roots)
+            if not np.isfinite(balanced).all() or np.linalg.eigvalsh(balanced)[0] < -100 * EPSILON:
+                return False
+        return True
+
+    def scale(self, best: Feasible, multipliers: Multipliers | None) -> float:
+        """What `tol` is relative to: the size of the objective's terms at the solution.
+
+        If those vanish, it is the size of the constraints' terms in the Lagrangian, but at most 1.
+        For the logarithm of a criterion it is 1.
+        """
+        program = self.program
+        smooth = program.smooth
+        if smooth and smooth.block is not None:
+            return 1.0
+        scale = float(np.abs(program.cost) @ np.maximum(best.sizes, 1e-2 * best.variations))
+        if smooth:
+            terms = abs(smooth.matrix) @ best.sizes + np.abs(smooth.constant)
+            scale += smooth.function(smooth.argument(best.variables)) + 1e-3 * terms @ terms
+        lagrangian = 0.0
+        if multipliers is not None:
+            sizes = best.sizes + best.variations
+            lagrangian += np.abs(multipliers.rows) @ (abs(program.rows) @ sizes)
+            lagrangian += multipliers.inequalities @ (abs(program.inequalities.matrix) @ sizes)
+        scale = max(scale, min(lagrangian, 1.0) / 10) or 1e-2
+        return min(scale, MOST_SCALE * max(abs(best.value), 1.0))
+
+    def bound_at(self, lower: float, best: Feasible, multipliers: Multipliers | None) -> float:
+        """The bound for the constraints as these atoms satisfy them, where that is the weaker one.
+
+        The atoms miss the constraints by a little, and the multipliers say what that is worth.
+        """
+        if multipliers is None:
+            return lower
+        program, z = self.program, best.variables
+        misses = multipliers.rows * (program.rows @ z - program.rhs)
+        worth = misses.sum() + multipliers.inequalities @ program.inequalities(z)
+        worth += sum(np.vdot(Z, block(z)) for Z, block in zip(multipliers.matrices, program.blocks))
+        slopes = np.abs(program.cost) + np.abs(multipliers.rows) @ abs(program.rows)
+        shortfall = min(float(worth), 0.0) - 8 * EPSILON * float(
+            slopes @ (best.sizes + best.variations)
+        )
+        return lower + shortfall
+
+    def status(
+        self, best: Feasible | None, lower: float, multipliers: Multipliers | None
+    ) -> Status:
+        """An infinite `lower` says that the problem was proved infeasible."""
+        if lower == np.inf:
+            return "infeasible"
+        proved = None if lower == -np.inf else lower
+        if best is None or proved is None:
+            return status_of(proved, None, 0)
+        allowed = self.tol * self.scale(best, multipliers)
+        return status_of(self.bound_at(lower, best, multipliers), best.value, allowed)

@@ -1,0 +1,241 @@
+"""A solver's duals rounded to rationals that satisfy the dual equations exactly.
+
+For each measure, the cost less the multipliers' combination of the constraints must be a sum of
+squares and multiples. For each free scalar, it must be zero. Residuals in a box can be charged
+instead, so only the measures that the caller lists are made exact.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+
+import numpy as np
+from flint import fmpq
+from scipy import sparse
+
+from ..algebra.families import Expansion, add_product
+from ..algebra.polynomial import Polynomial, Word
+from ..algebra.rationals import ONE, rational, read_float, to_float, to_floats
+from ..algebra.series import Series
+from ..budget import Budget
+from ..common import Array
+from ..relaxation.relaxation import Multipliers, RelaxedProblem
+from ..sdp.objectives import Squares
+from ..sdp.program import SDPSolution
+from ..structure.module import Constraint, QuadraticModule
+from ..structure.moments import MomentSpace
+from .completion import Cone, Vector, add_multiple, complete
+from .decomposition import Decomposition, GramTerm
+from .facial import reduced_faces
+from .proof import PutinarCertificate, WeightedSquares
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledCertificate:
+    """Rational squares and multiples in a module's coordinates, which add up to some polynomial."""
+
+    module: QuadraticModule
+    squares: list[tuple[list[tuple[Constraint, ...]], list[Expansion], Array]]
+    multiples: dict[Constraint, Expansion]
+
+    def in_user_variables(
+        self, target: Polynomial, floor: fmpq, height: fmpq, has_remainder: bool = False
+    ) -> PutinarCertificate:
+        """If `height` times that polynomial is target - floor, up to a remainder in the box."""
+        scaling = self.module.scaling
+        restored: dict[frozenset[tuple[Word, float]], Polynomial] = {}
+
+        def restore(p: Expansion) -> Polynomial:
+            if len(p.terms) > 1:
+                return scaling.restore(p)
+            key = frozenset(zip(p.terms, p.floats))
+            if key not in restored:
+                restored[key] = scaling.restore(p)
+            return restored[key]
+
+        squares = []
+        for products, basis, gram in self.squares:
+            for factors in products if gram.any() else ():
+                unit = math.prod((1 / g.height for g in factors), start=height)
+                users = tuple(g.user for g in factors)
+                squares.append(WeightedSquares(users, tuple(map(restore, basis)), gram * unit))
+        multiples = [
+            (h.user, scaling.restore(p) * (height / h.height)) for h, p in self.multiples.items()
+        ]
+        # A fixed variable is left out of the identity, and so leaves a remainder that vanishes.
+        has_remainder |= len(self.module.variables) < self.module.dim
+        box = self.module.enclosure if has_remainder else None
+        return PutinarCertificate(target, floor, tuple(squares), tuple(multiples), box)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactDual:
+    """`rows` are the exact multipliers of the problem's rows. `multipliers` are all, in floats."""
+
+    rows: list[fmpq]
+    multipliers: Multipliers
+    slope: Array
+    certificates: dict[int, ScaledCertificate]
+
+
+def gathered(space: MomentSpace, values: Iterable[fmpq]) -> dict[Constraint, Expansion]:
+    """The multiplier of each equality, from the next value for each row of the ideal."""
+    terms: dict[Constraint, dict[Word, fmpq]] = {}
+    for (h, word), value in zip(space.ideal_labels, values):
+        terms.setdefault(h, {})[word] = value
+    return {h: Expansion(own, space.module.family) for h, own in terms.items()}
+
+
+class Rounding:
+    """The dual equations of a relaxation's scalars and of some of its measures."""
+
+    def __init__(
+        self, relaxation: RelaxedProblem, measures: Collection[int], budget: Budget
+    ) -> None:
+        self.relaxation = relaxation
+        self.measures = sorted(measures)
+        self.budget = budget
+        self.program = relaxation.problem.program
+
+    @cached_property
+    def _images(self) -> list[Vector]:
+        """What each of the problem's variables adds to the equations."""
+        problem = self.relaxation.problem
+        images: list[Vector] = []
+        for integrals in problem.integrals:
+            own: list[Vector] = [{} for _ in range(len(integrals))]
+            for k in set(self.measures).intersection(integrals.signs):
+                module = self.relaxation.spaces[k].module
+                unit = rational(self.relaxation.units.masses[k]) * integrals.signs[k]
+                given = integrals.polynomials
+                for image, p in zip(own, integrals.exact if isinstance(given, Series) else given):
+                    self.budget.check()
+                    image.update({(k, w): c * unit for w, c in module.expand(p).terms.items()})
+            images += own
+        return images + [{(-1 - index, ()): ONE} for index in range(problem.scalars)]
+
+    def _combination(
+        self, matrix: sparse.csr_array, row: int, columns: Array | None = None
+    ) -> Vector:
+        span = slice(matrix.indptr[row], matrix.indptr[row + 1])
+        places = matrix.indices[span] if columns is None else columns[matrix.indices[span]]
+        total: Vector = {}
+        for place, value in zip(places.tolist(), matrix.data[span].tolist()):
+            if value and self._images[place]:
+                add_multiple(total, self._images[place], ONE if value == 1 else read_float(value))
+        return {key: value for key, value in total.items() if value}
+
+    def _matrix_cone(
+        self, gram: Array, matrix: sparse.csr_array, first: int, columns: Array | None
+    ) -> Cone:
+        def product(i: int, j: int) -> Vector:
+            return self._combination(matrix, first + i * len(gram) + j, columns)
+
+        return Cone(gram, product, dict, True, [ONE] * len(gram))
+
+    def __call__(
+        self, solution: SDPSolution, slacks: Array, slope: Array, on_face: bool
+    ) -> ExactDual | None:
+        """`slacks` are the slack polynomials in floats, and `slope` is that of the smooth term.
+
+        With `on_face`, singular matrices are restricted to guesses at their range.
+        """
+        program, relaxation = self.program, self.relaxation
+        multipliers = relaxation.multipliers(solution)
+        target = self._combination(sparse.csr_array(program.cost[None]), 0)
+        free = [(self._combination(program.rows, i), v) for i, v in enumerate(multipliers.rows)]
+        # Any slope gives a tangent of a sum of squares, so that one may be corrected too.
+        is_adjustable = program.smooth is not None and isinstance(program.smooth.function, Squares)
+        for i, value in enumerate(slope.tolist() if program.smooth else ()):
+            column = self._combination(program.smooth.matrix, i) if program.smooth else {}
+            if is_adjustable:
+                free.append((column, -value))
+            else:
+                add_multiple(target, column, rational(value))
+        own = len(free)
+        cones = [
+            self._matrix_cone(np.array([[weight]]), program.inequalities.matrix, i, None)
+            for i, weight in enumerate(multipliers.inequalities)
+        ]
+        cones += [
+            self._matrix_cone(Z, block.matrix, 0, block.columns)
+            for block, Z in zip(program.blocks, multipliers.matrices)
+        ]
+        first_square = len(cones)
+        terms: list[tuple[int, GramTerm]] = []
+        for k in self.measures:
+            found = Decomposition.of(relaxation, solution, slacks[relaxation.span(k)], k)
+            space = relaxation.spaces[k]
+            for (h, word), value in zip(space.ideal_labels, found.multiples.tolist()):
+                multiple = h.scaled * Expansion({word: ONE}, space.module.family)
+                free.append(({(k, w): c for w, c in multiple.terms.items()}, value))
+            for term in found.terms():
+                terms.append((k, term))
+                cones.append(_squares_cone(k, term, space.module))
+        for face in chain([cones], reduced_faces(cones) if on_face else ()):
+            used = [cone for cone in face if len(cone.gram)]
+            if exact := complete(target, used, free, self.budget):
+                break
+        else:
+            return None
+        found_grams = iter(exact[0])
+        grams = [next(found_grams) if len(cone.gram) else np.zeros((0, 0), object) for cone in face]
+        values = iter(exact[1][own:])
+        certificates = {
+            k: ScaledCertificate(
+                relaxation.spaces[k].module, [], gathered(relaxation.spaces[k], values)
+            )
+            for k in self.measures
+        }
+        for (k, term), cone, gram in zip(terms, face[first_square:], grams[first_square:]):
+            combinations = (
+                cone.basis if cone.basis is not None else [{i: ONE} for i in range(len(gram))]
+            )
+            family = certificates[k].module.family
+            basis = [
+                Expansion({term.words[i]: c for i, c in b.items()}, family) for b in combinations
+            ]
+            certificates[k].squares.append((term.products, basis, gram))
+        matrices = [_in_floats(cone, gram) for cone, gram in zip(face[:first_square], grams)]
+        count, height = len(multipliers.inequalities), len(multipliers.rows)
+        floats = np.array([to_float(value) for value in exact[1][:own]])
+        weights = np.array([matrix[0, 0] for matrix in matrices[:count]])
+        return ExactDual(
+            exact[1][:height],
+            Multipliers(floats[:height], weights, matrices[count:]),
+            -floats[height:] if is_adjustable else slope,
+            certificates,
+        )
+
+
+def _squares_cone(measure: int, term: GramTerm, module: QuadraticModule) -> Cone:
+    family, words = module.family, term.words
+
+    def product(i: int, j: int) -> Vector:
+        terms: dict[Word, fmpq] = {}
+        add_product(terms, family.product(words[i], words[j]), ONE)
+        return {(measure, word): value for word, value in terms.items()}
+
+    def lift(vector: Vector) -> Vector:
+        if term.products == [()]:
+            return vector
+        inner = Expansion({word: value for (_, word), value in vector.items()}, family)
+        return {(measure, word): value for word, value in (inner * term.polynomial).terms.items()}
+
+    scale = module.scaling.scale
+    units = [math.prod((scale[j] ** -power for j, power in word), start=ONE) for word in words]
+    return Cone(term.gram, product, lift, len(term.polynomial.terms) == 1, units)
+
+
+def _in_floats(cone: Cone, gram: Array) -> Array:
+    """A cone's matrix on its original indices."""
+    if cone.basis is None:
+        return to_floats(gram)
+    change = np.zeros((len(cone.basis), len(cone.units)))
+    for row, combination in zip(change, cone.basis):
+        row[list(combination)] = [to_float(value) for value in combination.values()]
+    return change.T @ to_floats(gram).astype(float) @ change

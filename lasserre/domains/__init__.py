@@ -1,1 +1,0 @@
-"""Semi-algebraic sets: their declaration, boxes, natural units and local geometry."""

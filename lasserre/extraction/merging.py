@@ -1,0 +1,21 @@
+"""Near points merged."""
+
+import numpy as np
+
+from ..common import Array
+
+
+def representatives(points: Array, radius: Array | float) -> Array:
+    """For each point, the first one within `radius` in every coordinate that is itself kept."""
+    owners = np.arange(len(points))
+    for index, point in enumerate(points):
+        if owners[index] == index:
+            later = slice(index + 1, None)
+            is_near = (np.abs(points[later] - point) <= radius).all(axis=1)
+            owners[later][is_near & (owners[later] > index)] = index
+    return owners
+
+
+def distinct(points: Array, radius: Array | float) -> Array:
+    """The places of the points that are not within `radius` of an earlier one that is kept."""
+    return np.flatnonzero(representatives(points, radius) == np.arange(len(points)))

@@ -1,0 +1,507 @@
+"""The search for the minimum of a general moment problem: order by order, each in good units."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from flint import fmpq
+
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rational
+from ..algebra.scaling import Scaling
+from ..budget import TooLarge
+from ..certificates.duality import DualBound, Duality
+from ..certificates.gate import Status
+from ..certificates.measure_gate import Feasible, MeasureGate
+from ..certificates.proof import Proof
+from ..common import Array
+from ..extraction.representation import Extraction
+from ..problem.options import Options
+from ..problem.problem import Integrals, Problem, least_order
+from ..reductions.rows import RecombinedRows, recombined
+from ..relaxation.relaxation import Multipliers, RelaxedProblem, Units
+from ..relaxation.units import measured_units, stated_units
+from ..sdp.program import SDPSolution, SolverStatus
+from ..structure.blocks import Clique
+from ..structure.module import QuadraticModule, family_for
+from ..structure.passes import Structure
+from ..structure.products import Products
+from ..structure.size import Size
+from .attempt import TRUSTED
+from .ladder import EXTRA_ORDERS, Ladder
+from .loop import Step
+from .placement import Placement
+
+# Moments are worth reading up to this error of the solver.
+USEFUL = 1e-3
+# Without `max_order`, no order is solved that takes longer than the first number. Where the answer
+# is the dual alone, the second is that limit, and the third the most orders above the least.
+CLIMB_SECONDS = 40.0
+DUAL_SECONDS = 4.0
+DUAL_ORDERS = 2
+# Cliques are looked for only if the dense relaxation would take longer than this.
+SPARSE_SECONDS = 2.0
+MOST_RESCALINGS = 6
+# A measure is rescaled if it spreads over less than this share of its coordinates' unit, and the
+# gap is below the second share of the objective's size in them.
+NARROW = 0.03
+NUMERICAL_GAP = 1e-6
+# Rescaling shrinks a unit to this many deviations, but by no more than the second factor.
+DEVIATIONS = 3
+STRONGEST_ZOOM = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedRelaxation:
+    """A solver's own answer, which is not proved.
+
+    If the relaxation is that of one set alone, `alone` holds that set's number and its mass.
+    """
+
+    relaxation: RelaxedProblem
+    solution: SDPSolution
+    multipliers: Multipliers
+    value: float
+    alone: tuple[int, float] | None = None
+
+    def integrate(self, integrals: Integrals) -> Array:
+        """`KeyError` if the relaxation lacks one of the moments."""
+        mass = 1.0
+        if self.alone:
+            index, mass = self.alone
+            integrals = replace(
+                integrals, signs={0: integrals.signs[index]} if index in integrals.signs else {}
+            )
+        rows = self.relaxation.integrate(integrals)
+        if not self.relaxation.known[rows.indices].all():
+            raise KeyError("a moment was pruned")
+        return mass * (rows @ self.relaxation.moments(self.solution.variables))
+
+    @property
+    def scalars(self) -> Array:
+        relaxation = self.relaxation
+        return (
+            relaxation.moments(self.solution.variables)[relaxation.starts[-1] :]
+            * relaxation.units.scalars
+        )
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.solution.is_ray and self.solution.error < USEFUL
+
+
+@dataclass(frozen=True, eq=False)
+class MomentBounds:
+    """What is proved about a moment problem, as the gate judged it.
+
+    Attributes:
+        best: The best atomic measures that were admitted.
+        multipliers: Those behind the bound, or behind the proof of infeasibility.
+        rows: With the option `exact`, the rational multipliers of the rows,
+        proofs: and for each measure the proof that its slack polynomial is nonnegative.
+        claims: Each proof's target and floor, whose difference is that polynomial.
+    """
+
+    status: Status
+    lower: float = -math.inf
+    best: Feasible | None = None
+    multipliers: Multipliers | None = None
+    relaxed: SolvedRelaxation | None = None
+    solver_status: SolverStatus = "time limit"
+    estimate: float = math.nan
+    order: int = 0
+    flat: bool = False
+    ranks: tuple[tuple[int, ...], ...] = ()
+    note: str = ""
+    rows: Sequence[fmpq] | None = None
+    proofs: tuple[Proof, ...] = ()
+    claims: tuple[tuple[Polynomial, fmpq], ...] = ()
+    was_certified: bool = True
+
+    @property
+    def upper(self) -> float:
+        return self.best.value if self.best else math.inf
+
+
+class MomentSearch:
+    def __init__(self, problem: Problem, options: Options, may_recombine: bool = True) -> None:
+        self.may_recombine = may_recombine
+        self.original = self.problem = problem
+        self.options = options
+        self.budget = options.budget
+        self.gate = MeasureGate(problem, options.tol)
+        self.first_order = self.order = options.first_order(problem.least_order)
+        self.placements: list[Placement] = []
+        self.units: Units | None = None
+        self.lower = -math.inf
+        self.dual: DualBound | None = None
+        self.best: Feasible | None = None
+        self.relaxed: SolvedRelaxation | None = None
+        self.extraction: Extraction | None = None
+        self.flat = False
+        self.note = ""
+        self.refusal: TooLarge | None = None
+        self._dual_order = self.first_order
+        self._dual_units = Units.ones(problem)
+        self._rows: RecombinedRows | None = None
+        self._ladders: dict[int, Ladder] = {}
+
+    def place(self, placements: Sequence[Placement]) -> None:
+        """Choose the coordinates of each measure."""
+        self.placements = list(placements)
+        scalings = [one.scaling for one in placements]
+        self._rows = recombined(self.original, scalings) if self.may_recombine else None
+        self.problem = self._rows.problem if self._rows else self.original
+
+    def steps(self) -> Iterator[Step]:
+        """From the placements that `place` was given."""
+        while True:
+            earlier = self.lower
+            yield from self._solve_order()
+            if self.refusal or self._is_final(earlier):
+                return
+            if reason := self._obstacle(self.order + 1):
+                self.note = reason
+                return
+            self.order += 1
+
+    def _solve_order(self) -> Iterator[Step]:
+        for _ in range(MOST_RESCALINGS + 1):
+            step = _Order(self, prune=True)
+            yield step
+            self.refusal = step.refusal
+            if self._is_closed or self.refusal or self.budget.exhausted:
+                return
+            if self.relaxed and self.relaxed.relaxation.is_pruned and not self.options.exact:
+                # Pruning gives the bound, and the whole basis gives the atoms.
+                yield _Order(self, prune=False)
+            if self._is_closed or not self._rescale():
+                return
+
+    @property
+    def _is_closed(self) -> bool:
+        if not self.options.certify:
+            return True
+        if self.options.exact:
+            return self.lower > -math.inf
+        return self._status() in ("optimal", "infeasible")
+
+    def _is_final(self, earlier: float) -> bool:
+        if not (self.options.exact and self.options.certify):
+            return self._is_closed or not self.problem.sets
+        # Without constraints on the variables, a higher order has nothing more to use.
+        is_constrained = any(one.g or one.h for one in self.problem.sets)
+        has_goal = self.problem.program.rhs.any()
+        is_done = self.lower == math.inf or (
+            self.dual is not None and (not has_goal or self.lower <= earlier)
+        )
+        return is_done or not is_constrained
+
+    def _obstacle(self, order: int) -> str | None:
+        options = self.options
+        if reason := options.forbids(order):
+            return reason
+        if self.budget.exhausted:
+            return self.budget.reason
+        size = self.size(order)
+        if not size.fits(self.budget):
+            return f"order {order} is too large for memory ({size.moments:,} moments)"
+        seconds, orders = (
+            (DUAL_SECONDS, DUAL_ORDERS) if options.exact else (CLIMB_SECONDS, EXTRA_ORDERS)
+        )
+        if options.max_order is None and (
+            order > self.first_order + orders or size.seconds > seconds
+        ):
+            return size.advice(order)
+        return None
+
+    def cliques(self, measure: int, order: int) -> list[Clique]:
+        problem, basic_set = self.original, self.original.sets[measure]
+        if self.options.exact:
+            # Each constraint climbs from its own least order.
+            extra = order - problem.least_order if basic_set.g or basic_set.h else 0
+            order = least_order(problem.degree(measure)) + extra
+        dense = [Clique(tuple(range(basic_set.dim)), 2 * order)]
+        if Size.of_cliques(dense).seconds < SPARSE_SECONDS or problem.has_series(measure):
+            return dense
+        if measure not in self._ladders:
+            self._ladders[measure] = Ladder(
+                problem.integrands(measure),
+                basic_set,
+                replace(self.options, order=None, max_order=None),
+            )
+        return self._ladders[measure].at_order(order).cliques
+
+    def size(self, order: int) -> Size:
+        return Size.together(
+            [Size.of_cliques(self.cliques(k, order)) for k in range(len(self.problem.sets))]
+        )
+
+    def relaxation(self, prune: bool) -> RelaxedProblem:
+        """At the current order, in the current coordinates and units."""
+        self.size(self.order).check(self.order, self.budget)
+        built: dict[int, Structure] = {}
+        structures = []
+        for k, placement in enumerate(self.placements):
+            # The two parts of a signed measure share a placement, and so their structure.
+            if id(placement) not in built:
+                self.budget.check()
+                cliques = self.cliques(k, self.order)
+                largest = max(len(clique.variables) for clique in cliques)
+                family = family_for(
+                    placement.box is not None, largest, max(self.problem.degree(k), 4)
+                )
+                module = QuadraticModule(
+                    self.problem.sets[k], placement.scaling, family, placement.box
+                )
+                built[id(placement)] = Structure.of(module, cliques, self._products, self.budget)
+            structures.append(built[id(placement)])
+        Size.together([one.size for one in structures]).check(self.order, self.budget)
+        if self.units is None:
+            plain = RelaxedProblem(self.problem, structures, prune=prune)
+            self.units = stated_units(plain, self.options.exact)
+            if self.units is plain.units:
+                return plain
+        return RelaxedProblem(self.problem, structures, self.units, prune)
+
+    @property
+    def _products(self) -> Products:
+        if not self.options.tighten:
+            return "none"
+        return "all" if self.options.exact and self.order > self.first_order else "linear"
+
+    def record(
+        self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
+    ) -> None:
+        multipliers = self._restored(relaxation.multipliers(solution))
+        relaxed = SolvedRelaxation(relaxation, solution, multipliers, math.nan)
+        if relaxed.is_usable:
+            relaxed = replace(
+                relaxed,
+                value=relaxation.data.value(relaxation.moments(solution.variables)) + self._offset,
+            )
+        if takes_bound or relaxed.is_usable:
+            self.relaxed = relaxed
+        self.note = solution.note or self.note
+        if not self.options.certify:
+            return
+        if not relaxed.is_usable:
+            if takes_bound and solution.status != "unbounded" and not self.best:
+                self._refute(relaxation, solution)
+            return
+        duality = Duality(relaxation, self.options.solver, self.options.exact)
+        self.extraction = (
+            None if self.options.exact else Extraction(relaxation, solution, self.budget)
+        )
+        if takes_bound and (self.problem.has_objective or self.options.exact):
+            self._keep(duality.bound(solution, self._room(relaxation, solution)))
+        elif takes_bound:
+            self.lower = max(self.lower, 0.0)
+        if self.extraction is None:
+            return
+        self.flat = solution.central and solution.error < TRUSTED and self.extraction.is_flat
+        is_fresh = (
+            self.dual is not None and len(self.dual.slacks) == relaxation.width and takes_bound
+        )
+        for atoms in self.extraction.candidates(
+            self.dual.slacks if self.dual and is_fresh else None
+        ):
+            found = self.gate.admit(atoms)
+            if found and (self.best is None or found.value < self.best.value):
+                self.best = found
+            if found and (self._is_closed or found.value <= relaxed.value + self._allowed_gap / 2):
+                break
+        smooth = self.problem.program.smooth
+        if (
+            takes_bound
+            and self.best
+            and smooth
+            and smooth.block is not None
+            and not self._is_closed
+        ):
+            self._bound_at_atoms(relaxation, self.best)
+
+    def _bound_at_atoms(self, relaxation: RelaxedProblem, best: Feasible) -> None:
+        """A criterion's tangent at polished atoms is more accurate than at the solver's moments."""
+        smooth = self.original.program.smooth
+        assert smooth is not None
+        self._keep(
+            Duality(relaxation, self.options.solver).bound_by_tangent(
+                smooth.argument(best.variables), self._allowed_gap / 2
+            )
+        )
+
+    def _room(self, relaxation: RelaxedProblem, solution: SDPSolution) -> float:
+        """About half the gap that will count as closed."""
+        if self.best:
+            return self._allowed_gap / 2
+        data = relaxation.data
+        if data.smooth and data.smooth.block is not None:
+            return self.options.tol / 2
+        moments = relaxation.moments(solution.variables)
+        size = 1e-2 * float(np.abs(data.cost).max(initial=0)) * relaxation.solution_size(moments)
+        if not self.options.exact:
+            terms = np.abs(relaxation.multipliers(solution).rows) @ np.abs(self.problem.program.rhs)
+            size = min(size, max(float(terms), 1.0))
+        return self.options.tol / 2 * max(abs(data.value(moments)), size)
+
+    @property
+    def _offset(self) -> float:
+        return self._rows.offset if self._rows else 0.0
+
+    def _restored(self, multipliers: Multipliers) -> Multipliers:
+        return (
+            self._rows.restore(multipliers)
+            if self._rows and np.isfinite(multipliers.rows).all()
+            else multipliers
+        )
+
+    def _keep(self, found: DualBound | None) -> None:
+        if found is None:
+            return
+        value = found.value + self._offset
+        multipliers = self._restored(found.multipliers)
+        if self._rows:
+            value -= self._rows.allowance(multipliers, self.original)
+        # Exact multipliers of a higher order must be clearly better, to be worth their length.
+        margin = 2 * self.options.tol * abs(value) if self.options.exact else 0.0
+        if value > self.lower + margin:
+            self.lower = value
+            self._set_dual(found, multipliers)
+
+    def _set_dual(self, found: DualBound, multipliers: Multipliers) -> None:
+        exact = found.exact
+        if exact and self._rows:
+            exact = replace(exact, rows=self._rows.restore_rows(exact.rows))
+        self.dual = replace(found, multipliers=multipliers, exact=exact)
+        self._dual_order = self.order
+        self._dual_units = self.units or self._dual_units
+
+    def _refute(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        """Look for multipliers that give the zero objective a positive bound."""
+        plain = RelaxedProblem(
+            self.problem.without_objective(), relaxation.unpruned, relaxation.units
+        )
+        is_same = not relaxation.is_pruned and not plain.is_pruned
+        found = Duality(plain, self.options.solver).ray(solution if is_same else None)
+        if found is None:
+            return
+        multipliers = found.multipliers
+        if self._rows:
+            multipliers = self._rows.restore(multipliers, has_cost=False)
+        if not self._rows or found.value > self._rows.allowance(multipliers, self.original):
+            self.lower = math.inf
+            self.dual = replace(found, multipliers=multipliers)
+
+    def _rescale(self) -> bool:
+        """Move to the coordinates and units that the last solution suggests, if those differ."""
+        relaxed = self.relaxed
+        if relaxed is None or relaxed.solution.status == "unbounded" or self.units is None:
+            return False
+        relaxation = relaxed.relaxation
+        moments = relaxation.moments(relaxed.solution.variables)
+        if not np.isfinite(moments).all() or relaxed.solution.status == "infeasible":
+            return False
+        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
+        is_numerical = not self.best or self.best.value - self.lower < NUMERICAL_GAP * size
+        placements = list(self.placements)
+        if self.extraction and is_numerical and self.extraction.relaxation is relaxation:
+            moved: dict[int, Placement] = {}
+            for placement, measure, reading in zip(
+                placements, self.extraction.measures, self.extraction.readings
+            ):
+                if reading.ranks[0] and sum(one is placement for one in placements) == 1:
+                    moved[id(placement)] = _zoomed(
+                        placement, measure.mean, np.sqrt(measure.variances)
+                    )
+            placements = [moved.get(id(one), one) for one in placements]
+        units = measured_units(relaxation, moments)
+        if units is self.units and all(new is old for new, old in zip(placements, self.placements)):
+            return False
+        self.units = units
+        self.place(placements)
+        return True
+
+    @property
+    def _multipliers(self) -> Multipliers | None:
+        return self.dual.multipliers if self.dual else None
+
+    @property
+    def _allowed_gap(self) -> float:
+        assert self.best is not None
+        return self.options.tol * self.gate.scale(self.best, self._multipliers)
+
+    def _status(self) -> Status:
+        return self.gate.status(self.best, self.lower, self._multipliers)
+
+    def bounds(self) -> MomentBounds:
+        relaxed, dual = self.relaxed, self.dual
+        multipliers = self._multipliers
+        status = self._status()
+        lower = -math.inf if status == "unknown" else self.lower
+        if self.best and math.isfinite(lower):
+            lower = self.gate.bound_at(lower, self.best, multipliers)
+        found = MomentBounds(
+            status,
+            lower,
+            self.best,
+            multipliers,
+            relaxed,
+            relaxed.solution.status if relaxed else "time limit",
+            relaxed.value if relaxed else math.nan,
+            self.order - (self.refusal is not None),
+            self.flat,
+            tuple(one.ranks for one in self.extraction.readings) if self.extraction else (),
+            self.budget.reason if self.budget.expired else self.note,
+            was_certified=self.options.certify,
+        )
+        if not (self.options.exact and dual and dual.exact and math.isfinite(lower)):
+            return found
+        slacks = self.original.slack_polynomials(dual.exact.rows)
+        proofs = [
+            Proof(
+                tuple(basic_set.narrowings),
+                dual.exact.certificates[k].in_user_variables(slack, ZERO, 1 / rational(unit)),
+            )
+            for k, (basic_set, slack, unit) in enumerate(
+                zip(self.original.sets, slacks, self._dual_units.masses)
+            )
+        ]
+        return replace(
+            found,
+            order=self._dual_order,
+            rows=dual.exact.rows,
+            proofs=tuple(proofs),
+            claims=tuple((slack, ZERO) for slack in slacks),
+        )
+
+
+class _Order(Step):
+    """The search's current order. Without `prune`, it is solved for its atoms only."""
+
+    def __init__(self, search: MomentSearch, prune: bool) -> None:
+        self.search = search
+        self.prune = prune
+        self.is_side_question = not prune
+
+    def relax(self) -> RelaxedProblem:
+        return self.search.relaxation(self.prune)
+
+    def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        self.search.record(relaxation, solution, takes_bound=self.prune)
+
+
+def _zoomed(placement: Placement, mean: Array, deviations: Array) -> Placement:
+    """Coordinates around a measure that is much narrower than its present ones."""
+    if not deviations.max(initial=1) < NARROW:
+        return placement
+    old = placement.scaling
+    shrunk = (
+        s * rational(max(DEVIATIONS * d, STRONGEST_ZOOM)) for s, d in zip(old.scale, deviations)
+    )
+    scale = tuple(TWO ** binary_size(s) for s in shrunk)
+    centre = (nearest_multiple(c, s / 16) for c, s in zip(old.exactly_from_unit(mean), scale))
+    return Placement(Scaling(tuple(centre), scale), None)

@@ -1,0 +1,100 @@
+"""A part of the domain, with the best bound proved on it and the parts it was split into."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from flint import fmpq
+
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import TWO
+from ..budget import Budget
+from ..certificates.proof import Ceiling, Division, Inference, Leaf, Proof, shows_empty
+from ..sets.basic import BasicSet
+from ..sets.box import Box
+from ..sets.propagation import Inequality
+from ..structure.cuts import Cut
+
+# This is the bound of an empty piece, and minus it that of a piece on which nothing is proved.
+# FLINT has no infinity, and this number is far beyond the floats.
+INFINITY = TWO**20_000
+
+
+@dataclass(eq=False)
+class Piece:
+    """The points of `set` in `box`, as far as they are below the ceilings in `steps`.
+
+    Attributes:
+        set_index: Which set of the domain it is a part of.
+        steps: What was inferred since it was made from its parent.
+        floor: The bound that `evidence` proves. A new piece starts with its parent's.
+        divide: Makes the proof of the split from those of the `children`.
+        rung: The place on the ladder at which it is relaxed next.
+        is_complete: Says whether a relaxation showed that no minimiser in it is missing.
+    """
+
+    set: BasicSet
+    set_index: int
+    box: Box
+    steps: list[Inference]
+    floor: fmpq = -INFINITY
+    evidence: Proof | None = None
+    depth: int = 0
+    rung: int = 0
+    cuts: list[Cut] = field(default_factory=list)
+    children: list[Piece] = field(default_factory=list)
+    divide: Callable[[tuple[Proof, ...]], Division] | None = None
+    is_complete: Callable[[], bool] | None = None
+
+    @classmethod
+    def of(cls, basic_set: BasicSet, set_index: int) -> Piece:
+        piece = cls(basic_set, set_index, basic_set.box, list(basic_set.narrowings))
+        if basic_set.is_plainly_empty:
+            piece.raise_floor(INFINITY, Proof((), None))
+        return piece
+
+    def child(self, basic_set: BasicSet | None = None) -> Piece:
+        parts = (self.floor, self.evidence, self.depth + 1, self.rung, self.cuts)
+        return Piece(basic_set or self.set, self.set_index, self.box, [], *parts)
+
+    def raise_floor(self, floor: fmpq, evidence: Proof) -> None:
+        if floor > self.floor:
+            self.floor = floor
+            self.evidence = evidence
+
+    def record(self, leaf: Leaf) -> None:
+        if shows_empty(leaf):
+            self.raise_floor(INFINITY, Proof((), leaf))
+        else:
+            self.raise_floor(min(leaf.floor, INFINITY / 2), Proof((), leaf))
+
+    def narrow(self, root: BasicSet, constraints: Sequence[Polynomial], budget: Budget) -> None:
+        """Propagate new constraints, which must follow from `steps`, with those of the `root`."""
+        equalities = self.set.h[len(root.h) :]
+        extra = [Inequality(g) for g in (*constraints, *equalities, *(-h for h in equalities))]
+        box, narrowings = root.propagator(self.box, budget, extra, changed=())
+        budget.charge(1e-3 + 2e-4 * len(narrowings))
+        self.steps += narrowings
+        if box is None:
+            self.raise_floor(INFINITY, Proof((), None))
+        else:
+            self.box = box
+
+    def leaves(self) -> Iterator[Piece]:
+        for child in self.children:
+            yield from child.leaves()
+        if not self.children:
+            yield self
+
+    def best_proof(self) -> tuple[fmpq, Proof | None]:
+        """The better of its own bound and that of its parts, with the whole proof of it."""
+        floor, evidence = self.floor, self.evidence
+        if self.divide:
+            floors, proofs = zip(*(child.best_proof() for child in self.children))
+            if min(floors) > floor:
+                floor, evidence = min(floors), Proof((), self.divide(proofs))
+        if evidence is None:
+            return floor, None
+        ceilings = [step.level for step in self.steps if isinstance(step, Ceiling)]
+        return min([floor, *ceilings]), Proof((*self.steps, *evidence.steps), evidence.conclusion)

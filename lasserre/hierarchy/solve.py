@@ -1,0 +1,142 @@
+"""The way through the core: reduce, search with the one loop, restore, and ask the gate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import round_down, to_float
+from ..certificates.exact import exact_proofs
+from ..certificates.measure_gate import MeasureGate
+from ..certificates.proof import Proof, PutinarCertificate
+from ..common import Array
+from ..problem.options import Options
+from ..problem.problem import Atoms, Problem
+from ..reductions.point_masses import PointMasses, as_point_masses
+from ..relaxation.relaxation import Multipliers
+from ..sdp.program import SolverStatus
+from ..sets.basic import BasicSet
+from .boxes import Enclosure, box_for_measure
+from .loop import Step, run
+from .measures import MomentBounds, MomentSearch, SolvedRelaxation
+from .minimum import MinimumSearch
+from .placement import first_placements
+from .state import Bounds
+
+SOLVER_STATUSES: dict[str, SolverStatus] = {"infeasible": "infeasible", "unbounded": "unbounded"}
+
+
+def minimum(
+    objective: Polynomial,
+    sets: Sequence[BasicSet],
+    options: Options,
+    starts: Array | None = None,
+    visible: Callable[[], PutinarCertificate | None] | None = None,
+    enclosures: Sequence[Enclosure] = (),
+) -> Bounds:
+    """The minimum of a polynomial on a union of sets: the problem of one measure of mass one."""
+    search = MinimumSearch(objective, sets, options, starts, visible)
+    search.known_boxes = {k: (one.box, one.steps) for k, one in enumerate(enclosures) if one.box}
+    return _searched(search)
+
+
+def _searched(search: MinimumSearch) -> Bounds:
+    run(search.steps(), search.options)
+    bounds = search.bounds()
+    if search.refusal and not search.order and bounds.status in ("bound", "unknown"):
+        raise search.refusal
+    if search.budget.exhausted:
+        return replace(bounds, note=search.budget.reason)
+    return bounds
+
+
+def solve(problem: Problem, options: Options) -> MomentBounds:
+    """Relax and refine until the bounds meet, or the budget is spent."""
+    if options.certify and (reduction := as_point_masses(problem)):
+        return _from_minimum(problem, reduction, options)
+    search = MomentSearch(problem, options)
+    search.size(search.order).check(search.order, options.budget)
+    run(placed(search), options)
+    if search.refusal and search.relaxed is None:
+        raise search.refusal
+    return search.bounds()
+
+
+def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Step]:
+    """Find a box for each measure that has one, and then search."""
+    boxes = []
+    for basic_set in search.original.sets:
+        search.budget.check()
+        boxes.append((yield from box_for_measure(basic_set, search.options)))
+    search.place(first_placements(search.original, boxes, search.options.exact))
+    if then_solve:
+        yield from search.steps()
+
+
+def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) -> MomentBounds:
+    """The inverse of `as_point_masses`: the best points share the mass."""
+    search = MinimumSearch(
+        reduction.objective, problem.sets, replace(options, all_points=not options.exact)
+    )
+    found = _searched(search)
+    mass = to_float(reduction.mass)
+    dim = problem.sets[0].dim
+    points = [
+        np.reshape([m.point for m in found.members if m.set_index == k], (-1, dim))
+        for k in range(len(problem.sets))
+    ]
+    weights = [np.full(len(own), mass / max(len(found.members), 1)) for own in points]
+    best = (
+        MeasureGate(problem, options.tol).admit(Atoms(points, weights, np.zeros(0)))
+        if found.members
+        else None
+    )
+    if best and found.upper is not None:
+        # The points' values are exact, and tie. A sum of floats would round below the bound.
+        best = replace(best, value=to_float(reduction.mass * found.upper))
+    lower = found.lower
+    proofs: tuple[Proof, ...] = ()
+    if options.exact and lower is not None:
+        lower, proofs = exact_proofs(found.proofs, lower, options.budget, pure=True)
+    level = math.nan if lower is None else to_float(lower / reduction.weight)
+    multipliers = Multipliers(np.array([level]), np.zeros(0), [])
+    bounds = MomentBounds(
+        "unknown" if found.status == "unbounded" else found.status,
+        math.inf
+        if found.status == "infeasible"
+        else -math.inf
+        if lower is None
+        else round_down(lower * reduction.mass),
+        best,
+        replace(multipliers, rows=np.array([1 / to_float(reduction.weight)]))
+        if found.status == "infeasible"
+        else multipliers,
+        solver_status=SOLVER_STATUSES.get(found.status, "stalled"),
+        estimate=mass * found.estimate,
+        order=found.order,
+        flat=found.is_complete,
+        ranks=(found.ranks,) * len(problem.sets),
+        note=found.note,
+        rows=[lower / reduction.weight] if proofs and lower is not None else None,
+        proofs=proofs,
+        claims=() if lower is None else ((reduction.objective, lower),) * len(proofs),
+    )
+    attempts = [
+        one for one in search.relaxed.values() if one.relaxation and one.solution and one.measure
+    ]
+    if not attempts:
+        return replace(bounds, solver_status="solved") if best else bounds
+    lowest = min(attempts, key=lambda one: one.piece.floor)
+    assert lowest.relaxation and lowest.solution
+    relaxed = SolvedRelaxation(
+        lowest.relaxation,
+        lowest.solution,
+        multipliers,
+        bounds.estimate,
+        (lowest.piece.set_index, mass),
+    )
+    return replace(bounds, relaxed=relaxed, solver_status=lowest.solution.status)

@@ -1,0 +1,1 @@
+"""Local searches, which propose points and curves to the gate. Nothing here is proved."""

@@ -1,0 +1,90 @@
+"""The best points that the gate has admitted so far."""
+
+from __future__ import annotations
+
+import numpy as np
+from flint import fmpq
+
+from ..certificates.gate import Gate, Member
+from ..common import Array
+from ..extraction.merging import distinct
+
+# Points that are closer than this share of their lengths are one.
+SAME_POINT = 2e-7
+# Values that are closer than this share of the allowed gap are both the minimum. If only the bound
+# is wanted, points that nearly tie serve a solver's early stop as well.
+TIE = fmpq(1, 10_000)
+NEAR_TIE = fmpq(1, 300)
+
+
+class Incumbents:
+    """`members` all attain the least value found, and the best comes first."""
+
+    def __init__(self, gate: Gate, all_points: bool) -> None:
+        self.gate = gate
+        self.members: list[Member] = []
+        self._share = TIE if all_points else NEAR_TIE
+        # These members are degenerate, so they are placed only to within a radius.
+        self._rough: dict[Member, Array] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.members)
+
+    @property
+    def value(self) -> fmpq:
+        return self.members[0].value
+
+    @property
+    def allowed_gap(self) -> fmpq:
+        return self.gate.allowed_gap(self.members[0])
+
+    @property
+    def tie(self) -> fmpq:
+        """Values this close cannot be told apart."""
+        near = self.gate.neighbourhood(self.members[0])
+        return min(
+            self.allowed_gap / 2, self._share * self.allowed_gap + 2 * near.resolution + near.noise
+        )
+
+    @property
+    def lengths(self) -> Array:
+        return self.gate.neighbourhood(self.members[0]).lengths
+
+    @property
+    def points(self) -> Array:
+        return np.reshape([member.point for member in self.members], (-1, self.gate.sets[0].dim))
+
+    def radius(self, point: Array) -> Array:
+        """Within this distance of a point, another is the same."""
+        return SAME_POINT * self.lengths + 8 * np.spacing(np.abs(point))
+
+    def offer(self, exact: Array, set_index: int, radius: Array | float = 0.0) -> bool:
+        """Keep a rational point if it is among the best. Returns whether the gate admitted it.
+
+        Points within `radius` of it, which says how well it is placed, count as the same.
+        """
+        member = self.gate.admit(exact, set_index)
+        if member is None:
+            return False
+        if self.members and member.value > self.value + self.tie:
+            return True
+        if not np.any(radius):
+            # A point that is well placed supersedes the rough ones that might have been it.
+            rough = [one for one in self._rough if self._is_near(one, member, self._rough[one])]
+            self.members = [
+                one for one in self.members if one not in rough or one.value < member.value
+            ]
+            self._rough = {one: r for one, r in self._rough.items() if one not in rough}
+        else:
+            self._rough[member] = np.broadcast_to(radius, len(exact))
+        self.members = sorted([*self.members, member], key=lambda one: one.value)
+        limit = self.value + self.tie
+        self.members = [one for one in self.members if one.value <= limit]
+        radii = [self.radius(member.point), *(self._rough.values() if np.any(radius) else ())]
+        self.members = [self.members[k] for k in distinct(self.points, np.max(radii, axis=0))]
+        self._rough = {one: r for one, r in self._rough.items() if one in self.members}
+        return True
+
+    @staticmethod
+    def _is_near(one: Member, other: Member, radius: Array) -> bool:
+        return bool((np.abs(one.point - other.point) <= radius).all())

@@ -1,0 +1,149 @@
+"""Guesses turned into local minimisers, and the best of those offered to the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ..algebra.nodes import scattered
+from ..algebra.rationals import to_floats
+from ..algebra.system import Jet
+from ..budget import Budget
+from ..certificates.bounds import Normalised
+from ..common import Array
+from ..extraction.merging import distinct
+from ..sets.stiffness import stiffness_at
+from ..structure.module import QuadraticModule
+from .incumbents import Incumbents
+from .refinement import refined
+
+# Only points this close to the best, beside the objective's height, are worth an exact look.
+CONTENDER = 1e-9
+# Descents that end closer than this have found one point.
+SAME_END = 2e-7
+# With less stiffness than this, floats cannot place a minimiser, and another may hide beside it.
+SOFT = 1e-5
+# Floats may stop this far from a soft minimiser.
+SOFT_RADIUS = 3e-3
+# More soft minimisers than this are a curve of them, and no more are kept.
+SOFT_POINTS = 12
+MOST_POINTS = 256
+# A scaling is too coarse for a point if its unit is this many times the point's own.
+COARSE = 1e3
+# With many variables a poor start crawls, and a relaxation soon gives a better one.
+SPARSE_STEPS = 25
+DENSE_STEPS = 100
+EXPLORATIONS = 48
+ROUND_BITS = (10, 6, 3, 1)
+
+
+class LocalSearch:
+    """For one objective on one set, in the coordinates of a module."""
+
+    def __init__(
+        self,
+        module: QuadraticModule,
+        objective: Normalised,
+        incumbents: Incumbents,
+        set_index: int,
+        budget: Budget,
+    ) -> None:
+        self.module = module
+        self.objective = objective
+        self.incumbents = incumbents
+        self.set_index = set_index
+        self.budget = budget
+        self.scaled = module.scaled_set
+        self.visited = np.zeros((0, module.dim))
+        self.has_explored = False
+        self._soft_points = 0
+
+    @cached_property
+    def jet(self) -> Callable[[Array], Jet]:
+        return self.scaled.objective(self.objective.scaled)
+
+    def affordable(self, count: int) -> int:
+        """As many starts as cost about what `count` cost in a few variables."""
+        size = self.module.dim + len(self.scaled.is_equality) / 4
+        return max(min(count, int(count * (15 / size) ** 2)), 2)
+
+    def explore(self) -> None:
+        """Descend from points spread over the box, or without one over several sizes."""
+        self.has_explored = True
+        count = self.affordable(EXPLORATIONS)
+        spread = 1.0 if self.module.box else np.resize([1.0, 3.0, 0.3, 10.0], (count, 1))
+        self.offer(scattered(self.module.dim, count) * spread)
+
+    def offer_new(self, guesses: Array, radius: float) -> None:
+        """Descend only from guesses that are not near where an earlier descent ended."""
+        known = self.visited if self.scaled.is_dense else self.visited[:0]
+        distances = np.abs(guesses[:, None] - known).max(axis=2).min(axis=1, initial=np.inf)
+        self.offer(guesses[distances > radius])
+
+    def offer(self, starts: Array) -> None:
+        starts = starts[np.isfinite(starts).all(axis=1)]
+        if not len(starts) or not self.budget.has_time_for(0):
+            return
+        steps = DENSE_STEPS if self.scaled.is_dense else SPARSE_STEPS
+        ends, values = self.scaled.descend(self.jet, starts, steps, self.budget)
+        self.budget.charge(
+            4e-3 + len(starts) * 2e-5 * min(self.module.dim, 60) * self.module.dim**0.5
+        )
+        order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
+        ends, values = ends[order], values[order]
+        self.visited = np.vstack([ends, self.visited])[:MOST_POINTS]
+        soft_ends = np.zeros((0, self.module.dim))
+        for k in distinct(ends, SAME_END):
+            if not self._is_contender(values[k]) or (
+                self.incumbents and not self.budget.has_time_for(0)
+            ):
+                break
+            is_beside_soft = (np.abs(soft_ends - ends[k]).max(axis=1) < SOFT_RADIUS).any()
+            if not is_beside_soft and not self._place(ends[k], values[k]):
+                soft_ends = np.vstack([soft_ends, ends[k]])
+
+    def _is_contender(self, value: float) -> bool:
+        if not self.incumbents:
+            return True
+        best = self.objective.in_scaled_units(self.incumbents.value + self.incumbents.tie)
+        return value <= best + CONTENDER * (1 + abs(best))
+
+    def is_firm(self, point: Array) -> bool:
+        """Whether the second-order conditions hold clearly, so that no minimiser is beside it."""
+        if self.scaled.is_singular(point[None])[0]:
+            return False
+        return stiffness_at(self.scaled, self.jet, point, self.module.variables).least > SOFT
+
+    def _place(self, end: Array, value: float) -> bool:
+        """Offer the end of a descent to the incumbents. Returns whether floats could place it."""
+        incumbents, scaling = self.incumbents, self.module.scaling
+        exact = scaling.exactly_from_unit(end)
+        point = to_floats(exact)
+        units = scaling.floats[1]
+        is_better = (
+            not incumbents or value < self.objective.in_scaled_units(incumbents.value) - CONTENDER
+        )
+        if incumbents and not is_better:
+            is_known = (
+                (np.abs(incumbents.points - point) <= incumbents.radius(point)).all(axis=1).any()
+            )
+            if is_known or len(incumbents.members) >= MOST_POINTS:
+                return True
+        is_coarse = (units > COARSE * np.maximum(1.0, np.abs(point))).any()
+        is_firm = not self.scaled.is_dense or self.is_firm(end)
+        if is_firm and not is_coarse and incumbents.offer(exact, self.set_index):
+            return True
+        self._soft_points = 1 if is_better else self._soft_points + 1
+        if self._soft_points <= SOFT_POINTS:
+            inside = self.module.set.box.clip(exact)
+            finer = refined(self.objective.user, self.module.set, inside, units, self.budget)
+            # A degenerate minimiser is placed only roughly, even then.
+            radius = 1e-5 * np.minimum(units, np.maximum(1.0, np.abs(to_floats(finer))))
+            if not incumbents.offer(finer, self.set_index, 0.0 if is_coarse else radius):
+                # Floats scatter the copies of a singular point, which is often at a round place.
+                rounded = (np.rint(end * 2**bits) / 2**bits for bits in ROUND_BITS)
+                trials = [exact, *map(scaling.exactly_from_unit, rounded)]
+                any(incumbents.offer(trial, self.set_index) for trial in trials)
+        return is_firm

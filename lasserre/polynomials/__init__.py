@@ -1,1 +1,0 @@
-"""Polynomials: sympy in, exact sparse terms, then arrays."""

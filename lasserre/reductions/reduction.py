@@ -1,0 +1,34 @@
+"""What the reductions of a polynomial's minimum on one basic set have in common."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..algebra.polynomial import Polynomial
+from ..certificates.curves import Curve
+from ..certificates.proof import Proof
+from ..common import Array
+from ..sets.basic import BasicSet
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """Each lower bound of `objective` on `set` is one for the original problem.
+
+    Points are rational. What comes back need not be feasible: the gate judges it afterwards.
+    """
+
+    objective: Polynomial
+    set: BasicSet
+
+    def reduce_point(self, point: Array) -> Array:
+        return point
+
+    def restore_point(self, point: Array) -> Array:
+        return point
+
+    def restore_curve(self, curve: Curve) -> Curve:
+        return curve
+
+    def restore_proof(self, proof: Proof) -> Proof:
+        return proof

@@ -1,0 +1,33 @@
+"""What a search tells a solver, so that it can stop before the end."""
+
+from __future__ import annotations
+
+import math
+
+from ..common import Array
+
+
+class Monitor:
+    """By default, it asks for nothing. Values are those of the program's objective.
+
+    Attributes:
+        may_abandon: Stop once the relaxation is clearly below `best`.
+        all_atoms: Stop at atoms only if the Gram matrices show that none was missed.
+    """
+
+    may_abandon = False
+    all_atoms = True
+
+    @property
+    def best(self) -> float:
+        """The least value that is known to be attained."""
+        return math.inf
+
+    @property
+    def cutoff(self) -> float:
+        """A lower bound this high settles the question."""
+        return math.inf
+
+    def atoms(self, variables: Array, error: float) -> Array | None:
+        """From an unfinished solution, the variables of atoms that may be optimal."""
+        return None

@@ -1,0 +1,1 @@
+"""Semi-algebraic sets: their declaration, boxes, natural units, local geometry and members."""

@@ -1,1 +1,0 @@
-"""A program in, numbers out."""

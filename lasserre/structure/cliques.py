@@ -1,0 +1,81 @@
+"""Sparsity: groups of variables whose moments a relaxation keeps together.
+
+In the correlative cliques of Waki, Kim, Kojima and Muramatsu, each term of the objective and each
+whole constraint lies in one clique. In the finer cliques of terms, only each term does. A long
+constraint is then one scalar inequality, and variables that occur linearly join no matrix at all.
+"""
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from itertools import combinations
+
+from ..algebra.polynomial import Terms, degree_of
+from .blocks import Clique
+
+Group = tuple[int, ...]
+
+
+def correlative_cliques(
+    objectives: Iterable[Terms], constraints: Iterable[Terms], variables: Sequence[int], order: int
+) -> list[Clique]:
+    groups = {tuple([j for j, _ in word]) for p in objectives for word in p.terms}
+    groups.update(p.variables for p in constraints)
+    return [Clique(group, 2 * order) for group in chordal_cliques(groups, variables)]
+
+
+def term_cliques(polynomials: Iterable[Terms], variables: Sequence[int]) -> list[Clique]:
+    """Each clique has the least order that holds its own terms."""
+    degrees: dict[Group, int] = {}
+    for p in polynomials:
+        for word in p.terms:
+            if (degree := degree_of(word)) > 1:
+                group = tuple([j for j, _ in word])
+                degrees[group] = max(degrees.get(group, 0), degree)
+    nonlinear = {j for group in degrees for j in group}
+    high: dict[int, list[tuple[Group, int]]] = {}
+    for group, degree in degrees.items():
+        if degree > 2:
+            high.setdefault(group[0], []).append((group, degree))
+    cliques = []
+    for group in chordal_cliques(degrees, sorted(nonlinear)) if nonlinear else ():
+        members = set(group)
+        own = [d for j in group for other, d in high.get(j, ()) if members.issuperset(other)]
+        cliques.append(Clique(group, (max(own, default=2) + 1) // 2 * 2))
+    return cliques + [Clique((j,), 1) for j in variables if j not in nonlinear] or [Clique((), 2)]
+
+
+def chordal_cliques(groups: Collection[Group], variables: Sequence[int]) -> list[Group]:
+    """The maximal cliques of a chordal graph in which each group is connected.
+
+    Each meets those before it inside one of them, which is the running intersection property.
+    The graph comes from minimum-degree elimination; networkx's routines are quadratic.
+    """
+    neighbours: dict[int, set[int]] = {j: set() for j in variables}
+    for group in groups:
+        if len(group) == len(neighbours):
+            return [tuple(variables)]
+        for i, j in combinations(group, 2):
+            neighbours[i].add(j)
+            neighbours[j].add(i)
+    queue = [(len(near), vertex) for vertex, near in neighbours.items()]
+    heapq.heapify(queue)
+    bags: dict[int, frozenset[int]] = {}
+    while queue:
+        degree, vertex = heapq.heappop(queue)
+        if vertex not in neighbours or len(neighbours[vertex]) != degree:
+            continue
+        if degree == len(neighbours) - 1:
+            break
+        bags[vertex] = bag = frozenset(neighbours.pop(vertex))
+        for other in bag:
+            neighbours[other] |= bag
+            neighbours[other] -= {vertex, other}
+            heapq.heappush(queue, (len(neighbours[other]), other))
+    # What is left when the loop stops is one complete graph.
+    cliques = [frozenset(neighbours)]
+    place = {cliques[0]: 0}
+    for vertex, bag in reversed(bags.items()):
+        index = place.pop(bag, len(cliques))
+        cliques[index : index + 1] = [bag | {vertex}]
+        place[cliques[index]] = index
+    return [tuple(sorted(clique)) for clique in cliques]

@@ -1,0 +1,123 @@
+"""The passes in their order: from a module and its cliques to the Gram blocks of one measure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from scipy import sparse
+
+from ..algebra.basis import basis_size
+from ..algebra.elimination import stack_spread
+from ..algebra.families import Expansion
+from ..budget import Budget
+from ..common import Array
+from .blocks import Clique, GramBlock
+from .cuts import Cut, Cuts
+from .module import QuadraticModule
+from .moments import MomentSpace
+from .products import Products, full_blocks
+from .pruning import prune
+from .quotient import reduce_modulo_equalities
+from .size import Size, moment_count
+from .symmetry import sign_symmetries, split_by_symmetry
+
+# With fewer moments than this, more blocks cost more than smaller ones save.
+SYMMETRY_MOMENTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """The moments of one measure, and the blocks and cuts that keep them nonnegative."""
+
+    space: MomentSpace
+    blocks: list[GramBlock]
+    cuts: Cuts
+    size: Size
+
+    @classmethod
+    def of(
+        cls,
+        module: QuadraticModule,
+        cliques: Sequence[Clique],
+        products: Products,
+        budget: Budget,
+        invariant: Sequence[Expansion] | None = None,
+    ) -> Structure:
+        """`invariant` lists the problem's integrands, if its symmetries may be used.
+
+        Raises `TooLarge` or `OutOfTime` before the work that would overrun the budget.
+        """
+        order = max(clique.order for clique in cliques)
+        Size.of_cliques(cliques).check(order, budget)
+        blocks = full_blocks(module, cliques, products)
+        size = Size.of_blocks(
+            blocks, moment_count(cliques), len(cliques) > 1, _eliminated(module, cliques)
+        )
+        size.check(order, budget)
+        budget.reserve(size.build_seconds)
+
+        flips = None
+        if (
+            invariant is not None
+            and len(cliques) == 1
+            and order > 1
+            and size.moments > SYMMETRY_MOMENTS
+        ):
+            # A pair of opposite bounds swaps under a flip, but their product, which is used, stays.
+            generators = [block.generator.polynomial for block in blocks]
+            found = sign_symmetries(
+                [*invariant, *generators], module.scaled_set.equalities, module.dim
+            )
+            if found[:, cliques[0].variables].any():
+                flips = found
+                blocks = split_by_symmetry(blocks, flips)
+        space = MomentSpace(module, cliques, flips)
+        blocks = reduce_modulo_equalities(blocks, space)
+        return cls(space, blocks, Cuts(space), size)
+
+    def pruned(self, integrals: sparse.csr_array) -> Structure:
+        blocks = prune(self.blocks, self.space, integrals)
+        is_same = sum(len(b.basis) for b in blocks) == sum(len(b.basis) for b in self.blocks)
+        return self if is_same else replace(self, blocks=blocks)
+
+    def with_cuts(self, cuts: Iterable[Cut]) -> Structure:
+        return replace(self, cuts=Cuts(self.space, cuts))
+
+    @property
+    def module(self) -> QuadraticModule:
+        return self.space.module
+
+    @cached_property
+    def matrices(self) -> list[GramBlock]:
+        return [block for block in self.blocks if not block.is_scalar]
+
+    @cached_property
+    def scalars(self) -> list[GramBlock]:
+        return [block for block in self.blocks if block.is_scalar]
+
+    @cached_property
+    def localizing(self) -> list[tuple[sparse.csr_array, Array]]:
+        """`MomentSpace.localizing` of each of `matrices`."""
+        return [self.space.localizing(block) for block in self.matrices]
+
+    @cached_property
+    def scalar_rows(self) -> sparse.csr_array:
+        """The scalar blocks and then the cuts, as rows on the moments."""
+        rows = self.space.table([block.generator.polynomial for block in self.scalars])
+        return sparse.vstack([rows, self.cuts.rows], format="csr") if len(self.cuts) else rows
+
+    @cached_property
+    def all_rows(self) -> sparse.csr_array:
+        """The entries of `matrices` in turn, as rows on the moments."""
+        return stack_spread(self.localizing, self.space.size)
+
+
+def _eliminated(module: QuadraticModule, cliques: Sequence[Clique]) -> int:
+    """The number of equations in the elimination of a single clique's equalities."""
+    variables, degree = cliques[0]
+    degrees = [h.scaled.degree for h in module.equalities]
+    if len(cliques) > 1 or not degrees or (degree == 2 and min(degrees) == 2):
+        return 0
+    return sum(basis_size(len(variables), degree - own) for own in degrees)
