@@ -111,6 +111,12 @@ def orthogonal_part(vectors: Array, basis: Array) -> Array:
     return vectors - (vectors @ basis.conj()) @ basis.T
 
 
+def overlaps_of(dictionary: Dictionary[P], functions: Sequence[P]) -> Array:
+    """Of phi and its derivatives with the coefficients of each function, (k, 1 + d, functions)."""
+    jets = [dictionary.jet(function) for function in functions]
+    return np.stack([np.column_stack([values, slopes]) for values, slopes, _ in jets], axis=2)
+
+
 class TabulatedDictionary(Dictionary[P]):
     """Holds phi as a `(k, n)` table. Its derivatives `(k, d, n)` are computed on first use."""
 
@@ -164,9 +170,7 @@ class DetrendedDictionary(Dictionary[P]):
 
     @cached_property
     def overlaps(self) -> Array:
-        """Of phi and its derivatives with each column, (k, 1 + d, columns)."""
-        jets = [self._whole.jet(function) for function in self._functions]
-        return np.stack([np.column_stack([values, slopes]) for values, slopes, _ in jets], axis=2)
+        return overlaps_of(self._whole, self._functions)
 
     def gram(self, group: Subset) -> Array:
         return self._whole.gram(group) - gram_of(self.overlaps[group].conj())

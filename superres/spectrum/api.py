@@ -2,49 +2,60 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from numpy.typing import ArrayLike
 
 from lasserre.common import Array, as_array, as_count, as_number, one_of, one_thread
 
-from ..estimators.fit import LeastSquares
-from ..inputs import normalised
-from ..operators.fourier import Fourier
-from ..recovery.uncertainty import Uncertainty
+from ..inputs import by_label, inverse_errors, normalised, stored_precision
 from ..thresholds import as_level
+from .clock import Timeline, read_timeline
+from .diagnostics import isolated_spikes, misfit, outliers_among, sentinels
 from .record import Record
 from .result import LineSpectrum
-from .search import Search
+from .search import LineSelection
 from .trends import (
     SAMPLES_PER_TERM,
+    Fitted,
     with_least_trend,
     with_nyquist,
     with_slow_line,
     with_steep_trend,
 )
+from .units import lines_and_trend
+from .window import even_record, spectral_window, uneven_record
 
 NOISES = {"auto": None, "white": True, "coloured": False}
 AUTO_DEGREE = 3  # The degree of the trend with which the search starts.
 MAX_DEGREE = 30
-OFFSET_SCORE = 3.0  # Standard errors that an offset needs to be reported.
+MAX_PASSES = 5  # Gross outliers hide slight ones, which the next fit shows.
 
 
 @one_thread()
 def line_spectrum(
-    samples: Any,
+    samples: ArrayLike,
     dt: float = 1.0,
+    times: ArrayLike | None = None,
+    errors: ArrayLike | None = None,
+    max_frequency: float | None = None,
     *,
     trend: int | None = None,
     noise: str = "auto",
     alpha: float = 0.01,
 ) -> LineSpectrum:
-    """The sinusoids in an evenly sampled series, off any grid and with no tuning.
+    """The sinusoids in a series, steady or damped, off any grid and with no tuning.
 
     Args:
-        samples: Real or complex. NaN marks a missing sample.
-        dt: The time between samples.
+        samples: Real or complex. NaN marks a missing sample. The index of a pandas Series gives
+            the times.
+        dt: The time between samples, or one step of the grid on which the index lies.
+        times: The time of each sample, as numbers or dates, in any order. Frequencies are then per
+            unit of these, or per day. So they are for an index that lies on no grid.
+        errors: The deviation of each sample, up to one factor, which `sigma` estimates.
+        max_frequency: No faster line is reported. For uneven times it is the end of the search.
         trend: The degree of a polynomial trend. By default, the least that the data need.
         noise: "white" judges lines against one noise level, and "coloured" against the level near
             each one. "auto" tests the residual.
@@ -58,91 +69,153 @@ def line_spectrum(
     >>> lines.frequencies.round(6), lines.amplitudes.round(6)
     (array([12. , 12.1]), array([2., 1.]))
     """
-    samples = as_array(samples, "samples", ndim=1, allow_complex=True, allow_nan=True)
-    dt, alpha = as_number(dt, "dt", above=0), as_level(alpha)
-    white, known = NOISES[one_of(noise, "noise", list(NOISES))], np.flatnonzero(~np.isnan(samples))
-    if not len(known):
+    values = as_array(samples, "samples", ndim=1, allow_complex=True, allow_nan=True)
+    known = ~np.isnan(values)
+    if not known.any():
         raise ValueError("samples holds nothing but NaN")
-    degree = min(AUTO_DEGREE, len(known) // SAMPLES_PER_TERM)
-    if trend is not None:
-        degree = as_count(trend, "trend", at_least=0)
-        if degree > min(MAX_DEGREE, len(known) - 1):
-            raise ValueError(
-                f"trend must be at most {MAX_DEGREE}, and below the {len(known)} known samples"
-            )
-    # Gaps at the ends say nothing, and a grid finer than the samples would offer aliases.
-    stride = max(int(np.gcd.reduce(np.diff(known))), 1)
-    used = samples[known[0] : known[-1] + 1 : stride]
-    fc = max(len(used) // 2, 1)
-    padded = np.append(used, [np.nan] * (2 * fc + 1 - len(used)))
-    fourier = Fourier(fc, observed=~np.isnan(padded))
-    series, scale = normalised(np.nan_to_num(padded))
-    record = Record(fourier, len(used), samples.dtype.kind != "c", degree, False)
-    search = Search(record, series, alpha, white)
-    fit = search.run()
-    if not record.is_complex:
-        fit = with_nyquist(search, fit)
-    if trend is None:
-        fit = with_slow_line(search, with_least_trend(search, with_steep_trend(search, fit)))
-    residuals = np.full(len(samples), np.nan, dtype=samples.dtype)
-    residuals[known] = fit.residual[fourier.observed] * scale
-    return _in_units(search, fit, scale, known[0] * dt, stride * dt, residuals, dt)
-
-
-def _in_units(
-    search: Search,
-    fit: LeastSquares,
-    scale: float,
-    start: float,
-    step: float,
-    residuals: Array,
-    dt: float,
-) -> LineSpectrum:
-    op, atoms, background = search.op, fit.atoms, search.background(fit)
-    white, parts, middle = search.is_white(background), 1 + op.is_complex, op.fourier.fc
-    rest = search.series
-    if len(atoms):
-        rest = rest - op.lines(op.fourier.dictionary(atoms.points), atoms.weights)
-    terms = solve_triangular(op.triangle, rest @ op.basis)
-    fixed = np.array([0.5] * op.alternating + [0.0])  # The lines among the trend's columns.
-    cycles = np.concatenate([fixed, (0.5 - atoms.points[:, 0]) % 1.0 - 0.5])
-    weights = np.concatenate([terms[: len(fixed)], atoms.weights]).astype(complex)
-    origins = np.where(np.arange(len(cycles)) < len(fixed), 0, middle) + start / step
-    levels = np.full(len(cycles), search.variance(fit))
-    if not white:
-        levels = background.local(cycles, 0.5)[0]
-    # Variances of the amplitude, of amplitude * phase, and of amplitude * frequency.
-    variances = np.zeros((len(cycles), 3))
-    variances[: len(fixed), 0] = (np.linalg.inv(op.triangle)[: len(fixed)] ** 2).sum(axis=1)
-    variances[: len(fixed), 1] = variances[: len(fixed), 0] * op.is_complex
-    if len(atoms):
-        blocks = Uncertainty(fit).covariances() / op.count
-        change = np.array([[1, 0, 0], [0, 1, 2 * np.pi * origins[-1]], [0, 0, 1]])
-        variances[len(fixed) :] = np.einsum("ai,kij,aj->ka", change, blocks, change)
-    errors = np.sqrt(variances * levels[:, None] / parts)
-    weights *= np.exp(-2j * np.pi * (cycles * origins % 1.0))
-    if not op.is_complex:
-        weights, cycles = np.where(cycles < 0, weights.conj(), weights), np.abs(cycles)
-    trend = terms[op.alternating :] * scale
-    offset, shown = len(fixed) - 1, np.argsort(cycles)
-    # An offset that could be noise is no line. Under coloured noise, that cannot be told.
-    doubt = OFFSET_SCORE * np.hypot(*errors[offset, :2]) * white + search.floor**0.5
-    if abs(weights[offset]) <= doubt:
-        shown = shown[shown != offset]
-    else:
-        trend[0] = 0
-    amplitudes, errors = np.abs(weights[shown]), errors[shown]
-    span = [start, start + step * max(op.length - 1, 1)]
-    return LineSpectrum(
-        frequencies=cycles[shown] / step + 0.0,
-        amplitudes=amplitudes * scale,
-        phases=np.angle(weights[shown] + 0j),
-        frequency_errors=errors[:, 2] / amplitudes / step,
-        amplitude_errors=errors[:, 0] * scale,
-        phase_errors=errors[:, 1] / amplitudes,
-        trend=np.polynomial.Legendre(trend, domain=span),
-        residuals=residuals,
-        sigma=search.variance(fit) ** 0.5 * scale,
-        noise="white" if white else "coloured",
-        dt=dt,
+    if trend is not None and as_count(trend, "trend", at_least=0) > min(
+        MAX_DEGREE, known.sum() - 1
+    ):
+        raise ValueError(
+            f"trend must be at most {MAX_DEGREE}, and below the {known.sum()} known samples"
+        )
+    if max_frequency is not None:
+        max_frequency = as_number(max_frequency, "max_frequency", above=0)
+    dt = as_number(dt, "dt", above=0)
+    series = _TimeSeries(
+        values,
+        read_timeline(samples, len(values), dt, times),
+        _gains(errors, samples, known),
+        dt,
+        max_frequency,
+        trend,
+        NOISES[one_of(noise, "noise", list(NOISES))],
+        as_level(alpha),
     )
+    return series.spectrum()
+
+
+def _gains(errors: ArrayLike | None, samples: object, known: Array) -> Array:
+    if errors is None:
+        return known.astype(float)
+    given = as_array(by_label(errors, samples, "errors"), "errors", ndim=(0, 1), allow_nan=True)
+    if given.ndim and len(given) != len(known):
+        raise ValueError(f"there are {len(known)} samples but {len(given)} errors")
+    return inverse_errors(np.broadcast_to(given, known.shape), known)
+
+
+class _Pass(NamedTuple):
+    """A fit, the share of the degrees of freedom that it leaves, and what its residual is like."""
+
+    result: LineSpectrum
+    freedom: float
+    rounding: float
+    is_white: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _TimeSeries:
+    """The checked arguments of `line_spectrum`. A gain is one over an error, or zero at a gap."""
+
+    values: Array
+    timeline: Timeline
+    gains: Array
+    dt: float
+    max_frequency: float | None
+    trend: int | None
+    white: bool | None
+    alpha: float
+
+    def spectrum(self) -> LineSpectrum:
+        """Fit, set aside what the fit shows to be outliers, and fit again until they agree."""
+        known = np.flatnonzero(self.gains)
+        known = known[np.argsort(self.timeline.times[known], kind="stable")]
+        aside = isolated_spikes(self.values[known]) | sentinels(self.values[known])
+        for remaining in reversed(range(MAX_PASSES)):
+            result, freedom, rounding, is_white = self._fitted(known[~aside], known[aside])
+            least = max(rounding, self._quantum(known) * float(self.gains[known].max()) / 2)
+            scaled = result.residuals[known] * self.gains[known]
+            found = outliers_among(scaled, freedom, least, is_white)
+            if (found == aside).all() or not remaining:
+                break
+            aside = found
+        return self._within_band(result)
+
+    def _quantum(self, known: Array) -> float:
+        """The step to which the samples seem to be rounded, as counts are."""
+        levels = np.unique(self.values[known].real)
+        return float(np.diff(levels).min()) if len(levels) > 2 else 0.0
+
+    def _record(self, used: Array, gains: Array) -> tuple[Record, Array, float]:
+        """The record of these samples, their places in it, and the time of one of its steps."""
+        times, step = self.timeline.times[used], self.timeline.step
+        is_real = self.values.dtype.kind != "c"
+        if step is None:
+            record, step = uneven_record(times, gains, is_real, self.max_frequency)
+            return record, np.arange(len(used)), step
+        even, slots, stride = even_record(np.rint(times / step).astype(int), gains, is_real)
+        return even, slots, stride * step
+
+    def _searched(self, record: Record, series: Array, precision: float) -> Fitted:
+        degree = min(AUTO_DEGREE, record.count // SAMPLES_PER_TERM)
+        op = record.with_terms(degree if self.trend is None else self.trend, False)
+        error = max(4 * op.rounding, precision)
+        floor = error**2 * float(np.vdot(series, series).real) / op.count
+        search = LineSelection(op, series, spectral_window(op), floor, self.alpha, self.white)
+        fitted = with_nyquist(search, search.run())
+        if self.trend is None:
+            fitted = with_slow_line(*with_least_trend(*with_steep_trend(*fitted)))
+        return fitted
+
+    def _fitted(self, used: Array, aside: Array) -> _Pass:
+        """The lines of the samples that are used."""
+        gains, gain_scale = normalised(self.gains[used])
+        typical = float(np.sqrt(np.mean(gains**2)))
+        record, slots, step = self._record(used, gains / typical)
+        values, scale = normalised(self.values[used])
+        series = np.zeros(record.size, dtype=values.dtype)
+        series[slots] = values * record.gain[slots]
+        search, fit = self._searched(record, series, stored_precision(values))
+        start = float(self.timeline.times[used[0]])
+        lines, trend = lines_and_trend(search, fit, start / step)
+        residuals = np.full(len(self.values), np.nan, dtype=values.dtype)
+        residuals[used] = fit.residual[slots] / record.gain[slots] * scale
+        background, fault = fit.background, misfit(search, fit, 1 / step)
+        frequencies = np.fft.fftfreq(record.length, step)[background.bins]
+        amplitudes = np.sqrt(background.power / record.count) * 2 / search.parts * scale
+        noise_scale = scale * typical * gain_scale
+        is_exact = fit.variance <= 100 * search.floor and search.freedom(fit.atoms) > 0
+        result = LineSpectrum(
+            frequencies=lines.frequencies / step + 0.0,
+            amplitudes=abs(lines.weights) * scale,
+            phases=np.angle(lines.weights + 0j),
+            decays=lines.decays / step,
+            frequency_errors=lines.errors[:, 2] / step,
+            amplitude_errors=lines.errors[:, 0] * scale,
+            phase_errors=lines.errors[:, 1],
+            decay_errors=lines.errors[:, 3] / step,
+            trend=np.polynomial.Legendre(trend * scale, [start, start + step * (record.span or 1)]),
+            residuals=residuals,
+            outliers=np.sort(aside),
+            sigma=search.variance(fit) ** 0.5 * noise_scale,
+            noise="white" if search.is_white(fit) else "coloured",
+            status="misfit" if fault else "fitted",
+            message=fault,
+            dt=self.dt,
+            clock=self.timeline.clock,
+            extends_trend=is_exact or self.trend is not None,
+            extends_growth=is_exact,
+            periodogram=(frequencies, amplitudes),
+        )
+        residuals[aside] = self.values[aside] - result.at_elapsed(self.timeline.times[aside])
+        freedom = max(search.freedom(fit.atoms), 1) / (search.parts * record.count)
+        return _Pass(result, freedom, 10 * search.floor**0.5 * noise_scale, background.is_white)
+
+    def _within_band(self, result: LineSpectrum) -> LineSpectrum:
+        """Lines beyond `max_frequency` were fitted, so as not to hide others, and are put back."""
+        slow = abs(result.frequencies) <= (self.max_frequency or np.inf)
+        if slow.all():
+            return result
+        kept, times = result.subset(slow), self.timeline.times
+        faster = result.at_elapsed(times) - kept.at_elapsed(times)
+        return replace(kept, residuals=result.residuals + faster)

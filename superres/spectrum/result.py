@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from lasserre.common import Array, Summary, as_array, current_axes
+from lasserre.common import Array, Summary, current_axes
 
 from ..operators.base import CHUNK
+from .clock import Clock
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+CROWDED_BELOW = 0.1  # If half the lines lie below this share of the band, its axis is logarithmic.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class LineSpectrum(Summary):
-    """A real line is `A cos(2 pi f t + phase)`, and a complex one `A exp(i (2 pi f t + phase))`.
+    """A real line is `A exp(-decay t) cos(2 pi f t + phase)`; a complex one has `exp(i ...)`.
 
-    Time starts at the first sample, and f is in cycles per unit of `dt`. Lines are sorted by f. An
-    offset is the line at f = 0; it is the mean of the trend over the record.
+    Time t starts at the first sample. Lines are sorted by f. An offset is the line at f = 0; it is
+    the mean of the trend over the record.
 
     Attributes:
-        frequency_errors: Standard errors, as are `amplitude_errors` and `phase_errors`. They use
-            the noise level near each line.
-        trend: The rest of the trend, a polynomial of time. It keeps an offset too small to list.
+        decays: Zero for a steady line, and negative for one that grows.
+        frequency_errors: Standard errors, as are those of the amplitudes, phases and decays. They
+            use the noise level near each line.
+        trend: The rest of the trend, a polynomial of t. It keeps an offset too small to list.
         residuals: The samples less the fit, with NaN at the gaps.
-        sigma: The root mean square of the noise.
+        outliers: The positions of the samples that were set aside.
+        sigma: The root mean square of the noise, over the errors if there are any.
         noise: "white" or "coloured": which rule the lines were judged by.
+        status: "fitted", or "misfit" if the residual is not that noise. `message` then says why.
+        periodogram: The frequencies and the amplitudes of what the lines leave.
 
     >>> import superres
     >>> lines = superres.line_spectrum(3 + np.cos(np.arange(60) * 0.4 * np.pi), dt=0.5)
@@ -36,14 +48,23 @@ class LineSpectrum(Summary):
     frequencies: Array
     amplitudes: Array
     phases: Array
+    decays: Array
     frequency_errors: Array
     amplitude_errors: Array
     phase_errors: Array
+    decay_errors: Array
     trend: np.polynomial.Legendre
     residuals: Array
+    outliers: Array
     sigma: float
     noise: str
+    status: str
+    message: str
     dt: float
+    clock: Clock
+    extends_trend: bool
+    extends_growth: bool
+    periodogram: tuple[Array, Array]
 
     @property
     def periods(self) -> Array:
@@ -51,18 +72,47 @@ class LineSpectrum(Summary):
         with np.errstate(divide="ignore"):
             return 1 / self.frequencies
 
-    def predict(self, times: Any) -> Array:
-        """The lines and the trend at these times. A trend extrapolates poorly."""
-        times = as_array(times, "times", allow_empty=True)
+    def subset(self, lines: Array) -> Self:
+        """The same with only these lines."""
+        return replace(
+            self,
+            frequencies=self.frequencies[lines],
+            amplitudes=self.amplitudes[lines],
+            phases=self.phases[lines],
+            decays=self.decays[lines],
+            frequency_errors=self.frequency_errors[lines],
+            amplitude_errors=self.amplitude_errors[lines],
+            phase_errors=self.phase_errors[lines],
+            decay_errors=self.decay_errors[lines],
+        )
+
+    def predict(self, times: ArrayLike) -> Array:
+        """The lines and the trend at these times.
+
+        Times are dates, or numbers on the scale of the `times` or the uneven index that was given,
+        or else the time since the first sample. Outside the record, a trend that was chosen
+        automatically keeps its last value, and no line grows further, unless the fit is exact.
+        """
+        return self.at_elapsed(self.clock.elapsed(times))
+
+    def at_elapsed(self, times: Array) -> Array:
+        """`predict`, for times since the first sample."""
         flat, step = times.ravel(), CHUNK // (1 + len(self.phases))
-        total = self.trend(flat).astype(self.residuals.dtype)
+        inside = np.clip(flat, *self.trend.domain)
+        total = self.trend(flat if self.extends_trend else inside).astype(self.residuals.dtype)
         for start in range(0, len(flat), step):
-            angles = 2 * np.pi * flat[start : start + step, None] * self.frequencies + self.phases
+            part = slice(start, start + step)
+            angles = 2 * np.pi * flat[part, None] * self.frequencies + self.phases
             waves = np.exp(1j * angles) if total.dtype.kind == "c" else np.cos(angles)
-            total[start : start + step] += waves @ self.amplitudes
+            if self.decays.any():
+                logs = -flat[part, None] * self.decays
+                if not self.extends_growth:
+                    logs = np.minimum(logs, -inside[part, None] * self.decays)
+                waves *= np.exp(logs)
+            total[part] += waves @ self.amplitudes
         return total.reshape(times.shape)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """One row per line."""
         import pandas as pd
 
@@ -76,32 +126,48 @@ class LineSpectrum(Summary):
                 "amplitude_error": self.amplitude_errors,
                 "phase_error": self.phase_errors,
             }
+            | (
+                {"decay": self.decays, "decay_error": self.decay_errors}
+                if self.decays.any()
+                else {}
+            )
         )
 
-    def plot(self, ax: Any = None) -> Any:
-        """The lines, without the offset, over the amplitude spectrum of the residuals."""
-        ax, real = current_axes(ax), self.residuals.dtype.kind != "c"
-        known = np.count_nonzero(~np.isnan(self.residuals))
-        rest = np.abs(np.fft.fft(np.nan_to_num(self.residuals))) * (1 + real) / known
-        frequencies = np.fft.fftfreq(len(rest), self.dt)
-        shown = np.argsort(frequencies)
-        shown = shown[frequencies[shown] > 0 if real else frequencies[shown] != 0]
-        ax.plot(frequencies[shown], rest[shown], color="0.6", linewidth=0.7, label="residual")
-        lines = self.frequencies != 0
-        ax.vlines(self.frequencies[lines], 0, self.amplitudes[lines], color="C3", linewidth=1)
-        ax.plot(self.frequencies[lines], self.amplitudes[lines], "o", color="C3", label="lines")
-        if rest[shown].any():
-            ax.set_yscale("log")
-        ax.set(xlabel="frequency", ylabel="amplitude")
-        ax.legend()
-        return ax
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The lines, without the offset, over the amplitude spectrum of the residuals.
 
-    def _summary(self) -> dict[str, Any]:
-        return {
+        If the lines crowd near zero, the frequency axis is logarithmic.
+        """
+        axes = current_axes(ax)
+        frequencies, rest = self.periodogram
+        order = np.argsort(frequencies)
+        axes.plot(frequencies[order], rest[order], color="0.6", linewidth=0.7, label="residual")
+        lines, heights = (
+            part[self.frequencies != 0] for part in (self.frequencies, self.amplitudes)
+        )
+        axes.vlines(lines, 0, heights, color="C3", linewidth=1)
+        axes.plot(lines, heights, "o", color="C3", markersize=4, label="lines")
+        if rest.any():
+            axes.set_yscale("log")
+        if len(lines) and np.median(abs(lines)) < CROWDED_BELOW * abs(frequencies).max(initial=0):
+            if self.residuals.dtype.kind == "c":
+                axes.set_xscale("symlog", linthresh=abs(lines).min())
+            else:
+                axes.set_xscale("log")
+        axes.set(xlabel="frequency", ylabel="amplitude")
+        axes.legend()
+        return axes
+
+    def _summary(self) -> dict[str, object]:
+        rows: dict[str, object] = {
+            "status": self.status,
             "lines": len(self.frequencies),
             "frequencies": self.frequencies,
             "amplitudes": self.amplitudes,
             "phases": self.phases,
-            "trend": f"degree {self.trend.degree()}",
-            "noise": f"{self.noise}, sigma = {self.sigma:.4g}",
         }
+        rows |= {"decays": self.decays} if self.decays.any() else {}
+        rows["trend"] = f"degree {self.trend.degree()}"
+        rows["noise"] = f"{self.noise}, sigma = {self.sigma:.4g}"
+        rows |= {"outliers": self.outliers} if len(self.outliers) else {}
+        return rows | ({"message": self.message} if self.message else {})

@@ -2,183 +2,378 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cached_property
+
 import numpy as np
 
 from lasserre.common import Array
-from lasserre.sliding import Atoms
+from lasserre.sliding import Atoms, refine
 
-from ..estimators.blasso import SIDELOBE, Blasso
-from ..estimators.fit import LeastSquares
-from ..estimators.objectives import SpikeProblem
-from ..inputs import stored_precision
-from ..recovery.stepwise import CROWDED, FINE, ROUGH
+from ..estimators.blasso import SIDELOBE
+from ..estimators.fit import EXACT, LeastSquares
+from ..operators.dictionaries import ALL
+from ..recovery.stepwise import CROWDED, FINE, ROUGH, Stepwise
 from ..recovery.uncertainty import Uncertainty
 from ..thresholds import explained_share, gaussian_level, tube_formula
-from .noise import NARROWEST, Background, innovation
-from .record import Record
+from .decays import damped_copies, decay_gains, decay_losses, steady_copies, transients
+from .lines import exponents, replaced
+from .noise import Background, innovation
+from .record import LineDictionary, Record, RecordTransform
+from .window import SpectralWindow
 
 TRIAL = 0.6  # A peak with this share of the power that it needs is fitted before it is judged.
+SURE_TRIAL = 0.9  # The same where the fit will tell little that the peak does not.
 MASKED = 6  # The highest peaks that are fitted in case their own leakage hides them,
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
 LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
 RED = 0.2  # Noise with a higher correlation between neighbours is red.
-MAX_ROUNDS = 40
+DECAY_COST = 0.8  # Of what a line must explain.
+OWN_SKIRT = 7.0  # A line's frequency and decay feel its skirt c as they would white noise of 7 c.
+WIDEST_SKIRT = 0.01  # Of a line's own power. So a skirt never hides a line of like amplitude.
 
 
-class Search:
-    """The lines of one series. `white` is None where the residual is to decide."""
+class LineFit(LeastSquares):
+    """Lines at a record, with what is left of it."""
 
-    def __init__(self, op: Record, series: Array, alpha: float, white: bool | None) -> None:
-        self.series, self._alpha, self._white = series, alpha, white
-        self.use(op)
-        error = max(4 * op.rounding, stored_precision(series))
-        self.floor = error**2 * float(np.vdot(series, series).real) / op.count
-        # A real series has half as many frequencies.
-        volumes = tuple(v / (1 if op.is_complex else 2) for v in op.fourier.volumes("complex"))
-        self._weights = tube_formula(volumes, 2)
-        self._chance = float(np.exp(-gaussian_level(self._weights, alpha) / 2))
-        self._parts = 1 + op.is_complex
+    op: Record
+    dictionary: LineDictionary
+    correlation: RecordTransform
 
-    def use(self, op: Record) -> None:
+    def __init__(self, search: LineSelection, atoms: Atoms) -> None:
+        super().__init__(search.op, search.detrended, 0.0, atoms)
+        self._floor = search.floor
+        self._surprise = -np.log(search.chance)
+        self._independence = search.window.independence
+
+    @property
+    def frequencies(self) -> Array:
+        return self.atoms.points[:, 0]
+
+    @cached_property
+    def background(self) -> Background:
+        op = self.op
+        periodogram = abs(op.bin_transform(self.correlation)) ** 2 * op.count
+        strengths = self.atoms.masses**2 * op.count / (1 if op.is_complex else 4)
+        strengths /= op.space.widths(self.atoms.points)
+        lines = self.frequencies
+        return Background(
+            op, periodogram, lines, strengths, self._floor, self._independence, self._surprise
+        )
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self)
+
+    @cached_property
+    def innovation(self) -> tuple[float, float]:
+        return innovation(self.op, self.residual)
+
+    def without_lines(self, series: Array) -> Array:
+        """The series with its trend, less these lines."""
+        return series - self.dictionary.samples(self.atoms.weights) if len(self.atoms) else series
+
+    def with_line(self, line: int) -> Array:
+        """The residual with one line put back."""
+        atom = self.atoms[[line]]
+        return self.residual + self.op.dictionary(atom.points).synthesize(atom.weights)
+
+
+class LineSelection(Stepwise[LineFit]):
+    """The lines of one series, beside one trend. `white` is None where the residual is to decide.
+
+    `series` has been multiplied by the record's gain. A variance below `floor` is its rounding.
+    """
+
+    lookahead = 40
+
+    def __init__(
+        self,
+        op: Record,
+        series: Array,
+        window: SpectralWindow,
+        floor: float,
+        alpha: float,
+        white: bool | None,
+    ) -> None:
         self.op = op
-        self._objective = SpikeProblem("blasso", op, op.detrended(self.series), "complex")
-        self._problem = Blasso(self._objective, 0.0)
+        self.series = series
+        self.detrended = op.detrended(series)
+        self.window = window
+        self.floor = floor
+        self.alpha = alpha
+        self.white = white
+        self.parts = 1 + op.is_complex
+        # A real series has half as many frequencies.
+        share = self.parts / 2
+        self._tube = tube_formula((share, share * op.steady_rates()), 2)
+        self.chance = float(np.exp(-gaussian_level(self._tube, alpha) / 2))  # For one bin.
 
-    def freedom(self, lines: int) -> int:
-        return self._parts * (self.op.count - self.op.basis.shape[1]) - 3 * lines
+    def with_trend(self, degree: int, alternating: bool) -> LineSelection:
+        op = self.op.with_terms(degree, alternating)
+        return LineSelection(op, self.series, self.window, self.floor, self.alpha, self.white)
 
-    def refit(self, atoms: Atoms, tol: float = ROUGH) -> LeastSquares:
-        fit = self._problem.evaluate(atoms)
-        return self._problem.refine(fit, tol, 15 if tol == ROUGH else 40)
+    def evaluate(self, atoms: Atoms) -> LineFit:
+        return LineFit(self, atoms)
 
-    def background(self, fit: LeastSquares) -> Background:
-        return Background(self.op, fit.residual, -fit.atoms.points[:, 0], self.floor)
-
-    def is_white(self, background: Background) -> bool:
-        return background.is_white if self._white is None else self._white
-
-    def variance(self, fit: LeastSquares) -> float:
-        """Of white noise, allowing for what the fit has taken."""
-        return fit.variance * self._parts * self.op.count / max(self.freedom(len(fit.atoms)), 1)
-
-    def needed(self, fit: LeastSquares, places: Array, fitted: bool, white: bool = False) -> Array:
-        """The variance that a line at each place must explain."""
-        if white or self.is_white(background := self.background(fit)):
-            share = explained_share(
-                self._weights, self._alpha, self.freedom(len(fit.atoms) - fitted)
-            )
-            return np.full(len(places), (fit.variance + self.floor) * share / (1 - fitted * share))
-        powers = background.local(-places[:, 0], self._chance)[1]
-        if fitted:
-            # A line that drifts has a skirt of noise, which only the nearest bins show.
-            pairs = self.op.space.pairs(self._folded(places), CLOSE / self.op.length).ravel()
-            skirts = background.local(-places[pairs, 0], self._chance, NARROWEST)[1]
-            masses = fit.atoms.masses[pairs].reshape(-1, 2)
-            weaker = (masses <= masses[:, ::-1]).ravel()
-            np.maximum.at(powers, pairs[weaker], skirts[weaker])
-        return powers * 2 / self._parts / self.op.count
-
-    def _folded(self, places: Array) -> Array:
-        return places if self.op.is_complex else abs(places - 0.5)
-
-    def run(self) -> LeastSquares:
-        fit = self.settle(self._problem.evaluate(self._objective.no_atoms()))
-        return self.polish(fit.atoms)
-
-    def polish(self, atoms: Atoms) -> LeastSquares:
-        fit = self.pruned(self.refit(atoms, FINE), FINE)
-        while len(red := self._red_noise(fit)):
-            fit = self.pruned(
-                self.refit(fit.atoms[np.delete(np.arange(len(fit.atoms)), red)], FINE), FINE
-            )
+    def refit(self, atoms: Atoms, tol: float = ROUGH) -> LineFit:
+        steps = 15 if tol == ROUGH else 40
+        fit = refine(self.evaluate, self.op.space, self.evaluate(atoms), tol=tol, max_iter=steps)
+        if tol == ROUGH and fit.variance < EXACT**2 * self.floor:
+            # What a rough fit leaves of nearly exact data would look like further lines.
+            return refine(self.evaluate, self.op.space, fit, tol=FINE, max_iter=steps)
         return fit
 
-    def _red_noise(self, fit: LeastSquares) -> Array:
+    def reweighted(self, atoms: Atoms) -> Atoms:
+        """The best weights at these places. Newton's method is slow to undo a pair that cancels."""
+        if not 0 < len(atoms) <= self.op.dense_atoms:
+            return atoms
+        fit = self.evaluate(atoms)
+        slopes, gradients = fit.derivatives[:2]
+        width = 1 + gradients.shape[1]
+        linear = np.flatnonzero(np.arange(len(atoms) * width) % width < 2)
+        gram = fit.dictionary.coupling(atoms, ALL)[np.ix_(linear, linear)] / self.op.count
+        pull = np.column_stack([slopes, gradients[:, 0]]).ravel()
+        change = np.linalg.solve(gram + 1e-12 * np.diag(gram.diagonal() + 1e-100), -pull)
+        return Atoms.of(atoms.points, atoms.weights + change.view(complex) * atoms.signs)
+
+    def freedom(self, atoms: Atoms) -> int:
+        return self.op.values - 3 * len(atoms) - int(np.count_nonzero(atoms.points[:, 1]))
+
+    def is_white(self, fit: LineFit) -> bool:
+        return fit.background.is_white if self.white is None else self.white
+
+    def variance(self, fit: LineFit) -> float:
+        """Of white noise, allowing for what the fit has taken."""
+        return fit.variance * self.parts * self.op.count / max(self.freedom(fit.atoms), 1)
+
+    def bins_from(self, atoms: Atoms, frequency: float) -> Array:
+        return abs((atoms.points[:, 0] - frequency + 0.5) % 1.0 - 0.5) * self.op.length
+
+    def explained(self, power: Array) -> Array:
+        """The variance that a line explains if its bin has this power."""
+        return power * 2 / self.parts / self.op.count
+
+    def needed_in_white(self, fit: LineFit, fitted: bool) -> float:
+        """The variance that a line must explain in white noise."""
+        share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3 * fitted)
+        return (fit.variance + self.floor) * share / (1 - fitted * share)
+
+    def needed(self, fit: LineFit, frequencies: Array, fitted: bool) -> Array:
+        """The same at these frequencies, in the noise that the residual shows."""
+        if self.is_white(fit):
+            return np.full(len(frequencies), self.needed_in_white(fit, fitted))
+        return self.explained(fit.background.local(frequencies, self.chance)[1])
+
+    def _needed_broadly(self, fit: LineFit, frequencies: Array) -> Array:
+        """The same in first-order autoregressive noise, whose level no single peak can raise."""
+        needed = np.full(len(frequencies), self.needed_in_white(fit, False))
+        if self.is_white(fit) or not self.op.is_even:
+            return needed
+        variance, pole = fit.innovation
+        levels = variance / (abs(1 - pole * np.exp(2j * np.pi * frequencies)) ** 2 + 1e-300)
+        return needed * (levels + self.floor) / (fit.variance + self.floor)
+
+    def peaks(self, fit: LineFit, share: float) -> Atoms:
+        """Steady lines at the residual's peaks, with the weights that they would have alone."""
+        frequencies, values = fit.correlation.maxima(share)
+        places = self.op.space.steady(frequencies)
+        return Atoms.of(places, values * (self.op.count / self.op.energy))
+
+    def has_room(self, fit: LineFit) -> int:
+        return max(int(CROWDED * self.op.values / 3) - len(fit.atoms), 0)
+
+    def additions(self, fit: LineFit, depth: int) -> Iterator[Atoms]:
+        """The peaks that may be significant, and decays for the lines that seem to need them."""
+        room = self.has_room(fit)
+        if fit.variance <= self.floor or not room:
+            return
+        # Only a fresh start fits what stands out from the broad spectrum but not locally.
+        masked = depth < MASKED_ROUNDS and (depth > 0 or not len(fit.atoms))
+        peaks = self._candidates(fit, masked)[:room]
+        gains = self._gains(peaks)
+        atoms = fit.atoms
+        if len(atoms):
+            needed = self.needed(fit, fit.frequencies, False)
+            # A damped line raises its own surroundings.
+            needed = np.minimum(needed, self._needed_broadly(fit, fit.frequencies))
+            least = np.maximum(TRIAL * DECAY_COST * needed, gains.max(initial=0) / 2)
+            if not self.is_white(fit):
+                # A mild decay will stay only if it explains nearly all that surrounds its line.
+                around = self.explained(fit.background.surroundings())
+                least = np.maximum(least, np.minimum(0.7 * around, 0.1 * self._gains(atoms)))
+            decaying = (decay_gains(self.op, fit) > least) & (self.bins_from(atoms, 0.0) > CLOSE)
+            if len(index := np.flatnonzero(decaying)):
+                damped = damped_copies(self.op, fit, index)
+                apart = abs(self._folded(peaks)[:, None] - self._folded(damped)) * self.op.length
+                own = np.flatnonzero(
+                    (apart < 2 * CLOSE * self.op.space.widths(damped.points)).any(1)
+                )
+                yield replaced(atoms, index, damped) + peaks.without(own)
+        if len(peaks):
+            yield atoms + peaks
+        if self.op.is_even and len(transient := self._transient(fit)):
+            yield atoms + transient
+
+    def _transient(self, fit: LineFit) -> Atoms:
+        """The likeliest line that dies early, and so is too broad to stand out as a peak."""
+        lines, gains = transients(self.op, fit.residual)
+        if not len(lines):
+            return lines
+        ratios = gains / (self._needed_by(fit, lines, False) * (1 + DECAY_COST / 2))
+        return lines[[int(ratios.argmax())]] if ratios.max() > SURE_TRIAL else lines[:0]
+
+    def _needed_by(self, fit: LineFit, lines: Atoms, fitted: bool) -> Array:
+        """`needed`, and for a damped line what slow noise leaks into it at its abrupt start."""
+        needed = self.needed(fit, lines.points[:, 0], fitted)
+        if self.is_white(fit):
+            return needed
+        leaks = 4 * abs(lines.points[:, 1]) / (abs(exponents(lines.points)) ** 2 + 1e-300)
+        return needed - np.log(self.chance) * leaks * fit.variance / self.op.count
+
+    def _gains(self, peaks: Atoms) -> Array:
+        return peaks.masses**2 * self.op.energy / self.op.count
+
+    def _candidates(self, fit: LineFit, masked: bool) -> Atoms:
+        """The peaks that are worth a fit in this round, highest first."""
+        white = self.is_white(fit)
+        peaks = self.peaks(fit, SIDELOBE if white else 0.0)
+        has_nyquist = self.op.is_even and not self.op.is_complex
+        for edge in (0.0, 0.5) if has_nyquist else (0.0,):
+            peaks = peaks[self.bins_from(peaks, edge) > EDGE]
+        gains = self._gains(peaks)
+        ratios = gains / self.needed(fit, peaks.points[:, 0], False)
+        if masked:
+            broadly = gains[:MASKED] / self._needed_broadly(fit, peaks.points[:MASKED, 0])
+            ratios[:MASKED] = np.maximum(ratios[:MASKED], broadly)
+        chosen = ratios > TRIAL
+        peaks, gains, ratios = peaks[chosen], gains[chosen], ratios[chosen]
+        if white and gains.sum() < 0.05 * fit.variance and self.window.sidelobe < SIDELOBE:
+            # The noise level is then known, and only a neighbour can have absorbed part of a peak.
+            lines = self.op.space.folded(fit.frequencies)
+            apart = abs(self._folded(peaks)[:, None] - lines).min(axis=1, initial=np.inf)
+            apart = np.minimum(apart * self.op.length, self.bins_from(peaks, 0.0))
+            peaks = peaks[(ratios > SURE_TRIAL) | (apart < 3 * CLOSE)]
+        # Lower peaks may be the sidelobes or the aliases of the highest, so they wait a round.
+        share = np.clip(2.5 * self.window.sidelobe, SIDELOBE, 1.0)
+        peaks = peaks[peaks.masses >= share * peaks.masses.max(initial=0)]
+        return peaks[fit.correlation.summits(peaks.points[:, 0])]
+
+    def _folded(self, atoms: Atoms) -> Array:
+        return self.op.space.folded(atoms.points[:, 0])
+
+    def is_better(self, trial: LineFit, fit: LineFit) -> bool:
+        """Every term of a pruned fit has earned its place, so more terms or a closer fit win."""
+        if self.freedom(trial.atoms) < self.freedom(fit.atoms):
+            return trial.variance < fit.variance
+        return trial.variance < 0.9 * fit.variance
+
+    def removals(self, fit: LineFit) -> Iterator[Atoms]:
+        """Without the lines that do not earn their place, or else without such decays."""
+        atoms, background = fit.atoms, fit.background
+        surprise = -np.log(self.chance)
+        alone = self._needed_by(fit, atoms, True)
+        skirts = np.minimum(background.skirts, WIDEST_SKIRT * background.strengths)
+        needed = alone + 2 * surprise * self.explained(background.skirt_levels(skirts))
+        is_damped = atoms.points[:, 1] != 0
+        losses = fit.uncertainty.losses()
+        worth = losses / (needed * (1 + DECAY_COST / 2 * is_damped))
+        # An amplitude within about two errors of zero belongs to a pair that cancels.
+        errors = np.einsum("kii->k", fit.uncertainty.covariances()[:, :2, :2]) * alone
+        worth = np.minimum(worth, atoms.masses**2 / errors * surprise / 2)
+        decay_worth = np.full(len(atoms), np.inf)
+        if is_damped.any():
+            # In coloured noise, any skirt may be the wandering that a mild decay has caught.
+            doubtful = self._is_mild(atoms) & (not self.is_white(fit))
+            skirts = np.where(doubtful, background.possible_skirts, background.skirts)
+            own_skirt = surprise * self.explained(OWN_SKIRT * skirts)
+            decay_worth = decay_losses(self.op, fit.uncertainty) / (DECAY_COST * needed + own_skirt)
+        weakest = np.minimum(worth, decay_worth)
+        weak = np.argsort(weakest)[: np.count_nonzero(weakest < 1)]
+        if not len(weak):
+            return
+        if self.window.sidelobe > SIDELOBE / 2:  # Then a line's aliases weaken it, too.
+            weak = weak[: (len(weak) + 1) // 2]
+        # A line's neighbours may be weak only because of it, so they wait their turn.
+        reach = CLOSE * self.op.space.widths(atoms.points[weak]).max()
+        weak = weak[self.op.space.thin(atoms.points[weak], reach / self.op.length)]
+        steadied = weak[(decay_worth[weak] < 1) & ((worth[weak] >= 1) | self._is_mild(atoms)[weak])]
+        yield self.reweighted(replaced(atoms, weak, steady_copies(self.op, atoms[steadied])))
+
+    def _is_mild(self, atoms: Atoms) -> Array:
+        """Whether each line lasts through the record, so that a steady one could stand for it."""
+        return abs(atoms.points[:, 1]) * self.op.span < 4
+
+    def run(self) -> LineFit:
+        none = Atoms(np.empty((0, 3)), np.empty(0), np.empty(0, dtype=complex))
+        fit = self._as_pairs(self.climb(self.evaluate(none)))
+        if self.window.sidelobe > 0.6:
+            fit = self._at_best_aliases(fit)
+        return self.polish(fit.atoms)
+
+    def polish(self, atoms: Atoms) -> LineFit:
+        fit = self.pruned(self.refit(atoms, FINE))
+        while len(red := self._red_noise(fit)):
+            fit = self.pruned(self.refit(fit.atoms.without(red), FINE))
+        return fit
+
+    def _as_pairs(self, fit: LineFit) -> LineFit:
+        """Two steady lines that beat can pass for one that decays. Take them if they fit better."""
+        suspects = fit.atoms.points[(fit.atoms.points[:, 1] != 0) & self._is_mild(fit.atoms), 0]
+        for frequency in suspects[:LOW_BINS] if self.has_room(fit) else ():
+            line = abs(fit.frequencies - frequency).argmin(keepdims=True)
+            places = self.op.space.steady(frequency + np.array([-0.3, 0.3]) / self.op.length)
+            pair = Atoms.of(places, fit.atoms.weights[line].repeat(2) / 2)
+            trial = self.pruned(self.refit(self.reweighted(replaced(fit.atoms, line, pair))), ROUGH)
+            # Growth is the rarer of the two, and has to beat the pair.
+            margin = self.needed(fit, np.array([frequency]), True)[0] / 4
+            if trial.variance + margin * np.sign(fit.atoms.points[line[0], 1]) < fit.variance:
+                fit = trial
+        return fit
+
+    def _at_best_aliases(self, fit: LineFit) -> LineFit:
+        """Try each line at its aliases. Of two that fit alike, the slower is the likelier."""
+        for frequency in fit.frequencies[np.argsort(-fit.atoms.masses)[:LOW_BINS]]:
+            line = abs(fit.frequencies - frequency).argmin(keepdims=True)
+            if fit.atoms.points[line[0], 1]:
+                continue
+            others = fit.atoms.without(line)
+            rivals = self.peaks(self.evaluate(others), 0.8)
+            apart = abs(self._folded(rivals) - self.op.space.folded(frequency)) * self.op.length
+            rivals = rivals[(apart > 0.5) & (self.bins_from(rivals, 0.0) > 1)]
+            for index in range(min(len(rivals), MASKED)):
+                trial = self.refit(others + rivals[[index]])
+                if len(trial.atoms) == len(fit.atoms):
+                    fit = min(fit, trial, key=self._implausibility)
+        return fit
+
+    def _implausibility(self, fit: LineFit) -> float:
+        """Minus the log of the posterior in white noise, for frequencies that are log-uniform."""
+        prior = np.log(1 + self.bins_from(fit.atoms, 0.0)).sum()
+        return float(self.freedom(fit.atoms) / 2 * np.log(fit.variance + self.floor) + prior)
+
+    def _red_noise(self, fit: LineFit) -> Array:
         """The slow lines that first-order autoregressive noise explains as well, for fewer terms.
 
         Lines fitted to red noise whiten the residual and empty the bins that would expose them.
         """
         bins, op = self.bins_from(fit.atoms, 0.0), self.op
-        if self._white or not len(bins):
+        if self.white or not len(bins):
             return np.empty(0, dtype=int)
-        limit = op.length / 5 if self.is_white(self.background(fit)) else LOW_BINS
+        limit = min(op.length, 2 * op.count) / 5 if self.is_white(fit) else LOW_BINS
         suspects = np.flatnonzero(bins < limit)
         suspects = suspects[np.argsort((fit.atoms.masses * bins)[suspects])][:LOW_BINS]
-        share = explained_share(self._weights, self._alpha, self.freedom(len(bins) - 1))
+        share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3)
         rest, count = fit.residual, 0
-        variance, pole = innovation(op, rest)
+        variance, pole = fit.innovation
         # Near a unit root, fitted lines gain about twice what they would from stationary noise.
         best, cost = np.log(variance + self.floor), -np.log1p(-share) * (1 + max(pole, 0))
-        for taken, line in enumerate(suspects, 1):
-            rest = rest + op.dictionary(fit.atoms.points[[line]]).synthesize(
-                fit.atoms.weights[[line]]
-            )
+        for taken, line in enumerate(suspects.tolist(), 1):
+            rest = rest + fit.with_line(line) - fit.residual
             variance, pole = innovation(op, rest)
             score = np.log(variance + self.floor) - taken * cost
             if score < best and pole > RED:
                 best, count = score, taken
         return suspects[:count]
-
-    def settle(self, fit: LeastSquares) -> LeastSquares:
-        """Grow and prune until that finds no more lines."""
-        for attempt in range(4):
-            before = fit
-            for turn in range(MAX_ROUNDS):
-                peaks = self._peaks(fit, masked=turn < MASKED_ROUNDS and not attempt)
-                if not len(peaks):
-                    break
-                grown = self.refit(fit.atoms + peaks)
-                stuck, fit = len(grown.atoms) <= len(fit.atoms), grown
-                if stuck and grown.variance > before.variance / 2:
-                    break
-            if fit is before:
-                break
-            grown, fit = fit, self.pruned(fit, ROUGH)
-            if fit is grown or len(fit.atoms) <= len(before.atoms):
-                break
-        return fit
-
-    def lowest_peak(self, fit: LeastSquares, bins: float) -> Atoms:
-        """The highest peak within that many bins of frequency zero, if there is one."""
-        peaks = self._problem.guess(*fit.correlation.peaks("complex", 0.0, SIDELOBE))
-        return peaks[self.bins_from(peaks, 0.0) < bins][:1]
-
-    def bins_from(self, atoms: Atoms, place: float) -> Array:
-        return abs((atoms.points[:, 0] - place + 0.5) % 1.0 - 0.5) * self.op.length
-
-    def _peaks(self, fit: LeastSquares, masked: bool) -> Atoms:
-        room = int(CROWDED * self.freedom(0) / 3) - len(fit.atoms)
-        if fit.variance <= self.floor or room <= 0:
-            return fit.atoms[:0]
-        places, values = fit.correlation.peaks("complex", 0.0, 0.0)
-        if not self.op.is_complex:
-            places, values = places[places[:, 0] >= 0.5], values[places[:, 0] >= 0.5]
-        peaks = self._problem.guess(places, values)
-        for edge in (0.0,) if self.op.is_complex else (0.0, 0.5):
-            peaks = peaks[self.bins_from(peaks, edge) > EDGE]
-        gains = peaks.masses**2 * self.op.energy / self.op.count
-        chosen = gains > TRIAL * self.needed(fit, peaks.points, False)
-        if masked and len(peaks):
-            white = self.needed(fit, peaks.points[:1], False, white=True)[0]
-            chosen[:MASKED] |= gains[:MASKED] > TRIAL * white
-        peaks = peaks[chosen][:room]
-        return peaks[peaks.masses > SIDELOBE * peaks.masses.max(initial=0)]
-
-    def pruned(self, fit: LeastSquares, tol: float) -> LeastSquares:
-        while count := len(fit.atoms):
-            spread, atoms = Uncertainty(fit), fit.atoms
-            needed = self.needed(fit, atoms.points, True)
-            worth = spread.losses() / needed
-            # An amplitude within about two errors of zero belongs to a pair that cancels.
-            errors = np.einsum("kii->k", spread.covariances()[:, :2, :2]) * needed
-            worth = np.minimum(worth, atoms.masses**2 / errors * -np.log(self._chance) / 2)
-            weak = np.argsort(worth)[: np.count_nonzero(worth < 1)]
-            if not len(weak):
-                break
-            # A line's neighbours may be weak only because of it, so they wait their turn.
-            folded = self._folded(atoms.points[weak])
-            weak = weak[self.op.space.thin(folded, CLOSE / self.op.length)]
-            fit = self.refit(atoms[np.delete(np.arange(count), weak)], tol)
-        return fit

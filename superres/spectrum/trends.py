@@ -1,12 +1,15 @@
-"""The columns beside the lines. Each step tries other ones, and keeps them if they earn it."""
+"""The columns beside the lines. Each step tries other ones, and keeps them if they earn it.
+
+A step takes a search with its fit, and returns the pair that it prefers.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..estimators.fit import LeastSquares
+from ..estimators.blasso import SIDELOBE
 from ..recovery.stepwise import FINE
-from .search import CLOSE, TRIAL, Search
+from .search import CLOSE, TRIAL, LineFit, LineSelection
 
 SAMPLES_PER_TERM = 12  # For each term of an automatic trend beyond the offset.
 STEEP_DEGREE = 8  # Tried for a trend that a cubic misses badly,
@@ -14,67 +17,80 @@ STEEP_GAIN = 10  # and kept if it divides the variance by this, which a random w
 TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
 SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 
+Fitted = tuple[LineSelection, LineFit]
 
-def with_nyquist(search: Search, fit: LeastSquares) -> LeastSquares:
+
+def with_nyquist(search: LineSelection, fit: LineFit) -> Fitted:
     """Let the alternating column in if it is significant, in place of any line next to it."""
-    plain, nyquist = search.op, np.array([[0.5]])
+    op, nyquist = search.op, np.array([0.5])
+    if op.is_complex or not op.is_even or op.values < 3:
+        return search, fit
     near = search.bins_from(fit.atoms, 0.5) < CLOSE
-    column = (1.0 - 2 * (np.arange(plain.size) % 2)) * plain.gain
-    if np.linalg.norm(plain.detrended(column)) ** 2 < 0.1 * plain.count or search.freedom(0) < 3:
-        return fit
-    gain = (fit.residual @ column / plain.count) ** 2
+    column = (1 - 2 * (op.times % 2)) * op.gain
+    if np.linalg.norm(op.detrended(column)) ** 2 < 0.1 * op.count:
+        return search, fit
+    gain = (fit.residual @ column / op.count) ** 2
     if not near.any() and gain <= TRIAL * search.needed(fit, nyquist, False)[0]:
-        return fit
-    search.use(plain.variant(plain.degree, True))
-    trial = search.polish(search.settle(search.polish(fit.atoms[~near])).atoms)
+        return search, fit
+    other = search.with_trend(op.degree, True)
+    trial = other.polish(other.climb(other.polish(fit.atoms[~near])).atoms)
     # The column costs a line's penalty, or half of one if it replaces a line.
     cost = 1 + len(trial.atoms) - len(fit.atoms) - near.any() / 2
-    if trial.variance + cost * search.needed(trial, nyquist, False)[0] <= fit.variance:
-        return trial
-    search.use(plain)
-    return fit
+    if trial.variance + cost * other.needed(trial, nyquist, False)[0] <= fit.variance:
+        return other, trial
+    return search, fit
 
 
-def with_steep_trend(search: Search, fit: LeastSquares) -> LeastSquares:
+def with_steep_trend(search: LineSelection, fit: LineFit) -> Fitted:
     """A trend that is left in the residual leaks into every frequency, and biases the lines."""
-    plain, degree = search.op, min(STEEP_DEGREE, search.op.count // SAMPLES_PER_TERM)
-    if degree <= plain.degree or search.is_white(search.background(fit)):
-        return fit
-    search.use(plain.variant(degree, plain.alternating))
-    trial = search.refit(fit.atoms[search.bins_from(fit.atoms, 0.0) > SLOW])
+    op = search.op
+    degree = min(STEEP_DEGREE, op.count // SAMPLES_PER_TERM)
+    if degree <= op.degree or search.is_white(fit):
+        return search, fit
+    other = search.with_trend(degree, op.alternating)
+    trial = other.refit(fit.atoms[search.bins_from(fit.atoms, 0.0) > SLOW])
     if STEEP_GAIN * trial.variance < fit.variance:
-        return search.polish(search.settle(trial).atoms)
-    search.use(plain)
-    return fit
+        return other, other.polish(other.climb(trial).atoms)
+    return search, fit
 
 
-def with_least_trend(search: Search, fit: LeastSquares) -> LeastSquares:
+def with_least_trend(search: LineSelection, fit: LineFit) -> Fitted:
+    """Drop the highest terms that are not significant.
+
+    The others are first left as they are. Most often that shows already that all can go.
+    """
+    op = search.op
+    needed = TREND_SCORE**2 * (search.variance(fit) + search.floor)
+    scores = abs(fit.without_lines(search.series) @ op.trend)[op.alternating + 1 :] ** 2
+    degree = 1 + int(np.flatnonzero(scores > needed).max(initial=-1))
+    if degree < op.degree:
+        search = search.with_trend(degree, op.alternating)
+        fit = search.refit(fit.atoms, FINE)
     while search.op.degree:
-        richer, needed = search.op, TREND_SCORE**2 * (search.variance(fit) + search.floor)
-        search.use(richer.variant(richer.degree - 1, richer.alternating))
-        trial = search.refit(fit.atoms, FINE)
-        if (trial.variance - fit.variance) * richer.count > needed:
-            search.use(richer)
+        needed = TREND_SCORE**2 * (search.variance(fit) + search.floor)
+        other = search.with_trend(search.op.degree - 1, op.alternating)
+        trial = other.refit(fit.atoms, FINE)
+        if (trial.variance - fit.variance) * op.count > needed:
             break
-        fit = trial
-    return fit
+        search, fit = other, trial
+    return search, fit
 
 
-def with_slow_line(search: Search, fit: LeastSquares) -> LeastSquares:
+def with_slow_line(search: LineSelection, fit: LineFit) -> Fitted:
     """Prefer one slow line to a curved trend, if it fits as well and leaves white noise."""
-    curved = search.op
-    if curved.degree < 2:
-        return fit
-    search.use(curved.variant(1, curved.alternating))
-    straight = search.refit(fit.atoms[search.bins_from(fit.atoms, 0.0) > SLOW])
-    trial = search.refit(straight.atoms + search.lowest_peak(straight, SLOW), FINE)
-    slow = search.bins_from(trial.atoms, 0.0).min(initial=np.inf)
+    op = search.op
+    if op.degree < 2:
+        return search, fit
+    other = search.with_trend(1, op.alternating)
+    straight = other.refit(fit.atoms[search.bins_from(fit.atoms, 0.0) > SLOW])
+    peaks = other.peaks(straight, SIDELOBE)
+    trial = other.refit(straight.atoms + peaks[other.bins_from(peaks, 0.0) < SLOW][:1], FINE)
+    slowest = other.bins_from(trial.atoms, 0.0).min(initial=np.inf)
     # A line takes three parameters. It must beat a trend that takes fewer, and may tie otherwise.
-    margin = TREND_SCORE**2 * search.variance(fit) / curved.count * np.sign(curved.degree - 3.5)
+    margin = TREND_SCORE**2 * other.variance(fit) / op.count * np.sign(op.degree - 3.5)
     better = trial.variance < fit.variance + margin + search.floor * (fit.variance > search.floor)
-    if better and 0.25 < slow < SLOW and search.is_white(search.background(trial)):
-        polished = search.polish(trial.atoms)
+    if better and 0.25 < slowest < SLOW and other.is_white(trial):
+        polished = other.polish(trial.atoms)
         if len(polished.atoms) == len(trial.atoms):
-            return with_least_trend(search, polished)
-    search.use(curved)
-    return fit
+            return with_least_trend(other, polished)
+    return search, fit

@@ -1,6 +1,7 @@
 """`line_spectrum` on series whose lines are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -85,3 +86,180 @@ def test_the_seasons_in_the_mauna_loa_record():
     assert len(result.frequencies) <= 5 and result.noise == "coloured"
     fitted = result.predict(np.arange(len(co2)) * 7 / 365.25)
     assert np.nanmax(abs(co2 - fitted - result.residuals)) < 1e-8
+    dropped = superres.line_spectrum(co2.dropna(), dt=7 / 365.25)
+    assert dropped.frequencies == pytest.approx(result.frequencies, abs=1e-9)
+
+
+def moving(result):
+    return result.subset(result.frequencies != 0)
+
+
+@pytest.mark.parametrize("sigma", [0.1, 0.01, 1e-6, 0])
+@pytest.mark.parametrize("life", [30, 500, -900])
+def test_a_damped_line(sigma, life):
+    t = np.arange(2048)
+    samples = np.exp(-t / life) * np.cos(0.2 * np.pi * t + 1)
+    result = superres.line_spectrum(samples + np.random.default_rng(2).normal(0, sigma, 2048))
+    table = result.to_frame().iloc[0]
+    assert (len(result.frequencies), result.status, len(result.outliers)) == (1, "fitted", 0)
+    for name, value in {"frequency": 0.1, "decay": 1 / life, "amplitude": 1, "phase": 1}.items():
+        assert abs(table[name] - value) < 3.5 * table[f"{name}_error"] + 1e-10
+    assert abs(result.predict(t) - samples).max() < 1.5 * sigma + 1e-9
+
+
+def test_the_modes_of_a_structure():
+    t, frequencies = np.arange(300) * 0.05, np.array([0.55, 1.7])
+    decays = 2 * np.pi * frequencies * [0.015, 0.024]
+    samples = (np.exp(-np.outer(t, decays)) * np.cos(2 * np.pi * np.outer(t, frequencies))) @ [4, 2]
+    result = superres.line_spectrum(samples + np.random.default_rng(3).normal(0, 0.02, 300), 0.05)
+    assert result.frequencies == pytest.approx(frequencies, abs=1e-3)
+    assert result.decays == pytest.approx(decays, rel=0.02)
+    assert result.amplitudes == pytest.approx([4, 2], rel=0.02)
+
+
+def test_broad_complex_lines_beside_a_steady_one():
+    t, generator = np.arange(1024), np.random.default_rng(4)
+    frequencies, decays = np.array([-0.3, -0.1, 0.05, 0.2]), np.array([0.01, 0, 0.05, 0.002])
+    samples = np.exp(np.outer(t, 2j * np.pi * frequencies - decays)).sum(axis=1)
+    result = superres.line_spectrum(samples + generator.normal(0, 0.02, (1024, 2)) @ [1, 1j])
+    assert result.frequencies == pytest.approx(frequencies, abs=3e-4)
+    assert result.decays == pytest.approx(decays, rel=0.05, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("where", "value"),
+    [
+        ([317], -999),
+        ([0, 999], -999),
+        (range(400, 430), -999),
+        (range(3, 999, 11), 1e30),
+        ([5, 600], 4),
+    ],
+)
+def test_outliers_are_set_aside(where, value):
+    t, generator = np.arange(1000), np.random.default_rng(5)
+    samples = tones(t, [0.05, 0.17], [1, 0.5], 1) + generator.normal(0, 0.1, 1000)
+    where = np.array(where)
+    if len(where) > 50:  # At regular intervals they would be a comb of lines.
+        where += generator.integers(0, 5, len(where))
+    samples[where] = value
+    result = superres.line_spectrum(samples)
+    assert result.outliers.tolist() == where.tolist() and result.status == "fitted"
+    assert result.amplitudes == pytest.approx([1, 0.5], abs=0.02)
+    assert result.predict(t) + result.residuals == pytest.approx(samples)
+
+
+def test_a_wandering_line_is_kept_with_an_honest_error():
+    generator, t, scores = np.random.default_rng(6), np.arange(1024), []
+    for _ in range(8):
+        phase = generator.normal(0, 0.015, 1024).cumsum()
+        samples = 10 * np.cos(0.2 * np.pi * t + phase) + generator.normal(0, 0.5, 1024)
+        result = superres.line_spectrum(samples, noise="white")
+        line = result.amplitudes.argmax()
+        assert result.status == "misfit" and result.amplitudes[line] > 9
+        scores.append((result.frequencies[line] - 0.1) / result.frequency_errors[line])
+    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 2
+
+
+@pytest.mark.parametrize("fault", ["chirp", "step", "burst"])
+def test_what_is_not_lines_and_noise_is_a_misfit(fault):
+    t, noise = np.arange(1000), np.random.default_rng(7).normal(0, 0.1, 1000)
+    rest = {
+        "chirp": np.cos(0.3 * t + 2e-4 * t**2),
+        "step": 3 * (t > 400),
+        "burst": 5 * noise * (t > 700),
+    }
+    assert superres.line_spectrum(np.cos(2 * t) + noise + rest[fault]).status == "misfit"
+
+
+def test_an_automatic_trend_is_not_extrapolated():
+    generator, hours = np.random.default_rng(8), np.arange(8760)
+    tide, offsets = tones(hours, [1 / 12.42], [2], 0), 0
+    for _ in range(8):
+        noise = lfilter([1], [1, -0.98], generator.normal(0, 0.05, 720))
+        result = superres.line_spectrum(tide[:720] + noise)
+        assert abs(result.predict(hours) - tide).max() < 1.2
+        offsets += np.count_nonzero(result.frequencies == 0)
+    assert offsets <= 1
+    asked = superres.line_spectrum(tide[:720] + noise + hours[:720] / 10, trend=1)
+    assert asked.predict(8000) == pytest.approx(800 + tide[8000], rel=0.02)
+
+
+DAYS = pd.date_range("2020-01-01", periods=700)
+INDEXES = {
+    "business days": pd.bdate_range("2020-01-01", periods=500),
+    "a changing clock": DAYS.tz_localize("Europe/Paris"),
+    "text": DAYS.strftime("%Y-%m-%d"),
+    "dates": pd.Index(DAYS.date),
+    "periods": DAYS.to_period("D"),
+    "durations": DAYS - DAYS[0],
+    "shuffled": DAYS[np.random.default_rng(9).permutation(700)],
+}
+
+
+@pytest.mark.parametrize("name", INDEXES)
+def test_the_index_gives_the_times(name):
+    index = INDEXES[name]
+    days = np.arange(700)
+    if name in ("business days", "shuffled"):
+        days = np.asarray((index - DAYS[0]).days)
+    series = pd.Series(np.cos(2 * np.pi * days / 30 + 1), index)
+    result = superres.line_spectrum(series)
+    assert (result.periods, result.phases) == (pytest.approx([30]), pytest.approx([1]))
+    assert result.predict(index) == pytest.approx(series.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("1990-01-31", periods=120, freq="ME"),
+        pd.date_range("1990-01-01", periods=120, freq="BMS"),
+        (1990 + np.arange(120) / 12).round(3),
+    ],
+)
+def test_a_month_is_one_step(index):
+    series = pd.Series(np.cos(2 * np.pi * np.arange(120) / 12), index).drop(index[40:47])
+    assert superres.line_spectrum(series, dt=1 / 12).frequencies == pytest.approx([1])
+
+
+def test_two_planets_in_eighty_velocities():
+    generator, scores = np.random.default_rng(10), []
+    for _ in range(10):
+        t, errors = generator.uniform(0, 1000, 80), generator.uniform(1, 3, 80)
+        frequencies = 1 / np.array([generator.uniform(30, 200), generator.uniform(4, 20)])
+        signal = 20 + tones(t, frequencies, [3, 8], generator.uniform(0, 6, 2))
+        samples = signal + errors * generator.normal(size=80)
+        result = superres.line_spectrum(samples, times=2_455_000 + t, errors=errors / 10)
+        lines = moving(result)
+        scores.append((lines.frequencies - frequencies) / lines.frequency_errors)
+        assert result.sigma == pytest.approx(10, rel=0.3)
+        assert abs(result.predict(2_455_000 + t) - signal).max() < 2.5
+    assert np.sqrt(np.mean(np.square(scores))) == pytest.approx(1, abs=0.4)
+
+
+def test_uneven_dates_are_counted_in_days():
+    generator = np.random.default_rng(11)
+    seconds = generator.integers(0, 200 * 86_400, 150)
+    days = (seconds - seconds.min()) / 86_400
+    index = pd.Timestamp("2021-03-04") + pd.to_timedelta(seconds, "s")
+    series = pd.Series(np.exp(-days / 90) * np.cos(2 * np.pi * days / 0.7), index)
+    result = superres.line_spectrum(series, max_frequency=2)
+    assert (result.periods, result.decays) == (pytest.approx([0.7]), pytest.approx([1 / 90]))
+    with pytest.raises(ValueError, match="does not lie on one"):
+        superres.line_spectrum(series, dt=2)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_no_alias_of_a_sparse_grid_is_taken(jitter):
+    generator = np.random.default_rng(12)
+    t = np.sort(generator.choice(400, 60, replace=False)) + generator.normal(0, jitter, 60)
+    samples = tones(t, [0.41], [1], 0) + generator.normal(0, 0.3, 60)
+    result = superres.line_spectrum(samples, times=t, max_frequency=3 if jitter else None)
+    assert result.frequencies == pytest.approx([0.41], abs=1e-3)
+
+
+def test_faster_lines_than_were_asked_for_stay_in_the_residual():
+    t = np.arange(200)
+    result = superres.line_spectrum(tones(t, [0.1, 0.3], [1, 50], 0), max_frequency=0.2)
+    assert result.frequencies == pytest.approx([0.1])
+    assert result.residuals == pytest.approx(tones(t, [0.3], [50], 0))
