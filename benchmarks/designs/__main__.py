@@ -27,26 +27,32 @@ def regressors(job, points):
 
 
 def score(job, points):
-    """log det of X'X / N for D, and else the criterion's value. Larger is better."""
+    """The log determinant of the information for D, and else the criterion. Larger is better."""
+    if job.criterion == "I":
+        options = {"blocks": job.blocks, "variance_ratio": job.variance_ratio}
+        return designs.audit(points, job.model, job.domain(), "I", **options).value
     table = regressors(job, points)
     matrix = table.T @ table / len(table)
+    if job.blocks:
+        marks = np.repeat(np.eye(len(job.blocks)), job.blocks, axis=0)
+        if job.variance_ratio is None:
+            marks -= marks.mean(axis=0)
+            weighted = table - marks @ np.linalg.pinv(marks, 1e-10) @ table
+        else:
+            covariance = np.eye(len(table)) + job.variance_ratio * marks @ marks.T
+            weighted = np.linalg.solve(covariance, table)
+        matrix = table.T @ weighted / len(table)
     if job.criterion == "D":
         return np.linalg.slogdet(matrix)[1]
-    if job.criterion == "A":
-        return len(matrix) / np.trace(np.linalg.inv(matrix))
-    return designs.audit(points, job.model, job.domain(), job.criterion).value
-
-
-def solve_exact(job, seed):
-    return designs.exact(job.model, job.domain(), job.runs, job.criterion, seed=seed)
+    return len(matrix) / np.trace(np.linalg.inv(matrix))
 
 
 def exact_designs():
     heading(f"Exact designs, with their proof, beside pyoptex at {LEVELS} levels")
-    solve_exact(JOBS[1], 0)
+    JOBS[1].solve(0)
     for job in JOBS:
         seeds = range(10 if job.best_known else 1)
-        times, found = zip(*(timed(partial(solve_exact, job, s), 1, warm=False) for s in seeds))
+        times, found = zip(*(timed(partial(job.solve, s), 1, warm=False) for s in seeds))
         assert all(job.domain().contains(design.points).all() for design in found)
         ours = min(score(job, design.points) for design in found)
         note = f"{job.criterion}: {ours:.4f}"
@@ -99,7 +105,7 @@ def approximate_designs():
 
 def large_and_cold():
     heading("A large design, and a new process")
-    ours, design = timed(partial(solve_exact, LARGE, 0), 1, warm=False)
+    ours, design = timed(partial(LARGE.solve, 0), 1, warm=False)
     note = f"proven efficiency {design.efficiency:.3f}, estimated {design.estimated_efficiency:.3f}"
     row(f"{LARGE.name}, {LARGE.runs} runs", ours, target="30 s", note=note)
     row("cold: import, then the cut cube with 15 runs", cold(COLD, 1))

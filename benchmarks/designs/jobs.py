@@ -28,6 +28,9 @@ class Job:
     criterion: str = "D"
     mixture: bool = False
     best_known: float | None = None
+    blocks: list | None = None
+    hard: int = 0  # So many of the first factors are hard to change.
+    variance_ratio: float | None = None
 
     @property
     def variables(self):
@@ -39,7 +42,19 @@ class Job:
         box = ls.box(dict(zip(self.variables, self.ranges)))
         return box & ls.Domain([*(g >= 0 for g in self.constraints), *total], self.variables)
 
-    def pyoptex(self, seeds):
+    def solve(self, seed):
+        return designs.exact(
+            self.model,
+            self.domain(),
+            self.runs,
+            self.criterion,
+            blocks=self.blocks,
+            hard_to_change=self.variables[: self.hard],
+            variance_ratio=self.variance_ratio,
+            seed=seed,
+        )
+
+    def pyoptex(self, seeds, levels=LEVELS):
         """Its median time, with its default ten tries, and its design for each seed."""
         free = self.variables[: len(self.ranges) - self.mixture]
         lower, upper = np.array(self.ranges[: len(free)], dtype=float).T
@@ -50,12 +65,15 @@ class Job:
             natural[last] = 1 - sum(natural.values())
             constraints += [last - low, high - last]
         job = {
-            "levels": [LEVELS] * len(free),
+            "levels": [levels] * len(free),
             "model": _tables(self.model, natural, free),
             "constraints": constraints and _tables(constraints, natural, free),
             "runs": self.runs,
             "criterion": self.criterion,
             "seeds": seeds,
+            "blocks": self.blocks,
+            "hard": self.hard,
+            "variance_ratio": self.variance_ratio,
         }
         command = [os.environ["PYOPTEX_PYTHON"], "-P", Path(__file__).with_name("pyoptex_peer.py")]
         output = subprocess.run(
@@ -129,6 +147,38 @@ JOBS = [
         [3 - x1 - x2 - x3 - x4],
         27,
     ),
+]
+
+
+def split_plot(name, model, factors, hard, plots, size, criterion="D", constraints=(), ratio=1):
+    ranges, runs, blocks = [CODED] * factors, plots * size, [size] * plots
+    return Job(
+        name,
+        model,
+        ranges,
+        list(constraints),
+        runs,
+        criterion,
+        blocks=blocks,
+        hard=hard,
+        variance_ratio=ratio,
+    )
+
+
+BLOCKED = [
+    split_plot("split plot, 1 + 2 factors", polynomial(3, 2), 3, 1, 7, 3),
+    split_plot("split plot, 1 + 2 factors, I", polynomial(3, 2), 3, 1, 5, 4, "I"),
+    split_plot("split plot, 2 + 2 factors", polynomial(4, 2), 4, 2, 9, 3),
+    split_plot("split plot, 2 + 3 factors", polynomial(5, 2), 5, 2, 10, 4, ratio=3),
+    split_plot(
+        "split plot with a cut", polynomial(3, 2), 3, 1, 6, 3, constraints=[1 - x1 - x2 - x3]
+    ),
+    split_plot(
+        "split plot, interactions", designs.polynomial(X[:6], 2, interaction_only=True), 6, 2, 8, 4
+    ),
+    Job("random blocks", polynomial(3, 2), [CODED] * 3, [], 20, blocks=[4] * 5, variance_ratio=1),
+    Job("fixed blocks", polynomial(3, 2), [CODED] * 3, [], 18, blocks=[6] * 3),
+    Job("fixed blocks, 4 factors", polynomial(4, 2), [CODED] * 4, [], 24, blocks=[8, 6, 5, 5]),
 ]
 LARGE = Job(
     "quadratic in 8 factors, two cuts",

@@ -22,7 +22,8 @@ from ..problem.search_space import PeakSearch
 
 ROUNDS = 6
 STEPS = 40  # Between two searches for new points.
-MOMENTUM = 0.9
+LATTICE_STEPS = (10, 60, 300)  # After each of these, the rest of the domain is looked at.
+MOMENTUM = 0.95
 KEPT = 1e-3  # A point stays in the pool while its weight is this share of the mean.
 
 
@@ -32,6 +33,33 @@ def evenly(points: Array) -> Atoms:
 
 def rescaled(atoms: Atoms) -> Atoms:
     return atoms.with_masses(atoms.masses / atoms.masses.sum())
+
+
+def on_lattice(
+    problem: DesignProblem, objective: InformationFunction, tol: float, limits: DesignLimits
+) -> DesignFit | None:
+    """The optimum, if it lies on the ends and middles of the ranges, as it does for most boxes.
+
+    Equal weights there share the problem's symmetries, so that few steps settle them.
+    """
+    points = problem.search_space.lattice()
+    if (
+        len(points) < problem.size
+        or problem.regressors.degree > 2
+        or problem.search_space.is_listed
+    ):
+        return None
+    fit = problem.fit(objective, evenly(points))
+    for steps in LATTICE_STEPS:
+        if math.isinf(fit.value):
+            return None
+        fit = multiplied(fit, tol, steps, limits)
+        highest = fit.heights.max()
+        if fit.sensitivity.from_table(problem.table).max() > highest + tol:
+            return None
+        if highest <= 1 + tol:
+            return fit
+    return None
 
 
 def pooled(
@@ -76,6 +104,7 @@ def multiplied(
     logs = np.log(fit.atoms.masses)
     velocity = np.zeros(len(logs))
     last = -math.inf
+    age = 0
     best = -math.inf, fit.atoms.masses
     for _ in range(steps):
         masses = _weights(logs, caps)
@@ -88,13 +117,18 @@ def multiplied(
             break
         sensitivity = sensitivity_at(fit.regressors, tangent, fit.given)
         heights = sensitivity.from_parts(fit.values @ sensitivity.root)
-        best = (tangent.log_value, masses) if tangent.log_value >= best[0] else best
+        best = (tangent.log_value, masses) if tangent.log_value >= best[0] - 1e-14 else best
         if highest_mean(heights, caps) <= 1 + tol or limits.expired:
             break
-        velocity *= MOMENTUM * (tangent.log_value >= last)
         # The fixed runs add the same to every height, which would only shorten the step.
         own = heights - sensitivity.offset
-        velocity += np.log(np.maximum(own / (masses @ own or 1.0), 1e-3)) / (1 - objective.q)
+        step = np.log(np.maximum(own / (masses @ own or 1.0), 1e-3)) / (1 - objective.q)
+        # The momentum builds up as in Nesterov's method, and is dropped once it leads downhill.
+        is_uphill = (
+            caps is not None or masses * step @ velocity >= 0
+        ) and tangent.log_value >= last - 1e-14
+        age = age + 1 if is_uphill else 0
+        velocity = step + min(age / (age + 2), MOMENTUM) * velocity
         logs = logs + velocity
         last = tangent.log_value
     return fit.reweighted(best[1])

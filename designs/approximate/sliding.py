@@ -6,6 +6,7 @@ A criterion that is not smooth, or whose optimum may be singular, is approached 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg as la
@@ -21,7 +22,7 @@ from ..problem.proof import Maximum, maximum
 from ..problem.search_space import CROWDED, THOROUGH, PeakSearch
 from ..problem.sensitivity import Sensitivity
 from .optimum import Optimum
-from .pool import drawn, first_guess, pooled, rescaled
+from .pool import drawn, first_guess, on_lattice, pooled, rescaled
 from .weights import best_weights, caratheodory_reduced
 
 MAX_JOINT = 450  # Unknowns up to which weights and places take one Newton step together.
@@ -29,11 +30,13 @@ SETTLED = 1e-9  # The sensitivity's excess at the end. Points and weights are ab
 POOLED = 25  # From this many terms on, a pool finds the support sooner than sliding does.
 PASSING = 1e-3  # The sensitivity's excess at the stages before the last.
 MAX_ROUNDS = 200
+MAX_REDUCED = 800  # Caratheodory's elimination costs the cube of the number of atoms.
 LATE_STAGES = 6  # Atoms from a relaxation are good enough to skip the stages before these.
 ROUNDING = 3e-15  # Over a stage's bias, this is the noise in its sensitivity.
 # An atom lighter than WEIGHTLESS is dropped if the value falls by no more than TIE without it.
 WEIGHTLESS = 1e-7
 TIE = 3e-9
+FAST_ENOUGH = 6  # The multipliers of E are gaining while each stage divides the gap by this.
 MAX_TURNS = 4  # Of weights and places, where they are too many for one step together.
 SAME_PLACE = 1e-6  # A peak this near an atom is that atom.
 SEARCH_SHARE = 0.6  # Of a time limit. The rest is kept for the proof.
@@ -85,9 +88,13 @@ class SlidingDesign:
     def peaks(self, fit: DesignFit, tol: float) -> Atoms:
         if self._limits.expired:
             return fit.atoms[:0]
-        points, heights = self._search(fit)
         # A peak that does not rise above the atoms' own errors says nothing.
         bar = max(1 + tol, fit.heights.max())
+        # Newton's method will move new atoms anyway, so points of the sample serve while they can.
+        sampled = self._peaks.above(fit.sensitivity, fit.atoms.points, bar)
+        if len(sampled) or (tol > PASSING):
+            return self._new(fit, sampled)
+        points, heights = self._search(fit)
         if self._peaks.is_sparse and not heights.max() > bar and tol < self._scoured / 100:
             points, heights = self._peaks(fit.sensitivity, fit.atoms.points, THOROUGH)
             self._scoured = tol
@@ -154,6 +161,17 @@ def solve(
     peaks = problem.peaks()
     space = problem.space
     search_limits = limits.share(SEARCH_SHARE)
+    is_smooth = len(stages) == 1 and not stages[0].ridge
+    if is_smooth and (fit := on_lattice(problem, stages[0], SETTLED, search_limits)):
+        if for_bound:
+            peak = maximum(space, fit.sensitivity, fit.atoms.points, limits)
+            if peak.lower <= 1 + limits.tol / 4:
+                return Optimum(
+                    fit.atoms, fit.sensitivity, problem.level(stages[0], fit.tangent), peak
+                )
+        is_few = len(fit.atoms) <= MAX_REDUCED
+        atoms = caratheodory_reduced(fit).atoms if is_few else drawn(problem, fit)
+        return _through(problem, stages, atoms, peaks, limits, max_iter)
     if problem.size < POOLED or space.dim < CROWDED or stages[0].ridge:
         atoms = first_guess(problem, stages[0], search_limits)
         return _through(problem, stages, atoms, peaks, limits, max_iter)
@@ -193,28 +211,41 @@ def _through(
     tol = min(SETTLED, limits.tol / 10)
     search_limits = limits.share(SEARCH_SHARE)
     bound = math.inf
-    chosen = stages[0], atoms
-    for stage in stages if len(stages) > 1 else ():
-        is_tight = bound < problem.value(atoms) * (1 + max(_noise(stage), 30 * tol))
-        if is_tight or search_limits.expired:
+    chosen = stages[0], atoms, 0
+    last: DesignFit | None = None
+    gaps = [math.inf, math.inf]
+    for number, plain in enumerate(stages if len(stages) > 1 else ()):
+        if gaps[-1] < max(_noise(plain), 30 * tol) or search_limits.expired:
             break
+        stage = _next_stage(problem, plain, last, gaps[-1] < gaps[-2] / FAST_ENOUGH)
         accuracy = min(max(stage.bias, _noise(stage), tol), PASSING)
         unproved = SlidingDesign(problem, stage, peaks, search_limits)
         outcome = slide(unproved, atoms, tol=accuracy, max_iter=max_iter)
-        atoms = outcome.fit.atoms
-        estimate = problem.level(stage, outcome.fit.tangent) * outcome.proof.evidence.lower
+        last = outcome.fit
+        atoms = last.atoms
+        estimate = problem.level(stage, last.tangent) * outcome.proof.evidence.lower
         if estimate < bound:
             bound = estimate
-            chosen = stage, atoms
+            chosen = stage, atoms, number
         elif outcome.message and stage.bias < PASSING**2:
             break
-    stage, atoms = chosen
+        gaps.append(bound / max(problem.value(atoms), 1e-300) - 1)
+    stage, atoms, number = chosen
     proved = SlidingDesign(problem, stage, peaks, search_limits, limits)
     outcome = slide(proved, atoms, tol=max(tol, _noise(stage)), max_iter=max_iter)
     fit = outcome.fit
-    atoms = _finished(problem, stages[stages.index(stage) + 1 :], fit, limits)
     level = problem.level(stage, fit.tangent)
+    atoms = _finished(problem, stages[number + 1 :], fit, limits)
     return Optimum(atoms, fit.sensitivity, level, outcome.proof.evidence)
+
+
+def _next_stage(
+    problem: DesignProblem, stage: InformationFunction, last: DesignFit | None, is_gaining: bool
+) -> InformationFunction:
+    """For E, the last stage lends its multipliers."""
+    if last is None or problem.objective.q > -math.inf or math.isinf(last.value):
+        return stage
+    return stage.after(last.objective, last.tangent, is_gaining)
 
 
 def _noise(stage: InformationFunction) -> float:
@@ -227,7 +258,8 @@ def _finished(
     """The design through the remaining stages, on as few points as its information allows."""
     best = later = fit
     for stage in stages:
-        later = _refined(problem, problem.fit(stage, later.atoms), SETTLED / 100, limits)
+        sharper = problem.fit(_next_stage(problem, stage, later, True), later.atoms)
+        later = _refined(problem, sharper, max(SETTLED / 100, _noise(stage) / 10), limits)
         # A ridge flatters the value by a multiple of itself, so a later stage may lose that much.
         loss = TIE + 1e3 * best.objective.ridge
         if problem.value(later.atoms) >= problem.value(best.atoms) * (1 - loss):

@@ -22,6 +22,8 @@ NULL = 1e-9  # Below this share of the largest singular value, a direction is ou
 LOPSIDED = 1e-5
 # A steep q is approached through q = -1 / bias, for these biases in turn.
 BIASES = tuple(8.0**-k for k in range(1, 11))
+STEEP_ENOUGH = 100  # With multipliers, a q below minus this serves for E. A steeper one is slower.
+LEAST_MULTIPLIER = 1e-4  # An eigenvalue that E has ignored so far must be able to come back.
 # A singular optimum is approached through these ridges. Each moves a value by about its own size.
 RIDGES = tuple(10.0**-k for k in range(2, 12))
 
@@ -99,6 +101,22 @@ class InformationFunction:
                 replace(self, q=max(self.q, -1 / bias), root=self.root * raised, bias=bias)
             )
         return stages
+
+    def after(
+        self, last: InformationFunction, tangent: Kiefer, is_gaining: bool
+    ) -> InformationFunction:
+        """This stage on the way to E, shifted by the dual matrix Y that the `last` one found.
+
+        It is the exponential method of multipliers. With B Y^(-1 / 2q) in the place of B, the
+        optimum would be that of E at any q if Y were exact. So the optimum hardly moves from one
+        stage to the next, and q need not fall further for as long as the method `is_gaining`.
+        """
+        q = last.q if is_gaining and last.q < -STEEP_ENOUGH else max(8 * last.q, self.q)
+        # These columns are the eigenvectors of B' M^-1 B, times the roots of its eigenvalues.
+        vectors = np.linalg.qr(last.root.mT @ tangent.whitener)[0]
+        shares = np.maximum(tangent.shares / tangent.shares[..., :1], LEAST_MULTIPLIER)
+        powers = shares[..., None, :] ** (-0.5 / q) - 1
+        return replace(self, q=q, root=self.root + self.root @ (vectors * powers) @ vectors.mT)
 
     def at(self, rows: Array) -> Kiefer | None:
         """The value and the derivatives of a smooth objective, or None where M is singular."""

@@ -120,9 +120,10 @@ class _PolynomialProof:
 
     def _on_slices(self, slices: list[Slice]) -> tuple[float, str]:
         worst = 0.0, ""
+        near = self._height * (1 + self._limits.tol / 4)
         for number, part in enumerate(slices):
             limits = self._limits.share(min(2 / (len(slices) - number), 1))
-            upper, reason, points = self._on_slice(part, limits, len(slices), worst[0])
+            upper, reason, points = self._on_slice(part, limits, len(slices), max(worst[0], near))
             self.found.append(points)
             worst = max(worst, (upper, reason))
         return worst

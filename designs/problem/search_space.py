@@ -95,8 +95,13 @@ class SearchSpace(RegionSpace):
         *,
         max_iter: int = 100,
         weights: bool = False,
+        stiffness: float = 0.0,
     ) -> DesignFit:
-        """A local optimum near `fit`, by Newton's method on the places, and on the `weights`."""
+        """A local optimum near `fit`, by Newton's method on the places, and on the `weights`.
+
+        `stiffness` is a curvature that is added in every direction. It keeps the steps short along
+        the flat valleys that symmetries make, at the price of the last digits.
+        """
         if not self.can_move or limits.expired:
             return fit
         held = np.ones(1 + self.space.dim, dtype=bool)
@@ -105,6 +110,12 @@ class SearchSpace(RegionSpace):
 
         def evaluate(atoms: Atoms) -> DesignFit:
             return fit.moved(Atoms.of(self.space.snap(atoms.points), atoms.masses))
+
+        def coupling_along(fit: DesignFit, owners: Array, directions: Array) -> Array:
+            matrix = fit.coupling_along(owners, directions)
+            if stiffness:
+                matrix[np.diag_indices(len(owners))] += stiffness / fit.atoms.masses[owners]
+            return matrix
 
         # Under a time limit, the clock is read after every few steps.
         steps = max_iter if limits.time_limit is None else min(max_iter, TIMED_STEPS)
@@ -118,7 +129,7 @@ class SearchSpace(RegionSpace):
                 max_iter=steps,
                 fixed_mass=weights,
                 held=held,
-                coupling_along=DesignFit.coupling_along,
+                coupling_along=coupling_along,
             )
             if limits.expired or not fit.value < before:
                 break
@@ -161,6 +172,17 @@ class PeakSearch:
         heights = sensitivity(points)
         order = np.argsort(-heights, kind="stable")
         return points[order], heights[order]
+
+    def above(self, sensitivity: Sensitivity, known: Array, bar: float) -> Array:
+        """Points of the sample above `bar`, apart from each other and from the `known` ones."""
+        search_space = self._search_space
+        heights = sensitivity.from_table(self._table)
+        high = np.flatnonzero(heights > bar)
+        points = search_space.sample[high[np.argsort(-heights[high])[: 4 * self._count]]]
+        if not search_space.can_move:
+            return points
+        apart = search_space.thin(np.vstack([known, points]), NEAR * search_space.resolution)
+        return points[apart[len(known) :]]
 
     def _explored(
         self, sensitivity: Sensitivity, on_sample: Array, known: Array, count: int

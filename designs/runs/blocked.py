@@ -21,7 +21,7 @@ from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
 from ..problem.samples import distinct
 from ..problem.sensitivity import along_last_axis
-from .candidates import CACHED, HOT, WARM, CandidatePool, heats
+from .candidates import CACHED, HOT, WARM, CandidatePool, affordable_sweeps, heats
 from .exchange import BlockedExchange, BlockPlan, Surrogate
 from .layout import Layout
 from .search import GAIN, Start, exact_stages
@@ -29,7 +29,8 @@ from .tied import projected, tied_minimum
 
 MOST_GROUPS = 48
 SINGULAR_LOSS = 1e6  # Stands for an infinite loss, which SciPy's line searches do not take.
-POLISH_ROUNDS = 3
+EXTRA_CANDIDATES = 10
+SWEEPS = 32  # In blocks, more starts do more good than a slower cooling.
 # A coordinate this near a hundredth of its half range is put there, if that costs nothing.
 TIDY = 2e-4
 
@@ -84,7 +85,7 @@ class BlockedSearch:
         rng = np.random.default_rng(start.seed)
         pool = self._pool
         # Few candidates find the pattern of a design most surely, and more of them its details.
-        count = len(pool.likely) + (0, 10, len(pool.points))[start.number % 3]
+        count = len(pool.likely) + (EXTRA_CANDIDATES if start.number % 3 == 2 else 0)
         count = max(count, 2 * self._problem.size, 0 if self._layout.replace else self._layout.runs)
         candidates = pool.some(pool.points[:count], rng)
         return self._exchanged(self._first_runs(rng), candidates, self._anchor, HOT, rng)
@@ -101,23 +102,18 @@ class BlockedSearch:
         return drawn[self._settings]
 
     def improved(self, points: Array) -> Array:
-        """Continuous moves, and exchanges against the places near the runs, in turn."""
+        """Continuous moves, an exchange against the places near the runs, and moves again."""
         rng = np.random.default_rng(0)
         points = self._moved(points, self._stages[0], GAIN)
-        for _ in range(POLISH_ROUNDS):
-            rows = self._rows(self._problem.regressors(points))
-            if self._limits.expired or (tangent := self._stages[0].at(rows)) is None:
-                break
-            sensitivity = sensitivity_at(self._problem.regressors, tangent, None)
-            near = self._pool.around(distinct(points), sensitivity, rng)
-            trial = self._exchanged(points, self._pool.some(near, rng), rows, WARM, rng)
-            if np.array_equal(trial, points):
-                break
-            trial = self._moved(trial, self._stages[0], GAIN)
-            if not self.loss(trial) < self.loss(points) - GAIN:
-                break
-            points = trial
-        return points
+        rows = self._rows(self._problem.regressors(points))
+        if self._limits.expired or (tangent := self._stages[0].at(rows)) is None:
+            return points
+        sensitivity = sensitivity_at(self._problem.regressors, tangent, None)
+        near = self._pool.around(distinct(points), sensitivity, rng)
+        trial = self._exchanged(points, self._pool.some(near, rng), rows, WARM, rng)
+        if np.array_equal(trial, points):
+            return points
+        return min(points, self._moved(trial, self._stages[0], GAIN), key=self.loss)
 
     def finished(self, points: Array) -> Array:
         """The runs, with their places as exact as the quasi-Newton method makes them."""
@@ -182,7 +178,7 @@ class BlockedSearch:
         work = (sweep + len(plan.groups) * table.shape[1] * width * problem.size) * len(
             surrogate.draws
         )
-        schedule = heats(heat, width, self._layout.runs, work)
+        schedule = heats(heat, width, self._layout.runs, min(affordable_sweeps(work), SWEEPS))
         available = self._pool.available(table[0], points)
         plan = exchange.annealed(plan, available, schedule, rng, self._limits)
         return table[plan.groups[plan.blocks], plan.chosen][self._settings]

@@ -27,11 +27,11 @@ def affordable_sweeps(work: float) -> int:
     return int(np.clip(SWEEP_WORK / work, 2, SWEEPS))
 
 
-def heats(heat: float, size: int, runs: int, work: float) -> Array:
-    """The heat of each sweep. One sweep costs `work`."""
+def heats(heat: float, size: int, runs: int, sweeps: int) -> Array:
+    """The heat of each sweep. A warm start takes a quarter of them."""
     if not heat:
         return np.empty(0)
-    sweeps = affordable_sweeps(work) // (1 if heat == HOT else 4)
+    sweeps //= 1 if heat == HOT else 4
     # What one exchange changes falls with the square of a run's leverage.
     return min(1.5 * size / runs, 1.0) ** 2 * np.geomspace(COLD, heat, sweeps)[::-1]
 

@@ -18,7 +18,7 @@ REFRESH = 8  # Sweeps between two computations from scratch, which clear the upd
 COLD_SWEEPS = 32
 RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds about 1.
 MOST_DRAWS = 12  # Of a prior, for one exchange. Newton's method then uses them all.
-GROUPS_TRIED = 4  # For each block in a hot sweep. A cold sweep tries them all.
+GROUPS_TRIED = 2  # For each block in a hot sweep. A cold sweep tries them all.
 COLD_SWAPS = 16  # For each run in a cold sweep. A hot sweep tries one.
 
 

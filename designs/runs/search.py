@@ -21,7 +21,11 @@ from .layout import Layout
 from .rounding import efficient_rounding
 
 GAIN = 3e-6  # A round that raises the log of the value by less is the last.
-ROUGH = 1e-3  # The slope at which Newton's method stops between exchanges. It costs about GAIN.
+# Between exchanges, Newton's method takes a few cautious steps, until the slopes are below ROUGH.
+ROUGH = 3e-3
+ROUGH_STEPS = 8
+STIFFNESS = 0.3
+STAGE_STEPS = 20  # Of Newton's method, at each stage of a continuation.
 SCREENED = 10_000  # Over the squared number of terms: how many exchanges get their eigenvalues.
 MAX_ROUNDS = 10
 LOOSE_PER_TERM = 4  # With more runs than this, the exchange moves only some of them at a time.
@@ -54,12 +58,12 @@ class RunSearch:
         self._fixed = problem.regressors(layout.fixed)
         self._stages = exact_stages(problem.objective)
 
-    def fit(self, points: Array, stage: int = 0) -> DesignFit:
+    def fit(self, points: Array) -> DesignFit:
         """Repeated runs count as one atom, which keeps large designs cheap."""
         _, first, counts = np.unique(
             points.round(9) + 0.0, axis=0, return_index=True, return_counts=True
         )
-        return self._problem.fit(self._stages[stage], Atoms.of(points[first], counts / len(points)))
+        return self._problem.fit(self._stages[0], Atoms.of(points[first], counts / len(points)))
 
     def _counts(self, fit: DesignFit) -> Array:
         return np.rint(fit.atoms.masses * self._layout.free).astype(int)
@@ -113,7 +117,7 @@ class RunSearch:
             fit = self.fit(points)
             if math.isfinite(fit.value):
                 fit = self._swapped(fit, candidates, rng)
-                fit = self._problem.search_space.refined(fit, ROUGH, self._limits, max_iter=25)
+                fit = self._roughly_moved(fit)
             gain = math.inf if best is None else best.value - fit.value
             best = fit if best is None or gain > 0 else best
             if self._limits.expired or (turn and not gain > GAIN * max(1, self._problem.size / 20)):
@@ -126,13 +130,38 @@ class RunSearch:
                 candidates = self._pool.some(self._problem.search_space.sample, rng)
         return points if best is None else self._points(best)
 
-    def finished(self, points: Array) -> Array:
-        """The runs, with their places as exact as rounding allows."""
-        for stage in range(len(self._stages)):
-            fit = self.fit(points, stage)
-            if math.isfinite(fit.value):
-                points = self._points(self._problem.search_space.refined(fit, 1e-13, self._limits))
-        return points
+    def _roughly_moved(self, fit: DesignFit) -> DesignFit:
+        search_space = self._problem.search_space
+        return search_space.refined(
+            fit, ROUGH, self._limits, max_iter=ROUGH_STEPS, stiffness=STIFFNESS
+        )
+
+    def finished(self, designs: list[Array]) -> list[Array]:
+        """The best designs, with their places as exact as rounding allows.
+
+        The order can still change, so they go through the stages together. Each stage drops half.
+        """
+        search_space = self._problem.search_space
+        target = self._problem.objective
+        steps = STAGE_STEPS if len(self._stages) > 1 else 100
+        fits = [fit for fit in map(self.fit, designs) if math.isfinite(fit.value)]
+        found = list(designs)
+        for number, stage in enumerate(self._stages):
+            if number and target.q == -math.inf:
+                stages = [stage.after(fit.objective, fit.tangent, True) for fit in fits]
+            else:
+                stages = [stage] * len(fits)
+            tol = max(stage.bias / 100, 1e-13)
+            fits = [self._problem.fit(own, fit.atoms) for own, fit in zip(stages, fits)]
+            fits = [
+                search_space.refined(fit, tol, self._limits, max_iter=steps)
+                for fit in fits
+                if math.isfinite(fit.value)
+            ]
+            fits.sort(key=lambda fit: -self._problem.value(fit.atoms))
+            found = [self._points(fit) for fit in fits] or found
+            fits = fits[: -(-len(fits) // 2)] if number else fits
+        return found
 
     def _settings(self, points: Array) -> tuple[Array, Array]:
         """The runs as settings that move on their own, and how many runs each stands for."""
@@ -176,7 +205,7 @@ class RunSearch:
             places.ravel()[: len(loose)],
             repeats[loose],
             self._pool.available(pool, points),
-            heats(heat, size, self._layout.runs, work),
+            heats(heat, size, self._layout.runs, affordable_sweeps(work)),
             rng,
             self._limits,
             min(affordable_sweeps(work), COLD_SWEEPS),

@@ -21,7 +21,9 @@ MOST_STARTS = 18  # By default. Small models have few local optima, and get fewe
 # Over the runs that move and the squared number of terms: the starts that a large design can have.
 STARTS_WORK = 4e7
 FINISHED = 3  # So many of the best starts are finished: their order can still change.
-IMPROVED = 4  # So many of the best starts in blocks get continuous moves.
+IMPROVED = 2  # So many of the best starts in blocks get continuous moves.
+BLOCKED_STARTS = 9
+STAGED_WORK = 220  # Over the number of terms: the starts for E, each of which costs far more.
 OPTIMAL = 1e-8  # A design this near the approximate optimum needs no search.
 
 
@@ -36,9 +38,12 @@ def best_runs(
 ) -> Array:
     """The unit points of the free runs."""
     size = problem.size
+    is_staged = problem.objective.q < -8
     if starts is None:
+        most = min(max(STAGED_WORK // size, 4), MOST_STARTS) if is_staged else MOST_STARTS
+        most = BLOCKED_STARTS if layout.blocks else most
         work = min(layout.free, LOOSE_PER_TERM * size) * size**2
-        starts = int(np.clip(STARTS_WORK / work, 2, min(4 + size, MOST_STARTS)))
+        starts = int(np.clip(STARTS_WORK / work, 2, min(4 + size, most)))
     seeds = spawn_seeds(seed, starts + 1)
     tasks = [Start(number, own) for number, own in enumerate(seeds[:-1])]
     if layout.blocks is not None:
@@ -51,7 +56,7 @@ def best_runs(
     if max(map(search.value, found)) < problem.value(optimum.atoms) * (1 - OPTIMAL):
         tasks[1:1] = [Start(starts, seeds[-1], points) for points in classical]
         ends = _best(parallel_map(search, tasks, n_jobs=n_jobs, description="starts"), search.loss)
-        found += map(search.finished, ends[:FINISHED])
+        found += search.finished(ends[: FINISHED * (2 if is_staged else 1)])
     return max(found, key=search.value)
 
 

@@ -45,6 +45,7 @@ class Kiefer:
         self.size = factor.shape[-1]
         self.prior = prior
         self._factor = factor
+        self._kept = self.size if root is None else root.shape[-1]
         self._rotation: Array | None = None
         if root is None:
             # At q = 0 the derivatives do not depend on the eigenvalues.
@@ -74,12 +75,14 @@ class Kiefer:
     def shares(self) -> Array:
         """Each eigenvalue's part of the sum of t^q. It is 0 along what B leaves out."""
         powers = np.zeros(self._factor.shape[:-1])
-        powers[..., : np.size(self._logs, -1)] = np.exp(self.q * (self._logs - self._logs[..., :1]))
+        powers[..., : self._kept] = np.exp(self.q * (self._logs - self._logs[..., :1]))
         return powers / powers.sum(axis=-1, keepdims=True)
 
     @cached_property
     def gradient_root(self) -> Array:
         """A matrix R such that R R' is the gradient of log phi_q in M."""
+        if self._rotation is None:
+            return self._inverse / math.sqrt(self.size)
         used = self.shares.reshape(-1, self.size).any(axis=0)
         return (self.whitener * np.sqrt(self.shares)[..., None, :])[..., used]
 
@@ -90,7 +93,7 @@ class Kiefer:
         They are written from the smaller eigenvalue of each pair, so that nothing cancels. A
         direction that B leaves out counts as an infinite eigenvalue.
         """
-        kept = np.size(self._logs, -1)
+        kept = self._kept
         differences = self._logs[..., None] - self._logs[..., None, :]
         apart = np.maximum(np.abs(differences), EQUAL_LOGARITHMS)
         shares = self.shares[..., :kept]
