@@ -6,7 +6,6 @@ A criterion that is not smooth, or whose optimum may be singular, is approached 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import scipy.linalg as la
