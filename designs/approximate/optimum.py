@@ -11,9 +11,13 @@ from ..problem.sensitivity import Sensitivity
 
 
 class Optimum(NamedTuple):
-    """No design has a value above `level * peak.upper`, where `peak` is that of `sensitivity`."""
+    """No design has a value above `level * peak.upper`, where `peak` is that of `sensitivity`.
+
+    `value` is attained: by `atoms`, or by a full factorial of which they are a sample.
+    """
 
     atoms: Atoms
+    value: float
     sensitivity: Sensitivity
     level: float
     peak: Maximum

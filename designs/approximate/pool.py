@@ -23,6 +23,7 @@ from ..problem.search_space import PeakSearch
 ROUNDS = 6
 STEPS = 40  # Between two searches for new points.
 LATTICE_STEPS = (10, 60, 300)  # After each of these, the rest of the domain is looked at.
+WORK = 6e10  # Multiplications for the steps on one pool: a few seconds.
 MOMENTUM = 0.95
 KEPT = 1e-3  # A point stays in the pool while its weight is this share of the mean.
 
@@ -73,7 +74,9 @@ def pooled(
     search_space = problem.search_space
     points = distinct(np.vstack([search_space.lattice(), search_space.sample]))
     fit = problem.fit(objective, evenly(points))
-    for _ in range(ROUNDS):
+    # A large model gets fewer steps, and fewer searches between them.
+    budget = WORK / (len(points) * problem.size**2)
+    for _ in range(int(np.clip(budget / STEPS - 4, 2, ROUNDS))):
         fit = multiplied(fit, tol, STEPS, limits)
         if limits.expired:
             return fit
@@ -87,7 +90,7 @@ def pooled(
             return fit
         atoms += Atoms.of(found, np.full(len(found), 1 / len(atoms)))
         fit = problem.fit(objective, rescaled(atoms))
-    return multiplied(fit, tol, 4 * STEPS, limits)
+    return multiplied(fit, tol, int(np.clip(budget - 2 * STEPS, STEPS // 2, 4 * STEPS)), limits)
 
 
 def multiplied(
@@ -176,13 +179,13 @@ def first_guess(
     return evenly(points[apart][: len(spanning) + 2 * size])
 
 
-def drawn(problem: DesignProblem, fit: DesignFit) -> Atoms:
+def drawn(problem: DesignProblem, fit: DesignFit, count: int | None = None) -> Atoms:
     """Enough of a pool's points, drawn by weight, to carry about the same information."""
     dim = problem.space.dim
     size = problem.size
     degree = problem.regressors.degree
     moments = min(math.comb(dim + 2 * degree, dim), size * (size + 1) // 2)
-    count = max(moments, 4 * size)
+    count = count or max(moments, 4 * size)
     keys = fit.atoms.masses / np.random.default_rng(0).random(len(fit.atoms))
     atoms = fit.atoms[np.argsort(-keys)[:count]]
     threshold = np.sort(keys)[::-1][count : count + 1].sum()

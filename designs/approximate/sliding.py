@@ -20,6 +20,7 @@ from ..problem.problem import DesignProblem
 from ..problem.proof import Maximum, maximum
 from ..problem.search_space import CROWDED, THOROUGH, PeakSearch
 from ..problem.sensitivity import Sensitivity
+from .factorial import full_factorial
 from .optimum import Optimum
 from .pool import drawn, first_guess, on_lattice, pooled, rescaled
 from .weights import best_weights, caratheodory_reduced
@@ -29,6 +30,10 @@ SETTLED = 1e-9  # The sensitivity's excess at the end. Points and weights are ab
 POOLED = 25  # From this many terms on, a pool finds the support sooner than sliding does.
 PASSING = 1e-3  # The sensitivity's excess at the stages before the last.
 MAX_ROUNDS = 200
+HURRIED_SUPPORT = 8  # Points for each term, of a design that the time limit has cut short.
+MAX_SLID = (
+    100  # With more terms, a pool's bound serves an exact design: sliding would take minutes.
+)
 MAX_REDUCED = 800  # Caratheodory's elimination costs the cube of the number of atoms.
 LATE_STAGES = 6  # Atoms from a relaxation are good enough to skip the stages before these.
 ROUNDING = 3e-15  # Over a stage's bias, this is the noise in its sensitivity.
@@ -160,14 +165,16 @@ def solve(
     peaks = problem.peaks()
     space = problem.space
     search_limits = limits.share(SEARCH_SHARE)
+    if for_bound and (
+        factorial := full_factorial(problem, stages[-1 if stages[0].ridge else 0], limits)
+    ):
+        return factorial
     is_smooth = len(stages) == 1 and not stages[0].ridge
     if is_smooth and (fit := on_lattice(problem, stages[0], SETTLED, search_limits)):
         if for_bound:
-            peak = maximum(space, fit.sensitivity, fit.atoms.points, limits)
-            if peak.lower <= 1 + limits.tol / 4:
-                return Optimum(
-                    fit.atoms, fit.sensitivity, problem.level(stages[0], fit.tangent), peak
-                )
+            optimum = _proved(problem, fit, fit.atoms.points, limits)
+            if optimum.peak.lower <= 1 + limits.tol / 4:
+                return optimum
         is_few = len(fit.atoms) <= MAX_REDUCED
         atoms = caratheodory_reduced(fit).atoms if is_few else drawn(problem, fit)
         return _through(problem, stages, atoms, peaks, limits, max_iter)
@@ -178,14 +185,25 @@ def solve(
     orders = limits.orders(space.dim, max(problem.regressors.degree, 1))
     is_large = len(orders) <= 1 or not problem.search_space.can_move
     if search_limits.expired or (for_bound and len(stages) == 1 and is_large):
-        heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * problem.size]]
-        known = peaks(fit.sensitivity, heavy.points, 1 if search_limits.expired else THOROUGH)[0]
-        peak = maximum(space, fit.sensitivity, known, limits)
+        heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * problem.size]].points
+        known = heavy if search_limits.expired else peaks(fit.sensitivity, heavy, THOROUGH)[0]
+        optimum = _proved(problem, fit, known, limits)
+        if search_limits.expired and not for_bound:
+            # Nobody can use a pool of thousands of points as a design.
+            atoms = drawn(problem, fit, HURRIED_SUPPORT * problem.size)
+            return optimum._replace(atoms=atoms, value=problem.value(atoms))
+        peak = optimum.peak
         is_enough = peak.upper <= 1 + limits.tol / 2
         is_proof_slack = peak.upper - peak.lower > peak.lower - 1 + limits.tol
-        if is_enough or is_proof_slack or search_limits.expired:
-            return Optimum(fit.atoms, fit.sensitivity, problem.level(stages[0], fit.tangent), peak)
+        if is_enough or is_proof_slack or search_limits.expired or problem.size > MAX_SLID:
+            return optimum
     return _through(problem, stages, drawn(problem, fit), peaks, limits, max_iter)
+
+
+def _proved(problem: DesignProblem, fit: DesignFit, known: Array, limits: DesignLimits) -> Optimum:
+    peak = maximum(problem.space, fit.sensitivity, known, limits)
+    level = problem.level(fit.objective, fit.tangent)
+    return Optimum(fit.atoms, problem.value(fit.atoms), fit.sensitivity, level, peak)
 
 
 def polished(problem: DesignProblem, atoms: Atoms, limits: DesignLimits) -> Optimum:
@@ -235,7 +253,7 @@ def _through(
     fit = outcome.fit
     level = problem.level(stage, fit.tangent)
     atoms = _finished(problem, stages[number + 1 :], fit, limits)
-    return Optimum(atoms, fit.sensitivity, level, outcome.proof.evidence)
+    return Optimum(atoms, problem.value(atoms), fit.sensitivity, level, outcome.proof.evidence)
 
 
 def _next_stage(

@@ -79,7 +79,7 @@ def definitive_screening(
 
 def _two_level_columns(space: DesignSpace) -> Array:
     """A mask of the factors without a middle. Raises unless the others have one."""
-    if space.constrained or len(space.unconstrained) < len(space.moving):
+    if not space.is_box:
         raise ValueError(
             "a definitive screening design needs a range or levels for each factor, and no "
             "constraints. Use designs.exact on other domains."

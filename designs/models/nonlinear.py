@@ -50,8 +50,22 @@ class NonlinearModel(Summary):
 
     def regressors(self) -> list[sp.Expr]:
         """The functions f, one for each parameter."""
-        predictor, weight = _linked(stabilised(self.mean), self.family)
+        predictor, weight = _linked(stabilised(self._without_poles(self.mean)), self.family)
         return [stabilised(predictor.diff(parameter)) * weight for parameter in self.parameters]
+
+    def _without_poles(self, mean: sp.Expr) -> sp.Expr:
+        """1 / (1 + (c / x)^h) as (x / c)^h / (1 + (x / c)^h), which has a value at the dose 0."""
+        replacements = {}
+        for power in mean.atoms(sp.Pow):
+            constant, rest = power.base.as_coeff_Add()
+            base, exponent = rest.as_base_exp()
+            above, below = (
+                part.free_symbols - set(self.parameters) for part in base.as_numer_denom()
+            )
+            if power.exp == -1 and constant and below and not above:
+                inverse = (1 / base) ** exponent
+                replacements[power] = inverse / (constant * inverse + 1)
+        return mean.xreplace(replacements)
 
     def _summary(self) -> dict[str, Any]:
         rows = {"mean": str(self.mean), "family": self.family}

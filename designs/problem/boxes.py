@@ -65,7 +65,7 @@ class Taylor(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """Unit boxes, each with a bound and the coordinate that it is best split in."""
+    """Unit boxes, each with a bound and the coordinate that it is best split in, or -1."""
 
     centres: Array
     radii: Array
@@ -105,7 +105,9 @@ def _halved(centres: Array, radii: Array, splits: Array) -> tuple[Array, Array]:
     steps = np.zeros_like(radii)
     rows = np.arange(len(radii))
     steps[rows, splits] = radii[rows, splits] / 2
-    return np.vstack([centres - steps, centres + steps]), np.tile(radii - steps, (2, 1))
+    both = np.append(rows, rows[steps.any(axis=1)])
+    signs = np.where(np.arange(len(both)) < len(rows), -1, 1)[:, None]
+    return centres[both] + signs * steps[both], (radii - steps)[both]
 
 
 class _Subdivision:
@@ -144,7 +146,9 @@ class _Subdivision:
             self._work_left -= len(centres) * self._cost
             waiting = Boxes(*map(np.concatenate, zip(waiting, *fresh)))
             is_open = waiting.bounds > self.lower * (1 + limits.tol / 4)
-            is_open &= waiting.radii.max(axis=1) > NARROWEST
+            widest = waiting.radii.max(axis=1)
+            # A box that has just shrunk to a point still has the bound from before.
+            is_open &= (widest > NARROWEST) | ((widest == 0) & (waiting.splits >= 0))
             settled = max(settled, waiting.bounds[~is_open].max(initial=0.0))
             waiting = waiting.select(is_open)
             if not len(waiting.bounds):
@@ -160,7 +164,8 @@ class _Subdivision:
             highest = waiting.select(order[:count])
             waiting = waiting.select(order[count:])
             centres, radii = _halved(highest.centres, highest.radii, highest.splits)
-            while 2 * len(centres) <= min(FEW_BOXES, self._batch) and len(self._space.moving) == 1:
+            few = min(FEW_BOXES, self._batch) if len(self._space.moving) == 1 else 0
+            while 2 * len(centres) <= few and radii.any():
                 centres, radii = _halved(centres, radii, radii.argmax(axis=1))
 
     def _bounded(
@@ -194,13 +199,41 @@ class _Subdivision:
         bounds = np.fmin(bounds * (1 + ROUNDING), np.inf)
         self._probe(centres, radii, gradient.middle, np.fmin(bounds, value))
         if not len(moving):
-            return Boxes(centres, radii, bounds, np.zeros(len(centres), dtype=int))
+            return Boxes(centres, radii, bounds, np.full(len(centres), -1))
+        was_point = ~widths.any(axis=0)
+        centres, radii, may_hold = self._on_faces(centres, radii, gradient, hessian)
+        bounds[~may_hold] = 0.0
+        widths = radii[:, moving].T
         # A slope alone costs the bound nothing, unless it is uncertain; curvature does.
         losses = widths * np.einsum("ijb,jb->ib", hessian.size, widths)
         losses[:, cut] += widths[:, cut] * slopes[:, cut]
         losses = np.where(np.isfinite(losses).all(axis=0) & losses.any(axis=0), losses, widths)
         losses[widths <= NARROWEST] = -1
-        return Boxes(centres, radii, bounds, moving[losses.argmax(axis=0)])
+        return Boxes(centres, radii, bounds, np.where(was_point, -1, moving[losses.argmax(axis=0)]))
+
+    def _on_faces(
+        self, centres: Array, radii: Array, gradient: Ball, hessian: Ball
+    ) -> tuple[Array, Array, Array]:
+        """The boxes, cut down to where a maximum can lie, and whether there is such a place.
+
+        Along a coordinate that no constraint holds, s has no maximum inside the range where it is
+        monotone or strictly convex. What is left of such a box is its face at an end of the range.
+        """
+        space = self._space
+        middles = centres[:, space.moving].T
+        widths = radii[:, space.moving].T
+        drift = gradient.radius + np.einsum("ijb,jb->ib", hessian.size, widths)
+        is_free = np.isin(space.moving, space.unconstrained)[:, None] & (widths > 0)
+        is_monotone = is_free & (np.abs(gradient.middle) > drift * (1 + ROUNDING))
+        bends = np.einsum("iib->ib", hessian.middle - hessian.radius * (1 + ROUNDING))
+        is_convex = is_free & (bends > 0) & (widths < 1)
+        ends = np.where(is_monotone, np.sign(gradient.middle), np.sign(middles))
+        is_cut = is_monotone | is_convex
+        centres = centres.copy()
+        radii = radii.copy()
+        centres[:, space.moving] = np.where(is_cut, ends, middles).T
+        radii[:, space.moving] = np.where(is_cut, 0.0, widths).T
+        return centres, radii, ~(is_cut & (ends * middles + widths < 1)).any(axis=0)
 
     def _sensitivity_model(self, centres: Array, radii: Array) -> tuple[Array, Ball, Ball, Array]:
         """Of s: an upper bound and the gradient at the centres, the Hessian, and a plain bound."""

@@ -37,7 +37,7 @@ from .smooth_terms import SmoothRegressors, SmoothTerms
 Model = Sequence[sp.Expr] | NonlinearModel
 
 MAX_TABLE_ENTRIES = 1e8  # Candidates times terms. Several arrays of 8 bytes an entry are held.
-IS_CONSTANT = 1e-8  # A combination of the terms that stays this near 1 is the constant.
+IN_MODEL = 1e-9  # A function is in the model if a combination of the terms comes this near it.
 MEAN_POINTS = 2**16  # For the mean of terms that are not polynomials; fewer under a large prior.
 
 
@@ -193,9 +193,14 @@ class DesignProblem:
     @cached_property
     def has_constant(self) -> bool:
         """Whether some combination of the terms is 1 on the whole domain."""
+        return self._in_model(np.ones((len(self.reference), 1)))[1].all().item()
+
+    def _in_model(self, functions: Array) -> tuple[Array, Array]:
+        """For values at the `reference` points: their coefficients in g, and whether those fit."""
         values = self.regressors(self.reference)
-        constant = values @ values.mean(axis=-2)[..., None]
-        return bool(np.abs(constant - 1).max() < IS_CONSTANT)
+        coefficients = values.mT @ functions / len(functions)
+        misses = np.abs(values @ coefficients - functions).max(axis=-2)
+        return coefficients, misses < IN_MODEL * np.abs(functions).max(axis=0)
 
     def between_blocks(self, hard_columns: Sequence[int]) -> Array:
         """Orthonormal combinations of the regressors that depend on these factors alone."""
@@ -205,12 +210,17 @@ class DesignProblem:
         hard = {space.variables[j] for j in hard_columns}
         if space.factors:
             hard |= {s for s, (j, _) in space.factors.indicators.items() if j in hard_columns}
-        # The terms of a nonlinear model are its parameters, so none of them is chosen here.
-        chosen = [term.free_symbols <= hard for term in self.regressors.terms]
-        rows = self.regressors.change.transform[chosen]
+        # A function of the hard factors may be a term itself, or a sum of terms: the products of a
+        # process variable with all components of a mixture add up to that variable.
+        terms = [] if self.nonlinear else self.regressors.terms
+        parts = {sp.Integer(1)} | {
+            sp.Mul(*(part for part in sp.Mul.make_args(term) if part.free_symbols <= hard))
+            for term in terms
+        }
+        functions = self.coordinates.values(sorted(parts, key=str), self.reference)
+        coefficients, fits = self._in_model(np.nan_to_num(functions, posinf=0.0, neginf=0.0))
+        rows = coefficients.T[fits]
         rows = rows / np.abs(rows).max(axis=1, keepdims=True)
-        if self.has_constant:
-            rows = np.vstack([rows, self.regressors(self.reference).mean(axis=0)])
         _, sizes, directions = np.linalg.svd(rows, full_matrices=False)
         return directions[sizes > NULL].T
 

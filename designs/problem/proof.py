@@ -22,6 +22,7 @@ from .smooth_terms import SmoothRegressors
 ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
 CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
+MAX_GATHERED = 1000  # Terms of a basis whose products are listed.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
 
 
@@ -79,16 +80,17 @@ class _PolynomialProof:
         """The bound, and why it may be loose."""
         space = self._space
         coefficients = self._sensitivity.coefficients
-        # No term of the basis exceeds 1 in size.
-        crude = self._sensitivity.offset + float(np.abs(coefficients @ coefficients.T).sum())
-        crude *= 1 + ROUNDING
+        products = coefficients @ coefficients.T
+        # No term of the basis exceeds 1 in size, and neither does a product of two.
+        margin = ROUNDING * (self._sensitivity.offset + float(np.abs(products).sum()))
+        crude = self._sensitivity.offset + _termwise_bound(self._basis, products) + margin
         if crude <= self._height * (1 + self._limits.tol / 10):
             return crude, ""
         options = self._options()
         levels = {j: own for j, own in options.items() if j in space.discrete}
         is_finite = set(space.moving) <= set(options)
         if is_finite and space.count(options) * coefficients.size <= MAX_LISTED_WORK:
-            upper, reason = self._listed(options, ROUNDING * crude)
+            upper, reason = self._listed(options, margin)
         elif not is_finite and space.count(levels) <= MAX_SLICES:
             upper, reason = self._on_slices(list(space.slices(levels)))
         else:
@@ -185,6 +187,27 @@ class _PolynomialProof:
         stopped = f"the hierarchy stopped at order {result.order}; {advice}"
         points = part.lift(region.to_unit(result.points))
         return upper, OUT_OF_TIME if limits.expired else stopped, points
+
+
+def _termwise_bound(basis: ProductBasis, products: Array) -> float:
+    """A bound on the box for the sum of products[a, b] t_a t_b over the terms t of the basis.
+
+    If the basis is linear in each numeric factor, the maximum is at a corner, where u^2 = 1. Equal
+    products are then gathered first, which makes the bound exact for an orthogonal design.
+    """
+    labelled = list(basis.marks)
+    if np.delete(basis.powers, labelled, axis=1).max(initial=0) > 1 or len(basis) > MAX_GATHERED:
+        return float(np.abs(products).sum())
+    first, second = (basis.powers.astype(np.int16)[own] for own in np.triu_indices(len(basis)))
+    amounts = (np.triu(products, 1) + np.triu(products))[np.triu_indices(len(basis))]
+    words = first ^ second
+    words[:, labelled] = np.maximum(first, second)[:, labelled]
+    # Two labels of one factor never occur together.
+    clashes = ((first != second) & (first > 0) & (second > 0)).any(axis=1)
+    keys = np.ascontiguousarray(words[~clashes]).view(f"V{2 * basis.dim}").ravel()
+    return float(
+        np.abs(np.bincount(np.unique(keys, return_inverse=True)[1], amounts[~clashes])).sum()
+    )
 
 
 def _likely_order(region: ls.CompactDomain, orders: range) -> int | None:

@@ -33,14 +33,17 @@ def draw_sample(space: DesignSpace, terms: int) -> Array:
         return np.vstack(list(space.listing(space.free_levels)))
     count = max(SAMPLES_PER_FACTOR * min(space.dim, 10), SAMPLES_PER_TERM * terms)
     rng = np.random.default_rng(0)
-    scattered = space.scatter(space.region.sample(count), rng)
+    # Reaching a little past a box puts some points on its faces.
+    in_box = rng.uniform(-1.1, 1.1, (count, space.dim)).clip(-1, 1)
+    scattered = space.scatter(in_box if space.is_box else space.region.sample(count), rng)
     # Designs for low degrees live on the ends and the middle of each range.
     coarse = scattered[: count // 2].copy()
     ends = rng.choice([-1.0, 0.0, 1.0], (len(coarse), len(space.moving)), p=[0.4, 0.2, 0.4])
     coarse[:, space.moving] = ends
     coarse, first = np.unique(coarse, axis=0, return_index=True)
-    manifold = RegionSpace(space.region)
-    coarse = manifold.project(coarse, scattered[first], manifold.owners(scattered[first]))
+    if not space.is_box:
+        manifold = RegionSpace(space.region)
+        coarse = manifold.project(coarse, scattered[first], manifold.owners(scattered[first]))
     return distinct(np.vstack([coarse, scattered]))
 
 
@@ -94,4 +97,12 @@ def feasible(space: DesignSpace, points: Array) -> Array:
 
 def distinct(points: Array, decimals: int = 7) -> Array:
     """The points without repeats, in their order."""
-    return points[np.sort(np.unique(points.round(decimals) + 0.0, axis=0, return_index=True)[1])]
+    return points[first_places(points, decimals)]
+
+
+def first_places(points: Array, decimals: int = 7) -> Array:
+    """Where each distinct row first occurs, in ascending order."""
+    rows = np.ascontiguousarray(points.round(decimals) + 0.0)
+    # Rows sort many times faster as strings of bytes than as records of floats.
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}") if rows.shape[1] else np.zeros(len(rows))
+    return np.sort(np.unique(keys.ravel(), return_index=True)[1])

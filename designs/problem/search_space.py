@@ -14,7 +14,7 @@ from ..spaces.space import DesignSpace, grid
 from .fit import DesignFit
 from .limits import DesignLimits
 from .regressors import Regressors
-from .samples import distinct
+from .samples import distinct, first_places
 from .sensitivity import Sensitivity
 
 NEAR = 0.4  # In resolutions: a start this near a peak leads to that peak.
@@ -194,12 +194,9 @@ class PeakSearch:
         def best(points: Array, taken: Array, most: int, radius: float) -> Array:
             """The places of the highest points that are not near one that is taken."""
             order = np.argsort(-sensitivity(points), kind="stable")[: 8 * most + 4 * len(taken)]
-            order = order[
-                np.sort(np.unique(points[order].round(1) + 0.0, axis=0, return_index=True)[1])
-            ]
-            return order[
-                np.isinf(cKDTree(taken).query(points[order], distance_upper_bound=radius)[0])
-            ][:most]
+            order = order[first_places(points[order], 1)]
+            distances = cKDTree(taken).query(points[order], distance_upper_bound=radius)[0]
+            return order[np.isinf(distances)][:most]
 
         near = NEAR * search_space.resolution if search_space.can_move else 1e-9
         again = best(self._met, known, count // 2, near / 10)

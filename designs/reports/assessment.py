@@ -107,7 +107,7 @@ class Assessment:
             notes.append(f"Outside the domain, but counted in the value{effect}: {_rows(given)}.")
         if len(chosen := self.outside[self.outside >= self.given]):
             notes.append(f"These points could not be shown to lie in the domain: {_rows(chosen)}.")
-        best = max(problem.value(optimum.atoms), self.value / self.reachable * (not len(given)))
+        best = max(optimum.value, self.value / self.reachable * (not len(given)))
         if best < optimum.upper_bound * (1 - tol):
             is_proof_loose = optimum.peak.upper > optimum.peak.lower * (1 + tol / 2)
             why = optimum.peak.reason if is_proof_loose else ""

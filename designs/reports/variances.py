@@ -41,7 +41,10 @@ def variance_report(design: Assessment) -> VarianceReport:
         return VarianceReport(
             math.inf, _blind_spot(problem, null), math.inf, math.inf, terms, [note]
         )
-    known = problem.peaks()(variance, design.optimum.atoms.points, THOROUGH)[0]
+    breadth = THOROUGH if design.limits.time_limit is None else 1
+    atoms = design.optimum.atoms
+    heavy = atoms.points[np.argsort(-atoms.masses)[: 8 * problem.size]]
+    known = problem.peaks()(variance, heavy, breadth)[0]
     peak = maximum(problem.space, variance, known, design.limits)
     notes = []
     if peak.upper > peak.lower * (1 + design.limits.tol):

@@ -19,7 +19,7 @@ from ..problem.fit import sensitivity_at
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
-from ..problem.samples import distinct
+from ..problem.samples import distinct, first_places
 from ..problem.sensitivity import along_last_axis
 from .candidates import CACHED, HOT, WARM, CandidatePool, affordable_sweeps, heats
 from .exchange import BlockedExchange, BlockPlan, Surrogate
@@ -201,12 +201,12 @@ class BlockedSearch:
         every = np.vstack([self._layout.fixed, settings])
         labels = np.append(self._fixed_blocks, self._setting_blocks)
         leaders = every[np.unique(labels, return_index=True)[1]]
-        others = candidates[_firsts(candidates[:, self._hard])]
+        others = candidates[first_places(candidates[:, self._hard])]
         anchors = np.vstack([leaders, others[np.sort(rng.permutation(len(others))[:MOST_GROUPS])]])
         _, first, groups = np.unique(
             anchors[:, self._hard], axis=0, return_index=True, return_inverse=True
         )
-        others = candidates[_firsts(candidates[:, self._easy])]
+        others = candidates[first_places(candidates[:, self._easy])]
         most = max(CACHED // self._problem.size // 4, 4 * self._problem.size)
         easy = np.vstack([settings, others[np.sort(rng.permutation(len(others))[:most])]])
         _, kept, places = np.unique(
@@ -240,11 +240,6 @@ class BlockedSearch:
                 distances = np.abs(group[lost, None] - options).sum(axis=2)
                 group[lost] = options[distances.argmin(axis=1)]
         return table
-
-
-def _firsts(points: Array) -> Array:
-    """The places of the first of each distinct row, in their order."""
-    return np.sort(np.unique(points.round(7) + 0.0, axis=0, return_index=True)[1])
 
 
 def _shared_settings(blocks: Array, replicates: int) -> Array:

@@ -1,41 +1,61 @@
-"""Classical two-level designs as starts. No exchange finds an orthogonal design in 20 factors."""
+"""Classical designs as starts. No exchange finds an orthogonal design in 20 factors."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from lasserre.common import Array
 
+from ..problem.blocks import Blocks
 from ..problem.polynomial_terms import PolynomialRegressors
 from ..problem.problem import DesignProblem
 from .hadamard import conference, hadamard
+from .layout import Layout
 
 VARIANTS = 3  # Choices of rows and columns, where a design is not orthogonal.
 FRACTION_TRIES = 300
 # Orthogonal designs of more runs than this beyond their factors are smaller ones, stacked.
 LARGEST_EXCESS = 128
-MOST_FRACTION_BITS = 14
+LARGEST_FRACTION = 2500  # Runs. A larger design repeats one.
+PRIMES = (2, 3, 5, 7)
 
 
-def classical_starts(problem: DesignProblem, runs: int, rng: np.random.Generator) -> list[Array]:
-    """Designs at the ends of the ranges, if the model is linear in each factor of a box."""
+def classical_starts(
+    problem: DesignProblem, layout: Layout, rng: np.random.Generator
+) -> list[Array]:
+    """Orthogonal arrays and their like, if all factors of a box need the same number of levels."""
     space = problem.space
+    runs = layout.free
     regressors = problem.regressors
-    is_box = len(space.unconstrained) == len(space.moving) and not space.constrained
-    if not (is_box and isinstance(regressors, PolynomialRegressors)):
+    is_plain = layout.replace and not layout.replicates
+    if not (is_plain and space.is_box and isinstance(regressors, PolynomialRegressors)):
         return []
-    labelled = [j for j, item in space.discrete.items() if item.labels]
-    if any(len(space.levels[j]) > 2 for j in labelled):
+    # A factor that the model is linear in needs only the two ends of its range.
+    settings = [
+        space.levels[j] if j in space.levels and (space.discrete[j].labels or not linear) else None
+        for j, linear in enumerate(regressors.is_linear)
+    ]
+    if any(own is None and not linear for own, linear in zip(settings, regressors.is_linear)):
         return []
-    if not np.delete(regressors.is_linear, labelled).all():
+    values = [np.array([-1.0, 1.0]) if own is None else own for own in settings]
+    prime = len(values[0])
+    if prime not in PRIMES or any(len(own) != prime for own in values):
         return []
-    words = [tuple(j for j, _ in term) for term in regressors.basis.terms]
-    designs = list(_regular_fractions(words, space.dim, runs, rng))
-    if max(map(len, words)) <= 1:
-        designs = [*_plackett_burman(space.dim, runs, rng), *designs]
-    return [space.snap(design.astype(float)) for design in designs]
+    words = sorted({tuple(j for j, _ in term) for term in regressors.basis.terms})
+    if layout.blocks is not None:
+        designs = (
+            []
+            if len(layout.fixed)
+            else _blocked_fraction(words, prime, space.dim, layout.blocks, rng)
+        )
+    elif prime == 2 and max(map(len, words)) <= 1:
+        designs = [(signs + 1) // 2 for signs in _plackett_burman(space.dim, runs, rng)]
+    else:
+        designs = list(_regular_fractions(words, prime, space.dim, runs, rng))
+    return [space.snap(np.array(values)[np.arange(space.dim), design]) for design in designs]
 
 
 def _resized(design: Array, runs: int, factors: int, rng: np.random.Generator) -> Array:
@@ -80,39 +100,101 @@ def _plackett_burman(factors: int, runs: int, rng: np.random.Generator) -> Itera
 
 
 def _regular_fractions(
-    words: list[tuple[int, ...]], factors: int, runs: int, rng: np.random.Generator
+    words: list[tuple[int, ...]], prime: int, factors: int, runs: int, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """A regular fraction in which no two terms are aliased, repeated to about `runs`.
+    """The levels of a regular fraction in which no terms are aliased, repeated to about `runs`.
 
-    Each factor is a product of some basic ones, written as the bits of an integer. A term is then
-    the exclusive or of its factors, and all terms must differ.
+    A run is a vector over the integers modulo a prime, and a factor's level is its product with the
+    factor's generator. A term stands for the combinations of its factors' generators with no zero
+    coefficient, and all of those must differ.
     """
-    bits = min(runs.bit_length() - 1, MOST_FRACTION_BITS)
-    exact_bits = min((runs & -runs).bit_length() - 1, bits)
-    for size in dict.fromkeys((1 << exact_bits, 1 << bits)):
-        if size < len(words):
-            continue
-        for _ in range(FRACTION_TRIES):
-            if (generators := _generators(words, factors, size, rng)) is not None:
-                parities = np.bitwise_count(np.arange(size)[:, None] & generators) % 2
-                design = np.tile(1 - 2 * parities.astype(int), (runs // size, 1))
-                yield np.vstack([design, rng.choice([-1, 1], (runs - len(design), factors))])
-                return
+    needed = sum((prime - 1) ** len(word) for word in words)
+    sizes = [
+        n
+        for power in range(1, factors + 1)
+        if needed <= (n := prime**power) <= min(runs, LARGEST_FRACTION)
+    ]
+    if not sizes:
+        return
+    # The fraction that leaves the fewest runs over is tried, the largest one of those.
+    size = min(reversed(sizes), key=lambda n: runs % n)
+    if (design := _fraction(words, prime, factors, size, rng)) is not None:
+        rest = rng.integers(prime, size=(runs % size, factors))
+        yield np.vstack([np.tile(design, (runs // size, 1)), rest])
+
+
+def _blocked_fraction(
+    words: list[tuple[int, ...]], prime: int, factors: int, blocks: Blocks, rng: np.random.Generator
+) -> list[Array]:
+    """A regular fraction in which only the terms of hard factors are confounded with the blocks."""
+    runs = len(blocks.labels)
+    powers = [prime**power for power in range(LARGEST_FRACTION.bit_length())]
+    if (
+        np.ptp(blocks.sizes)
+        or runs > LARGEST_FRACTION
+        or not {runs, len(blocks.sizes)} <= set(powers)
+    ):
+        return []
+    # The hard factors choose their generators first.
+    order = [*blocks.hard, *(j for j in range(factors) if j not in blocks.hard)]
+    renamed = sorted(tuple(sorted(map(order.index, word))) for word in words)
+    design = _fraction(renamed, prime, factors, runs, rng, len(blocks.sizes), len(blocks.hard))
+    return [] if design is None else [design[:, np.argsort(order)]]
+
+
+def _fraction(
+    words: list[tuple[int, ...]],
+    prime: int,
+    factors: int,
+    size: int,
+    rng: np.random.Generator,
+    blocks: int = 1,
+    hard: int = 0,
+) -> Array | None:
+    """The levels in `size` runs. The leading entries of a run's vector number its block."""
+    vectors = np.array(list(product(range(prime), repeat=round(np.log(size) / np.log(prime)))))
+    is_between = np.arange(size) % (size // blocks) == 0
+    for _ in range(FRACTION_TRIES * 64 // max(size, 64)):
+        generators = _generators(words, prime, factors, vectors, is_between, hard, rng)
+        if generators is not None:
+            return vectors @ generators.T % prime
+    return None
 
 
 def _generators(
-    words: list[tuple[int, ...]], factors: int, size: int, rng: np.random.Generator
+    words: list[tuple[int, ...]],
+    prime: int,
+    factors: int,
+    vectors: Array,
+    is_between: Array,
+    hard: int,
+    rng: np.random.Generator,
 ) -> Array | None:
-    """One greedy attempt: each factor takes a random word that aliases none of its terms so far."""
-    generators = np.zeros(factors, dtype=int)
-    taken = np.zeros(size, dtype=bool)
-    taken[0] = True
+    """One greedy attempt: each factor takes a random vector that aliases no terms so far.
+
+    The first `hard` factors take vectors that are constant within blocks, which no other term may.
+    """
+    places = prime ** np.arange(vectors.shape[1])[::-1]
+    multiples = np.arange(1, prime)[:, None, None]
+    generators = np.zeros((factors, vectors.shape[1]), dtype=int)
+    combinations: dict[tuple[int, ...], Array] = {(): vectors[:1]}
+    taken = np.arange(len(vectors)) == 0
     for j in range(factors):
-        own = [word[:-1] for word in words if word and word[-1] == j]
-        rests = np.array([np.bitwise_xor.reduce(generators[list(rest)]) for rest in own], dtype=int)
-        options = np.flatnonzero(~taken[np.arange(size)[:, None] ^ rests].any(axis=1))
-        if not len(options) or len(set(rests.tolist())) < len(rests):
+        taken |= is_between & (j == hard)
+        own = [word for word in words if word[-1:] == (j,)] or [(j,)]
+        rests = np.vstack([combinations[word[:-1]] for word in own])
+        # For each choice of generator, the numbers of all the combinations that it would add.
+        added = (multiples[..., None] * vectors[:, None] + rests) % prime @ places
+        added = np.sort(np.hstack(list(added)), axis=1)
+        is_clear = ~taken[added].any(axis=1) & np.diff(added, axis=1).all(axis=1)
+        is_clear &= is_between | (j >= hard)
+        if not np.any(is_clear):
             return None
-        generators[j] = rng.choice(options)
-        taken[generators[j] ^ rests] = True
+        choice = rng.choice(np.flatnonzero(is_clear))
+        generators[j] = vectors[choice]
+        taken[added[choice]] = True
+        for word in own:
+            combinations[word] = np.vstack(
+                (multiples * generators[j] + combinations[word[:-1]]) % prime
+            )
     return generators

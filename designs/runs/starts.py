@@ -9,7 +9,6 @@ import numpy as np
 from lasserre.common import Array, Seed, parallel_map, spawn_seeds
 
 from ..approximate.optimum import Optimum
-from ..problem.blocks import Blocks
 from ..problem.limits import DesignLimits
 from ..problem.problem import DesignProblem
 from .blocked import BlockedSearch
@@ -46,14 +45,13 @@ def best_runs(
         starts = int(np.clip(STARTS_WORK / work, 2, min(4 + size, most)))
     seeds = spawn_seeds(seed, starts + 1)
     tasks = [Start(number, own) for number, own in enumerate(seeds[:-1])]
+    classical = classical_starts(problem, layout, np.random.default_rng(seeds[-1]))
     if layout.blocks is not None:
-        return _in_blocks(problem, optimum, layout, layout.blocks, limits, tasks, n_jobs)
+        blocked = BlockedSearch(problem, optimum, layout, layout.blocks, limits)
+        return _in_blocks(blocked, tasks, classical, n_jobs)
     search = RunSearch(problem, optimum, layout, limits)
-    classical = []
-    if layout.replace and not layout.replicates:
-        classical = classical_starts(problem, layout.free, np.random.default_rng(seeds[-1]))
     found = [search.rounded(), *classical]
-    if max(map(search.value, found)) < problem.value(optimum.atoms) * (1 - OPTIMAL):
+    if max(map(search.value, found)) < optimum.value * (1 - OPTIMAL):
         tasks[1:1] = [Start(starts, seeds[-1], points) for points in classical]
         ends = _best(parallel_map(search, tasks, n_jobs=n_jobs, description="starts"), search.loss)
         found += search.finished(ends[: FINISHED * (2 if is_staged else 1)])
@@ -61,18 +59,11 @@ def best_runs(
 
 
 def _in_blocks(
-    problem: DesignProblem,
-    optimum: Optimum,
-    layout: Layout,
-    blocks: Blocks,
-    limits: DesignLimits,
-    tasks: list[Start],
-    n_jobs: int | None,
+    search: BlockedSearch, tasks: list[Start], classical: list[Array], n_jobs: int | None
 ) -> Array:
-    search = BlockedSearch(problem, optimum, layout, blocks, limits)
     ends = _best(parallel_map(search, tasks, n_jobs=n_jobs, description="starts"), search.loss)
     improved = parallel_map(search.improved, ends[:IMPROVED], n_jobs=n_jobs, description="moves")
-    return search.finished(max(improved, key=search.value))
+    return search.finished(max([*classical, *improved], key=search.value))
 
 
 def _best(designs: Iterable[Array | None], loss: Callable[[Array], float]) -> list[Array]:

@@ -37,10 +37,12 @@ def check_supported(expression: sp.Expr, name: str) -> None:
         if not (expression.is_extended_real and np.isfinite(float(expression))):
             raise ValueError(f"{name} holds {expression}, which is not a finite real number")
         return
-    if not isinstance(expression, sp.Add | sp.Mul | sp.Pow) and expression.func not in PRIMITIVES:
+    is_known = expression.func in PRIMITIVES and all(own.is_number for own in expression.args[:-1])
+    if not (is_known or isinstance(expression, sp.Add | sp.Mul | sp.Pow)):
         raise ValueError(
-            f"{name} holds {expression}, whose range cannot be bounded. Terms may use powers, exp, "
-            "log, erf, Abs, Max, Min, and the trigonometric and hyperbolic functions and inverses."
+            f"{name} holds {expression}, whose range cannot be bounded. Terms may use powers, Abs, "
+            "Max, Min, the elementary functions and their inverses, and erf, gamma, LambertW, Ei, "
+            "airyai and Bessel functions of a fixed order."
         )
     for argument in expression.args:
         check_supported(argument, name)
@@ -92,14 +94,18 @@ class _Walk:
             return reduce(self._product, map(self, node.args))
         if isinstance(node, sp.Pow):
             return self._power(node)
-        inner = self(node.args[0])
+        *orders, argument = node.args
+        inner = self(argument)
         primitive = PRIMITIVES[node.func]
         z = inner.value
-        value = primitive.over(z) if isinstance(z, Interval) else primitive.at(z)
+        value = (primitive.over if isinstance(z, Interval) else primitive.at)(
+            *map(float, orders), z
+        )
         if inner.gradient is None:
             return Jet(value)
-        local = _Walk({ARGUMENT: Jet(z), node.func(ARGUMENT): Jet(value)}, second=False)
-        return self._chained(inner, value, lambda n: local(_derivative(node.func, n)).value)
+        function = node.func(*orders, ARGUMENT)
+        local = _Walk({ARGUMENT: Jet(z), function: Jet(value)}, second=False)
+        return self._chained(inner, value, lambda n: local(_derivative(function, n)).value)
 
     def _power(self, node: sp.Pow) -> Jet:
         base = self(node.base)
@@ -153,8 +159,8 @@ def _number(node: sp.Expr) -> Array | None:
 
 
 @cache
-def _derivative(function: type[sp.Function], order: int) -> sp.Expr:
-    return function(ARGUMENT).diff(ARGUMENT, order)
+def _derivative(function: sp.Expr, order: int) -> sp.Expr:
+    return function.diff(ARGUMENT, order)
 
 
 def _sum(a: Jet, b: Jet) -> Jet:

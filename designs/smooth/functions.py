@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
+from flint import arb
 from scipy import special
 
 from lasserre.common import Array
@@ -73,8 +74,10 @@ class Kink(sp.Function):
 
 
 class Primitive(NamedTuple):
-    at: Callable[[Array], Array]
-    over: Callable[[Interval], Interval]
+    """Its values and its ranges. Any numbers such as an order come before the argument."""
+
+    at: Callable[..., Array]
+    over: Callable[..., Interval]
 
 
 def _monotone(
@@ -102,6 +105,30 @@ def _wave(function: Callable[[Array], Array], crest: float) -> Primitive:
         return Interval(low, np.where(z.meets(crest, 2 * math.pi), 1.0, ends.high))
 
     return Primitive(function, over)
+
+
+def _special(values: Callable[..., Array], balls: Callable[..., arb]) -> Primitive:
+    """A function whose range comes from FLINT's ball arithmetic, one entry at a time."""
+
+    def ends(low: float, high: float, *orders: float) -> tuple[float, float]:
+        if not (math.isfinite(low) and math.isfinite(high)):
+            return math.nan, math.nan
+        ball = balls(*orders, arb(low).union(arb(high)))
+        return float(ball.lower()), float(ball.upper())
+
+    def over(*arguments: float | Interval) -> Interval:
+        *orders, last = arguments
+        z = Interval.of(last)
+        low, high = np.vectorize(ends, otypes=[float, float])(z.low, z.high, *orders)
+        return Interval.outward(low, high)
+
+    return Primitive(values, over)
+
+
+def _polygamma(order: float, z: arb) -> arb:
+    if not order:
+        return z.digamma()
+    return (-1) ** int(order + 1) * math.factorial(int(order)) * arb(order + 1).zeta(z)
 
 
 def _unbounded_where(mask: Array, z: Interval) -> Interval:
@@ -137,6 +164,21 @@ PRIMITIVES: dict[type[sp.Function], Primitive] = {
     sp.atanh: _monotone(np.arctanh, -1.0, 1.0),
     sp.erf: _monotone(special.erf),
     sp.erfc: _monotone(special.erfc),
+    sp.erfi: _monotone(special.erfi),
+    sp.erfinv: _monotone(special.erfinv, -1.0, 1.0),
+    sp.LambertW: _monotone(
+        lambda z: np.where(z < -1 / math.e, np.nan, special.lambertw(z).real), -1 / math.e
+    ),
+    sp.gamma: _special(special.gamma, arb.gamma),
+    sp.loggamma: _special(special.loggamma, arb.lgamma),
+    sp.polygamma: _special(lambda order, z: special.polygamma(int(order), z), _polygamma),
+    sp.besselj: _special(special.jv, lambda order, z: z.bessel_j(order)),
+    sp.bessely: _special(special.yv, lambda order, z: z.bessel_y(order)),
+    sp.besseli: _special(special.iv, lambda order, z: z.bessel_i(order)),
+    sp.besselk: _special(special.kv, lambda order, z: z.bessel_k(order)),
+    sp.airyai: _special(lambda z: special.airy(z)[0], arb.airy_ai),
+    sp.airyaiprime: _special(lambda z: special.airy(z)[1], lambda z: z.airy_ai(derivative=1)),
+    sp.Ei: _special(special.expi, arb.ei),
     Logistic: _monotone(special.expit),
     LogLogistic: _monotone(special.log_expit),
     LogNormalCdf: _monotone(special.log_ndtr),

@@ -166,6 +166,11 @@ class DesignSpace:
         }
         return [] if others else [j for j in self.moving.tolist() if j not in held]
 
+    @property
+    def is_box(self) -> bool:
+        """Whether every factor takes all its values, whatever the others are."""
+        return len(self.unconstrained) == len(self.moving) and not self.constrained
+
     def to_user(self, points: Array) -> Array:
         """Points in the user's units, with discrete factors exactly on their levels."""
         user = self.region.from_unit(points)
@@ -208,7 +213,10 @@ class DesignSpace:
 
     def inside(self, points: Array) -> Array:
         """Which points, on their levels already, satisfy the constraints."""
-        found = np.any([holds(shape, points) for shape in self.region.pieces], axis=0)
+        if len(self.unconstrained) == len(self.moving):
+            found = (np.abs(points[:, self.moving]) <= 1 + INSIDE).all(axis=1)
+        else:
+            found = np.any([holds(shape, points) for shape in self.region.pieces], axis=0)
         if self.constrained and not self.is_tied:
             rows = self.to_user(points)[:, self.constrained]
             found &= np.array([row in self._listed for row in map(tuple, rows.tolist())], bool)

@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pytest
+import sympy as sp
 
 import designs
 import lasserre as ls
@@ -109,3 +110,23 @@ def test_a_follow_up_is_a_block_of_its_own():
 def test_centre_points_are_spread_over_blocks():
     design = designs.exact([1, x, y], cube(x, y), 10, blocks=[5, 5], center_points=2)
     assert sorted(design.blocks[~design.points.any(axis=1)]) == [0, 1]
+
+
+@pytest.mark.parametrize(("count", "hard"), [(4, 0), (8, 0), (8, 2)])
+def test_a_large_factorial_is_blocked_orthogonally(count, hard):
+    six = sp.symbols("x:6")
+    model = polynomial(six, 2, interaction_only=True)
+    blocks = [64 // count] * count
+    design = designs.exact(
+        model, cube(*six), 64, blocks=blocks, hard_to_change=six[6 - hard :], starts=1
+    )
+    assert design.status == "optimal"
+    assert (design.to_frame().groupby("block")[list(map(str, six[6 - hard :]))].nunique() == 1).all(
+        axis=None
+    )
+
+
+def test_a_process_variable_counts_as_a_whole_plot_term_of_a_mixture():
+    space = Factors({x: (0, 1), y: (0, 1), z: (10, 20)}, [sp.Eq(x + y, 1)])
+    design = designs.exact([x, y, x * z, y * z], space, 8, blocks=[2] * 4, hard_to_change=[z])
+    assert design.status == "optimal"

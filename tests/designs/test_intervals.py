@@ -17,6 +17,7 @@ from designs.smooth.intervals import Interval
 from tests.designs.oracles import cube, x, y
 
 PLAIN = [
+    sp.gamma(x + 2) * sp.besselj(1, x) + sp.besselk(0, x + 3) + sp.airyai(x) + sp.LambertW(x + 2),
     sp.sin(7 * x) * sp.cos(9 * x) + sp.tan(x / 2),
     sp.exp(-(x**2)) / (x**2 + 1) ** 3 - sp.atan(x) * sp.erf(x) + sp.erfc(x),
     (x + 3) ** 1.5 * sp.log(x + 3) + (x + 3) ** x,

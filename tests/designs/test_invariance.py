@@ -98,10 +98,13 @@ def test_a_limited_proof_claims_less_and_says_so():
 
 
 def test_a_search_that_is_cut_short_is_not_called_optimal():
-    four = sp.symbols("x1:5")
-    design = designs.optimal(polynomial(four), cube(*four), "A", max_iter=1, max_order=2)
+    design = designs.optimal(polynomial([x], 14), cube(x), "A", max_iter=1, time_limit=1e-4)
     assert design.status == "bound"
-    assert design.efficiency <= design.value / 0.34213810923404175 < 1 - 1e-6
+    assert (
+        design.efficiency
+        <= design.value / designs.optimal(polynomial([x], 14), cube(x), "A").value
+        < 1 - 1e-6
+    )
 
 
 def test_results_pickle_and_escape_names():
