@@ -214,7 +214,7 @@ class DesignSpace:
     def inside(self, points: Array) -> Array:
         """Which points, on their levels already, satisfy the constraints."""
         if len(self.unconstrained) == len(self.moving):
-            found = (np.abs(points[:, self.moving]) <= 1 + INSIDE).all(axis=1)
+            found = np.abs(points[:, self.moving]).max(axis=1, initial=0.0) <= 1 + INSIDE
         else:
             found = np.any([holds(shape, points) for shape in self.region.pieces], axis=0)
         if self.constrained and not self.is_tied:
