@@ -1,5 +1,6 @@
 """Enclosures of values and derivatives, against sympy's own in high precision."""
 
+import mpmath
 import numpy as np
 import pytest
 import sympy as sp
@@ -16,6 +17,7 @@ from designs.smooth.functions import LogGumbelCdf, LogLogistic, LogNormalCdf, st
 from designs.smooth.intervals import Interval
 from tests.designs.oracles import cube, x, y
 
+AIRY_SLOPE = {"airyaiprime": lambda t: mpmath.airyai(t, derivative=1)}
 PLAIN = [
     sp.gamma(x + 2) * sp.besselj(1, x) + sp.besselk(0, x + 3) + sp.airyai(x) + sp.LambertW(x + 2),
     sp.sin(7 * x) * sp.cos(9 * x) + sp.tan(x / 2),
@@ -42,7 +44,7 @@ def test_enclosures_hold_the_true_jets_and_are_tight_on_narrow_intervals(ours, p
     [over] = evaluate([ours], {x: Jet(Interval(points - widths[0], points + widths[1]), one)})
     is_narrow = widths.max(axis=0)[0] < 1e-6
     for order in range(3):
-        function = sp.lambdify(x, plain.diff(x, order), "mpmath")
+        function = sp.lambdify(x, plain.diff(x, order), [AIRY_SLOPE, "mpmath"])
         true = np.array([float(function(t)) for t in points[0]])
         np.testing.assert_allclose(at[order].ravel(), true, rtol=1e-9, atol=1e-12)
         low, high = over[order].low.ravel(), over[order].high.ravel()
