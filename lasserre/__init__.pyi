@@ -17,6 +17,7 @@ from .modeling.affine import unknowns as unknowns
 from .modeling.certificate import Certificate as Certificate
 from .modeling.certificate import ExactCertificate as ExactCertificate
 from .modeling.certificate import NotExact as NotExact
+from .modeling.certificate import load_certificate as load_certificate
 from .modeling.christoffel import christoffel as christoffel
 from .modeling.convex import norm as norm
 from .modeling.convex import phi as phi

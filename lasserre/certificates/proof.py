@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from flint import fmpq, fmpq_mat
 
@@ -18,6 +19,7 @@ from ..budget import Budget
 from ..common import Array
 from ..sets.box import Box
 from ..sets.propagation import Narrowing
+from .effort import UNLIMITED, Effort
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,8 @@ class WeightedSquares:
     basis: tuple[Polynomial, ...]
     gram: Array
 
-    def expanded(self) -> Polynomial:
+    def expanded(self, effort: Effort = UNLIMITED) -> Polynomial:
+        effort.before_squaring(self.basis, self.gram)
         words = list({word for b in self.basis for word in b.terms})
         entries = [b.terms.get(word, ZERO) for b in self.basis for word in words]
         change = fmpq_mat(len(self.basis), len(words), entries)
@@ -38,10 +41,7 @@ class WeightedSquares:
             for right, value in zip(words, row):
                 product = times(left, right)
                 terms[product] = terms.get(product, ZERO) + value
-        result = Polynomial(terms)
-        for factor in self.factors:
-            result = result * factor
-        return result
+        return effort.product([Polynomial(terms), *self.factors])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,9 @@ class PutinarCertificate:
     multiples: tuple[tuple[Polynomial, Polynomial], ...] = ()
     box: Box | None = None
 
-    def remainder(self) -> Polynomial:
-        parts = [square.expanded() for square in self.squares] + [h * p for h, p in self.multiples]
+    def remainder(self, effort: Effort = UNLIMITED) -> Polynomial:
+        squares = (square.expanded(effort) for square in self.squares)
+        parts = chain(squares, map(effort.product, self.multiples))
         return self.target - self.floor - Polynomial.total(parts)
 
 
@@ -164,6 +165,43 @@ class Proof:
             proofs = tuple(proof.with_leaves(change, in_lemmas) for proof in self.conclusion.proofs)
             return Proof(steps, replace(self.conclusion, proofs=proofs))
         return Proof(steps, self.conclusion and change(self.conclusion))
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """A basic set, with nothing inferred from it."""
+
+    nonnegative: tuple[Polynomial, ...]
+    vanishing: tuple[Polynomial, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """`objective / denominator >= bound` on a union of sets (`<=` if `upper`), where defined.
+
+    Attributes:
+        bound: A rational or an infinity. One that no value could meet says that the sets are empty.
+        proofs: One for each set. Their target is the objective, or with a denominator
+            `objective - bound * denominator`, and minus that if `upper`.
+        denominator_proofs: For each set, that the denominator is nonnegative.
+    """
+
+    variables: tuple[str, ...]
+    objective: Polynomial
+    denominator: Polynomial | None
+    upper: bool
+    bound: fmpq | float
+    domain: tuple[Constraints, ...]
+    proofs: tuple[Proof, ...]
+    denominator_proofs: tuple[Proof, ...]
+
+    def polynomials(self) -> Iterator[Polynomial]:
+        """Those that state the problem."""
+        yield self.objective
+        if self.denominator is not None:
+            yield self.denominator
+        for constraints in self.domain:
+            yield from constraints.nonnegative + constraints.vanishing
 
 
 def shows_empty(leaf: Leaf) -> bool:

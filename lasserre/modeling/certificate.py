@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,11 +17,15 @@ from ..algebra.parsing import Parser, as_expression, to_rational, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, ZERO, rational, to_float, to_floats
 from ..budget import Budget, OutOfTime
-from ..certificates.checker import Facts, proves
+from ..certificates.checker import holds
+from ..certificates.effort import Effort
 from ..certificates.exact import exact_proofs
+from ..certificates.files import read_claim, write_claim
 from ..certificates.proof import (
     Cases,
     Ceiling,
+    Claim,
+    Constraints,
     Division,
     Lemma,
     Proof,
@@ -30,6 +35,7 @@ from ..certificates.proof import (
     Unrounded,
 )
 from ..common import Summary, one_thread
+from ..sets.basic import BasicSet
 from ..sets.domain import Domain
 from ..sets.propagation import Narrowing
 
@@ -213,40 +219,49 @@ class ExactCertificate(_Identities):
     upper: bool = False
     denominator: sp.Expr = sp.S.One
     denominator_proof: ExactCertificate | None = None
+    # A certificate from a file is not trusted to be quick to check.
+    _time_limit: float | None = None
 
     @one_thread()
-    def verify(self) -> bool:
-        """Check the whole claim again, from the domain and the objective, without any rounding."""
-        parser = Parser(self.domain.variables)
-        sign = -1 if self.upper else 1
-        bound = as_expression(self.bound, "bound")
-        target = parser(self.objective, "the objective") * sign
-        floor: fmpq | None = None
-        if bound == -sign * sp.oo:
-            return True
-        if bound != sign * sp.oo:
-            floor = parser(bound, "the bound").offset * sign
-        if floor is not None and self.denominator != 1:
-            if not self._has_signed_denominator():
-                return False
-            target, floor = target - parser(self.denominator, "the denominator") * floor, ZERO
-        pieces = self.domain.pieces
-        if (
-            parser.rounded
-            or any(piece.rounded for piece in pieces)
-            or len(self.proofs) != len(pieces)
-        ):
-            return False
-        return all(
-            proves(proof, target, floor, Facts.of(piece.g, piece.h, piece.dim))
-            for proof, piece in zip(self.proofs, pieces)
-        )
+    def verify(self, *, time_limit: float | None = None) -> bool:
+        """Check the whole claim again, from the domain and the objective, without any rounding.
 
-    def _has_signed_denominator(self) -> bool:
-        given = self.denominator_proof
-        if given is None:
+        `TooLarge` if that would take over `time_limit` seconds. By default there is no limit, but
+        for a certificate from a file, which has one that follows the file's size.
+        """
+        try:
+            claim = self._as_claim()
+        except NotExact:
             return False
-        return ExactCertificate(self.domain, self.denominator, sp.S.Zero, given.proofs).verify()
+        return holds(claim, Effort(self._time_limit if time_limit is None else time_limit))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the problem and the proof to a JSON file, for `load_certificate`.
+
+        `python -m lasserre verify FILE` checks such a file without any solver.
+        """
+        write_claim(self._as_claim(), path)
+
+    def _as_claim(self) -> Claim:
+        parser = Parser(self.domain.variables)
+        objective = parser(self.objective, "the objective")
+        denominator = None if self.denominator == 1 else parser(self.denominator, "the denominator")
+        given = as_expression(self.bound, "the bound")
+        if not given.is_number:
+            raise NotExact(f"the bound is {given}, which is not a number")
+        bound = float(given) if given in (sp.oo, -sp.oo) else parser(given, "the bound").offset
+        if parser.rounded or any(piece.rounded for piece in self.domain.pieces):
+            raise NotExact("the claim has an irrational number, so no rational proof describes it")
+        return Claim(
+            variables=_distinct_names(self.domain.variables),
+            objective=objective,
+            denominator=denominator,
+            upper=bool(self.upper),
+            bound=bound,
+            domain=tuple(Constraints(piece.g, piece.h) for piece in self.domain.pieces),
+            proofs=self.proofs,
+            denominator_proofs=self.denominator_proof.proofs if self.denominator_proof else (),
+        )
 
     def exact(self) -> ExactCertificate:
         return self
@@ -259,9 +274,44 @@ class ExactCertificate(_Identities):
 
     def _summary(self) -> dict[str, Any]:
         return {
-            "claim": _claim(float(self.bound), self.upper),
+            "claim": _claim(self.bound, self.upper),
             "rational identities": _count(self.proofs),
         }
+
+
+def _distinct_names(variables: Sequence[sp.Symbol]) -> tuple[str, ...]:
+    """Dummy symbols may share a name. The later ones are given primes."""
+    names: dict[str, None] = {}
+    for symbol in variables:
+        name = symbol.name
+        while name in names:
+            name += "'"
+        names[name] = None
+    return tuple(names)
+
+
+def load_certificate(path: str | os.PathLike[str]) -> ExactCertificate:
+    """Read a file that `ExactCertificate.save` wrote. Its claim is not checked until `verify()`.
+
+    Nothing in the file is evaluated. A damaged file raises `ValueError`. The variables come back as
+    plain symbols, and any signs that they were declared with as constraints.
+    """
+    claim, seconds = read_claim(path)
+    variables = tuple(map(sp.Symbol, claim.variables))
+    domain = Domain.of(
+        [BasicSet(variables, one.nonnegative, one.vanishing) for one in claim.domain]
+    )
+    denominator, signs = sp.S.One, None
+    if claim.denominator is not None:
+        denominator = to_sympy(claim.denominator, variables)
+        signs = ExactCertificate(
+            domain, denominator, sp.S.Zero, claim.denominator_proofs, _time_limit=seconds
+        )
+    bound = sp.Float(claim.bound) if isinstance(claim.bound, float) else to_rational(claim.bound)
+    objective = to_sympy(claim.objective, variables)
+    return ExactCertificate(
+        domain, objective, bound, claim.proofs, claim.upper, denominator, signs, seconds
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -368,12 +418,10 @@ class Certificate(_Identities):
         }
 
 
-def _claim(bound: float, upper: bool) -> str:
-    return (
-        "the domain is empty"
-        if math.isinf(bound)
-        else f"objective {'<=' if upper else '>='} {bound!r}"
-    )
+def _claim(bound: float | sp.Expr, upper: bool) -> str:
+    if bound == (-math.inf if upper else math.inf):
+        return "the domain is empty"
+    return f"objective {'<=' if upper else '>='} {float(bound)!r}"
 
 
 def _count(proofs: Sequence[Proof]) -> int:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterator
+from itertools import pairwise
 
 from flint import fmpq, fmpq_poly
 
-from ..algebra.rationals import ONE, TWO, ZERO
+from ..algebra.rationals import ONE, TWO, ZERO, binary_size, nearest_multiple
 from .box import End, Interval, intersection
 
 # Irrational roots of quadratics are enclosed to this many bits.
 ROOT_BITS = 64
+# Other roots are enclosed to this many, and those that agree so far share one enclosure.
+ISOLATION_BITS = 100
 
 
 def product(first: Interval, second: Interval) -> Interval:
@@ -80,7 +83,7 @@ def nonnegative_hull(p: fmpq_poly, interval: Interval) -> Interval | None:
 
 
 def real_roots(p: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
-    """Sorted and disjoint enclosures of the real roots, which are exact for the rational ones."""
+    """Sorted and disjoint intervals that cover the real roots, and are exact for rational ones."""
     if p.degree() < 1:
         return []
     if p.degree() == 1:
@@ -113,14 +116,69 @@ def _quadratic_roots(p: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
 
 
 def _isolated_roots(p: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
-    # FLINT isolates roots to a relative precision, so their mean is moved to the origin first.
+    """For an irreducible p, which therefore vanishes at no rational number.
+
+    FLINT's own isolation can take hours on a tight cluster of roots. Its enclosures may also change
+    with its version, while saved proofs rely on these.
+    """
+    # The precision is relative, so a short number near the roots is moved to the origin first.
     mean = -p[p.degree() - 1] / (p.degree() * p[p.degree()])
-    roots = []
-    # FLINT's stubs omit the multiplicity that comes with each root.
-    found: list[Any] = p(fmpq_poly([mean, 1])).complex_roots()
-    for root, _ in found:
-        if root.imag.is_zero():
-            parts = (root.real.mid().man_exp(), root.real.rad().man_exp())
-            middle, radius = (mantissa * TWO ** int(exponent) for mantissa, exponent in parts)
-            roots.append((mean + middle - radius, mean + middle + radius))
-    return roots
+    centre = nearest_multiple(mean, _root_bound(p(fmpq_poly([mean, 1])).coeffs()))
+    above, below = (_positive_roots(p(fmpq_poly([centre, side]))) for side in (1, -1))
+    roots = [(centre + a, centre + b) for a, b in above]
+    return roots + [(centre - b, centre - a) for a, b in below]
+
+
+def _positive_roots(p: fmpq_poly) -> Iterator[tuple[fmpq, fmpq]]:
+    """By bisection, with Descartes' rule of signs as the bound on the roots in an interval."""
+    coefficients = p.coeffs()
+    if not _sign_changes(coefficients):
+        return
+    stack = [(1 / _root_bound(coefficients[::-1]), _root_bound(coefficients))]
+    while stack:
+        a, b = stack.pop()
+        # The positive roots of this polynomial in t are those of p at a + (b - a) / (1 + t).
+        moved = fmpq_poly(p(fmpq_poly([a, b - a])).coeffs()[::-1])(fmpq_poly([1, 1]))
+        count = _sign_changes(moved.coeffs())
+        if not count:
+            continue
+        if b > 4 * a:
+            middle = TWO ** ((binary_size(a) + binary_size(b)) // 2)
+        elif count > 1 and not _is_narrow(a, b):
+            middle = (a + b) / 2
+        else:
+            yield _refined(p, a, b)
+            continue
+        stack += [(a, middle), (middle, b)]
+
+
+def _sign_changes(coefficients: list[fmpq]) -> int:
+    return sum(a != b for a, b in pairwise(c > 0 for c in coefficients if c))
+
+
+def _root_bound(coefficients: list[fmpq]) -> fmpq:
+    """A power of two above Fujiwara's bound, 2 max |c_(n-k) / c_n|^(1/k), on the roots' sizes."""
+    leading, *others = coefficients[::-1]
+    return TWO ** max(binary_size(c / leading) // k + 2 for k, c in enumerate(others, 1) if c)
+
+
+def _is_narrow(a: fmpq, b: fmpq) -> bool:
+    return bool((b - a) * 2**ISOLATION_BITS <= a)
+
+
+def _refined(p: fmpq_poly, a: fmpq, b: fmpq) -> tuple[fmpq, fmpq]:
+    """A narrow interval around the one root in (a, b), by Abbott's quadratic refinement."""
+    bits = 2
+    while not _is_narrow(a, b):
+        # The secant chooses one of 2^bits cells, and each success doubles the bits.
+        left, right = p(a), p(b)
+        step = (b - a) / 2**bits
+        start = a + (2**bits * left / (left - right)).floor() * step
+        if (p(start) > 0) != (p(start + step) > 0):
+            a, b = start, start + step
+            bits = min(2 * bits, max(binary_size(step / a) + ISOLATION_BITS + 2, 1))
+        else:
+            middle = (a + b) / 2
+            a, b = (middle, b) if (p(middle) > 0) == (left > 0) else (a, middle)
+            bits = max(bits // 2, 1)
+    return a, b

@@ -216,3 +216,46 @@ def test_a_quotient_needs_the_sign_of_its_denominator():
     # The same identity proves -1 - b (-x) <= 0, which says nothing about -1 / -x.
     wrong = ls.minimize(-x + 3, exact.domain).certificate.exact()
     assert not replace(exact, denominator_proof=wrong).verify()
+
+
+def test_a_multiplier_must_not_divide():
+    # Where x = 0, x times 1 / x would show that 1 = 0.
+    inverse = ls.Polynomial({((0, -1),): fmpq(1)})
+    steps, g = within(-1, 1)
+    forged = identity(NOTHING, 1, multiples=((X, -inverse),), box=box(-1, 1), steps=steps)
+    assert not holds(forged, NOTHING, None, g, h=[X])
+
+
+def test_a_variable_has_only_one_number():
+    # As an index, -1 is y. But a substitution for y would pass it by, and so shift y's range.
+    alias = ls.Polynomial.variable(-1)
+    positive = (fmpq(0), None)
+    steps = Narrowing(Y, {1: positive}), Lemma(alias, fmpq(0), identity(alias, 0, square(alias)))
+    inner = identity(Y, 0, square(Y), steps=(Narrowing(alias, {-1: positive}),))
+    assert not holds(Proof(steps, Substitution({1: Y - 1}, {1: Y + 1}, (inner,))), Y, 1, [Y])
+
+
+def test_parts_of_the_wrong_shape_are_no_proof():
+    honest = identity(X * X, 0, square(of=X))
+    wide = WeightedSquares((), (X, Y), np.array([[fmpq(1)]]))
+    for forged in (
+        identity(X * X, 0, wide),
+        identity(X * X, 0, square(of=X), box=Box((fmpq(0),), (fmpq(1),))),
+        replace(honest, steps=(Narrowing(ONE, {2: (None, None)}),)),
+        replace(honest, steps=("a step of no known kind",)),
+        Proof((), Split(ls.Polynomial.variable(2), (honest, honest))),
+    ):
+        assert not holds(forged, X * X, 0)
+
+
+def test_a_bound_must_be_a_number():
+    exact = ls.minimize(x**2).certificate.exact()
+    assert not replace(exact, bound=5 * x**2 - 1).verify()
+
+
+def test_no_bound_at_all_is_not_shown_as_an_empty_domain():
+    trivial = ls.ExactCertificate(ls.Domain([x >= 0]), x, -sp.oo, ())
+    assert trivial.verify()
+    assert "objective >= -inf" in repr(trivial)
+    assert "empty" in repr(replace(trivial, upper=True))
+    assert not replace(trivial, upper=True).verify()
