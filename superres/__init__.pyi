@@ -19,6 +19,7 @@ from .operators.converters import from_pyshtools as from_pyshtools
 from .operators.converters import from_real_harmonics as from_real_harmonics
 from .operators.converters import from_sphere_samples as from_sphere_samples
 from .operators.fourier import Fourier as Fourier
+from .operators.images import Image as Image
 from .operators.markov import MarkovSystem as MarkovSystem
 from .operators.moments import Moments as Moments
 from .operators.sensors import SensorArray as SensorArray
@@ -30,3 +31,5 @@ from .results import Recovery as Recovery
 from .results import Spikes as Spikes
 from .spectrum.api import line_spectrum as line_spectrum
 from .spectrum.result import LineSpectrum as LineSpectrum
+from .splines.api import SplineFit as SplineFit
+from .splines.api import spline_knots as spline_knots

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -131,17 +130,21 @@ class RecoveryChecks(NamedTuple):
     misfit: str
 
 
+class DeferredWork(Protocol):
+    def standard_errors(self) -> tuple[Array, Array]: ...
+
+    def check(self) -> RecoveryChecks: ...
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Recovery(Summary):
     """Spikes chosen by significance and refitted without a penalty.
 
     `points`, `weights` and `sigma` are those of the refit, and are not shrunk. The refit is a local
     optimum. The other attributes of `Spikes`, such as `gap` and `dual_polynomial`, are those of
-    `penalised`. In a `batch`, they and `status` are computed when one is first read.
+    `penalised`. In a `batch`, they, `status` and the errors are computed when first read.
 
     Attributes:
-        point_errors: The standard error of each coordinate, `(k, d)`.
-        weight_errors: The root mean square error of each weight, `(k,)`.
         background: The constant that was fitted beside the spikes, or 0.
 
     >>> import superres
@@ -153,11 +156,9 @@ class Recovery(Summary):
     points: Array
     weights: Array
     sigma: float
-    point_errors: Array
-    weight_errors: Array
     background: Array | float
     op: Operator
-    check: Callable[[], RecoveryChecks]
+    deferred: DeferredWork
 
     estimator = "recover"
     method = "sliding"
@@ -166,7 +167,26 @@ class Recovery(Summary):
 
     @cached_property
     def checks(self) -> RecoveryChecks:
-        return self.check()
+        return self.deferred.check()
+
+    @cached_property
+    def _errors(self) -> tuple[Array, Array]:
+        return self.deferred.standard_errors()
+
+    def completed(self) -> Self:
+        """This result, once nothing is left for later."""
+        _ = self.checks, self._errors
+        return self
+
+    @property
+    def point_errors(self) -> Array:
+        """The standard error of each coordinate, `(k, d)`."""
+        return self._errors[0]
+
+    @property
+    def weight_errors(self) -> Array:
+        """The root mean square error of each weight, `(k,)`."""
+        return self._errors[1]
 
     @property
     def penalised(self) -> Spikes:
@@ -218,7 +238,7 @@ class Recovery(Summary):
 
     def _summary(self) -> dict[str, object]:
         rows = self.penalised._summary() | {
-            "estimator": "recover",
+            "estimator": self.estimator,
             "status": self.status,
             "sigma": self.sigma,
             "spikes": len(self.points),

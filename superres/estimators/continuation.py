@@ -34,13 +34,19 @@ MAX_STAGES, MAX_REPAIRS = 60, 4
 class Continuation:
     """Solves one objective to a gap of `tol`, with at most `max_iter` rounds in each stage."""
 
-    def __init__(self, objective: SpikeProblem, tol: float, max_iter: int) -> None:
+    def __init__(
+        self, objective: SpikeProblem, tol: float, max_iter: int, near: Array | None = None
+    ) -> None:
+        """`near` are places known to be close to the solution's, which spare the first search."""
         self.objective = objective
         self.op = objective.op
         self.tol = tol
         self.max_iter = max_iter
         # The first peaks are those of F* y / n.
-        self._places, self._values = self._correlation().peaks(objective.kind, 0.0, SIDELOBE)
+        if near is None:
+            self._places, self._values = self._correlation().peaks(objective.kind, 0.0, SIDELOBE)
+        else:
+            self._places, self._values = near, self.op.dictionary(near).jet(self._correlation())[0]
         self.heights = point_heights(self._values, objective.kind)
         self.top = float(self.heights.max(initial=0.0))
 

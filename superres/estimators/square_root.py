@@ -25,7 +25,8 @@ def by_sliding(
     objective: SpikeProblem, tol: float, max_iter: int, start: Atoms | None
 ) -> PrimalDual:
     """Any of the three estimators. Only the BLasso makes use of `start`."""
-    path = Continuation(objective, tol, max_iter)
+    near = start.points if start and objective.name == "blasso" else None
+    path = Continuation(objective, tol, max_iter, near)
     return square_root(path) if objective.name == "sqrt_blasso" else path.solve(start)
 
 

@@ -338,6 +338,11 @@ class Operator(Summary):
         """
         raise NotImplementedError
 
+    def few_even_harmonics(self) -> tuple[int, Array] | None:
+        """If y depends only on a few even harmonics: their degree, and the matrix from all up to
+        it to the observations, before the gain."""
+        return None
+
     # Noise.
 
     def volumes(self, kind: Kind) -> tuple[float, ...]:

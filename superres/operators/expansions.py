@@ -20,6 +20,9 @@ from .stencils import OVERSAMPLING
 from .supremum import GridGeometry
 
 MAX_DEGREE = 1000  # Near 1,400, the Legendre functions over sin^m leave the range of floats.
+LOW_DEGREE = 16  # Up to here, harmonics keep twelve digits as sums of monomials.
+FEW_SAMPLES = 5000
+CROWDING = 3
 NO_GAIN = 1e-13  # An odd gain below this share of the largest is the rounding of zero.
 
 
@@ -106,6 +109,18 @@ class BandLimited(SphereOperator):
     def volumes(self, kind: Kind) -> tuple[float, ...]:
         copies = 1 if self.is_antipodal else 2
         return float(copies), 0.0, 2 * np.pi * copies * self._spread
+
+    def spike_volumes(self, kind: Kind) -> tuple[float, ...]:
+        """Axes come a few to a small sphere, where a further one turns much faster once the fitted
+        ones have adjusted. Simulation shows the chance of a false one to be that of this area."""
+        euler, _, area = self.volumes(kind)
+        return euler, 0.0, area * (CROWDING if self.is_antipodal else 1)
+
+    def few_even_harmonics(self) -> tuple[int, Array] | None:
+        degree = self.L - self.L % 2
+        if not self.is_antipodal or not 0 < degree <= LOW_DEGREE or self.size > FEW_SAMPLES:
+            return None
+        return degree, self.from_harmonics()[:, : (degree + 1) ** 2]
 
     def joint_function(self, parts: Sequence[GridDual]) -> JointGridDual:
         return JointGridDual(parts)

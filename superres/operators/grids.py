@@ -19,6 +19,7 @@ from .supremum import BernsteinSearch, GridGeometry
 
 CLOSE_CALL = 1.05  # If no peak is higher over the floor, parabolas are too rough on a surface.
 PEAK_RADIUS = 2.0  # New atoms of one round are this many resolutions apart.
+MAX_SURFACE_PEAKS = 4000  # Lower ones wait for a later round.
 CACHED_CELLS = 128  # Their stencils fit in the processor's cache.
 MARGIN = REACH + 3  # Around a surface's grid: a stencil, for a peak just outside the grid.
 _AROUND = {axes: np.array(list(itertools.product((-1, 0, 1), repeat=axes))) for axes in (1, 2)}
@@ -53,7 +54,15 @@ class GridDual(DualFunction):
         axes = height.ndim
         top = height.max()
         least = max(floor, share * top)
-        index = np.argwhere(height > least * GRID_LOSS**axes)
+        high = height > least * GRID_LOSS**axes
+        if axes == 2:  # On a large surface, slices rule out most samples far faster than indices.
+            high[1:-1] &= (height[1:-1] >= height[:-2]) & (height[1:-1] >= height[2:])
+            high[:, 1:-1] &= (height[:, 1:-1] >= height[:, :-2]) & (
+                height[:, 1:-1] >= height[:, 2:]
+            )
+        index = np.column_stack(np.unravel_index(np.flatnonzero(high), high.shape))
+        if axes == 2 and len(index) > MAX_SURFACE_PEAKS:
+            index = index[np.argsort(-height[*index.T], kind="stable")[:MAX_SURFACE_PEAKS]]
         around = self.geometry.neighbours(height, index[:, None] + _AROUND[axes])
         middle = 3**axes // 2
         tops = around[:, middle] >= around.max(axis=1, initial=-np.inf)

@@ -276,10 +276,10 @@ class SensorDual(SmoothDual):
         parts = np.array_split(op.sample, 1 + len(op.sample) * op.size // CHUNK)
         return np.concatenate([self._heights(self.values(part), kind) for part in parts])
 
-    def sampled_peaks(self, kind: Kind) -> tuple[Array, Array]:
+    def sampled_peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
         height = self._sampled_heights(kind).reshape(self.op.cover[0].shape[:-1])
         highest = ndimage.maximum_filter(height, (1, *[3] * (height.ndim - 1)))
-        tops = (height >= highest).ravel()
+        tops = ((height >= highest) & (height > max(floor, share * height.max()))).ravel()
         return self.op.sample[tops], height.ravel()[tops]
 
     def neighbourhoods(self, centres: Array, halves: Array) -> tuple[Array, Array]:

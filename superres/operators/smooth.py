@@ -57,8 +57,11 @@ class SmoothDual(DualFunction):
         """P and its derivatives along the manifold's steps, with snapshots on a last axis."""
         raise NotImplementedError
 
-    def sampled_peaks(self, kind: Kind) -> tuple[Array, Array]:
-        """The places of a sample that are higher than their neighbours, and their heights."""
+    def sampled_peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
+        """The places of a sample that are higher than their neighbours, and their heights.
+
+        None is below `floor`, or below that share of the highest.
+        """
         raise NotImplementedError
 
     def cells(self, kind: Kind, least: float) -> Cells:
@@ -81,10 +84,9 @@ class SmoothDual(DualFunction):
         return point_heights(values if self.is_vector else values[:, 0], kind)
 
     def peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
-        places, height = self.sampled_peaks(kind)
+        places, height = self.sampled_peaks(kind, SAMPLE_LOSS * floor, SAMPLE_LOSS * share)
         least = max(floor, share * height.max(initial=0))
-        order = np.argsort(-height)[: np.count_nonzero(height > SAMPLE_LOSS * least)]
-        places = places[order[:MAX_PEAKS]]
+        places = places[np.argsort(-height)[:MAX_PEAKS]]
         for _ in range(CLIMBS if len(places) else 0):
             jet = height_jet(self.jets(places), kind)
             reach = np.full(jet[1].shape, self.op.space.resolution / 2)

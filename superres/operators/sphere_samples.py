@@ -134,7 +134,7 @@ class SphereSamples(BandLimited):
         return float(np.mean(self.energy_sample() > FAINT * self.energy))
 
     def spike_volumes(self, kind: Kind) -> tuple[float, ...]:
-        euler, _, area = self.volumes(kind)
+        euler, _, area = super().spike_volumes(kind)
         return euler, 0.0, area * self._seen_share()
 
     def whole_dictionary(self, places: Array) -> SampleDictionary:

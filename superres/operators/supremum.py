@@ -87,8 +87,9 @@ class BernsteinSearch:
         alive = grid >= self._least(grid.ndim * np.arccos(GRID_LOSS))
         for axis in np.flatnonzero(ridges):  # One line of cells stands for all.
             np.moveaxis(alive, axis, 0)[1:] = False
-        self._cells = np.argwhere(alive).astype(float)
-        self._samples = grid[alive]
+        index = np.unravel_index(np.flatnonzero(alive), grid.shape)
+        self._cells = np.column_stack(index).astype(float)
+        self._samples = grid[index]
         self._halves = np.tile(np.where(ridges, 0, 0.5), (len(self._cells), 1))
 
     def _ridges(self, grid: Array) -> Array:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +13,19 @@ from lasserre.common import Array, Seed, one_thread
 from lasserre.sliding import Atoms
 
 from ..calibration import penalty
-from ..estimators.objectives import SpikeProblem
+from ..estimators.objectives import SpikeProblem, inner
 from ..estimators.task import ScaledProblem, as_tolerance, inside_domain, sorting
 from ..inputs import Observations, as_flag, as_operator, kind_of
 from ..operators.base import Operator
 from ..results import Recovery, RecoveryChecks
 from ..thresholds import as_level, explained_share
-from .likelihood import SpikeCosts
+from .likelihood import PenalisedLikelihood, SpikeCosts
 from .misfit import CHANCE, residual_fault
 from .selection import SpikeSelection
 from .uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from .axes import AxisTables
 
 LEAST_NOISE = 1e-6  # Less noise than this share of y is not calibrated for, nor tested.
 MAX_ITER = 200
@@ -71,9 +75,29 @@ def recover(
         tol=tol,
         seed=seed,
     )
-    result = plan.recover(plan.first)
-    result.checks  # noqa: B018 (only a batch puts the proof off)
-    return result
+    return plan.result(plan.first, *plan.search(plan.first)).completed()
+
+
+class SharedRecovery:
+    """`recover` for one signal after another, with the same other arguments each time.
+
+    It keeps the plan for as long as signals miss the same observations, and defers every proof.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[RecoveryPlan, tuple[int, ...], bytes] | None = None
+
+    def __call__(self, y: ArrayLike, op: Operator, **options: Any) -> Recovery:
+        values = as_operator(op).flat(y, "y", True, allow_complex=op.is_complex, allow_nan=True)
+        layout, last = (values.shape, np.isnan(values).tobytes()), self._last
+        if last is not None and last[1:] == layout and not hasattr(y, "reindex"):
+            plan = last[0]
+            data = plan.first.with_data(values)
+        else:
+            plan = RecoveryPlan.of(y, op, **options)
+            data = plan.first
+            self._last = plan, *layout
+        return plan.result(data, *plan.search(data))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +108,9 @@ class RecoveryPlan:
     alpha: float
     tol: float
     seed: Seed
+
+    selection_type: ClassVar[type[SpikeSelection]] = SpikeSelection
+    least_noise: ClassVar[float] = LEAST_NOISE
 
     @classmethod
     def of(
@@ -114,52 +141,73 @@ class RecoveryPlan:
         """The BLasso's lam for noise of unit size."""
         return penalty(self.first.op, self.first.kind, 1.0, self.alpha, self.seed)
 
+    @cached_property
+    def axis_tables(self) -> AxisTables | None:
+        if (harmonics := self.first.op.few_even_harmonics()) is None:
+            return None
+        from .axes import AxisTables  # It loads numba, which work on the torus does without.
+
+        return AxisTables(self.first.op, *harmonics)
+
+    def _floor(self, data: Observations) -> float:
+        """The variance that the rounding of the data accounts for."""
+        rounding = max(4 * data.op.rounding, data.precision)
+        return rounding**2 * inner(data.whole, data.whole) / data.op.count
+
     def selection(self, data: Observations) -> SpikeSelection:
         objective = SpikeProblem("blasso", data.op, data.y, data.kind)
-        rounding = max(4 * data.op.rounding, data.precision) * objective.size(data.whole)
-        return SpikeSelection(objective, self.costs, rounding**2)
+        return self.selection_type(objective, self.costs, self._floor(data))
 
-    def search(self, data: Observations) -> Atoms:
-        selection = self.selection(data)
-        if selection.objective.size(data.y) ** 2 <= selection.floor:
-            return selection.objective.no_atoms()
-        return selection.best().atoms
+    def search(self, data: Observations) -> tuple[Atoms, float]:
+        """The significant atoms, and the root mean square of the noise."""
+        selection: PenalisedLikelihood[Any]
+        if self.axis_tables is None:
+            selection = self.selection(data)
+        else:
+            selection = self.axis_tables.selection(data, self.costs, self._floor(data))
+        fit: Any = selection.best()  # Each kind of search has its own kind of fit.
+        atoms = inside_domain(data.single, fit.atoms)
+        if len(atoms) < len(fit.atoms):
+            selection = self.selection(data)
+            fit = selection.evaluate(atoms)
+        op = data.op
+        left = max(op.values - selection.parameters(fit), 1)
+        return atoms, (fit.variance * op.count * (1 + op.is_complex) / left) ** 0.5
 
-    def recover(self, data: Observations) -> Recovery:
-        return self.result(data, inside_domain(data.single, self.search(data)))
-
-    def result(self, data: Observations, atoms: Atoms) -> Recovery:
-        """These atoms, with their errors, in the user's units."""
+    def result(self, data: Observations, atoms: Atoms, sigma: float) -> Recovery:
+        """These atoms in the user's units."""
         op = data.single
         points = op.to_user(atoms.points)
-        rank = sorting(points)
-        atoms = atoms[rank]
-        fit = self.selection(data).evaluate(atoms)
-        spread = Uncertainty(fit)
-        # Of one real value of the noise, over the number of observations.
-        variance = fit.variance / max(data.op.values - spread.parameters, 1)
-        blocks, place = variance * spread.covariances(), 1 + atoms.angles
+        if len(atoms) > 1:
+            rank = sorting(points)
+            atoms, points = atoms[rank], points[rank]
+        return Recovery(
+            points=points,
+            weights=data.user_weights(atoms) * data.scale,
+            sigma=sigma * data.scale,
+            background=0.0 if op.trend is None else data.trend_terms(atoms)[0],
+            op=op,
+            deferred=_Deferred(self, data, atoms, sigma),
+        )
+
+    def standard_errors(
+        self, data: Observations, atoms: Atoms, sigma: float
+    ) -> tuple[Array, Array]:
+        """Of the points and of the weights, in the user's units."""
+        op, place = data.single, 1 + atoms.angles
+        spread = Uncertainty(self.selection(data).evaluate(atoms))
+        blocks = spread.covariances() * (sigma**2 / (1 + op.is_complex) / data.op.count)
         axes = op.axes(atoms.points)
         moves = np.einsum("kde,kef,kdf->kd", axes, blocks[:, place:, place:], axes)
         changes = _weight_variances(op, atoms, blocks) / np.prod(data.op.weight_shape)
-        sigma = (variance * data.op.count * (1 + op.is_complex)) ** 0.5
-        return Recovery(
-            points=points[rank],
-            weights=data.user_weights(atoms) * data.scale,
-            sigma=sigma * data.scale,
-            point_errors=np.sqrt(abs(moves)) / atoms.masses[:, None],
-            weight_errors=np.sqrt(changes) * data.scale,
-            background=0.0 if op.trend is None else data.trend_terms(atoms)[0],
-            op=op,
-            check=partial(self.check, data, atoms, sigma),
-        )
+        return np.sqrt(abs(moves)) / atoms.masses[:, None], np.sqrt(changes) * data.scale
 
-    @one_thread()
     def check(self, data: Observations, atoms: Atoms, sigma: float) -> RecoveryChecks:
         task = ScaledProblem.of("blasso", data, self.tol, MAX_ITER)
-        least = LEAST_NOISE * task.objective.size(data.whole)
-        misfit = self._misfit(data, atoms) if sigma > least else ""
-        task = task.at(self.unit_penalty * (max(sigma, least) or 1.0) * task.scale)
+        size = task.objective.size(data.whole)
+        misfit = self._misfit(data, atoms) if sigma > LEAST_NOISE * size else ""
+        noise = max(sigma, self.least_noise * size)
+        task = task.at(self.unit_penalty * (noise or 1.0) * task.scale)
         penalised = task.report(task.slide(atoms if len(atoms) else None), "sliding")
         return RecoveryChecks(penalised, misfit)
 
@@ -178,13 +226,29 @@ class RecoveryPlan:
                 if data.kind != widest:
                     why = f"its weight is not {'real' if data.kind == 'signed' else 'positive'}"
                 return f"a significant peak is left in the residual: {why}"
-        rows: list[Array] = [
-            vector.reshape(op.size, -1)[op.observed]
-            for vector in (fit.residual, data.y - fit.residual)
-        ]
+        # y less the residual would carry the residual's rounding, and so depend on it.
+        signal = fit.dictionary.synthesize(atoms.weights) if len(atoms) else np.zeros_like(data.y)
+        rows = [vector.reshape(op.size, -1)[op.observed] for vector in (fit.residual, signal)]
         parts = data.op.snapshots * (1 + op.is_complex)
         fitted += parts * op.count - data.op.values
         return residual_fault(rows[0], rows[1], np.flatnonzero(op.observed), parts, fitted)
+
+
+class _Deferred(NamedTuple):
+    """What a result needs for the work that it puts off."""
+
+    plan: RecoveryPlan
+    data: Observations
+    atoms: Atoms
+    sigma: float
+
+    @one_thread()
+    def standard_errors(self) -> tuple[Array, Array]:
+        return self.plan.standard_errors(self.data, self.atoms, self.sigma)
+
+    @one_thread()
+    def check(self) -> RecoveryChecks:
+        return self.plan.check(self.data, self.atoms, self.sigma)
 
 
 def _weight_variances(op: Operator, atoms: Atoms, blocks: Array) -> Array:

@@ -51,6 +51,14 @@ class PenalisedLikelihood(Stepwise[F]):
         self.space = space
         self.floor = floor
 
+    def best(self) -> F:
+        """The whole search."""
+        raise NotImplementedError
+
+    def parameters(self, fit: F) -> int:
+        """How many real parameters the fit has used."""
+        raise NotImplementedError
+
     def losses(self, fit: F) -> Array:
         """The rise in the residual's variance if each atom went and the others adjusted."""
         raise NotImplementedError
@@ -81,9 +89,10 @@ class PenalisedLikelihood(Stepwise[F]):
         """All the atoms that do not earn their penalty, and then the weakest alone."""
         atoms = fit.atoms
         step = math.expm1(self.costs.steps[min(len(atoms), self.costs.most) - 1])
-        worth = self.losses(fit) / ((fit.variance + self.floor) * step)
-        if worth.min() >= 2:
+        losses, needed = self.losses(fit), (fit.variance + self.floor) * step
+        if min(losses.tolist()) >= 2 * needed:
             return
+        worth = losses / (needed or 1.0)
         order = np.argsort(worth)
         weak = order[: np.count_nonzero(worth < 1)]
         if len(weak) > 2:

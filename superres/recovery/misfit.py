@@ -53,7 +53,7 @@ def residual_fault(residual: Array, fit: Array, index: Array, parts: int, fitted
         if first == last:
             return f"observation {first} is far from the fit: set it to NaN, or give errors"
         return f"observations {first} to {last} are noisier than the rest: give errors"
-    by_signal = np.argsort(np.linalg.norm(fit, axis=1))
+    by_signal = np.argsort(np.linalg.norm(fit, axis=1), kind="stable")
     if fit.any() and noisy_band(energies[by_signal], parts, fitted, LEAST_RATIO) is not None:
         return "the residual's size follows the signal's: check the filter, or give errors"
     values = parts * len(energies)

@@ -40,13 +40,20 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
 
     def best(self) -> LeastSquares:
         none, size = self.objective.no_atoms(), self.objective.size(self.objective.y)
+        if size**2 <= self.floor:
+            return self.evaluate(none)
         fit = self.climb(self.evaluate(none))
         hidden = self.op.values <= SMALL * self.op.snapshots and fit.variance > EXPLAINED * size**2
         if self.costs.most and (hidden or self.op.coherent):
             fit = self._along_path(fit)
         if fit.variance > self.floor and (whitened := self.op.whitened()):
             fit = min(fit, self._from_whitened(*whitened), key=self.score)
-        return self.climb(self.pruned(self.refit(fit.atoms, FINE)), FINE)
+        final = self.pruned(self.refit(fit.atoms, FINE))
+        unchanged = len(final.atoms) == len(fit.atoms) and not self.is_better(final, fit)
+        return final if unchanged else self.climb(final, FINE)
+
+    def parameters(self, fit: LeastSquares) -> int:
+        return Uncertainty(fit).parameters
 
     def losses(self, fit: LeastSquares) -> Array:
         return Uncertainty(fit).losses()
@@ -106,7 +113,9 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
 
     def peaks(self, fit: LeastSquares) -> tuple[Atoms, Array]:
         """Atoms at the peaks of F* r, and the share of the variance that each explains alone."""
-        peaks = self._problem.guess(*fit.correlation.peaks(self.kind, 0.0, SIDELOBE))
+        # The fit's own correlation would keep its grid, which may be large, as long as the fit.
+        correlation = self.op.dual_function(fit.residual / self.op.count)
+        peaks = self._problem.guess(*correlation.peaks(self.kind, 0.0, SIDELOBE))
         shares = peaks.masses**2 * self.op.energies(peaks.points) / self.op.count / fit.variance
         order = np.argsort(-shares, kind="stable")
         return peaks[order], shares[order]

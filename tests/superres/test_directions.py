@@ -1,9 +1,12 @@
 """Samples on the sphere and arrays of sensors, against their formulas and by simulation."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.polynomial.legendre import legval
+from scipy.optimize import least_squares
 
 import superres
 from superres.operators import scattered
@@ -128,3 +131,51 @@ def test_the_gap_of_snapshots_is_what_the_definitions_give(name):
     polynomial = waves(positions, everywhere).conj().T @ residual / (y.size * lam)
     assert result.dual_polynomial(everywhere) == pytest.approx(polynomial, abs=1e-7)
     assert np.linalg.norm(polynomial, axis=1).max() == pytest.approx(1, abs=1e-7)
+
+
+def crossings(count, degrees, generator):
+    first = directions(count, generator)
+    aside = np.cross(first, directions(count, generator))
+    aside /= np.linalg.norm(aside, axis=1, keepdims=True)
+    angle = np.radians(degrees)
+    return np.stack([first, np.cos(angle) * first + np.sin(angle) * aside], axis=1)
+
+
+@pytest.mark.parametrize("positive", [True, False])
+def test_a_batch_of_voxels(positive):
+    generator = np.random.default_rng(7)
+    samples, fibres = directions(64, generator), crossings(200, 35, generator)
+    signals = np.array([zonal(samples, FIBRE, pair) @ [0.5, 0.5] for pair in fibres])
+    signals += generator.normal(0, 0.05, signals.shape)
+    signals[3, 10] = np.nan
+    op = superres.SphereSamples(samples, FIBRE)
+    results = superres.batch(superres.recover, signals, op, positive=positive)
+    resolved = [
+        len(result.points) == 2 and abs(result.points @ pair.T).max(axis=0).min() > 0.99
+        for result, pair in zip(results, fibres)
+    ]
+    assert np.mean(resolved) >= 0.95
+    for signal, result in zip(signals[:5], pickle.loads(pickle.dumps(results[:5]))):
+        alone = superres.recover(signal, op, positive=positive)
+        assert (result.points == alone.points).all() and result.status == "optimal"
+        assert (result.gap, result.point_errors.tolist()) == (
+            alone.gap,
+            alone.point_errors.tolist(),
+        )
+
+
+def test_the_compiled_refit_is_a_least_squares_optimum():
+    generator = np.random.default_rng(8)
+    samples, pair = directions(40, generator), crossings(1, 50, generator)[0]
+    y = 0.7 + zonal(samples, FIBRE, pair) @ [1, -0.5] + generator.normal(0, 0.02, 40)
+    result = superres.recover(y, superres.SphereSamples(samples, FIBRE), background=True)
+
+    def residual(unknowns):
+        points = unknowns[:6].reshape(2, 3)
+        points = points / np.linalg.norm(points, axis=1, keepdims=True)
+        return y - zonal(samples, FIBRE, points) @ unknowns[6:8] - unknowns[8]
+
+    best = least_squares(residual, [*pair.ravel(), 1, -0.5, 0.7], xtol=1e-14, ftol=1e-14)
+    assert sorted(result.weights) == pytest.approx(sorted(best.x[6:8]), abs=1e-5)
+    assert result.background == pytest.approx(best.x[8], abs=1e-5)
+    assert result.sigma == pytest.approx(np.sqrt(2 * best.cost / (40 - 7)))

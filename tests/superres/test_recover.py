@@ -91,3 +91,62 @@ def test_calibrated_penalties_have_their_level(op, kind):
         top = heights(peaks, kind).max() / op.count
         alarms += top > lams * [1, np.linalg.norm(values) / np.sqrt(op.count)]
     assert alarms / draws == pytest.approx([0.1, 0.1], abs=0.055)
+
+
+@pytest.mark.parametrize("fault", ["sign", "outlier", "colour", "phase"])
+def test_a_residual_that_is_not_white_noise_is_a_misfit(fault):
+    op, generator = superres.Fourier(40), np.random.default_rng(6)
+    weights = {"sign": [1, -1], "phase": [1, 1j]}.get(fault, [1, 1])
+    errors = 1 + 7 * (op.frequencies[:, 0] > 25) * (fault == "colour")
+    values = op([0.2, 0.6], weights) + errors * noise(op, 0.05, generator)
+    values[17] += 2 * (fault == "outlier")
+    options = {"positive": fault == "sign", "real": fault == "phase"}
+    assert superres.recover(values, op, **options).status == "misfit"
+    values[17] = np.nan
+    assert superres.recover(values, op, errors=errors).status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("op", "points"),
+    [
+        (superres.Fourier(10), [[0.2], [0.27]]),
+        (superres.Fourier(3, 2), [[0.2, 0.9], [0.6, 0.3]]),
+        (superres.SphericalHarmonics(5), [[0, 0, 1], [0.6, 0.8, 0]]),
+        (superres.Image((9, 10), 1.2), [[2.5, 3], [6, 6.6]]),
+        (superres.Moments(ls.box({sp.Symbol("x"): (-1, 1)}), 8), [[-0.5], [0.6]]),
+    ],
+)
+def test_snapshots_share_their_support(op, points):
+    generator, weights = np.random.default_rng(7), np.array([[3, -1, 0], [1, 2, 2]])
+    exact = op(points, weights)
+    assert_same(superres.bme(exact, op), points, weights, 1e-6)
+    values = exact + np.column_stack([noise(op, 1e-3, generator) for _ in range(3)]).reshape(
+        exact.shape
+    )
+    for estimator in (superres.recover, superres.sqrt_blasso):
+        assert estimator(values, op).status == "optimal"
+    result = superres.recover(values, op)
+    assert_same(result, points, weights, 0.03)
+    assert result.sigma == pytest.approx(1e-3, rel=0.35) and result.to_frame().shape[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("op", "snapshots"),
+    [
+        (superres.Fourier(8), 5),
+        (superres.Image((12, 14), 1.2), 1),
+        (superres.SensorArray(np.random.default_rng(0).normal(size=(10, 3)), 2), 3),
+        (superres.SensorArray(np.arange(8) / 2, 1), 20),
+        (superres.SphereSamples(abs(directions(150, np.random.default_rng(0))), np.ones(9)), 1),
+    ],
+)
+def test_the_penalty_has_its_level_for_samples_and_snapshots(op, snapshots):
+    generator, alarms = np.random.default_rng(8), 0
+    places = directions(1200, generator) if op.dim == 3 else generator.random((1200, op.dim))
+    places = places * 17 - 2.4 if op.dim == 2 else places
+    table = np.array([op(place, 1).ravel() for place in places])
+    lam = superres.calibrate(op, sigma=2, alpha=0.1, snapshots=snapshots)
+    for _ in range(300):
+        values = np.column_stack([noise(op, 2, generator) for _ in range(snapshots)])
+        alarms += np.linalg.norm(table.conj() @ values, axis=1).max() > lam * values.size
+    assert alarms / 300 == pytest.approx(0.1, abs=0.06)

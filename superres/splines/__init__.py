@@ -1,0 +1,1 @@
+"""The knots of a spline, as the spikes of its highest derivative."""
