@@ -36,7 +36,8 @@ class DualPolynomial:
     def __call__(self, points: ArrayLike) -> Array:
         places = self.op.places(points)
         columns = np.ascontiguousarray(self.coefficients.reshape(self.op.size, -1).T)
-        values = np.column_stack([self.op.dual_function(column)(places) for column in columns])
+        parts = [self.op.dual_function(column) for column in columns]
+        values = self.op.joint_function(parts)(places) if parts[1:] else parts[0](places)[:, None]
         values = values.real if self.is_real else values * self.op.user_phases(places)[:, None]
         return values[:, 0] if self.mix is None else values @ self.mix
 

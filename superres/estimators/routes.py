@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,16 +53,19 @@ def solve(
         raise ValueError('method="dual" finds roots in one dimension; use "hierarchy" or "sliding"')
     statement = state(objective, order)
     fixed_order = statement.measure.order
-    solution = statement.problem.solve(
-        order=None if fixed_order else order, solver=solver, tol=1e-8
-    )
+    solve_problem = partial(statement.problem.solve, solver=solver, tol=1e-8)
+    # The gap is proved here, so the core's own proof matters only to climb, or to refute.
+    solution = solve_problem(certify=False) if fixed_order else solve_problem(order=order)
+    if fixed_order and solution.relaxed.status == "infeasible":
+        solution = solve_problem()
     if solution.status == "infeasible":
         raise inconsistent("their moment relaxation is infeasible")
-    if not np.isfinite(solution.relaxation_value):
+    relaxed = solution.relaxed
+    if not np.isfinite(relaxed.value):
         raise RelaxationUnsolved(
-            f'the relaxation was not solved ({solution.message}); try method="sliding"'
+            f'the relaxation was not solved (it is {relaxed.status}); try method="sliding"'
         )
-    dual = statement.to_dual @ np.asarray(solution.dual(statement.rows))
+    dual = statement.to_dual @ np.asarray(relaxed.dual(statement.rows))
     places, ranks, flat = statement.measure.support(solution)
     polisher = Continuation(objective, tol, 0)
     found = None
@@ -82,7 +86,7 @@ def solve(
         slid = by_sliding(objective, tol, MAX_ROUNDS, found.atoms)
         found = slid.noted("the sliding engine completed the relaxation's atoms").better(found)
     order = fixed_order or solution.order
-    return found, RelaxationFacts(order, ranks, flat, solution.relaxation_value, places)
+    return found, RelaxationFacts(order, ranks, flat, relaxed.value, places)
 
 
 def _polished(polisher: Continuation, atoms: Atoms, dual: Array) -> PrimalDual:

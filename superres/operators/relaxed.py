@@ -104,7 +104,7 @@ class ToeplitzMeasure:
 
     def support(self, solution: ls.Solution) -> tuple[Array, object, bool]:
         index = differences(self._shape[0], len(self._shape))
-        moments = [np.asarray(solution[part]) for part in self.parts]
+        moments = [np.asarray(solution.relaxed[part]) for part in self.parts]
         matrices = [_from_hartley(h, h[::-1])[index] for h in moments]
         # The data are scaled, so a matrix that is far below 1 stands for no mass at all.
         floor = RANK * max(1.0, *(linalg.eigvalsh(matrix)[-1] for matrix in matrices))

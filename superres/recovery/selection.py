@@ -21,6 +21,8 @@ from .stepwise import FINE, ROUGH
 from .uncertainty import Uncertainty, free_axes, jacobian, needs_jacobian
 
 SPARSE = 0.3  # While spikes use less than this share of the values, their energies add up.
+FEW = 0.02  # While they use less than this share, only a spike's neighbours affect its peak.
+NEIGHBOURHOOD = 4 * np.pi  # In resolutions.
 SMALL = 600  # With at most this many real values, the BLasso's path is searched as well,
 EXPLAINED = 0.1  # unless less than this share of y's variance is left.
 
@@ -49,7 +51,9 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         if fit.variance > self.floor and (whitened := self.op.whitened()):
             fit = min(fit, self._from_whitened(*whitened), key=self.score)
         final = self.pruned(self.refit(fit.atoms, FINE))
-        unchanged = len(final.atoms) == len(fit.atoms) and not self.is_better(final, fit)
+        unchanged = len(final.atoms) == len(fit.atoms) and (
+            not len(fit.atoms) or self.score(fit) - self.score(final) < self.costs.steps[0] / 10
+        )
         return final if unchanged else self.climb(final, FINE)
 
     def parameters(self, fit: LeastSquares) -> int:
@@ -105,11 +109,18 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
             scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), 0.05)) + costs
             if len(costs) and scores.argmin() > 0 and scores.min() < 0:
                 yield fit.atoms + peaks[: 1 + int(scores.argmin())]
-            if len(costs) and self.is_promising(fit, shares[0]):
+            if len(costs) and self.is_promising(fit, shares[0] * self._doubt(fit, peaks[:1])):
                 yield fit.atoms + peaks[:1]
         best = self.best_place(fit)
         if best is not None and self.is_promising(fit, best[1]):
             yield fit.atoms + best[0]
+
+    def _doubt(self, fit: LeastSquares, peak: Atoms) -> float:
+        """Far from a few other atoms, a peak explains no more than it seems to, and needs more."""
+        if not 0 < self.costs.width * len(fit.atoms) < FEW * self.op.values:
+            return 1.0
+        pairs = self.space.pairs((fit.atoms + peak).points, NEIGHBOURHOOD * self.space.resolution)
+        return 1.0 if (pairs == len(fit.atoms)).any() else 1 / 3
 
     def peaks(self, fit: LeastSquares) -> tuple[Atoms, Array]:
         """Atoms at the peaks of F* r, and the share of the variance that each explains alone."""
