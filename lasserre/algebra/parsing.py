@@ -4,14 +4,17 @@ An expression may be very deep, or share a part so often that it is exponentiall
 So the walks keep their own stack, and visit each shared part once.
 """
 
+import functools
 import math
 import numbers
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import sympy as sp
 from flint import fmpq
+from sympy.matrices.expressions.matexpr import MatrixElement
 
 from ..budget import Budget, TooLarge
 from .basis import basis_size
@@ -36,10 +39,16 @@ def as_expression(value: Any, name: str) -> sp.Expr:
         return value.as_expr()
     if isinstance(value, sp.Expr) and not value.is_Matrix:
         return value
+    if is_matrix(value):
+        if value.shape != (1, 1):
+            raise TypeError(f"{name} is a matrix of shape {value.shape}, but must be a scalar")
+        return value[0, 0]
     if isinstance(value, numbers.Rational) and not isinstance(value, bool):
         return sp.Rational(int(value.numerator), int(value.denominator))
     if isinstance(value, numbers.Real) and not isinstance(value, bool):
         return sp.Float(float(value))
+    if isinstance(value, complex):
+        return sp.Float(value.real) + sp.I * sp.Float(value.imag)
     if isinstance(value, str):
         raise TypeError(
             f"{name} is the string {value!r}, and strings are never evaluated. "
@@ -48,39 +57,96 @@ def as_expression(value: Any, name: str) -> sp.Expr:
     raise TypeError(f"{name} must be a sympy expression or a number, not {type(value).__name__}")
 
 
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, sp.MatrixBase | sp.MatrixExpr)
+
+
+def entries(matrix: sp.MatrixBase | sp.MatrixExpr) -> sp.ImmutableMatrix:
+    """A matrix expression, such as R.T * R, written out entry by entry."""
+    if not all(sp.sympify(size, strict=True).is_Integer for size in matrix.shape):
+        raise ValueError(f"the matrix {matrix} has shape {matrix.shape}: give it a definite size")
+    if isinstance(matrix, sp.MatrixBase):
+        return sp.ImmutableMatrix(matrix)
+    if isinstance(matrix, sp.MatAdd):
+        return functools.reduce(operator.add, map(entries, matrix.args))
+    if isinstance(matrix, sp.MatMul):
+        parts = (entries(part) if is_matrix(part) else part for part in matrix.args)
+        return functools.reduce(operator.mul, parts)
+    return matrix.as_explicit()
+
+
+def is_variable(node: Any) -> bool:
+    """Whether it is a symbol, or one definite entry of an `IndexedBase` or a `MatrixSymbol`."""
+    if isinstance(node, MatrixElement):
+        return isinstance(node.parent, sp.MatrixSymbol) and node.i.is_Integer and node.j.is_Integer
+    return isinstance(node, sp.Symbol | sp.Indexed)
+
+
+def is_complex(variable: sp.Expr) -> bool:
+    """Variables are real, unless they were declared with complex=True and not as real."""
+    assumed = variable.assumptions0
+    return bool(assumed.get("complex")) and not assumed.get("real")
+
+
+def written_out(node: sp.Basic) -> sp.Basic:
+    """A trace, a determinant, an entry of a product or a finite sum, in terms of its variables."""
+    if isinstance(node, sp.Trace):
+        return entries(node.arg).trace()
+    if isinstance(node, sp.Determinant):
+        return entries(node.arg).det(method="laplace")
+    if isinstance(node, MatrixElement) and node.i.is_Integer and node.j.is_Integer:
+        return node if is_variable(node) else entries(node.parent)[node.i, node.j]
+    if isinstance(node, sp.Sum | sp.Product):
+        index, first, last = node.limits[-1]
+        if first.is_Integer and last.is_Integer and first <= last:
+            inner = (
+                node.func(node.function, *node.limits[:-1]) if node.limits[1:] else node.function
+            )
+            combine = sp.Add if isinstance(node, sp.Sum) else sp.Mul
+            return combine(*(inner.subs(index, k) for k in range(first, last + 1)))
+    return node
+
+
+def name_of(variable: sp.Expr) -> str:
+    return getattr(variable, "name", None) or str(variable)
+
+
 def by_name(symbols: Iterable[sp.Symbol]) -> list[sp.Symbol]:
     """Symbols in the default order: by name, with x2 before x10."""
 
     def key(symbol: sp.Symbol) -> list[int | str]:
-        parts = re.split(r"([0-9]+)", getattr(symbol, "name", ""))
+        parts = re.split(r"([0-9]+)", name_of(symbol))
         return [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
     return sorted(symbols, key=key)
 
 
-def symbols_of(*expressions: sp.Basic) -> set[sp.Symbol]:
-    """The free symbols of expressions or relations."""
-    symbols: set[sp.Symbol] = set()
-    seen = set()
+def parts_of(*expressions: sp.Basic) -> Iterator[sp.Basic]:
+    """Each part of some expressions or relations, down to their variables and numbers."""
+    # Each node is kept, so that no other object can take its id.
+    seen: dict[int, sp.Basic] = {}
     stack = list(expressions)
     while stack:
         node = stack.pop()
-        if node.is_Symbol:
-            symbols.add(node)
-        elif node.args and id(node) not in seen:
-            seen.add(id(node))
-            if _is_arithmetic(node) or node.is_Relational or node.is_Boolean:
-                stack += node.args
-            else:
-                symbols |= node.free_symbols
-    return symbols
+        if id(node) in seen:
+            continue
+        seen[id(node)] = node
+        yield node
+        if node.is_Add or node.is_Mul or node.is_Pow:
+            stack += node.args
+        elif is_matrix(node):
+            stack += entries(node)
+        elif node.args and not is_variable(node):
+            plain = written_out(node)
+            stack += node.args if plain is node else [plain]
 
 
-def _is_arithmetic(node: sp.Basic) -> bool:
-    return node.is_Add or node.is_Mul or node.is_Pow
+def symbols_of(*expressions: sp.Basic) -> set[sp.Symbol]:
+    """The variables of expressions or relations."""
+    return set(filter(is_variable, parts_of(*expressions)))
 
 
-def _whole_power(node: sp.Expr) -> int | None:
+def whole_power(node: sp.Expr) -> int | None:
     """The exponent, if the node is a power and that is an integer."""
     if not node.is_Pow or not node.exp.is_Number or not node.exp.is_finite:
         return None
@@ -99,11 +165,11 @@ def _bottom_up(root: sp.Expr, is_done: Callable[[sp.Expr], bool]) -> Iterator[sp
             stack.append((node, True))
             if node.is_Add or node.is_Mul:
                 stack += [(part, False) for part in node.args if not is_done(part)]
-            elif _whole_power(node) is not None:
+            elif whole_power(node) is not None:
                 stack.append((node.base, False))
 
 
-def _number(node: sp.Number) -> fmpq:
+def read_number(node: sp.Number) -> fmpq:
     """The value of a rational or a float. This is the only place where floats are read."""
     if node.is_Rational:
         return fmpq(node.p, node.q)
@@ -130,17 +196,18 @@ class Parser:
         self._known: dict[int, tuple[sp.Expr, Quotient]] = {}
 
     def __call__(self, expression: Any, name: str) -> Polynomial:
-        numerator, denominator = self.quotient(expression, name)
-        if denominator:
-            raise NotPolynomial(
-                f"{name} is not a polynomial: it divides by "
-                f"{to_sympy(next(iter(denominator)), list(self.numbers))}. Multiply through by "
-                "the denominator, or name the quotient with a new variable and an equality."
-            )
-        return numerator
+        return self.quotient(expression, name)[0]
+
+    def take_rounded(self) -> bool:
+        """Whether an irrational number was met since this was last asked."""
+        rounded = self.rounded
+        if rounded:
+            self._known.clear()
+        self.rounded = False
+        return rounded
 
     def quotient(self, expression: Any, name: str) -> Quotient:
-        """A rational function, over the least common denominator of its terms as written."""
+        """The expression's value. Only a subclass that can divide gives it a denominator."""
         self._name = name
         root = as_expression(expression, name)
         known = self._known
@@ -155,7 +222,7 @@ class Parser:
 
     def _value(self, node: sp.Expr) -> Quotient:
         if node.is_Float or node.is_Rational:
-            return Polynomial.constant(_number(node)), {}
+            return Polynomial.constant(read_number(node)), {}
         return self._known[id(node)][1]
 
     def _read(self, node: sp.Expr) -> Quotient:
@@ -163,18 +230,38 @@ class Parser:
             return self._product(node)
         if node.is_Add:
             return self._sum([self._value(part) for part in node.args])
-        if node.is_Symbol or isinstance(node, sp.Indexed):
+        if is_variable(node):
             if node not in self.numbers:
                 raise ValueError(self._undeclared(node))
-            return Polynomial.variable(self.numbers[node]), {}
-        if (power := _whole_power(node)) is not None:
+            return self._variable(node), {}
+        if (power := whole_power(node)) is not None:
             return self._power(self._value(node.base), power)
+        if (plain := written_out(node)) is not node:
+            return self.quotient(plain, self._name)
         if not symbols_of(node):
             return self._irrational(node), {}
+        return self._function(node)
+
+    def _variable(self, node: sp.Expr) -> Polynomial:
+        if is_complex(node):
+            raise NotPolynomial(
+                f"{self._name} holds the complex symbol {node}, but only real variables will do "
+                "here. Write it as x + I*y, with two plain symbols."
+            )
+        return Polynomial.variable(self.numbers[node])
+
+    def _function(self, node: sp.Expr) -> Quotient:
         raise NotPolynomial(
             f"{self._name} is not a polynomial: it holds {node}. Name that term with a new "
             "variable and a polynomial constraint (t**2 = x and t >= 0 for sqrt(x)), or "
             "approximate it by a polynomial."
+        )
+
+    def _reciprocal(self, divisor: Polynomial) -> Quotient:
+        raise NotPolynomial(
+            f"{self._name} is not a polynomial: it divides by "
+            f"{to_sympy(divisor, list(self.numbers))}. Multiply through by the denominator, or "
+            "name the quotient with a new variable and an equality."
         )
 
     def _sum(self, parts: list[Quotient]) -> Quotient:
@@ -187,7 +274,7 @@ class Parser:
         terms = []
         for numerator, denominator in parts:
             missing = {f: power - denominator.get(f, 0) for f, power in common.items()}
-            terms.append(self._times(numerator, self.expanded(missing)))
+            terms.append(self.times(numerator, self.expanded(missing)))
         return Polynomial.total(terms), common
 
     def _product(self, node: sp.Expr) -> Quotient:
@@ -197,7 +284,7 @@ class Parser:
         sums = []
         for factor in node.args:
             if factor.is_Float or factor.is_Rational:
-                value *= _number(factor)
+                value *= read_number(factor)
                 continue
             part, below = self._known[id(factor)][1]
             for divisor, power in below.items():
@@ -211,7 +298,7 @@ class Parser:
                 powers[variable] = powers.get(variable, 0) + power
         product = Polynomial({tuple(sorted(powers.items())): value})
         for part in sums:
-            product = self._times(product, part)
+            product = self.times(product, part)
         return product, denominator
 
     def _power(self, base: Quotient, power: int) -> Quotient:
@@ -223,7 +310,8 @@ class Parser:
         above = self.expanded({factor: -k * power for factor, k in denominator.items()})
         if not numerator.degree:
             return above * numerator.offset**power, {}
-        return above, {numerator: -power}
+        inverse, below = self._power(self._reciprocal(numerator), -power)
+        return self.times(above, inverse), below
 
     def expanded(self, factors: dict[Polynomial, int]) -> Polynomial:
         """The product of powers of polynomials."""
@@ -233,10 +321,10 @@ class Parser:
             if power > 1 and base.degree:
                 terms = math.comb(count + min(power, MAX_DEGREE) - 1, min(power, MAX_DEGREE))
                 self._check_expansion(terms, len(base.variables), base.degree * power, count)
-            product = base**power if product is None else self._times(product, base**power)
+            product = base**power if product is None else self.times(product, base**power)
         return Polynomial.constant(1) if product is None else product
 
-    def _times(self, left: Polynomial, right: Polynomial) -> Polynomial:
+    def times(self, left: Polynomial, right: Polynomial) -> Polynomial:
         width = len({*left.variables, *right.variables})
         self._check_expansion(len(left.terms) * len(right.terms), width, left.degree + right.degree)
         return left * right
@@ -256,12 +344,12 @@ class Parser:
     def _irrational(self, node: sp.Expr) -> Polynomial:
         value = node.evalf(IRRATIONAL_DIGITS)
         if not (value.is_Float or value.is_Rational):
-            raise ValueError(
+            raise (NotPolynomial if value.is_finite else ValueError)(
                 f"{self._name} has the coefficient {node}, which is not a finite real number. "
                 "Check the data that it was built from."
             )
         self.rounded = True
-        return Polynomial.constant(_number(value))
+        return Polynomial.constant(read_number(value))
 
     def _undeclared(self, symbol: sp.Expr) -> str:
         if any(str(known) == str(symbol) for known in self.numbers):
@@ -284,7 +372,7 @@ def parse(expression: Any, variables: Sequence[sp.Symbol], name: str = "expressi
     >>> parse((x + y / 2) ** 2, [x, y]).degree
     2
     """
-    if not isinstance(variables, Sequence) or not all(isinstance(v, sp.Symbol) for v in variables):
+    if not isinstance(variables, Sequence) or not all(map(is_variable, variables)):
         raise TypeError("variables must be a list of sympy symbols")
     return Parser(variables)(expression, name)
 

@@ -37,6 +37,24 @@ POLE = 1e-12
 FALLBACK_SHARES = (fmpq(1, 10_000), fmpq(1, 10))
 
 
+def lowest_terms(
+    numerator: Polynomial, factors: dict[Polynomial, int]
+) -> tuple[Polynomial, dict[Polynomial, int]]:
+    """A quotient in lowest terms, with the denominator's irreducible factors."""
+    irreducible: dict[Polynomial, int] = {}
+    for whole, power in factors.items():
+        for factor, count in whole.factors():
+            if factor.degree:
+                irreducible[factor] = irreducible.get(factor, 0) + count * power
+            else:
+                numerator = numerator / factor.offset**power
+    for factor in irreducible:
+        while irreducible[factor] and (rest := numerator.divided_by(factor)) is not None:
+            numerator = rest
+            irreducible[factor] -= 1
+    return numerator, {factor: power for factor, power in irreducible.items() if power}
+
+
 def signed_denominator(
     factors: Mapping[Polynomial, int], sets: Sequence[BasicSet], options: Options
 ) -> tuple[int, tuple[Proof, ...]]:

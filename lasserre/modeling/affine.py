@@ -13,6 +13,7 @@ import sympy as sp
 from scipy import sparse
 
 from ..common import Array, as_array, as_count
+from ..sets.relations import PositiveSemidefinite
 
 
 def new_token() -> int:
@@ -252,11 +253,22 @@ def as_square(matrix: Any) -> Affine:
     return expression
 
 
-def psd(matrix: Any) -> Condition:
+def _holds_symbol(value: Any) -> bool:
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object):
+        return any(map(_holds_symbol, value))
+    return isinstance(value, sp.Basic | sp.MatrixBase) and bool(value.free_symbols)
+
+
+def psd(matrix: Any) -> Any:
     """The constraint that a symmetric matrix of expressions is positive semidefinite.
+
+    Of moments and unknowns, it is a `Condition` of a `MomentProblem`. Of sympy expressions in
+    some variables, it is a relation of a `Domain`, and the matrix may be Hermitian.
 
     >>> t = unknowns()
     >>> psd([[t, 1], [1, t]]).kind
     'psd'
     """
+    if _holds_symbol(matrix):
+        return PositiveSemidefinite(matrix)
     return Condition("psd", as_square(matrix))

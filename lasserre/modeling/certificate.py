@@ -13,7 +13,7 @@ import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from ..algebra.parsing import Parser, as_expression, to_rational, to_sympy
+from ..algebra.parsing import Parser, as_expression, name_of, to_rational, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, ZERO, rational, to_float, to_floats
 from ..budget import Budget, OutOfTime
@@ -283,7 +283,7 @@ def _distinct_names(variables: Sequence[sp.Symbol]) -> tuple[str, ...]:
     """Dummy symbols may share a name. The later ones are given primes."""
     names: dict[str, None] = {}
     for symbol in variables:
-        name = symbol.name
+        name = name_of(symbol)
         while name in names:
             name += "'"
         names[name] = None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from ..algebra.parsing import is_complex
 from ..common import Array, current_axes, safe_label
 from ..sets.domain import Domain
 
@@ -16,7 +17,9 @@ def points_frame(points: Array, variables: Sequence[sp.Symbol], **columns: Array
     import pandas as pd
 
     names = [safe_label(str(symbol)) for symbol in variables]
-    return pd.DataFrame(np.column_stack([points, *columns.values()]), columns=[*names, *columns])
+    values = [x if is_complex(symbol) else x.real for symbol, x in zip(variables, points.T)]
+    frame = pd.DataFrame(dict(enumerate([*values, *columns.values()])))
+    return frame.set_axis([*names, *columns], axis="columns")
 
 
 def plot_points(
@@ -29,6 +32,14 @@ def plot_points(
     """Over the domain in one or two variables; with more, each point's coordinates as a line."""
     ax = current_axes(ax)
     names = [str(symbol).replace("$", r"\$") for symbol in domain.variables]
+    if domain.is_complex:
+        for name, column in zip(names, points.T):
+            ax.plot(column.real, column.imag, "o", label=name)
+        ax.set(xlabel="real part", ylabel="imaginary part")
+        ax.set_aspect("equal", adjustable="datalim")
+        if domain.dim <= 10:
+            ax.legend()
+        return ax
     if domain.dim > 2:
         ax.plot(points.T, marker="o" if domain.dim <= 30 else None)
         if domain.dim <= 30:
@@ -37,11 +48,7 @@ def plot_points(
         return ax
     axes = [np.linspace(a, b, GRID) for a, b in zip(*_window(domain, points))]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, domain.dim)
-    inside = (
-        domain.contains(grid)
-        if not any(piece.h for piece in domain.pieces)
-        else np.zeros(len(grid), bool)
-    )
+    inside = domain.contains(grid) if not _equalities(domain) else np.zeros(len(grid), bool)
     values = _evaluate(sp.S.Zero if objective is None else objective, domain, grid)
     if domain.dim == 1:
         ax.plot(axes[0], values, color="0.8")
@@ -73,15 +80,21 @@ def _shade(
         ax.figure.colorbar(filled, ax=ax, format="%.3g", label="objective")
     elif len(known):
         ax.contourf(*axes, np.isfinite(values).reshape(GRID, GRID), [0.5, 2], colors="0.88")
-    for h in (h for piece in domain.pieces for h in piece.equalities):
+    for h in _equalities(domain):
         ax.contour(*axes, _evaluate(h, domain, grid).reshape(GRID, GRID), [0], colors="0.4")
+
+
+def _equalities(domain: Domain) -> list[sp.Expr]:
+    found = [h for clause in domain.clauses for h in clause.polynomial.equalities]
+    relations = [relation for clause in domain.clauses for relation in clause.relations]
+    return found + [one.left - one.right for one in relations if one.kind == "="]
 
 
 def _window(domain: Domain, points: Array) -> tuple[Array, Array]:
     """The domain's box; an open side ends some way past the points."""
     lowers, uppers = [], []
-    for piece in domain.pieces:
-        (lower, upper), (centre, scale) = piece.box.floats(), piece.own_scaling.floats
+    for k in range(len(domain.lift.pieces)):
+        lower, upper, centre, scale = domain.lift.extent(k)
         seen = points if len(points) else centre[None]
         reach = np.maximum(np.ptp(seen, axis=0) / 2, scale)
         lowers.append(np.where(np.isfinite(lower), lower, seen.min(axis=0) - reach))
@@ -92,6 +105,7 @@ def _window(domain: Domain, points: Array) -> tuple[Array, Array]:
 
 
 def _evaluate(expression: sp.Expr, domain: Domain, points: Array) -> Array:
-    function = sp.lambdify(domain.variables, expression, "numpy", dummify=True)
+    plain = {variable: sp.Dummy(real=True) for variable in domain.variables}
+    function = sp.lambdify(list(plain.values()), expression.doit().xreplace(plain), "numpy")
     with np.errstate(all="ignore"):
-        return np.broadcast_to(function(*points.T), len(points)).astype(float)
+        return np.broadcast_to(np.real(function(*points.T)), len(points)).astype(float)

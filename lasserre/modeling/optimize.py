@@ -1,4 +1,4 @@
-"""Global optimisation of a polynomial, or of a quotient of two, on a domain."""
+"""Global optimisation on a domain: lift the problem to a polynomial one, solve it, and return."""
 
 from __future__ import annotations
 
@@ -6,17 +6,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..algebra.parsing import Parser, as_expression
-from ..algebra.polynomial import Polynomial
+from ..algebra.parsing import as_expression
 from ..algebra.series import Series
 from ..budget import OutOfTime
 from ..common import one_thread
 from ..hierarchy.compact import CompactDomain
-from ..hierarchy.fractions import minimum_of_quotient, signed_denominator
+from ..hierarchy.fractions import lowest_terms, minimum_of_quotient, signed_denominator
+from ..hierarchy.lifted import restored
 from ..hierarchy.solve import minimum
 from ..hierarchy.state import Bounds
 from ..problem.options import Options
 from ..sets.domain import Domain
+from ..sets.lifting.lift import Lift
 from .certificate import Evidence
 from .domains import as_domain
 from .result import Result
@@ -41,10 +42,11 @@ def minimize(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Result:
-    """The global minimum of a polynomial or a rational function, with a certificate.
+    """The global minimum of an expression, with a certificate.
 
     Args:
-        objective: A sympy expression, or a scalar `Series` of a `CompactDomain`.
+        objective: A polynomial, which may also hold fractions, roots, `Abs`, `Max`, `Min`, sines,
+            cosines and complex symbols. Or a scalar `Series` of a `CompactDomain`.
         domain: Where to minimise. By default, all of space in the objective's symbols.
         order: Solve this order alone (moments up to twice it). By default, climb.
         max_order: Climb up to this order, in place of the default limits on effort.
@@ -135,38 +137,27 @@ def _optimize(objective: Any, given: Any, options: Options, starts: Any) -> Resu
     expression = as_expression(objective, "objective")
     domain = as_domain(given, expression)
     points = None if starts is None else domain.as_points(starts, "starts")
-    parser = Parser(domain.variables, options.budget)
     try:
-        numerator, factors = parser.quotient(expression, "objective")
-        numerator, factors = _cancelled(numerator, factors)
-        denominator = parser.expanded(factors)
+        lift = Lift(domain.variables, domain.clauses, expression, sign, budget=options.budget)
+        numerator, factors = lowest_terms(*lift.objective)
+        denominator = lift.parser.expanded(factors)
     except OutOfTime:
         unknown = Bounds("unknown", note="time_limit was reached while the objective was expanded")
         return Result.of(unknown, domain, expression, sign, None)
-    sets = [replace(piece, rounded=True) if parser.rounded else piece for piece in domain.pieces]
-    if not factors:
+    points = None if points is None else lift.images(points)
+    if factors:
+        orientation, signs = signed_denominator(factors, lift.pieces, options)
+        p, q = numerator * (sign * orientation), denominator * orientation
+        found = minimum_of_quotient(p, q, lift.pieces, options, points, bool(signs))
+        evidence = Evidence(p, found.lower, found.proofs, lift.rounded, q, signs)
+    else:
         target = numerator if sign > 0 else -numerator
-        visible = (
-            partial(visible_squares, expression, target, sign, parser) if options.tighten else None
-        )
-        found = minimum(target, sets, options, points, visible)
-        return Result.of(
-            found,
-            domain,
-            expression,
-            sign,
-            Evidence(target, found.lower, found.proofs, parser.rounded),
-        )
-    orientation, signs = signed_denominator(factors, sets, options)
-    p, q = numerator * (sign * orientation), denominator * orientation
-    found = minimum_of_quotient(p, q, sets, options, points, bool(signs))
-    return Result.of(
-        found,
-        domain,
-        expression,
-        sign,
-        Evidence(p, found.lower, found.proofs, parser.rounded, q, signs),
-    )
+        visible = partial(visible_squares, expression, target, sign, lift.polynomial)
+        found = minimum(target, lift.pieces, options, points, visible if options.tighten else None)
+        evidence = Evidence(target, found.lower, found.proofs, lift.rounded)
+    if not lift.is_trivial:
+        found = restored(lift, found, options)
+    return Result.of(found, domain, expression, sign, evidence, lift)
 
 
 def _optimize_series(objective: Series, given: Any, options: Options, starts: Any) -> Result:
@@ -179,21 +170,3 @@ def _optimize_series(objective: Series, given: Any, options: Options, starts: An
     (target,) = (objective * options.sign).polynomials()
     found = minimum(target, domain.pieces, options, points, enclosures=given.enclosures)
     return Result.of(found, domain, None, options.sign, Evidence(target, found.lower, found.proofs))
-
-
-def _cancelled(
-    numerator: Polynomial, factors: dict[Polynomial, int]
-) -> tuple[Polynomial, dict[Polynomial, int]]:
-    """A quotient in lowest terms, with the denominator's irreducible factors."""
-    irreducible: dict[Polynomial, int] = {}
-    for whole, power in factors.items():
-        for factor, count in whole.factors():
-            if factor.degree:
-                irreducible[factor] = irreducible.get(factor, 0) + count * power
-            else:
-                numerator = numerator / factor.offset**power
-    for factor in irreducible:
-        while irreducible[factor] and (rest := numerator.divided_by(factor)) is not None:
-            numerator = rest
-            irreducible[factor] -= 1
-    return numerator, {factor: power for factor, power in irreducible.items() if power}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +17,12 @@ from ..certificates.curves import Curve
 from ..certificates.gate import Status
 from ..common import Array, Summary
 from ..hierarchy.state import Bounds
+from ..sets.basic import BasicSet
 from ..sets.domain import Domain
+from ..sets.lifting.lift import Lift
 from .certificate import Certificate, Evidence
 from .display import plot_points, points_frame
+from .lifted_certificate import LiftedCertificate, Original
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,6 +35,7 @@ class Result(Summary):
         lower_bound: At most the optimum. For a minimum, `certificate` proves it.
         upper_bound: At least the optimum. For a maximum, `certificate` proves it.
         points: The best feasible points found, `(k, d)`, in the domain's variable order.
+            They are complex if a variable is.
         flat: Numerical evidence that `points` holds every optimiser.
         order: The last order of the hierarchy that was solved.
         ranks: The ranks of the moment matrices M_0, M_1, ... at its solution.
@@ -63,17 +68,24 @@ class Result(Summary):
         objective: sp.Expr | None,
         sign: int,
         evidence: Evidence | None,
+        lift: Lift | None = None,
     ) -> Result:
-        """From the minimum of `sign * objective`."""
+        """From the minimum of `sign * objective`. The evidence and the curve are about the lift."""
         best = math.inf if found.upper is None else to_float(found.upper)
         proved = -math.inf if found.lower is None else round_down(found.lower)
         if found.status in ("infeasible", "unbounded"):
             best = proved = math.inf if found.status == "infeasible" else -math.inf
-        certificate = None
-        if found.proofs and evidence:
+        certificate: Certificate | None = None
+        if found.proofs and evidence and lift and not lift.is_plain:
+            lifted = domain if lift.is_trivial else Domain.of(lift.pieces)
+            original = Original(domain, objective)
+            claim = (lifted, sign * proved, sign < 0, None, evidence)
+            certificate = LiftedCertificate(*claim, original=original)
+        elif found.proofs and evidence:
             certificate = Certificate(domain, sign * proved, sign < 0, objective, evidence)
         points = np.reshape([member.point for member in found.members], (-1, domain.dim))
         keys = np.round(points / np.where(found.lengths, found.lengths, 1.0), 6)
+        curve = _in_sympy(found.curve) if found.curve else None
         lower, upper = (sign * proved + 0.0, sign * best + 0.0)[::sign]
         return cls(
             status=found.status,
@@ -85,10 +97,12 @@ class Result(Summary):
             order=found.order,
             ranks=found.ranks,
             certificate=certificate,
-            message=_message(found, domain),
+            message=_message(
+                found, lift.pieces if lift else [one.polynomial for one in domain.clauses]
+            ),
             scale=to_float(found.scale),
             relaxation_value=sign * found.estimate,
-            curve=_in_sympy(found.curve) if found.curve else None,
+            curve=lift.in_user_variables(curve) if lift and curve else curve,
             domain=domain,
             objective=objective,
         )
@@ -124,7 +138,7 @@ def _in_t(p: fmpq_poly) -> sp.Expr:
     return sp.Add(*(to_rational(c) * sp.Symbol("t") ** k for k, c in enumerate(p.coeffs())))
 
 
-def _message(found: Bounds, domain: Domain) -> str:
+def _message(found: Bounds, pieces: Sequence[BasicSet]) -> str:
     note = f" ({found.note})" if found.note else ""
     missing = "" if found.members else " No feasible point was found."
     if found.status == "optimal" and found.is_complete:
@@ -140,5 +154,5 @@ def _message(found: Bounds, domain: Domain) -> str:
     if found.status == "bound":
         return f"The bounds are valid but have not met{note}.{missing}"
     advice = " On an unbounded domain there may be none: intersect it with a box or a ball."
-    is_bounded = all(piece.box.bounded for piece in domain.pieces)
+    is_bounded = all(piece.box.bounded for piece in pieces)
     return f"No sum-of-squares bound was proved{note}.{missing}{'' if is_bounded else advice}"

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from ..algebra.parsing import Parser, as_expression
-from ..algebra.polynomial import Polynomial
+from ..algebra.parsing import Parser, as_expression, is_complex
 from ..common import as_number
-from .basic import BasicSet
-from .domain import Domain, as_variables, assumed_signs
+from .domain import Domain, as_variables, clauses_of
+from .relations import Relation
 
 
 def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
@@ -26,10 +25,9 @@ def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
         raise TypeError("ranges must map each symbol to (lower, upper), as in box({x: (0, 1)})")
     variables = as_variables(ranges)
     parser = Parser(())
-    g = list(assumed_signs(variables))
-    h = []
-    for j, (symbol, ends) in enumerate(ranges.items()):
-        name = f"the range of {symbol}"
+    relations = []
+    for key, ends in ranges.items():
+        name = f"the range of {key}"
         if isinstance(ends, str) or not isinstance(ends, Iterable) or len(ends := list(ends)) != 2:
             raise ValueError(f"{name} must be a pair (lower, upper), not {ends!r}")
         ends = [None if end is None else as_expression(end, name) for end in ends]
@@ -39,12 +37,17 @@ def box(ranges: Mapping[sp.Symbol, Sequence[Any]]) -> Domain:
         )
         if lower is not None and upper is not None and lower > upper:
             raise ValueError(f"{name} is {tuple(ends)}: its lower end is above its upper end")
-        if lower is not None and lower == upper:
-            h.append(Polynomial.variable(j) - lower)
-            continue
-        g += [] if lower is None else [Polynomial.variable(j) - lower]
-        g += [] if upper is None else [-Polynomial.variable(j) + upper]
-    return Domain.of([BasicSet(variables, tuple(g), tuple(h), parser.rounded)])
+        for symbol in as_variables(key):
+            if is_complex(symbol):
+                raise ValueError(
+                    f"{symbol} is complex, so it has no range. Bound its re, im or Abs in a Domain."
+                )
+            if lower is not None and lower == upper:
+                relations.append(Relation("=", symbol, ends[0], name))
+                continue
+            relations += [] if lower is None else [Relation(">=", symbol, ends[0], name)]
+            relations += [] if upper is None else [Relation(">=", ends[1], symbol, name)]
+    return Domain.of(clauses_of(variables, [[relations]]))
 
 
 def _round(variables: Any, radius: Any, center: Any, relation: Any) -> Domain:
@@ -55,7 +58,8 @@ def _round(variables: Any, radius: Any, center: Any, relation: Any) -> Domain:
     if len(centre) != len(symbols):
         raise ValueError(f"center has {len(centre)} entries, for {len(symbols)} variables")
     as_number(radius, "radius", above=0)
-    squares = ((s - as_expression(c, "center")) ** 2 for s, c in zip(symbols, centre))
+    offsets = [(s, s - as_expression(c, "center")) for s, c in zip(symbols, centre)]
+    squares = ((sp.Abs(d, evaluate=False) if is_complex(s) else d) ** 2 for s, d in offsets)
     # The square is left for the parser, which reads a typed decimal exactly.
     limit = sp.Pow(as_expression(radius, "radius"), 2, evaluate=False)
     return Domain([relation(sp.Add(*squares), limit, evaluate=False)], symbols)

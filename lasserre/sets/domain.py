@@ -10,26 +10,35 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from sympy.core.relational import Relational
-from sympy.logic.boolalg import Boolean
 
-from ..algebra.parsing import Parser, as_expression, by_name, symbols_of
+from ..algebra.parsing import (
+    NotPolynomial,
+    Parser,
+    by_name,
+    entries,
+    is_complex,
+    is_matrix,
+    is_variable,
+    name_of,
+    symbols_of,
+)
 from ..algebra.polynomial import Polynomial
-from ..budget import TooLarge
 from ..common import Array, Summary, as_number, as_points, one_thread, safe_label
 from .basic import BasicSet
-from .membership import FEASIBLE, Membership
+from .lifting.lift import Lift
+from .membership import FEASIBLE
+from .relations import MAX_PIECES, Clause, Relation, alternatives, as_boolean, check_piece_count
 
-MAX_PIECES = 4096
 SHOWN_CONSTRAINTS = 8
 
 
 class Domain(Summary):
-    """The points that satisfy sympy relations: `>=`, `<=`, `Eq`, and `And` or `Or` of them.
+    """The points that satisfy sympy relations: `>=`, `<=`, `Eq`, `psd`, and `And` or `Or` of them.
 
     Strict inequalities mean their closure. Variables are in the order of `variables`, or else by
     name. Sign assumptions on a symbol become constraints. `|` and `&` give unions and
-    intersections.
+    intersections. Beside polynomials, relations may hold fractions, roots, `Abs`, `Max`, `Min`,
+    sines and cosines, complex symbols and matrices.
 
     >>> x, y = sp.symbols("x y")
     >>> half_disc = Domain([x**2 + y**2 <= 1, y >= 0])
@@ -38,37 +47,63 @@ class Domain(Summary):
     """
 
     variables: tuple[sp.Symbol, ...]
-    pieces: tuple[BasicSet, ...]
 
     def __init__(self, constraints: Any = (), variables: Iterable[sp.Symbol] | None = None) -> None:
-        if isinstance(constraints, str | sp.Basic) or not isinstance(constraints, Iterable):
+        if isinstance(constraints, str | sp.Basic | sp.MatrixBase):
             constraints = [constraints]
-        relations = [_relation(item, f"constraint {i}") for i, item in enumerate(constraints, 1)]
+        items = list(constraints) if isinstance(constraints, Iterable) else [constraints]
+        names = [f"constraint {i}" for i in range(1, len(items) + 1)]
+        booleans = list(map(as_boolean, items, names))
         if variables is None:
-            variables = by_name(symbols_of(*relations))
+            variables = by_name(symbols_of(*booleans))
         self.variables = as_variables(variables)
-        parser = Parser(self.variables)
-        signs = [(False, g) for g in assumed_signs(self.variables)]
         choices = [
-            list(islice(_choices(r, parser, f"constraint {i}"), MAX_PIECES + 1))
-            for i, r in enumerate(relations, 1)
+            list(islice(alternatives(item, name), MAX_PIECES + 1))
+            for item, name in zip(booleans, names)
         ]
-        _check_pieces(min(math.prod(map(len, choices)), 10**18))
-        pieces = []
-        for chosen in product(*choices):
-            listed = [pair for part in [*chosen, signs] for pair in part if not _always(*pair)]
-            g, h = (tuple(p for equal, p in listed if equal == kind) for kind in (False, True))
-            pieces.append(BasicSet(self.variables, g, h, parser.rounded))
-        self.pieces = tuple(pieces)
-        _check_undecided(self.pieces)
+        check_piece_count(math.prod(map(len, choices)))
+        self._declare(clauses_of(self.variables, choices))
+
+    def _declare(self, clauses: Sequence[Clause]) -> None:
+        check_piece_count(len(clauses))
+        _check_undecided([clause.polynomial for clause in clauses])
+        self.clauses = tuple(clauses)
+        # Lifting finds the faults of the relations now, and not when the domain is first used.
+        if any(clause.relations for clause in clauses):
+            Lift(self.variables, self.clauses)
 
     @classmethod
-    def of(cls, pieces: Sequence[BasicSet]) -> Domain:
-        _check_pieces(len(pieces))
-        _check_undecided(pieces)
+    def of(cls, pieces: Sequence[BasicSet | Clause]) -> Domain:
+        clauses = [one if isinstance(one, Clause) else Clause(one) for one in pieces]
         domain = cls.__new__(cls)
-        domain.variables, domain.pieces = pieces[0].variables, tuple(pieces)
+        domain.variables = clauses[0].polynomial.variables
+        domain._declare(clauses)
         return domain
+
+    @cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        """The domain as it was declared. One that the first release pickled has only `pieces`."""
+        return tuple(map(Clause, self.pieces))
+
+    @cached_property
+    def lift(self) -> Lift:
+        """The domain as basic sets, with as few new variables as may be."""
+        return Lift(self.variables, self.clauses, factors=False)
+
+    @cached_property
+    def pieces(self) -> tuple[BasicSet, ...]:
+        """The basic sets whose union it is, if polynomials in its own variables describe it."""
+        if not self.lift.is_trivial:
+            terms = _shortened([str(term) for term in self.lift.definitions.values()])
+            raise NotPolynomial(
+                f"this needs a domain that is declared by polynomials in real variables, but the "
+                f"domain depends on {terms}. Make each a variable of its own, with its constraints."
+            )
+        return self.lift.pieces
+
+    @property
+    def is_complex(self) -> bool:
+        return any(map(is_complex, self.variables))
 
     @property
     def dim(self) -> int:
@@ -82,25 +117,18 @@ class Domain(Summary):
         """
         points = self.as_points(points)
         tol = as_number(tol, "tol", at_least=0)
-        inside = np.zeros(len(points), dtype=bool)
-        for membership in self._memberships:
-            inside[~inside] = membership.contains(points[~inside], tol)
-        return inside
-
-    @cached_property
-    def _memberships(self) -> list[Membership]:
-        return [Membership(piece) for piece in self.pieces]
+        return self.lift.contains(points, tol)
 
     def __getstate__(self) -> dict[str, object]:
-        return {"variables": self.variables, "pieces": self.pieces}
+        return {"variables": self.variables, "clauses": self.clauses}
 
     def as_points(self, points: Any, name: str = "points") -> Array:
         """A `(k, d)` array. A table whose columns have names is read by those names."""
         is_series = hasattr(points, "to_frame") and not hasattr(points, "columns")
         labels = list(points.index if is_series else getattr(points, "columns", []))
         names = {str(label).strip(): label for label in labels}
-        if any(isinstance(label, str | sp.Symbol) for label in labels):
-            wanted = [symbol.name for symbol in self.variables]
+        if any(isinstance(label, str) or is_variable(label) for label in labels):
+            wanted = list(map(name_of, self.variables))
             keys = [key if key in names else safe_label(key) for key in wanted]
             missing = [key for key, found in zip(wanted, keys) if found not in names]
             if not missing:
@@ -110,7 +138,14 @@ class Domain(Summary):
                     f"{name} has no column for {_shortened(missing)}. Its labels are "
                     f"{_shortened(list(names))}: rename them, or pass a plain array."
                 )
-        return as_points(points, self.dim, name)
+        if not self.is_complex:
+            return as_points(points, self.dim, name)
+        numbers = np.asarray(points, dtype=complex)
+        real, imaginary = (as_points(part, self.dim, name) for part in (numbers.real, numbers.imag))
+        for symbol, column in zip(self.variables, imaginary.T):
+            if column.any() and not is_complex(symbol):
+                raise ValueError(f"{name} gives the real variable {symbol} a complex value")
+        return real + 1j * imaginary
 
     def __or__(self, other: Domain) -> Domain:
         if not isinstance(other, Domain):
@@ -120,24 +155,54 @@ class Domain(Summary):
                 f"a union needs the same variables on both sides, not {self.variables} and "
                 f"{other.variables}. Pass the same `variables` to both domains."
             )
-        return Domain.of([piece.over(self.variables) for piece in self.pieces + other.pieces])
+        return Domain.of([one.over(self.variables) for one in self.clauses + other.clauses])
 
     def __and__(self, other: Domain) -> Domain:
         if not isinstance(other, Domain):
             return NotImplemented
-        _check_pieces(len(self.pieces) * len(other.pieces))
+        check_piece_count(len(self.clauses) * len(other.clauses))
         variables = as_variables(dict.fromkeys(self.variables + other.variables))
-        left, right = ([piece.over(variables) for piece in side.pieces] for side in (self, other))
+        left, right = ([one.over(variables) for one in side.clauses] for side in (self, other))
         return Domain.of([a & b for a in left for b in right])
 
     def _summary(self) -> dict[str, Any]:
         rows: dict[str, Any] = {"variables": _shortened([str(symbol) for symbol in self.variables])}
-        for number, piece in enumerate(self.pieces[:SHOWN_CONSTRAINTS], 1):
-            lines = [f"{g} >= 0" for g in piece.inequalities] + [
-                f"{h} = 0" for h in piece.equalities
-            ]
-            rows[f"piece {number} of {len(self.pieces)}"] = _shortened(lines) or "everywhere"
+        for number, clause in enumerate(self.clauses[:SHOWN_CONSTRAINTS], 1):
+            lines = [f"{g} >= 0" for g in clause.polynomial.inequalities]
+            lines += [f"{h} = 0" for h in clause.polynomial.equalities]
+            lines += map(str, clause.relations)
+            rows[f"piece {number} of {len(self.clauses)}"] = _shortened(lines) or "everywhere"
         return rows
+
+
+def clauses_of(
+    variables: tuple[sp.Symbol, ...], choices: Sequence[Sequence[Sequence[Relation]]]
+) -> list[Clause]:
+    """One clause for each way to take one list of relations from each of `choices`."""
+    parser = Parser(variables)
+    polynomials: dict[int, Polynomial | None] = {}
+    for relation in (one for choice in choices for part in choice for one in part):
+        polynomials[id(relation)] = _polynomial(relation, parser)
+    signs = list(assumed_signs(variables))
+    clauses = []
+    for chosen in product(*choices):
+        pairs = [(one, polynomials[id(one)]) for part in chosen for one in part]
+        g = [p for one, p in pairs if p and one.kind == ">=" and (p.degree or p.offset < 0)]
+        h = [p for one, p in pairs if p and one.kind == "="]
+        others = tuple(one for one, p in pairs if p is None)
+        clauses.append(Clause(BasicSet(variables, (*g, *signs), tuple(h)), others))
+    return clauses
+
+
+def _polynomial(relation: Relation, parser: Parser) -> Polynomial | None:
+    """Left minus right, if that is a polynomial with rational coefficients in real variables."""
+    if relation.kind == "psd":
+        return None
+    try:
+        difference = parser(relation.left, relation.name) - parser(relation.right, relation.name)
+    except NotPolynomial:
+        difference = None
+    return None if parser.take_rounded() else difference
 
 
 def _shortened(items: list[str]) -> str:
@@ -145,37 +210,50 @@ def _shortened(items: list[str]) -> str:
     return ", ".join(items[:SHOWN_CONSTRAINTS]) + (f" and {extra} more" if extra > 0 else "")
 
 
-def _check_pieces(count: int) -> None:
-    if count > MAX_PIECES:
-        raise TooLarge(
-            f"the domain is a union of {count:,} pieces or more; the limit is {MAX_PIECES:,}. "
-            "Write a choice between values as one equality, such as Eq(x * (x - 1), 0)."
-        )
-
-
 def as_variables(variables: Any) -> tuple[sp.Symbol, ...]:
-    """Distinct real symbols, from one symbol or several."""
+    """Distinct variables, from one or several. A matrix stands for its entries, row by row."""
     if isinstance(variables, set | frozenset):
         variables = by_name(variables)
-    several = isinstance(variables, Iterable) and not isinstance(variables, str)
-    symbols = tuple(variables) if several else (variables,)
+    is_one = is_matrix(variables) or isinstance(variables, str | sp.IndexedBase)
+    items = variables if isinstance(variables, Iterable) and not is_one else [variables]
+    symbols = tuple(one for item in items for one in (entries(item) if is_matrix(item) else [item]))
     for symbol in symbols:
-        if not isinstance(symbol, sp.Symbol):
-            raise TypeError(f"variables must be sympy symbols (sympy.symbols), not {symbol!r}")
-        assumed = symbol.assumptions0
-        if assumed.get("integer") or assumed.get("rational") or assumed.get("real") is False:
-            raise ValueError(
-                f"the symbol {symbol} is declared integer, rational or not real, but variables are "
-                f"real. Use a plain symbol, and list its values: Eq({symbol} * ({symbol} - 1), 0)."
-            )
-    names = [symbol.name for symbol in symbols if not symbol.is_Dummy]
+        _check_variable(symbol)
+    names = [name_of(symbol) for symbol in symbols if not symbol.is_Dummy]
     if len(set(names)) < len(names) or len(set(symbols)) < len(symbols):
-        twice = next(s for s in symbols if names.count(s.name) > 1 or symbols.count(s) > 1)
+        twice = next(s for s in symbols if names.count(name_of(s)) > 1 or symbols.count(s) > 1)
         raise ValueError(
             f"the variable {twice} appears twice, perhaps with different assumptions. "
             "Use one Symbol object for it throughout."
         )
     return symbols
+
+
+def _check_variable(symbol: Any) -> None:
+    if not is_variable(symbol):
+        raise TypeError(
+            "variables must be sympy symbols (sympy.symbols), or entries of an IndexedBase or a "
+            f"MatrixSymbol, not {symbol!r}"
+        )
+    if isinstance(symbol, sp.Indexed) and any(index.free_symbols for index in symbol.indices):
+        raise ValueError(f"{symbol} has a symbolic index. Give it a number, or sum over it.")
+    assumed = symbol.assumptions0
+    if assumed.get("commutative") is False:
+        raise ValueError(
+            f"the symbol {symbol} does not commute, and operators of any size are not supported. "
+            "Commuting symbols would state another problem: for a Bell inequality, the classical "
+            "one. For operators of one fixed size, use a sympy.MatrixSymbol for each."
+        )
+    if assumed.get("integer") or assumed.get("rational"):
+        raise ValueError(
+            f"the symbol {symbol} is declared integer or rational, but variables are continuous. "
+            f"Use a plain symbol, and list its values: Eq({symbol} * ({symbol} - 1), 0)."
+        )
+    if assumed.get("real") is False:
+        raise ValueError(
+            f"the symbol {symbol} is declared not real, but domains are closed and cannot leave "
+            "out the real line. Declare it with complex=True alone, or write I*y for a plain y."
+        )
 
 
 def assumed_signs(variables: Sequence[sp.Symbol]) -> Iterator[Polynomial]:
@@ -196,48 +274,3 @@ def _check_undecided(pieces: Sequence[BasicSet]) -> None:
                 "is declared positive, negative or nonzero. Domains are closed, so they hold the "
                 "zero too. Declare the symbols with nonnegative=True, or with no assumption."
             )
-
-
-def _always(equal: bool, p: Polynomial) -> bool:
-    return not p or (not equal and p.degree == 0 and p.offset > 0)
-
-
-def _relation(item: Any, name: str) -> Boolean:
-    if isinstance(item, bool | np.bool_):
-        raise ValueError(
-            f"{name} is the Python value {item}. `x + y == 1` compares two expressions; "
-            "write sympy.Eq(x + y, 1)."
-        )
-    if isinstance(item, Boolean) and not isinstance(item, sp.Expr):
-        return item
-    if isinstance(item, str | sp.Expr | sp.Poly | int | float):
-        item = as_expression(item, name)
-        raise TypeError(
-            f"{name} is the bare expression {item}. Write `... >= 0` or sympy.Eq(..., 0)."
-        )
-    raise TypeError(f"{name} must be a sympy relation such as x >= 0, not {type(item).__name__}")
-
-
-def _choices(item: Boolean, parser: Parser, name: str) -> Iterator[list[tuple[bool, Polynomial]]]:
-    """The relation as alternatives, each a list of (is an equality, polynomial)."""
-    if item in (sp.true, sp.false):
-        yield [] if item else [(False, Polynomial.constant(-1))]
-    elif isinstance(item, sp.Or):
-        for part in item.args:
-            yield from _choices(part, parser, name)
-    elif isinstance(item, sp.And):
-        for chosen in product(*(_choices(part, parser, name) for part in item.args)):
-            yield [pair for part in chosen for pair in part]
-    elif isinstance(item, sp.Ne):
-        raise ValueError(
-            f"{name} is {item}, but domains are closed and cannot leave out a surface. Drop it, "
-            "or keep a margin: (lhs - rhs)**2 >= margin**2."
-        )
-    elif isinstance(item, Relational):
-        left, right = (item.lhs, item.rhs) if isinstance(item, sp.Eq) else (item.gts, item.lts)
-        vacuous = not isinstance(item, sp.Eq) and (left is sp.oo or right is -sp.oo)
-        yield (
-            [] if vacuous else [(isinstance(item, sp.Eq), parser(left, name) - parser(right, name))]
-        )
-    else:
-        raise TypeError(f"{name} is {item}; only >=, <=, Eq, And and Or declare a domain")

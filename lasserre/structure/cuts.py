@@ -33,7 +33,19 @@ class Cuts:
     def __init__(self, space: MomentSpace, chosen: Iterable[Cut] = ()) -> None:
         self.space = space
         self.module = space.module
-        self.chosen = [cut for cut in chosen if all(number in self._forms for number in cut)]
+        self.chosen = list(filter(self._has_moments, chosen))
+
+    def _has_moments(self, cut: Cut) -> bool:
+        """A cut that was chosen for other cliques may hold a product that this space lacks."""
+        if not all(number in self._forms for number in cut):
+            return False
+        held = [self._forms[number].scaled.variables for number in cut]
+        return self.space.is_dense or all(
+            _word(min(i, j) + 1, max(i, j) + 1) in self.space.index
+            for first, second in combinations(held, 2)
+            for i in first
+            for j in second
+        )
 
     def __len__(self) -> int:
         return len(self.chosen)

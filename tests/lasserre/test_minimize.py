@@ -404,12 +404,12 @@ def test_results_print_pickle_tabulate_and_plot(capsys):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: ls.minimize(x**2 + sp.sin(x)), r"sin\(x\)"),
-        (lambda: ls.minimize(sp.sqrt(x), [x >= 0]), r"sqrt\(x\)"),
+        (lambda: ls.minimize(x**2 + sp.sin(x)), "outside one"),
+        (lambda: ls.minimize(sp.log(x), [x >= 1]), r"log\(x\)"),
         (lambda: ls.minimize(x + y, ls.ball([x])), "symbol y"),
         (lambda: ls.minimize(x**2 + np.nan * x), "nan"),
         (lambda: ls.minimize(x**2 + np.inf * x), "oo"),
-        (lambda: ls.minimize(x**2 + sp.I * x), "not a finite real"),
+        (lambda: ls.minimize(x**2 + sp.I * x), "not real"),
         (lambda: ls.minimize("x**2"), "never evaluated"),
         (lambda: ls.minimize(x >= 0), "must be a sympy expression"),
         (lambda: ls.minimize(sp.Symbol("n", integer=True) ** 2), "integer"),

@@ -1,0 +1,37 @@
+"""The bounds of a lifted problem, judged again at the user's own points."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..algebra.rationals import rational
+from ..certificates.gate import status_of
+from ..problem.options import Options
+from ..reductions.lifted_points import is_real_curve, restore_members
+from ..sets.lifting.lift import MOST_IMAGES, Lift
+from .state import Bounds
+
+
+def restored(lift: Lift, found: Bounds, options: Options) -> Bounds:
+    """A lower bound holds as it is. A point or a curve counts only if the user's problem has it."""
+    if found.curve and not is_real_curve(lift, found.curve):
+        note = "the objective may be unbounded, at a pole or at the end of an angle's range"
+        return Bounds("unknown", order=found.order, note=note)
+    if not found.members:
+        return replace(found, lengths=1.0)
+    allowed = max(rational(options.tol) * found.scale, rational(options.atol))
+    members = restore_members(lift, found.members, options.sign, found.lower, allowed)
+    status = status_of(found.lower, members[0].value if members else None, allowed)
+    is_proved = status != "unknown"
+    return replace(
+        found,
+        status=status,
+        members=members,
+        lower=found.lower if is_proved else None,
+        proofs=found.proofs if is_proved else (),
+        lengths=np.abs([member.point for member in members]).max(axis=0, initial=0).clip(1e-9),
+        is_complete=found.is_complete and status == "optimal" and len(members) < MOST_IMAGES,
+        note=found.note if members else "the infimum is approached where a denominator vanishes",
+    )

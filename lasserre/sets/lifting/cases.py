@@ -1,0 +1,262 @@
+"""One clause of a domain on its way to basic sets: each step may divide it into several cases."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...algebra.parsing import NotPolynomial, Quotient
+from ...algebra.polynomial import Polynomial
+from ..basic import BasicSet
+from ..box import Box, Interval, intersection
+from ..propagation import Inequality
+from ..relations import check_piece_count
+from .definitions import Definition, Maximum, Root, range_of, widened
+from .reader import LiftingParser
+
+# A choice is made by a union of pieces while there are at most this many. After that, it is a
+# product that vanishes, on which the search splits only where it must.
+MOST_CASES = 16
+# A sum of maxima is bounded by one inequality for each choice of their parts, up to this many.
+MOST_FACES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """The points with every g >= 0, every h = 0, and every one of `fractions` >= 0.
+
+    Attributes:
+        needed: New variables whose definitions must hold, even if nothing else holds them.
+        poles: Denominators that were given a sign by choice, so that their zeros may not belong.
+        spans: The range of each angle, once it has been taken out of the constraints.
+    """
+
+    g: tuple[Polynomial, ...]
+    h: tuple[Polynomial, ...]
+    fractions: tuple[Quotient, ...] = ()
+    needed: tuple[Polynomial, ...] = ()
+    poles: tuple[Polynomial, ...] = ()
+    spans: Mapping[int, Interval] = field(default_factory=dict)
+
+    def plus(self, g: Iterable[Polynomial] = (), h: Iterable[Polynomial] = ()) -> Case:
+        return replace(self, g=(*self.g, *g), h=(*self.h, *h))
+
+
+def depended_on(
+    polynomials: Iterable[Polynomial], definitions: Mapping[int, Definition]
+) -> set[int]:
+    """The variables of some polynomials, those that define them, and so on."""
+    found: set[int] = set()
+    stack = list(polynomials)
+    while stack:
+        for j in set(stack.pop().variables) - found:
+            found.add(j)
+            stack += definitions[j].arguments if j in definitions else ()
+    return found
+
+
+def without_simple_terms(case: Case, parser: LiftingParser, room: int) -> list[Case]:
+    """Rewrite what needs no new variable, as |p| <= q and sqrt(p) <= 2, in up to `room` cases."""
+    if not parser.definitions:
+        return [case]
+    h = []
+    for p in case.h:
+        plain = _without_root(p, parser)
+        h.append(p if plain is None else plain[0])
+    done: list[Case] = []
+    stack = [(replace(case, g=(), h=tuple(h)), list(reversed(case.g)))]
+    while stack:
+        case, waiting = stack.pop()
+        kept = list(case.g)
+        while waiting:
+            g = waiting.pop()
+            j = _linear_maximum(g, parser.definitions)
+            parts = (
+                [] if j is None else [g.composed({j: p}) for p in parser.definitions[j].arguments]
+            )
+            if j is not None and g.terms[((j, 1),)] < 0:
+                waiting += reversed(parts)
+            elif (
+                parts
+                and len(done) + len(stack) + len(parts) <= room
+                and _all_defined(parts, parser)
+            ):
+                stack += [(replace(case, g=tuple(kept)), [*waiting, p]) for p in reversed(parts)]
+                break
+            elif plain := _without_root(g, parser):
+                waiting += plain
+            else:
+                kept.append(g)
+        else:
+            done.append(replace(case, g=tuple(kept)))
+    return done
+
+
+def _all_defined(parts: Sequence[Polynomial], parser: LiftingParser) -> bool:
+    """Whether they hold no root or fraction, whose domain a case without them would forget."""
+    used = depended_on(parts, parser.definitions) & parser.definitions.keys()
+    return all(isinstance(parser.definitions[j], Maximum) for j in used)
+
+
+def _linear_maximum(g: Polynomial, definitions: Mapping[int, Definition]) -> int | None:
+    """A maximum that occurs in g only as a term of its own, unless g has too many."""
+    maxima = [j for j in g.variables if isinstance(definitions.get(j), Maximum)]
+    if len(maxima) > 1 and math.prod(len(definitions[j].arguments) for j in maxima) > MOST_FACES:
+        return None
+    mixed = {j for word in g.terms for j, power in word if power > 1 or len(word) > 1}
+    return next((j for j in maxima if j not in mixed), None)
+
+
+def _without_root(p: Polynomial, parser: LiftingParser) -> list[Polynomial] | None:
+    """If p compares a root with a positive number: the comparison of powers, and the domain."""
+    root = parser.definitions.get(p.variables[0]) if len(p.variables) == 1 else None
+    if not isinstance(root, Root) or p.degree > 1:
+        return None
+    slope = p.terms[((p.variables[0], 1),)]
+    level = -p.offset / slope
+    if level <= 0:
+        return None
+    is_implied = slope > 0 or parser.floors.get(root.p, -1) >= 0
+    return [(root.p - level**root.n) * (1 if slope > 0 else -1), *([] if is_implied else [root.p])]
+
+
+def with_arcs(case: Case, parser: LiftingParser) -> Case:
+    """Replace the range of each angle by an arc of its circle."""
+    spans: dict[int, Interval] = {}
+    for j, angle in parser.angles.items():
+        g, h = ([p for p in part if p.variables == (j,)] for part in (case.g, case.h))
+        is_concave = all(p.degree < 2 or (p.degree == 2 and p.terms[((j, 2),)] < 0) for p in g)
+        if not is_concave or any(p.degree > 1 for p in h):
+            raise misused_angle(list(parser.numbers)[j])
+        span: Interval | None = (None, None)
+        for p in (*g, *h, *(-p for p in h)):
+            found = span and Inequality(p).narrow([span] * parser.count)
+            span = found[j] if found else None
+        rest_g, rest_h = ([p for p in part if p.variables != (j,)] for part in (case.g, case.h))
+        case = replace(case, g=tuple(rest_g), h=tuple(rest_h))
+        spans[j] = span or (None, None)
+        case = case.plus(angle.arc(span) if span else [Polynomial.constant(-1)], [angle.circle])
+    return replace(case, spans=spans)
+
+
+def misused_angle(variable: object) -> NotPolynomial:
+    return NotPolynomial(
+        f"{variable} occurs both in a sine or a cosine and outside one, so the problem has no "
+        "polynomial form. Outside them, an angle may only be given a range. Write other terms "
+        f"with sines and cosines (2 - 2*cos({variable}) is near {variable}**2), or approximate "
+        "the sines and cosines by polynomials."
+    )
+
+
+def known_ranges(case: Case, parser: LiftingParser) -> list[Interval]:
+    """A box from the constraints without defined variables, carried forward through definitions."""
+    g, h = (
+        tuple(p for p in part if parser.definitions.keys().isdisjoint(p.variables))
+        for part in (case.g, case.h)
+    )
+    box: Box = BasicSet((None,) * parser.count, g, h).box
+    ranges = list(zip(box.lower, box.upper))
+    for j, angle in parser.angles.items():
+        for k, ends in angle.enclosures(case.spans[j]).items():
+            ranges[k] = intersection(ends, ranges[k]) or ends
+    for j, definition in parser.definitions.items():
+        ranges[j] = definition.enclosure(ranges)
+    return ranges
+
+
+def without_fractions(case: Case, parser: LiftingParser) -> list[Case]:
+    """Multiply by the denominators, with one case for each sign that is not known."""
+    if not case.fractions:
+        return [case]
+    ranges = known_ranges(case, parser)
+    stated = {g / g.height for g in case.g}
+    odd = [[q for q, power in below.items() if power % 2] for _, below in case.fractions]
+    choices: list[dict[Polynomial, int]] = [{}]
+    poles = []
+    for q in dict.fromkeys(q for own in odd for q in own):
+        lower, upper = range_of(q, ranges)
+        if (
+            q / q.height in stated
+            or parser.floors.get(q, -1) >= 0
+            or (lower is not None and lower >= 0)
+        ):
+            signs = [1]
+        elif -q / q.height in stated or (upper is not None and upper <= 0):
+            signs = [-1]
+        else:
+            signs = [1, -1]
+            poles.append(q)
+        choices = [choice | {q: sign} for choice in choices for sign in signs]
+        check_piece_count(len(choices))
+    cases = []
+    for choice in choices:
+        g = [p * math.prod(choice[q] for q in own) for (p, _), own in zip(case.fractions, odd)]
+        g += [q * choice[q] for q in poles]
+        cases.append(replace(case.plus(g), fractions=(), poles=(*case.poles, *poles)))
+    return cases
+
+
+def with_definitions(
+    case: Case,
+    parser: LiftingParser,
+    minimised: Sequence[Polynomial],
+    exact: Sequence[Polynomial],
+    room: int,
+) -> list[Case]:
+    """Add the constraints and the range of each new variable that is in use.
+
+    A maximum needs only t >= p where a lower t is never worse: it cannot raise what is `minimised`,
+    break an inequality, or change an equality or what must stay `exact`.
+    """
+    definitions = parser.definitions
+    used = depended_on([*case.g, *case.h, *case.needed, *minimised, *exact], definitions)
+    if not used & definitions.keys() and not parser.angles:
+        return [case]
+    ranges = known_ranges(case, parser)
+    bounds = {j: widened(ranges[j]) for j in sorted(used & definitions.keys())}
+    box = [bounds.get(j, ends) for j, ends in enumerate(ranges)]
+    rigid = {j for p in (*case.h, *exact) for j in p.variables}
+    falling = [*case.g, *(-p for p in minimised)]
+    choices: list[list[Polynomial]] = []
+    for j in reversed(bounds):
+        definition = definitions[j]
+        g, h = definition.constraints(Polynomial.variable(j))
+        is_tied = not isinstance(definition, Maximum)
+        if not is_tied and (j in rigid or not all(_falls(p, j, box) for p in falling)):
+            choices.append(g)
+            is_tied = True
+        if is_tied:
+            rigid.update(k for p in definition.arguments for k in p.variables)
+        falling += g
+        case = case.plus(g, h)
+    for j, angle in parser.angles.items():
+        if angle.arc(case.spans[j]):
+            bounds |= angle.enclosures(case.spans[j])
+    for j, (lower, upper) in bounds.items():
+        t = Polynomial.variable(j)
+        sides = [(t - end) * sign for end, sign in ((lower, 1), (upper, -1)) if end is not None]
+        is_circular = j not in definitions
+        case = case.plus(p for p in sides if not (is_circular and p.offset == 1))
+    cases = [case]
+    is_few = math.prod(map(len, choices)) <= room
+    for gaps in choices:
+        if is_few or len(gaps) > 2:
+            cases = [one.plus(h=[gap]) for one in cases for gap in gaps]
+            check_piece_count(len(cases))
+        else:
+            cases = [one.plus(h=[math.prod(gaps[1:], start=gaps[0])]) for one in cases]
+    return cases
+
+
+def _falls(p: Polynomial, j: int, box: Sequence[Interval]) -> bool:
+    """Whether p never rises with variable j on a box."""
+    if j not in p.variables:
+        return True
+    slope = {
+        tuple((k, n - (k == j)) for k, n in word if (k, n) != (j, 1)): value * dict(word)[j]
+        for word, value in p.terms.items()
+        if j in dict(word)
+    }
+    highest = Inequality(Polynomial(slope)).highest(box)
+    return highest is not None and highest <= 0

@@ -1,0 +1,69 @@
+"""Two polynomial descriptions of where a symmetric or Hermitian matrix G is positive semidefinite.
+
+Its eigenvalues are nonnegative exactly if their elementary symmetric functions are. That needs no
+new variable, but multiplies the degree by the size. Or G = L L' for a triangular L, whose entries
+are new variables. That keeps the degree, and its relaxation implies that the mean of G is
+positive semidefinite, so the first order is exact for a linear matrix inequality.
+"""
+
+from __future__ import annotations
+
+from flint import fmpq
+
+from ...algebra.polynomial import Polynomial
+from .definitions import Ratio, Root
+from .reader import NEGLIGIBLE, UNIT, LiftingParser, conjugate, real_and_imaginary, reduced
+
+Rows = list[list[Polynomial]]
+
+
+def hermitian(rows: Rows, name: str) -> Rows:
+    """The matrix, without the asymmetry that the rounding of float data may have left."""
+    height = max(p.height for row in rows for p in row if p) if any(map(any, rows)) else 1
+    result = [list(row) for row in rows]
+    for i, row in enumerate(rows):
+        for j, entry in enumerate(row):
+            difference = entry - conjugate(rows[j][i])
+            if difference and difference.height > NEGLIGIBLE * height:
+                raise ValueError(
+                    f"the matrix of {name} is not symmetric (or Hermitian): entry [{i}, {j}] does "
+                    f"not match entry [{j}, {i}]. For its quadratic form, pass (M + M.T) / 2."
+                )
+            result[i][j] = entry - difference / fmpq(2)
+    return result
+
+
+def symmetric_functions(rows: Rows, parser: LiftingParser) -> list[Polynomial]:
+    """The trace, ..., the determinant, by the recursion of Faddeev and LeVerrier."""
+    indices = range(len(rows))
+    functions: list[Polynomial] = []
+    power = rows
+    for k in indices:
+        if k:
+            # The next matrix is G (e I - P), for the last matrix P and the last function e.
+            shifted = [[functions[-1] * (i == j) - power[i][j] for j in indices] for i in indices]
+            power = [
+                [
+                    reduced(Polynomial.total(parser.times(row[m], shifted[m][j]) for m in indices))
+                    for j in indices
+                ]
+                for row in rows
+            ]
+        functions.append(Polynomial.total(power[i][i] for i in indices) / fmpq(k + 1))
+    return functions
+
+
+def cholesky_factor(rows: Rows, parser: LiftingParser) -> list[Polynomial]:
+    """The entries of L, as new variables whose definitions together say that G = L L'."""
+    if any(UNIT in p.variables for row in rows for p in row):
+        pairs = [list(zip(*map(real_and_imaginary, row))) for row in rows]
+        rows = [[*real, *(-p for p in imaginary)] for real, imaginary in pairs]
+        rows += [[*imaginary, *real] for real, imaginary in pairs]
+    factor: Rows = []
+    for i, row in enumerate(rows):
+        factor.append([])
+        for j in range(i + 1):
+            rest = row[j] - Polynomial.total(a * b for a, b in zip(factor[i][:j], factor[j]))
+            entry = Root(rest, 2) if i == j else Ratio(rest, factor[j][j], is_factor=True)
+            factor[i].append(parser.define(entry))
+    return [entry for row in factor for entry in row]
