@@ -9,6 +9,7 @@ from ...budget import Budget
 from ...common import progress
 from ..monitor import Monitor
 from ..program import SDP, SDPSolution, SolverStatus
+from . import square_root
 from .face import restore
 from .groups import SampledGroup
 from .model import Model, has_few_constraints
@@ -34,6 +35,8 @@ FIRST_TRY = 3e-2
 NEXT_TRY = 0.1
 # Below this error, the Gram matrices are too small to show that no atom was missed.
 LAST_TRY = 1e-9
+# A dual error that rises is harmless while it stays below this share of the gap.
+HARMLESS_SLIP = 1e-3
 # One core of a modest machine does this many operations a second in a large Cholesky factor.
 OPERATIONS_PER_SECOND = 2.5e10
 
@@ -61,6 +64,9 @@ def solve(
     idle = steps = 0
     next_try = FIRST_TRY
     step_seconds = 0.0
+    # It takes more rows than the one for the mass to leave the moments no interior.
+    may_sharpen = len(model.rhs) > 1
+    earlier: tuple[Iterate, Residuals] | None = None
     status: SolverStatus | None = None
     if verbose:
         print("  step        primal          dual       gap  primal err  dual err")
@@ -68,6 +74,12 @@ def solve(
         for steps in progress(range(MAX_STEPS), "interior point"):
             try:
                 residuals = Residuals(model, point)
+                if earlier and _has_slipped(earlier[1], residuals, accuracy):
+                    may_sharpen = False
+                    if square_root.is_affordable(model, budget):
+                        normal = square_root.SquareRootNormal(model)
+                        point, residuals = earlier
+                earlier = (point, residuals) if may_sharpen else None
                 if verbose:
                     _log(model, steps, residuals)
                 if status := _ray(model, residuals) or _settled(model, residuals, monitor):
@@ -106,6 +118,11 @@ def _normal(model: Model) -> Normal:
     if has_few_constraints(model.program):
         return RangeNormal(model)
     return SparseNormal(model) if model.program.separable else DenseNormal(model)
+
+
+def _has_slipped(before: Residuals, after: Residuals, accuracy: float) -> bool:
+    """A step lowers the dual error, unless its linear system was solved too roughly."""
+    return after.dual_error > max(before.dual_error, accuracy, HARMLESS_SLIP * after.gap)
 
 
 def _start(model: Model) -> Iterate:

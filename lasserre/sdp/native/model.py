@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -82,6 +83,15 @@ class Model:
         self.cost /= self.objective_unit
         if not self.is_sparse:
             self.rows = self._functional(self.rows)
+
+    @cached_property
+    def holds_every_variable(self) -> bool:
+        """Whether each variable is in some block or inequality."""
+        held = np.zeros(self.width, dtype=bool)
+        held[self.program.inequalities.matrix.indices] = True
+        for block in self.program.blocks:
+            held[block.columns] = True
+        return bool(held.all())
 
     def _variable_unit(self) -> float:
         program = self.program

@@ -24,6 +24,8 @@ class Normal(ABC):
     """H is the sum of the blocks' Schur complements, and of the smooth term's `curvature`."""
 
     takes_singular_scalings = True
+    # A normal that has this left inverse of E' leaves dl at zero, to be fitted to what dy leaves.
+    row_inverse: Array | None = None
 
     @abstractmethod
     def factor(
@@ -53,12 +55,8 @@ class DenseNormal(Normal):
         self.model = model
         self._shift = LEAST_SHIFT
         self._schur = np.zeros((model.width, model.width), order="F")
-        held = np.zeros(model.width, dtype=bool)
-        held[model.program.inequalities.matrix.indices] = True
-        for block in model.program.blocks:
-            held[block.columns] = True
         # A variable that only rows hold leaves H singular. Adding E'E changes no solution.
-        self._augment = not held.all()
+        self._augment = not model.holds_every_variable
 
     def factor(
         self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0

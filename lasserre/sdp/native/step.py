@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from .normal import Normal
 # A change of the variables, the change of the slacks that it causes, and the latter scaled.
 Move = tuple[Array, list[Array], list[Array]]
 
+# Directions are refined, up to so many times, once the error is below the second number.
 REFINEMENTS = 16
+FIRST_REFINED = 1e-4
 # No refinement improves on this residual of the normalised dual equation.
 REFINED = 1e-14
 
@@ -113,8 +115,12 @@ class NewtonStep:
     """R' S R = R^-1 X R^-T = diag(spectrum) for each slack S and dual X."""
 
     def __init__(self, model: Model, normal: Normal, point: Iterate, residuals: Residuals) -> None:
-        self.model, self.point, self.residuals = model, point, residuals
-        self.roots, self.spectra = [], []
+        self.model = model
+        self.point = point
+        self.residuals = residuals
+        self.row_inverse = normal.row_inverse
+        self.roots = []
+        self.spectra = []
         for slack, dual in zip(point.slacks, point.duals):
             lower = batched.cholesky(dual)
             # Near the central path this product is well conditioned, though its factors are not.
@@ -141,7 +147,8 @@ class NewtonStep:
             product = s @ x
             central = (target / d)[:, :, None] * np.eye(d.shape[1]) - diagonal
             targets.append(central - (product + product.mT) / (d[:, :, None] + d[:, None]))
-        step = self._direction(targets, refine=self.residuals.error < 1e-4)
+        refine = self.residuals.error < FIRST_REFINED or self.row_inverse is not None
+        step = self._direction(targets, refine)
         primal, dual = self._lengths(step, 0.9 + 0.08 * min(primal, dual))
         point = self.point
         duals = [
@@ -178,6 +185,10 @@ class NewtonStep:
         least, search, before = np.inf, zeros[0], np.inf
         for _ in range(REFINEMENTS * refine):
             misfit = self._misfit(step)
+            if self.row_inverse is not None:
+                fitted = self.row_inverse @ misfit
+                step = replace(step, multipliers=step.multipliers - fitted)
+                misfit -= fitted @ model.rows
             if (size := np.abs(misfit).max()) < least:
                 best, least = step, size
             if not enough < size < 1e3 * least:

@@ -1,0 +1,117 @@
+"""The linear system of one step, solved without squaring its condition number.
+
+The Schur complement is H = B'B, where column j of B holds R' A_j R for every block. Rows that leave
+the moments no interior make the condition number of H pass 1e16 while the gap is still wide, and
+its Cholesky factor is then of no use. Here B is restricted to the null space of the rows and
+factored by QR, which gives twice the digits for several times the work.
+"""
+
+import numpy as np
+import scipy.linalg as la
+from scipy.linalg import lapack
+
+from ...algebra.elimination import DEPENDENT_PIVOT
+from ...budget import Budget
+from ...common import Array
+from .model import Model
+from .normal import Normal, Solve
+
+# No factorisation of more operations than this is tried. One core does the second number a second.
+MOST_OPERATIONS = 2e11
+OPERATIONS_PER_SECOND = 1e10
+# LAPACK reflects this many columns at once.
+PANEL = 32
+# Each column is lengthened by this share of itself, so that dependent ones still have a factor.
+SHIFT = 1e-15
+
+
+def is_affordable(model: Model, budget: Budget) -> bool:
+    """Whether the program has a square-root form that fits in the memory and the time."""
+    if model.is_sparse or model.program.smooth:
+        return False
+    columns = model.width - len(model.rhs)
+    entries = sum(group.count * group.size**2 for group in model.groups)
+    operations = entries * columns**2
+    return (
+        0 < operations <= MOST_OPERATIONS
+        and budget.holds(16.0 * entries * columns)
+        and budget.has_time_for(operations / OPERATIONS_PER_SECOND)
+    )
+
+
+class SquareRootNormal(Normal):
+    takes_singular_scalings = False
+    row_inverse: Array
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        height = len(model.rhs)
+        orthogonal, triangle = la.qr(model.rows.T, check_finite=False)
+        self._null = np.ascontiguousarray(orthogonal[:, height:].T)
+        self.row_inverse = la.solve_triangular(triangle[:height], orthogonal[:, :height].T)
+        self._tensors = [
+            np.stack([group.apply(direction) for direction in self._null], axis=1)
+            for group in model.groups
+        ]
+        if not model.holds_every_variable:
+            self._drop_unseen_directions()
+
+    def _drop_unseen_directions(self) -> None:
+        """Moments that only rows hold may be free to move, and rounding would move them far."""
+        identities = [np.broadcast_to(np.eye(g.size), g.shape) for g in self.model.groups]
+        _, values, directions = np.linalg.svd(self._triangle(identities))
+        seen = directions[values > DEPENDENT_PIVOT * values[0]]
+        self._null = seen @ self._null
+        self._tensors = [
+            (seen @ tensor.reshape(*tensor.shape[:2], -1)).reshape(
+                len(tensor), len(seen), *tensor.shape[2:]
+            )
+            for tensor in self._tensors
+        ]
+
+    def factor(
+        self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
+    ) -> Solve:
+        triangle = self._triangle(roots)
+
+        def solve(top: Array, bottom: Array) -> tuple[Array, Array]:
+            step = bottom @ self.row_inverse
+            rest = top - self._schur_times(roots, step) if bottom.any() else top
+            step += lapack.dpotrs(triangle, self._null @ rest)[0] @ self._null
+            return step, np.zeros(len(bottom))
+
+        return solve
+
+    def _triangle(self, roots: list[Array]) -> Array:
+        """The triangular factor of B. Each group's rows are folded into it in turn."""
+        width = len(self._null)
+        triangle = np.zeros((width, width), order="F")
+        for tensor, root in zip(self._tensors, roots):
+            if root.shape[1] == 1:
+                triangle = _folded(triangle, tensor[:, :, 0, 0] * root[:, 0] ** 2)
+                continue
+            for matrices, own in zip(tensor, root):
+                triangle = _folded(triangle, _packed_congruence(matrices, own))
+        lengths = np.linalg.norm(triangle, axis=0)
+        return _folded(triangle, np.diag(SHIFT * lengths + 1e-30 * lengths.max()))
+
+    def _schur_times(self, roots: list[Array], change: Array) -> Array:
+        pairs = zip(self.model.groups, roots)
+        return self.model.adjoint([R @ (R.mT @ g.apply(change) @ R) @ R.mT for g, R in pairs])
+
+
+def _packed_congruence(matrices: Array, root: Array) -> Array:
+    """Column j is the upper triangle of R' A_j R, weighted so that inner products are kept."""
+    count, side, _ = matrices.shape
+    half = (matrices.reshape(-1, side) @ root).reshape(matrices.shape)
+    scaled = (root.T @ half).reshape(count, -1)
+    i, j = np.triu_indices(side)
+    packed = scaled.take(i * side + j, axis=1)
+    packed *= np.where(i == j, 1.0, np.sqrt(2))
+    return packed.T
+
+
+def _folded(triangle: Array, rows: Array) -> Array:
+    """The triangular factor of a triangle with more rows below it."""
+    panel = min(PANEL, len(triangle))
+    return lapack.dtpqrt(0, panel, triangle, rows, overwrite_a=1, overwrite_b=1)[0]
