@@ -33,12 +33,14 @@ from .modeling.optimize import maximize as maximize
 from .modeling.optimize import minimize as minimize
 from .modeling.problem import MomentProblem as MomentProblem
 from .modeling.relaxation import Relaxation as Relaxation
+from .modeling.relaxation import relax as relax
 from .modeling.result import Result as Result
 from .modeling.solution import Solution as Solution
 from .modeling.sos_program import SOSProgram as SOSProgram
-from .modeling.sos_program import SOSSolution as SOSSolution
 from .modeling.sos_program import nonnegative as nonnegative
 from .modeling.sos_program import unknown_polynomial as unknown_polynomial
+from .modeling.sos_solution import Refutation as Refutation
+from .modeling.sos_solution import SOSSolution as SOSSolution
 from .sets.basic import BasicSet as BasicSet
 from .sets.constructors import ball as ball
 from .sets.constructors import box as box

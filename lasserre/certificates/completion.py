@@ -16,7 +16,7 @@ from flint import fmpq
 
 from ..algebra.definite import is_clearly_definite
 from ..algebra.polynomial import Word, degree_of
-from ..algebra.rationals import ONE, TWO, ZERO, rational
+from ..algebra.rationals import ONE, TWO, ZERO, rational, to_float
 from ..budget import Budget
 from ..common import Array
 
@@ -26,6 +26,8 @@ Vector = dict[Key, fmpq]
 Column = tuple[Hashable, Vector]
 # Gram entries are rounded to this many bits below the diagonal entries beside them.
 GRAM_BITS = 60
+# A free vector whose multiple is below this share of the largest one is the solver's noise.
+NOISE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +81,7 @@ def complete(
     if not all(_is_definite(cone.gram) for cone in cones):
         return None
     grams = [rounded_gram(cone.gram) for cone in cones]
-    values = [rational(value) for _, value in free]
+    values = _rounded_values(free)
     residual = dict(target)
     for cone, gram in zip(cones, grams):
         total: Vector = {}
@@ -88,9 +90,10 @@ def complete(
             for j in range(i + 1):
                 cone.add_entry(total, i, j, row[j] if i == j else 2 * row[j])
         add_multiple(residual, cone.lift(total), -ONE)
-    for (vector, _), value in zip(free, values):
+    vectors = [vector for vector, _ in free]
+    for vector, value in zip(vectors, values):
         add_multiple(residual, vector, -value)
-    corrections = _solve(residual, _columns(cones, free, budget), budget)
+    corrections = _solve(residual, _columns(cones, vectors, values, budget), budget)
     if corrections is None:
         return None
     for name, change in corrections.items():
@@ -107,6 +110,24 @@ def complete(
     return grams, values
 
 
+def _rounded_values(free: Sequence[tuple[Vector, float]]) -> list[fmpq]:
+    """Noise becomes zero, so that an answer can be the data of the next program.
+
+    Each multiple is compared with the largest in the identities that it takes part in.
+    """
+    sizes: list[dict[int, float]] = []
+    largest: dict[int, float] = {}
+    for vector, value in free:
+        own: dict[int, fmpq] = {}
+        for (identity, _), entry in vector.items():
+            own[identity] = max(own.get(identity, ZERO), abs(entry))
+        sizes.append({identity: abs(value) * to_float(entry) for identity, entry in own.items()})
+        for identity, size in sizes[-1].items():
+            largest[identity] = max(largest.get(identity, 0.0), size)
+    is_noise = [own and all(s < NOISE * largest[k] for k, s in own.items()) for own in sizes]
+    return [ZERO if noise else rational(value) for noise, (_, value) in zip(is_noise, free)]
+
+
 def _is_definite(gram: Array) -> bool:
     if len(gram) == 1:
         return bool(gram[0, 0] >= 0)
@@ -117,7 +138,7 @@ def _is_definite(gram: Array) -> bool:
 
 
 def _columns(
-    cones: Sequence[Cone], free: Sequence[tuple[Vector, float]], budget: Budget
+    cones: Sequence[Cone], vectors: Sequence[Vector], values: Sequence[fmpq], budget: Budget
 ) -> Iterator[list[Column]]:
     """What a correction may use, in batches from the most to the least preferred."""
 
@@ -132,7 +153,7 @@ def _columns(
         found.sort(key=lambda entry: (len(entry[2]), -entry[0]))
         return [(name, column) for _, name, column in found if column]
 
-    loose: list[Column] = [(k, vector) for k, (vector, _) in enumerate(free)]
+    loose: list[Column] = [(k, vector) for k, vector in enumerate(vectors) if values[k]]
     singles = [column for column in loose if len(column[1]) == 1]
     yield singles
     # One short column for each leading term is already triangular, and is nearly always enough.
@@ -144,6 +165,7 @@ def _columns(
     yield list(first.values())
     yield [column for column in loose if len(column[1]) > 1]
     yield others
+    yield [(k, vector) for k, vector in enumerate(vectors) if not values[k]]
     yield entries(False)
 
 

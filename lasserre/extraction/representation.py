@@ -33,6 +33,8 @@ LARGEST_POOL = 3000
 # Measures that are not flat are not looked for among more constraints than this, unless finding
 # any is the whole problem: an optimum with so many is plainly not atomic.
 SEARCHED_CONSTRAINTS = 150
+# In several variables, where relaxations are seldom exact, this many equalities say the same.
+SEARCHED_ROWS = 40
 # Atoms that miss a constraint by more than this share of the solution are not worth the gate.
 NEARLY = 1e-7
 
@@ -105,21 +107,25 @@ class Extraction:
 
     def candidates(self, slacks: Array | None) -> Iterator[Atoms]:
         """From the cheapest guess to the dearest. `slacks` are the slack polynomials."""
-        is_large = self.relaxation.functionals.shape[0] > SEARCHED_CONSTRAINTS
-        has_objective = self.relaxation.problem.has_objective
-        if (
-            not self.is_flat
-            and is_large
-            and has_objective
-            and not self.data.smooth
-            and not self.data.blocks
-        ):
+        is_overdetermined = self._is_overdetermined
+        if self.is_flat or not is_overdetermined:
+            yield from self._polished(self.read_off())
+        if is_overdetermined:
             return
-        yield from self._polished(self.read_off())
         if self.spaces and slacks is not None:
             yield from self._polished(self._from_pool(slacks))
         if self.spaces:
             yield from self._polished(self._from_pool(None))
+
+    @property
+    def _is_overdetermined(self) -> bool:
+        """Whether the constraints describe a density, as those of occupation measures do."""
+        if not self.relaxation.problem.has_objective or self.data.smooth or self.data.blocks:
+            return False
+        if self.relaxation.functionals.shape[0] > SEARCHED_CONSTRAINTS:
+            return True
+        is_univariate = all(measure.dim <= 1 for measure in self.measures)
+        return len(self.data.rhs) > SEARCHED_ROWS and not is_univariate
 
     @cached_property
     def _functionals(self) -> Array:

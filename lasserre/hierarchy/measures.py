@@ -10,14 +10,14 @@ import numpy as np
 from flint import fmpq
 
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rational
-from ..algebra.scaling import Scaling
+from ..algebra.rationals import ZERO, rational
 from ..budget import TooLarge
 from ..certificates.duality import DualBound, Duality
 from ..certificates.gate import Status
 from ..certificates.measure_gate import Feasible, MeasureGate
 from ..certificates.proof import Proof
 from ..common import Array
+from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
 from ..problem.options import Options
 from ..problem.problem import Integrals, Problem, least_order
@@ -33,7 +33,7 @@ from ..structure.size import Size
 from .attempt import TRUSTED
 from .ladder import EXTRA_ORDERS, Ladder
 from .loop import Step
-from .placement import Placement
+from .placement import Placement, stretched, zoomed
 
 # Moments are worth reading up to this error of the solver.
 USEFUL = 1e-3
@@ -45,13 +45,8 @@ DUAL_ORDERS = 2
 # Cliques are looked for only if the dense relaxation would take longer than this.
 SPARSE_SECONDS = 2.0
 MOST_RESCALINGS = 6
-# A measure is rescaled if it spreads over less than this share of its coordinates' unit, and the
-# gap is below the second share of the objective's size in them.
-NARROW = 0.03
+# Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
-# Rescaling shrinks a unit to this many deviations, but by no more than the second factor.
-DEVIATIONS = 3
-STRONGEST_ZOOM = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +122,16 @@ class MomentBounds:
 
 
 class MomentSearch:
-    def __init__(self, problem: Problem, options: Options, may_recombine: bool = True) -> None:
+    """With `is_minimum`, the blocks are as sparse as those that `minimize` starts from."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: Options,
+        may_recombine: bool = True,
+        is_minimum: bool = False,
+    ) -> None:
+        self.is_minimum = is_minimum
         self.may_recombine = may_recombine
         self.original = self.problem = problem
         self.options = options
@@ -175,7 +179,8 @@ class MomentSearch:
             self.refusal = step.refusal
             if self._is_closed or self.refusal or self.budget.exhausted:
                 return
-            if self.relaxed and self.relaxed.relaxation.is_pruned and not self.options.exact:
+            wants_atoms = self.options.certify and not self.options.exact
+            if wants_atoms and self.relaxed and self.relaxed.relaxation.is_pruned:
                 # Pruning gives the bound, and the whole basis gives the atoms.
                 yield _Order(self, prune=False)
             if self._is_closed or not self._rescale():
@@ -184,13 +189,15 @@ class MomentSearch:
     @property
     def _is_closed(self) -> bool:
         if not self.options.certify:
-            return True
+            return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
             return self.lower > -math.inf
         return self._status() in ("optimal", "infeasible")
 
     def _is_final(self, earlier: float) -> bool:
-        if not (self.options.exact and self.options.certify):
+        if not self.options.certify:
+            return True
+        if not self.options.exact:
             return self._is_closed or not self.problem.sets
         # Without constraints on the variables, a higher order has nothing more to use.
         is_constrained = any(one.g or one.h for one in self.problem.sets)
@@ -219,7 +226,12 @@ class MomentSearch:
         return None
 
     def cliques(self, measure: int, order: int) -> list[Clique]:
-        problem, basic_set = self.original, self.original.sets[measure]
+        problem = self.original
+        basic_set = problem.sets[measure]
+        if self.is_minimum:
+            rung = Ladder(problem.integrands(measure), basic_set, self.options)[0]
+            assert rung is not None
+            return rung.cliques
         if self.options.exact:
             # Each constraint climbs from its own least order.
             extra = order - problem.least_order if basic_set.g or basic_set.h else 0
@@ -243,22 +255,23 @@ class MomentSearch:
     def relaxation(self, prune: bool) -> RelaxedProblem:
         """At the current order, in the current coordinates and units."""
         self.size(self.order).check(self.order, self.budget)
-        built: dict[int, Structure] = {}
+        built: dict[tuple[object, ...], Structure] = {}
         structures = []
         for k, placement in enumerate(self.placements):
-            # The two parts of a signed measure share a placement, and so their structure.
-            if id(placement) not in built:
-                self.budget.check()
-                cliques = self.cliques(k, self.order)
-                largest = max(len(clique.variables) for clique in cliques)
-                family = family_for(
-                    placement.box is not None, largest, max(self.problem.degree(k), 4)
-                )
-                module = QuadraticModule(
-                    self.problem.sets[k], placement.scaling, family, placement.box
-                )
-                built[id(placement)] = Structure.of(module, cliques, self._products, self.budget)
-            structures.append(built[id(placement)])
+            self.budget.check()
+            cliques = self.cliques(k, self.order)
+            largest = max(len(clique.variables) for clique in cliques)
+            degree = max(self.problem.degree(k), 4)
+            family = family_for(placement.box is not None, largest, degree)
+            # Measures on one set, as the two parts of a signed one are, share their structure.
+            key = (placement, family, *cliques)
+            if key not in built:
+                basic_set = self.problem.sets[k]
+                if self.options.exact:
+                    basic_set = placement.visible(basic_set)
+                module = QuadraticModule(basic_set, placement.scaling, family, placement.box)
+                built[key] = Structure.of(module, cliques, self._products, self.budget)
+            structures.append(built[key])
         Size.together([one.size for one in structures]).check(self.order, self.budget)
         if self.units is None:
             plain = RelaxedProblem(self.problem, structures, prune=prune)
@@ -405,25 +418,33 @@ class MomentSearch:
         moments = relaxation.moments(relaxed.solution.variables)
         if not np.isfinite(moments).all() or relaxed.solution.status == "infeasible":
             return False
-        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
-        is_numerical = not self.best or self.best.value - self.lower < NUMERICAL_GAP * size
-        placements = list(self.placements)
-        if self.extraction and is_numerical and self.extraction.relaxation is relaxation:
-            moved: dict[int, Placement] = {}
-            for placement, measure, reading in zip(
-                placements, self.extraction.measures, self.extraction.readings
-            ):
-                if reading.ranks[0] and sum(one is placement for one in placements) == 1:
-                    moved[id(placement)] = _zoomed(
-                        placement, measure.mean, np.sqrt(measure.variances)
-                    )
-            placements = [moved.get(id(one), one) for one in placements]
+        moved = self._moved_placements(relaxation, moments)
+        placements = [moved.get(one, one) for one in self.placements]
         units = measured_units(relaxation, moments)
         if units is self.units and all(new is old for new, old in zip(placements, self.placements)):
             return False
         self.units = units
         self.place(placements)
         return True
+
+    def _moved_placements(
+        self, relaxation: RelaxedProblem, moments: Array
+    ) -> dict[Placement, Placement]:
+        """Narrow measures are zoomed in on. If no bound came, others are given their true reach."""
+        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
+        is_numerical = not self.best or self.best.value - self.lower < NUMERICAL_GAP * size
+        is_read = self.extraction is not None and self.extraction.relaxation is relaxation
+        moved = {}
+        for k, placement in enumerate(self.placements):
+            span = relaxation.span(k)
+            measure = RelaxedMeasure(relaxation.spaces[k], moments[span], relaxation.known[span])
+            is_alone = self.placements.count(placement) == 1
+            if self.extraction and is_read and is_numerical and is_alone:
+                has_mass = self.extraction.readings[k].ranks[0]
+                moved[placement] = zoomed(placement, measure) if has_mass else placement
+            if self.lower == -math.inf and moved.get(placement, placement) is placement:
+                moved[placement] = stretched(placement, measure, relaxation.known[span])
+        return moved
 
     @property
     def _multipliers(self) -> Multipliers | None:
@@ -492,16 +513,3 @@ class _Order(Step):
 
     def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         self.search.record(relaxation, solution, takes_bound=self.prune)
-
-
-def _zoomed(placement: Placement, mean: Array, deviations: Array) -> Placement:
-    """Coordinates around a measure that is much narrower than its present ones."""
-    if not deviations.max(initial=1) < NARROW:
-        return placement
-    old = placement.scaling
-    shrunk = (
-        s * rational(max(DEVIATIONS * d, STRONGEST_ZOOM)) for s, d in zip(old.scale, deviations)
-    )
-    scale = tuple(TWO ** binary_size(s) for s in shrunk)
-    centre = (nearest_multiple(c, s / 16) for c, s in zip(old.exactly_from_unit(mean), scale))
-    return Placement(Scaling(tuple(centre), scale), None)

@@ -1,21 +1,35 @@
-"""The first coordinates of each measure of a moment problem."""
+"""The coordinates of each measure of a moment problem: the first ones, and better ones later."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..algebra.polynomial import Word
-from ..algebra.rationals import ONE, ZERO, rational
+from ..algebra.polynomial import Polynomial, Word
+from ..algebra.rationals import ONE, TWO, ZERO, binary_size, nearest_multiple, rational
 from ..algebra.scaling import Scaling
+from ..common import Array
+from ..extraction.reading import RelaxedMeasure
 from ..problem.problem import Problem
+from ..sets.basic import BasicSet
 from ..sets.box import Box
+from ..sets.units import natural_scaling
 
-# A box is given up for the stated mean and deviation if it is this many deviations wide.
+# A box is given up for the units that the data suggest if it is this many of them wide.
 WIDE_BOX = 8
+# An inequality is far away if its constant is this many times its other coefficients.
+FAR_CONSTRAINT = 10**8
+# A measure is zoomed in on if it spreads over less than this share of its coordinates' unit.
+NARROW = 0.03
+# Zooming shrinks a unit to this many deviations, but by no more than the second factor.
+DEVIATIONS = 3
+STRONGEST_ZOOM = 1e-3
+# Units are stretched if a measure reaches this many of them, but by no more than the second factor.
+FAR_REACH = 2.0
+STRONGEST_STRETCH = 16.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,42 +39,81 @@ class Placement:
     scaling: Scaling
     box: Box | None
 
+    def visible(self, basic_set: BasicSet) -> BasicSet:
+        """The set without the inequalities that these coordinates cannot tell from 1 >= 0.
+
+        Their multipliers would add terms that are too small to be rounded.
+        """
+        if self.box is not None:
+            return basic_set
+        scaled = map(self.scaling.expand, basic_set.g)
+        is_far = [g.offset > FAR_CONSTRAINT * (g - g.offset).height for g in scaled]
+        if not any(is_far):
+            return basic_set
+        return replace(basic_set, g=tuple(g for g, far in zip(basic_set.g, is_far) if not far))
+
 
 def first_placements(
     problem: Problem, boxes: Sequence[Box | None], is_exact: bool
 ) -> list[Placement]:
     """`boxes` are the proven ones. Measures with the same set and data share a placement."""
-    shared: dict[tuple[int, Scaling], Placement] = {}
+    shared: dict[tuple[object, ...], Placement] = {}
     placements = []
-    for k, (basic_set, box) in enumerate(zip(problem.sets, boxes)):
-        if box is not None:
-            scaling = box.invertible_scaling()
-        else:
-            shapes = (
-                []
-                if problem.has_series(k)
-                else [p for p in problem.integrands(k) if len(p.terms) > 1]
-            )
-            scaling = basic_set.scaling(shapes, basic_set.box)
-            scaling = Scaling(
-                scaling.centre,
-                tuple(s or abs(c) or ONE for c, s in zip(scaling.centre, scaling.scale)),
-            )
-        standard = (
-            scaling
-            if problem.has_series(k)
-            else _standardised(scaling, _stated_moments(problem, k))
-        )
-        if box is None or any(
-            WIDE_BOX * new < old for new, old in zip(standard.scale, scaling.scale)
-        ):
-            scaling, box = standard, None
+    for k, box in enumerate(boxes):
         if is_exact and _vanishes_at_origin(problem, k):
             # Every Gram matrix is then singular, and only pruning in monomials shows how.
-            reach = tuple(abs(c) + s for c, s in zip(scaling.centre, scaling.scale))
-            scaling, box = Scaling((ZERO,) * basic_set.dim, reach), None
-        placements.append(shared.setdefault((id(basic_set), scaling), Placement(scaling, box)))
+            placement = _at_origin(problem, k, _first_placement(problem, k, box))
+        else:
+            placement = _first_placement(problem, k, box)
+        key = (problem.sets[k], placement.scaling, placement.box is None)
+        placements.append(shared.setdefault(key, placement))
     return placements
+
+
+def _first_placement(problem: Problem, measure: int, box: Box | None) -> Placement:
+    basic_set = problem.sets[measure]
+    if box is not None:
+        scaling = box.invertible_scaling()
+    else:
+        natural = basic_set.scaling(_shapes(problem, measure), basic_set.box)
+        scale = tuple(s or abs(c) or ONE for c, s in zip(natural.centre, natural.scale))
+        scaling = Scaling(natural.centre, scale)
+    if problem.has_series(measure):
+        return Placement(scaling, box)
+    standard = _standardised(scaling, _stated_moments(problem, measure))
+    if box is None or _is_much_finer(standard, scaling):
+        return Placement(standard, None)
+    return Placement(scaling, box)
+
+
+def _shapes(problem: Problem, measure: int) -> list[Polynomial]:
+    """The integrands whose coefficients say something about units."""
+    if problem.has_series(measure):
+        return []
+    return [p for p in problem.integrands(measure) if len(p.terms) > 1]
+
+
+def _is_much_finer(new: Scaling, old: Scaling) -> bool:
+    return any(WIDE_BOX * fine < coarse for fine, coarse in zip(new.scale, old.scale))
+
+
+def _at_origin(problem: Problem, measure: int, placement: Placement) -> Placement:
+    """In a wide box, the lowest terms decide the sign near the origin, and must not be lost."""
+    old = placement.scaling
+    origin = (ZERO,) * len(old.centre)
+    reach = Scaling(origin, tuple(abs(c) + s for c, s in zip(old.centre, old.scale)))
+    if placement.box is None:
+        return Placement(reach, None)
+    free = [True] * len(origin)
+    shapes = _shapes(problem, measure)
+    natural = natural_scaling(shapes, [], reach, free, recentre=False)
+    if not _is_much_finer(natural, reach):
+        return Placement(reach, None)
+    # The variables about which the coefficients say nothing shrink with the others.
+    ratio = min(new / old for new, old in zip(natural.scale, reach.scale))
+    shrunk = Scaling(origin, tuple(ratio * s for s in reach.scale))
+    natural = natural_scaling(shapes, [], shrunk, free, recentre=False)
+    return Placement(Scaling(origin, tuple(map(min, natural.scale, reach.scale))), None)
 
 
 def _vanishes_at_origin(problem: Problem, measure: int) -> bool:
@@ -75,7 +128,13 @@ def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:
     """The value of each row in which the measure integrates a single word of degree at most 2."""
     program = problem.program
     stated = {}
-    for row in np.flatnonzero(np.diff(program.rows.indptr) <= len(problem.sets)):
+    # Most rows of a large problem hold high degrees only, and are not worth expanding.
+    is_low = np.zeros(program.width)
+    for start, integrals in zip(problem.starts, problem.integrals):
+        if measure in integrals.signs:
+            is_low[start : start + len(integrals)] = [p.degree <= 2 for p in integrals.exact]
+    is_short = np.diff(program.rows.indptr) <= len(problem.sets)
+    for row in np.flatnonzero(is_short & (abs(program.rows) @ is_low > 0)):
         p = problem.polynomials_of(program.rows[[row]], only=measure)[measure]
         if len(p.terms) == 1 and p.degree <= 2:
             stated[next(iter(p.terms))] = program.rhs[row] / p.floats[0]
@@ -84,7 +143,8 @@ def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:
 
 def _standardised(scaling: Scaling, stated: dict[Word, float]) -> Scaling:
     """The scaling, moved to each variable's mean and deviation, where those are stated."""
-    centre, scale = list(scaling.centre), list(scaling.scale)
+    centre = list(scaling.centre)
+    scale = list(scaling.scale)
     mass = stated.get((), 0.0)
     for j in range(len(centre) if mass > 0 else 0):
         mean = stated.get(((j, 1),), 0.0) / mass
@@ -92,3 +152,38 @@ def _standardised(scaling: Scaling, stated: dict[Word, float]) -> Scaling:
             centre[j] = rational(mean)
             scale[j] = rational(math.sqrt(variance))
     return Scaling(tuple(centre), tuple(scale))
+
+
+def zoomed(placement: Placement, measure: RelaxedMeasure) -> Placement:
+    """Coordinates around a measure that is much narrower than its present ones."""
+    deviations = np.sqrt(measure.variances)
+    if not deviations.max(initial=1) < NARROW:
+        return placement
+    old = placement.scaling
+    factors = np.maximum(DEVIATIONS * deviations, STRONGEST_ZOOM)
+    scale = tuple(TWO ** binary_size(s * rational(f)) for s, f in zip(old.scale, factors))
+    mean = old.exactly_from_unit(measure.mean)
+    centre = tuple(nearest_multiple(c, s / 16) for c, s in zip(mean, scale))
+    return Placement(Scaling(centre, scale), None)
+
+
+def stretched(placement: Placement, measure: RelaxedMeasure, known: Array) -> Placement:
+    """Larger units for a measure without a box, if its moments grow fast with their degree.
+
+    The ratio of two even moments in a row is the square of a length that the measure reaches,
+    however little of its mass lies there.
+    """
+    if placement.box is not None:
+        return placement
+    factors = np.ones(measure.dim)
+    for j in range(measure.dim):
+        places = [measure.space.index.get(((j, power),)) for power in range(2, 200, 2)]
+        even = measure.moments[[0, *(k for k in places if k is not None and known[k])]]
+        if len(even) > 1 and (even > 0).all():
+            factors[j] = np.sqrt(np.max(even[1:] / even[:-1]))
+    if not factors.max(initial=0) > FAR_REACH:
+        return placement
+    old = placement.scaling
+    powers = np.ceil(np.log2(factors.clip(1, STRONGEST_STRETCH))).astype(int).tolist()
+    scale = tuple(s * TWO**power for s, power in zip(old.scale, powers))
+    return Placement(Scaling(old.centre, scale), None)

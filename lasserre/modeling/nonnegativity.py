@@ -18,7 +18,7 @@ from ..certificates.gate import Gate
 from ..certificates.proof import Proof, PutinarCertificate, Substitution
 from ..common import Array, Summary, one_thread
 from ..hierarchy.fractions import nonnegativity_proofs
-from ..hierarchy.nonnegative import prove_exactly
+from ..hierarchy.nonnegative import is_form, prove_exactly
 from ..hierarchy.solve import minimum
 from ..hierarchy.state import Bounds
 from ..problem.options import Options
@@ -105,7 +105,8 @@ def _decide(given: Any, where: Any, options: Options, plain: bool) -> Verdict:
     expression = as_expression(given, "polynomial")
     domain = as_domain(where, expression if symbols_of(expression) or where else sp.Dummy())
     parser = Parser(domain.variables, options.budget)
-    lower, upper = -math.inf, math.inf
+    lower = -math.inf
+    upper = math.inf
     try:
         p = parser(expression, "polynomial")
         sets = [replace(piece, rounded=piece.rounded or parser.rounded) for piece in domain.pieces]
@@ -177,7 +178,10 @@ def _certificate(
     if plain or len(domain.pieces) > 1 or found.curve:
         return None
     # By Artin's theorem, a nonnegative polynomial times a positive one is often a sum of squares.
-    factor = Polynomial.total(Polynomial.variable(j) ** 2 for j in range(domain.dim)) + 1
+    factor = Polynomial.total(Polynomial.variable(j) ** 2 for j in range(domain.dim))
+    # A form must stay one: its product's lowest terms would have to be a sum of squares already.
+    if not is_form(p) or domain.pieces[0].g or domain.pieces[0].h:
+        factor += 1
     for power in range(1, (options.max_order or 0) - least_order(p.degree) + 1):
         proof = prove_exactly(p * factor**power, domain.pieces[0], options)
         sign = proof and prove_exactly(factor**power, BasicSet(domain.variables), options)

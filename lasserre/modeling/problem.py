@@ -8,10 +8,9 @@ from typing import Any
 from ..common import as_count, one_thread
 from ..hierarchy.solve import solve
 from ..problem.options import Options
-from ..sdp.objectives import LogPhi, Smooth, Squares
-from .affine import Affine, Condition, as_affine, concatenated, psd
+from .affine import Condition
 from .compilation import Compilation
-from .convex import Convex, Phi
+from .convex import as_minimum
 from .measure import Measure
 from .relaxation import Relaxation
 from .solution import Solution
@@ -47,7 +46,7 @@ class MomentProblem:
             conditions.append(condition)
         sign = 1 if maximize is None else -1
         objective = next((given for given in (minimize, maximize) if given is not None), 0.0)
-        linear, smooth, more = _as_minimum(objective, sign)
+        linear, smooth, more = as_minimum(objective, sign)
         if linear.constant.size != 1:
             raise ValueError(f"the objective must be a scalar, but has shape {linear.shape}")
         self._compilation = Compilation(sign, linear, smooth, conditions + more)
@@ -98,23 +97,3 @@ class MomentProblem:
             verbose=verbose,
         )
         return Solution.of(self._compilation, solve(self._compilation.problem, options))
-
-
-def _as_minimum(
-    objective: Any, sign: int
-) -> tuple[Affine, tuple[Smooth, Affine] | None, list[Condition]]:
-    """The linear and the smooth part of what is minimised, and the conditions that those need."""
-    if isinstance(objective, Phi | Convex) and sign != getattr(objective, "sign", -1):
-        raise ValueError("a convex objective can only be minimised, and a concave one maximised")
-    if isinstance(objective, Convex):
-        squares = (Squares(), concatenated(objective.squares)) if objective.squares else None
-        return objective.linear, squares, list(objective.conditions)
-    if not isinstance(objective, Phi):
-        return as_affine(objective) * sign, None, []
-    if ends := objective.as_linear():
-        return -ends[0], None, ends[1]
-    return (
-        as_affine(0.0),
-        (LogPhi(objective.q, objective.transform), objective.matrix),
-        [psd(objective.matrix)],
-    )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from ..algebra.parsing import Parser, as_expression
 from ..certificates.measure_gate import Feasible
 from ..common import Summary, one_thread
 from ..extraction.representation import Extraction
@@ -20,8 +21,10 @@ from ..problem.options import Options
 from ..problem.problem import Problem
 from ..sdp import conic, sdpa
 from ..sdp.objectives import LogPhi
+from ..sets.domain import Domain
 from .affine import as_affine
 from .compilation import Compilation
+from .domains import as_domain
 from .matrices import localizing
 from .measure import Integrands, Measure
 from .solution import Solution
@@ -33,8 +36,15 @@ if TYPE_CHECKING:
 class Exportable(Summary):
     """A relaxation. The user's objective is `gain` times its conic form's cost, plus `offset`."""
 
-    def __init__(self, problem: Problem, options: Options, gain: float, offset: float) -> None:
-        search = MomentSearch(problem, options, may_recombine=False)
+    def __init__(
+        self,
+        problem: Problem,
+        options: Options,
+        gain: float,
+        offset: float,
+        is_minimum: bool = False,
+    ) -> None:
+        search = MomentSearch(problem, options, may_recombine=False, is_minimum=is_minimum)
         search.size(search.order).check(search.order, options.budget)
         run(placed(search, then_solve=False), options)
         self.order = search.order
@@ -76,6 +86,28 @@ class Exportable(Summary):
         }
 
 
+@one_thread()
+def relax(
+    objective: Any, domain: Domain | None = None, *, order: int | None = None, tighten: bool = True
+) -> Exportable:
+    """The relaxation of `minimize(objective, domain)`, for `to_picos()` and `write_sdpa(path)`.
+
+    It has the cliques that `minimize` starts from at that order, which is the least by default.
+
+    >>> import sympy as sp
+    >>> x = sp.Symbol("x")
+    >>> problem = relax(x**4 - 2 * x**2).to_picos()
+    >>> round(problem.solve().value, 6)
+    -1.0
+    """
+    expression = as_expression(objective, "objective")
+    domain = as_domain(domain, expression)
+    problem = Problem.of_polynomial(
+        Parser(domain.variables)(expression, "objective"), domain.pieces
+    )
+    return Exportable(problem, Options.of(order=order, tighten=tighten), 1.0, 0.0, is_minimum=True)
+
+
 class Relaxation(Exportable):
     """A semidefinite relaxation of a `MomentProblem`, made by its `relax`.
 
@@ -89,12 +121,11 @@ class Relaxation(Exportable):
 
     def __init__(self, compilation: Compilation, options: Options) -> None:
         self._compilation = compilation
-        gain, offset = (
-            float(compilation.sign),
-            compilation.sign * compilation.linear.constant.item(),
-        )
+        gain = float(compilation.sign)
+        offset = compilation.sign * compilation.linear.constant.item()
         if compilation.smooth and isinstance(function := compilation.smooth[0], LogPhi):
-            gain, offset = -conic.unit(function), 0.0
+            gain = -conic.unit(function)
+            offset = 0.0
         super().__init__(compilation.problem, options, gain, offset)
 
     def _search_of(self, problem: Problem, **keywords: Any) -> MomentSearch:

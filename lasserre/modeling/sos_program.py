@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -23,20 +23,25 @@ from ..algebra.linear import solve_linear
 from ..algebra.parsing import Parser, as_expression, by_name, symbols_of, to_rational, to_sympy
 from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE, rationals, to_float
-from ..budget import Budget
-from ..common import Summary, as_count, one_thread
+from ..budget import Budget, OutOfTime
+from ..certificates.refutation import Requirement
+from ..common import as_count, one_thread
 from ..hierarchy.measures import MomentBounds
+from ..hierarchy.refuting import refute
 from ..hierarchy.solve import solve
 from ..problem.options import Options
 from ..problem.problem import Integrals, Problem
 from ..sdp.program import SDP, Inequalities, SolverStatus
 from ..sets.basic import BasicSet
 from ..sets.domain import Domain, as_variables
+from ..sets.outer import outer_set
 from ..structure.blocks import Clique
 from ..structure.size import Size
 from .certificate import ExactCertificate
 from .domains import as_domain
 from .relaxation import Exportable
+from .sos_objective import SOSObjective
+from .sos_solution import Refutation, RelaxedValues, SOSSolution
 
 # The moment problem is infeasible where the program is unbounded, and the other way round.
 DUAL_STATUSES: dict[SolverStatus, SolverStatus] = {
@@ -51,6 +56,8 @@ FAILURES: dict[SolverStatus, str] = {
     "time limit": "The time ran out before a relaxation was solved.",
     "stalled": "The solver stalled.",
 }
+REFUTED = "No values satisfy the constraints: `refutation` holds the exact proof."
+UNCERTIFIED = "Nothing is proved, since certify=False. `relaxed` holds the solver's answer."
 
 
 def unknown_polynomial(
@@ -88,73 +95,12 @@ def nonnegative(polynomial: Any, domain: Domain | None = None) -> Nonnegative:
     return Nonnegative(as_expression(polynomial, "polynomial"), domain)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class RelaxedValues(Summary):
-    """The solver's own answer at the last order. Nothing in it is proved.
-
-    `relaxed[expression]` has the unknowns replaced by floats.
-
-    Attributes:
-        status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
-        accuracy: The solver's relative error, by its own measure.
-    """
-
-    status: SolverStatus
-    value: float
-    accuracy: float
-    values: dict[sp.Symbol, sp.Float] = field(repr=False)
-
-    def __getitem__(self, expression: Any) -> sp.Expr:
-        if not self.values:
-            raise ValueError(
-                f"the relaxation has no solution to read: its status is {self.status!r}"
-            )
-        return as_expression(expression, "expression").xreplace(self.values)
-
-    def _summary(self) -> dict[str, Any]:
-        return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class SOSSolution(Summary):
-    """`solution[expression]` has the unknowns replaced by their rational values.
-
-    Attributes:
-        status: "feasible" if the values satisfy every constraint exactly; else "not found".
-        value: The objective at those values.
-        relaxation_value: The solver's optimum at this order, which is not proved. A higher order
-            may do better.
-        certificates: An exact certificate for each `nonnegative` constraint.
-        relaxed: The whole of the solver's own answer.
-    """
-
-    status: Literal["feasible", "not found"]
-    value: float
-    relaxation_value: float
-    values: dict[sp.Symbol, sp.Rational]
-    certificates: tuple[ExactCertificate, ...]
-    order: int
-    message: str
-    relaxed: RelaxedValues
-
-    def __getitem__(self, expression: Any) -> sp.Expr:
-        if self.status != "feasible":
-            raise ValueError(f"the unknowns have no values. {self.message}")
-        return as_expression(expression, "expression").xreplace(self.values)
-
-    def _summary(self) -> dict[str, Any]:
-        return {
-            "status": self.status,
-            "value": self.value,
-            "order": self.order,
-            "message": self.message,
-        }
-
-
 class SOSProgram:
     """Choose `unknowns` so that polynomials, linear in them, are nonnegative on their domains.
 
     `subject_to` holds `nonnegative` constraints and linear sympy relations between the unknowns.
+    The objective is linear, a convex quadratic, one with `sum_squares`, `norm` and `Abs` terms, or
+    `phi`. A domain with irrational coefficients is widened to a rational one, by 1e-12 of them.
 
     >>> import lasserre as ls
     >>> x, a, b = sp.symbols("x a b")
@@ -182,37 +128,46 @@ class SOSProgram:
         relations, *others = Domain(
             [item for item in items if not isinstance(item, Nonnegative)], self.unknowns
         ).pieces
-        given = next((item for item in (minimize, maximize) if item is not None), 0)
-        self._objective = Parser(self.unknowns)(given, "the objective") * self.sign
-        if others or max(relations.degree, self._objective.degree) > 1 or not claims:
+        if others or relations.degree > 1 or not claims:
             raise ValueError(
                 "an SOSProgram needs a `nonnegative` constraint, "
                 "and all else linear in the unknowns"
             )
+        given = next((item for item in (minimize, maximize) if item is not None), 0)
+        self._objective = SOSObjective(given, self.unknowns, self.sign)
+        self._symbols = (*self.unknowns, *_dummies(self._objective.extra))
         images = solve_linear(relations.h)
         if images is None:
             raise ValueError("the equalities between the unknowns contradict each other")
         # These give some unknowns in terms of those that the equalities leave free.
         self._images = images
-        self._free = [j for j in range(len(self.unknowns)) if j not in images]
-        self._domains = [self._domain(claim) for claim in claims]
-        self._families = [
-            (piece, parts)
-            for claim, domain in zip(claims, self._domains)
-            for parts in [self._read(claim, domain)]
-            for piece in domain.pieces
-        ]
+        self._free = [j for j in range(len(self._symbols)) if j not in images]
+        self._domains: list[Domain] = []
+        self._requirements: list[Requirement] = []
+        self._constraints: list[sp.Expr] = []
+        for claim in claims:
+            self._require(claim)
         # An inequality between the unknowns is a constant that is nonnegative on a single point.
-        self._families += [(BasicSet(()), self._parts(g)) for g in relations.g]
+        for g in relations.g:
+            self._requirements.append(Requirement(BasicSet(()), self._parts(g)))
+            self._constraints.append(to_sympy(g, self.unknowns))
+
+    def _require(self, claim: Nonnegative) -> None:
+        domain = self._domain(claim)
+        parts = self._read(claim, domain)
+        self._domains.append(Domain.of(list(map(outer_set, domain.pieces))))
+        for piece in domain.pieces:
+            self._requirements.append(Requirement(piece, parts))
+            self._constraints.append(claim.polynomial)
 
     def _domain(self, claim: Nonnegative) -> Domain:
         symbols = by_name(symbols_of(claim.polynomial) - set(self.unknowns)) or [sp.Dummy()]
         return as_domain(claim.domain, *symbols)
 
     def _read(self, claim: Nonnegative, domain: Domain) -> list[Polynomial]:
-        parser = Parser(as_variables([*self.unknowns, *domain.variables]))
+        parser = Parser(as_variables([*self._symbols, *domain.variables]))
         parts = self._parts(parser(claim.polynomial, "a nonnegative polynomial"))
-        if parser.rounded or any(piece.rounded for piece in domain.pieces):
+        if parser.rounded:
             raise ValueError(
                 "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
             )
@@ -220,7 +175,7 @@ class SOSProgram:
 
     def _parts(self, p: Polynomial) -> list[Polynomial]:
         """The constant part, and the factor of each free unknown. Unknowns are numbered first."""
-        count = len(self.unknowns)
+        count = len(self._symbols)
         place = {j: k for k, j in enumerate(self._free, 1)}
         parts: list[dict[Word, fmpq]] = [{} for _ in range(len(place) + 1)]
         for word, value in p.composed(self._images).terms.items():
@@ -237,18 +192,17 @@ class SOSProgram:
 
     @cached_property
     def _problem(self) -> Problem:
-        count = len(self._free) + 1
-        integrals = tuple(
-            Integrals(tuple(parts), {k: 1}) for k, (_, parts) in enumerate(self._families)
-        )
-        sums = sparse.hstack([sparse.eye_array(count)] * len(integrals), format="csr")
-        slopes = np.array([to_float(part.offset) for part in self._parts(self._objective)[1:]])
+        sets = [piece for domain in self._domains for piece in domain.pieces]
+        sets += [one.set for one in self._requirements[len(sets) :]]
+        parts = [one.parts for one in self._requirements]
+        for size, form in self._objective.forms:
+            sets.append(BasicSet(_dummies(size)))
+            parts.append(self._parts(form))
+        integrals = tuple(Integrals(tuple(own), {k: 1}) for k, own in enumerate(parts))
+        sums = sparse.hstack([sparse.eye_array(len(self._free) + 1)] * len(sets), format="csr")
+        slopes = np.array([to_float(p.offset) for p in self._parts(self._objective.linear)[1:]])
         program = SDP(sums[[0]].toarray()[0], -sums[1:], -slopes, Inequalities.none(sums.shape[1]))
-        return Problem(tuple(piece for piece, _ in self._families), integrals, program)
-
-    @property
-    def _offset(self) -> float:
-        return to_float(self._parts(self._objective)[0].offset)
+        return Problem(tuple(sets), integrals, program)
 
     @one_thread()
     def relax(self, order: int, *, tighten: bool = True) -> Exportable:
@@ -257,7 +211,9 @@ class SOSProgram:
         It is stated on the moment side, so it maximises where this program minimises.
         """
         options = replace(Options.of(order=order, tighten=tighten), exact=True)
-        return Exportable(self._problem, options, -self.sign, self.sign * self._offset)
+        gain = self.sign * self._objective.gain
+        offset = to_float(self._parts(self._objective.linear)[0].offset)
+        return Exportable(self._problem, options, -gain, gain * offset)
 
     @one_thread()
     def solve(
@@ -289,27 +245,43 @@ class SOSProgram:
         )
         found = solve(self._problem, replace(options, exact=True))
         relaxed = self._relaxed(found)
-        if found.rows is None:
-            note = f" ({found.note})" if found.note else ""
-            message = (
-                f"No values with exact certificates were found up to order {found.order}{note}. "
-                f"{FAILURES[relaxed.status]}"
-            )
-            if not certify:
-                message = (
-                    "Nothing is proved, since certify=False. `relaxed` holds the solver's answer."
-                )
+        if found.rows is not None:
+            values = self._values(found.rows)
             return SOSSolution(
-                "not found",
-                self.sign * math.inf,
+                "feasible",
+                self._objective(values),
                 relaxed.value,
-                {},
-                (),
+                values,
+                self._certificates(found),
                 found.order,
-                message,
+                "Exact certificates prove every constraint.",
                 relaxed,
             )
-        values = self._values(found.rows)
+        is_doubted = certify and relaxed.status != "unbounded"
+        refutation = self._refutation(options.budget, relaxed.status) if is_doubted else None
+        return SOSSolution(
+            "infeasible" if refutation else "not found",
+            self.sign * math.inf,
+            relaxed.value,
+            {},
+            (),
+            found.order,
+            REFUTED if refutation else _failure(found, relaxed.status) if certify else UNCERTIFIED,
+            relaxed,
+            refutation,
+        )
+
+    def _refutation(self, budget: Budget, status: SolverStatus) -> Refutation | None:
+        try:
+            budget.check()
+            points = refute(self._requirements, budget, status == "infeasible")
+        except OutOfTime:
+            return None
+        if points is None:
+            return None
+        return Refutation(tuple(points), tuple(self._requirements), tuple(self._constraints))
+
+    def _certificates(self, found: MomentBounds) -> tuple[ExactCertificate, ...]:
         certificates = []
         proofs = iter(found.proofs)
         claims = iter(found.claims)
@@ -321,22 +293,14 @@ class SOSProgram:
                     domain, to_sympy(target, domain.variables), to_rational(floor), own
                 )
             )
-        return SOSSolution(
-            "feasible",
-            self.sign * to_float(self._objective(values)),
-            relaxed.value,
-            dict(zip(self.unknowns, map(to_rational, values))),
-            tuple(certificates),
-            found.order,
-            "Exact certificates prove every constraint.",
-            relaxed,
-        )
+        return tuple(certificates)
 
-    def _values(self, free: Sequence[fmpq]) -> list[fmpq]:
+    def _values(self, free: Sequence[fmpq]) -> dict[sp.Symbol, sp.Rational]:
         given = dict(zip(self._free, free))
-        return [
-            given[j] if j in given else self._images[j](given) for j in range(len(self.unknowns))
-        ]
+        return {
+            symbol: to_rational(given[j] if j in given else self._images[j](given))
+            for j, symbol in enumerate(self.unknowns)
+        }
 
     def _relaxed(self, found: MomentBounds) -> RelaxedValues:
         status = DUAL_STATUSES.get(found.solver_status, found.solver_status)
@@ -352,7 +316,17 @@ class SOSProgram:
         ):
             return RelaxedValues(status, math.nan, accuracy, {})
         values = self._values(rationals(multipliers.rows).tolist())
-        floats = {symbol: sp.Float(to_float(value)) for symbol, value in zip(self.unknowns, values)}
-        return RelaxedValues(
-            status, self.sign * to_float(self._objective(values)), accuracy, floats
-        )
+        floats = {symbol: sp.Float(float(value)) for symbol, value in values.items()}
+        return RelaxedValues(status, self._objective(values), accuracy, floats)
+
+
+def _dummies(count: int) -> tuple[sp.Symbol, ...]:
+    return tuple(sp.Dummy() for _ in range(count))
+
+
+def _failure(found: MomentBounds, status: SolverStatus) -> str:
+    note = f" ({found.note})" if found.note else ""
+    return (
+        f"No values with exact certificates were found up to order {found.order}{note}. "
+        f"{FAILURES[status]}"
+    )

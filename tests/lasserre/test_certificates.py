@@ -148,7 +148,7 @@ def test_lyapunov_function():
 def test_an_unstable_system_has_no_lyapunov_function():
     V, coefficients = ls.unknown_polynomial([x], 4, min_degree=2)
     constraints = [ls.nonnegative(V - x**2), ls.nonnegative(-V.diff(x) * x)]
-    assert ls.SOSProgram(coefficients, subject_to=constraints).solve().status == "not found"
+    assert ls.SOSProgram(coefficients, subject_to=constraints).solve().status == "infeasible"
 
 
 @pytest.mark.parametrize("half", [1, 100])

@@ -1,0 +1,1 @@
+"""Moment problems and sum-of-squares programs from control, beside CSDP."""

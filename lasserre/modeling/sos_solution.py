@@ -1,0 +1,113 @@
+"""The solution of a sum-of-squares program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import sympy as sp
+
+from ..algebra.parsing import as_expression, to_rational
+from ..certificates.refutation import Requirement, WeightedPoint, refutes
+from ..common import Summary
+from ..sdp.program import SolverStatus
+from .certificate import ExactCertificate
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RelaxedValues(Summary):
+    """The solver's own answer at the last order. Nothing in it is proved.
+
+    `relaxed[expression]` has the unknowns replaced by floats.
+
+    Attributes:
+        status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
+        accuracy: The solver's relative error, by its own measure.
+    """
+
+    status: SolverStatus
+    value: float
+    accuracy: float
+    values: dict[sp.Symbol, sp.Float] = field(repr=False)
+
+    def __getitem__(self, expression: Any) -> sp.Expr:
+        if not self.values:
+            raise ValueError(
+                f"the relaxation has no solution to read: its status is {self.status!r}"
+            )
+        return as_expression(expression, "expression").xreplace(self.values)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Refutation(Summary):
+    """The proof that an `SOSProgram` is infeasible, at any order.
+
+    The constraints' polynomials, at some rational points of their domains and with positive
+    weights, add up to a negative number whatever the unknowns are.
+    """
+
+    _points: tuple[WeightedPoint, ...]
+    _requirements: tuple[Requirement, ...]
+    _constraints: tuple[sp.Expr, ...]
+
+    @property
+    def terms(self) -> list[tuple[sp.Rational, sp.Expr, dict[sp.Symbol, sp.Rational], bool]]:
+        """Each weight, polynomial and point, and whether the point is a direction to infinity.
+
+        In a direction, only the polynomial's terms of the highest degree count.
+        """
+        terms = []
+        for one in self._points:
+            variables = self._requirements[one.index].set.variables
+            point = dict(zip(variables, map(to_rational, one.point)))
+            polynomial = self._constraints[one.index]
+            terms.append((to_rational(one.weight), polynomial, point, one.is_direction))
+        return terms
+
+    def verify(self) -> bool:
+        """Check the points and the sum again, in rational arithmetic."""
+        return refutes(self._points, self._requirements)
+
+    def _summary(self) -> dict[str, Any]:
+        return {"claim": "no unknowns satisfy the constraints", "points": len(self._points)}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SOSSolution(Summary):
+    """`solution[expression]` has the unknowns replaced by their rational values.
+
+    Attributes:
+        status: "feasible" if the values satisfy every constraint exactly, "infeasible" if
+            `refutation` proves that no values do, and else "not found".
+        value: The objective at those values.
+        relaxation_value: The solver's optimum at this order, which is not proved. A higher order
+            may do better.
+        certificates: An exact certificate for each `nonnegative` constraint.
+        relaxed: The whole of the solver's own answer.
+    """
+
+    status: Literal["feasible", "infeasible", "not found"]
+    value: float
+    relaxation_value: float
+    values: dict[sp.Symbol, sp.Rational]
+    certificates: tuple[ExactCertificate, ...]
+    order: int
+    message: str
+    relaxed: RelaxedValues
+    refutation: Refutation | None = None
+
+    def __getitem__(self, expression: Any) -> sp.Expr:
+        if self.status != "feasible":
+            raise ValueError(f"the unknowns have no values. {self.message}")
+        return as_expression(expression, "expression").xreplace(self.values)
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "value": self.value,
+            "order": self.order,
+            "message": self.message,
+        }

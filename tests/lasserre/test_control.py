@@ -1,0 +1,180 @@
+"""Moment problems and sum-of-squares programs from control, against published or exact values."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import sympy as sp
+from flint import fmpq
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lasserre as ls
+from benchmarks.control import models
+from benchmarks.control.models import lie, x, y, z
+
+a, b, c, u, v = sp.symbols("a b c u v")
+INTERVAL = ls.box({x: (-1, 1)})
+
+
+def test_the_bound_on_a_region_of_attraction_is_as_good_as_its_relaxation():
+    solution = models.region_of_attraction(5).solve(order=5)
+    # CSDP gives 5.570611 on this relaxation.
+    assert solution.upper_bound == pytest.approx(5.570611, abs=2e-5)
+
+
+def test_the_peak_of_a_flow_is_bounded_closely():
+    # A simulation reaches -0.57337.
+    assert -0.5735 < models.peak(4).solve(order=4).lower_bound < -0.57337
+
+
+def test_lorenz_averages_are_proved_in_natural_units():
+    sixth, eighth = (models.lorenz_mean((z / 27) ** 4, degree).solve() for degree in (6, 8))
+    assert sixth.value == pytest.approx(1.11988, abs=1e-5)
+    # The shortest periodic orbit has the mean 1.1155.
+    assert 1.1155 < eighth.value < 1.116
+    assert sixth.certificates[0].verify() and eighth.certificates[0].verify()
+
+
+@pytest.mark.parametrize("radius", [1, sp.Rational(1, 1000), sp.sqrt(2), sp.pi, 10**6])
+def test_a_lyapunov_function_is_found_on_every_ball(radius):
+    solution = models.rational_lyapunov(ls.ball([x, y, z], radius)).solve()
+    assert solution.status == "feasible"
+    assert all(certificate.verify() for certificate in solution.certificates)
+
+
+@pytest.mark.parametrize(
+    "domain, largest",
+    [
+        (ls.ball([x], sp.pi), sp.pi),
+        (ls.ball([x, y], 1, [sp.sqrt(2), 0]), 1 + sp.sqrt(2)),
+        (ls.Domain([sp.E * x <= 1, x >= -1]), 1 / sp.E),
+    ],
+)
+def test_an_irrational_domain_is_covered_whole(domain, largest):
+    line = [ls.nonnegative(a + b * x, domain), sp.Eq(b, -1)]
+    solution = ls.SOSProgram([a, b], minimize=a, subject_to=line).solve()
+    assert 0 <= solution[a] - largest < 1e-6
+    edge = np.array([largest, 0][: domain.dim])
+    (outer,) = solution.certificates[0].domain.pieces
+    assert all(g.subs(zip(outer.variables, edge)).evalf(80) >= 0 for g in outer.inequalities)
+
+
+def test_answers_are_clean_enough_to_be_the_next_data():
+    levels, V = models.v_s_iteration(rounds=2, bisections=4)
+    assert levels[1] > levels[0] > 1
+    # The field is odd, so the centre of the feasible set is even.
+    assert all(sum(powers) % 2 == 0 for powers in sp.Poly(V, x, y).monoms())
+
+
+@pytest.mark.parametrize(
+    "objective, least",
+    [
+        ((u - 1) ** 2 - v, 0.75),
+        (ls.sum_squares([u - 1]) - v, 0.75),
+        ((u + v - 1) ** 2 + (u - 3) ** 2, 1),
+        (2 * ls.norm([u - 1, v - 1]), 2 * 2**0.5),
+        (2 * sp.Abs(u - 1) - v, 1),
+    ],
+)
+def test_convex_objectives(objective, least):
+    below = ls.nonnegative(u * x - v, INTERVAL)
+    solution = ls.SOSProgram([u, v], minimize=objective, subject_to=[below]).solve()
+    assert solution.value == pytest.approx(least, abs=1e-6)
+    assert solution[v] <= -abs(solution[u])
+
+
+@pytest.mark.parametrize("q, best", [(0, 1 / 4), (-1, 2 / 9), (1, 1 / 2), (-np.inf, 1 / 5)])
+def test_the_best_ellipse_around_a_rectangle(q, best):
+    inside = 1 - a * x**2 - 2 * b * x * y - c * y**2
+    constraint = ls.nonnegative(inside, ls.box({x: (-1, 1), y: (-2, 2)}))
+    criterion = ls.phi([[a, b], [b, c]], q)
+    program = ls.SOSProgram([a, b, c], maximize=criterion, subject_to=[constraint])
+    assert program.solve().value == pytest.approx(best, abs=1e-6)
+    exported = program.relax(1).to_picos()
+    exported.solve()
+    assert exported.value == pytest.approx(best, abs=1e-5)
+
+
+@pytest.mark.parametrize("objective", [u * v, -(u**2), u**4, -sp.Abs(u), sp.sqrt(u), sp.exp(u)])
+def test_other_objectives_are_refused(objective):
+    with pytest.raises(ValueError, match="convex"):
+        ls.SOSProgram([u, v], minimize=objective, subject_to=[ls.nonnegative(u * x - v, INTERVAL)])
+
+
+QUADRATIC = a * x**2 + b * x * y + c * y**2
+INFEASIBLE = [
+    [ls.nonnegative(x**2 + c), c <= -1],
+    [ls.nonnegative(c * x - 1, INTERVAL)],
+    [ls.nonnegative(c * x * y - 1, ls.sphere([x, y]))],
+    [ls.nonnegative(c - x, ls.ball([x], sp.pi)), c <= 3],
+    [ls.nonnegative(c - x**2)],
+    [
+        ls.nonnegative(QUADRATIC - x**2 - y**2),
+        ls.nonnegative(-lie(QUADRATIC, [x, y], [y, -x + y / 10])),
+    ],
+]
+
+
+@pytest.mark.parametrize("constraints", INFEASIBLE)
+def test_infeasible_programs_are_refuted(constraints):
+    solution = ls.SOSProgram([a, b, c], subject_to=constraints).solve()
+    assert solution.status == "infeasible" and solution.refutation.verify()
+    total = 0
+    for weight, polynomial, point, is_direction in solution.refutation.terms:
+        if is_direction:
+            form = sp.Poly(polynomial, *point).homogenize(u)
+            polynomial = form.as_expr().subs(u, 0)
+        assert weight > 0
+        total += weight * polynomial.subs(point)
+    assert sp.expand(total).is_negative
+
+
+def test_a_changed_refutation_fails():
+    refutation = ls.SOSProgram([c], subject_to=INFEASIBLE[3]).solve().refutation
+    first, *rest = refutation._points
+    for changed in (replace(first, weight=2 * first.weight), replace(first, point=(fmpq(4),))):
+        assert not replace(refutation, _points=(changed, *rest)).verify()
+
+
+def test_a_lack_of_squares_is_not_infeasibility():
+    motzkin = x**4 * y**2 + x**2 * y**4 - 3 * x**2 * y**2
+    solution = ls.SOSProgram([c], subject_to=[ls.nonnegative(motzkin + c)]).solve()
+    assert (solution.status, solution.relaxed.status) == ("not found", "infeasible")
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(-40, 40).filter(bool), st.sampled_from([1, 1000]), st.integers(-3, 3))
+def test_a_level_is_feasible_or_refuted(thousandths, unit, centre):
+    # The best line is within 1/4 of this cubic, by Chebyshev's theorem.
+    s = x / unit - centre
+    error = s**3 - a - b * x
+    level = sp.Rational(1, 4) + sp.Rational(thousandths, 1000)
+    where = ls.box({x: (unit * (centre - 1), unit * (centre + 1))})
+    sides = [ls.nonnegative(level + sign * error, where) for sign in (1, -1)]
+    status = ls.SOSProgram([a, b], subject_to=sides).solve().status
+    assert status == ("feasible" if thousandths > 0 else "infeasible")
+
+
+@pytest.mark.parametrize("domain", [None, ls.sphere([x, y, z]), ls.sphere([x, y, z], 3)])
+def test_the_motzkin_form_is_proved_nonnegative(domain):
+    form = x**4 * y**2 + x**2 * y**4 + z**6 - 3 * x**2 * y**2 * z**2
+    verdict = ls.prove_nonnegative(form, domain)
+    assert verdict.status == "proved" and verdict.certificate.verify()
+
+
+def test_the_relaxation_of_a_minimum_is_exported_sparse():
+    xs = sp.symbols("x:30")
+    chain = sum((p**2 - 1) ** 2 + (p - q) ** 2 for p, q in zip(xs, xs[1:])) + 3
+    exported = ls.relax(chain).to_picos()
+    assert len(exported.variables["moments"]) < 400
+    exported.solve()
+    assert exported.value == pytest.approx(3, abs=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["qics", "cvxopt", "scs"])
+def test_other_solvers_do_not_turn_infeasibility_into_a_bound(solver):
+    mu = ls.Measure(INTERVAL)
+    rows = [mu(1) == 1, mu(x) == 0.5, mu(x**2) == 0.1]
+    solution = ls.MomentProblem(minimize=mu(x**3), subject_to=rows).solve(solver=solver)
+    assert solution.status == "infeasible"
