@@ -122,10 +122,12 @@ class Extraction:
         """Whether the constraints describe a density, as those of occupation measures do."""
         if not self.relaxation.problem.has_objective or self.data.smooth or self.data.blocks:
             return False
-        if self.relaxation.functionals.shape[0] > SEARCHED_CONSTRAINTS:
-            return True
+        is_large = self.relaxation.functionals.shape[0] > SEARCHED_CONSTRAINTS
+        if self.relaxation.problem.opposed:
+            # The least total variation is that of a few spikes, however many the constraints.
+            return is_large and not self.is_flat
         is_univariate = all(measure.dim <= 1 for measure in self.measures)
-        return len(self.data.rhs) > SEARCHED_ROWS and not is_univariate
+        return is_large or (len(self.data.rhs) > SEARCHED_ROWS and not is_univariate)
 
     @cached_property
     def _functionals(self) -> Array:

@@ -1,6 +1,7 @@
 """Moment problems and sum-of-squares programs from control, against published or exact values."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -165,7 +166,7 @@ def test_the_motzkin_form_is_proved_nonnegative(domain):
 
 def test_the_relaxation_of_a_minimum_is_exported_sparse():
     xs = sp.symbols("x:30")
-    chain = sum((p**2 - 1) ** 2 + (p - q) ** 2 for p, q in zip(xs, xs[1:])) + 3
+    chain = sum((p**2 - 1) ** 2 + (p - q) ** 2 for p, q in pairwise(xs)) + 3
     exported = ls.relax(chain).to_picos()
     assert len(exported.variables["moments"]) < 400
     exported.solve()
