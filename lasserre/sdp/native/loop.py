@@ -1,6 +1,7 @@
 """The interior-point loop: start, step, keep the best iterate, and know when to stop."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,10 @@ ABANDON_FACTOR = 100
 # The solver has stalled after this many steps without progress, early and late.
 PATIENCE = 15
 FINAL_PATIENCE = 3
+# Progress is a fall of the error to this share.
+PROGRESS = 0.7
+# Once QR steps leave a dual error this many times the least error, no more digits are to be had.
+LOST = 10
 # An answer with the first error counts as solved, though more was asked, and with the second as
 # inaccurate.
 USABLE = 1e-7
@@ -58,60 +63,127 @@ def solve(
         return replace(SDPSolution.empty(program, "infeasible"), multipliers=model.clash)
     if not model.width:
         return replace(SDPSolution.empty(program, "solved"), error=0.0)
-    normal = _normal(model)
-    point = best = _start(model)
-    least = mark = np.inf
-    idle = steps = 0
-    next_try = FIRST_TRY
-    step_seconds = 0.0
-    # It takes more rows than the one for the mass to leave the moments no interior.
-    may_sharpen = len(model.rhs) > 1
-    earlier: tuple[Iterate, Residuals] | None = None
-    status: SolverStatus | None = None
     if verbose:
         print("  step        primal          dual       gap  primal err  dual err")
-    with np.errstate(all="ignore"):
+    path = _Path(model, accuracy, budget, monitor)
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         for steps in progress(range(MAX_STEPS), "interior point"):
-            try:
-                residuals = Residuals(model, point)
-                if earlier and _has_slipped(earlier[1], residuals, accuracy):
-                    may_sharpen = False
-                    if square_root.is_affordable(model, budget):
-                        normal = square_root.SquareRootNormal(model)
-                        point, residuals = earlier
-                earlier = (point, residuals) if may_sharpen else None
-                if verbose:
-                    _log(model, steps, residuals)
-                if status := _ray(model, residuals) or _settled(model, residuals, monitor):
-                    best, least = point, residuals.error
-                    break
-                if residuals.error < least:
-                    best, least = point, residuals.error
-                merit = residuals.error if least < INACCURATE else residuals.total_error
-                mark, idle = (merit, 0) if merit < 0.7 * mark else (mark, idle + 1)
-                stalled = idle >= (FINAL_PATIENCE if least < USABLE else PATIENCE)
-                if least < accuracy or stalled or not np.isfinite(merit):
-                    break
-                if budget.expired or not budget.has_time_for(step_seconds):
-                    status = "time limit"
-                    break
-                if LAST_TRY * monitor.all_atoms < residuals.error < next_try:
-                    next_try = residuals.error * NEXT_TRY
-                    if exact := _early_stop(model, normal, point, residuals, monitor, accuracy):
-                        return replace(exact, steps=steps + 1)
-                    if _is_hopeless(model, residuals, monitor):
-                        best, least, status = point, residuals.error, "inaccurate"
-                        break
-                started = time.perf_counter()
-                point = NewtonStep(model, normal, point, residuals).take()
-                step_seconds = time.perf_counter() - started
-            except np.linalg.LinAlgError:
+            path.steps = steps
+            residuals = path.measure()
+            if verbose:
+                _log(model, steps, residuals)
+            if path.is_finished(residuals):
                 break
-    if status is None:
-        is_solved = least < max(USABLE, accuracy)
-        status = "solved" if is_solved else "inaccurate" if least < INACCURATE else "stalled"
-    found = model.solution(status, best.variables, best.multipliers, best.duals, least)
-    return replace(found, steps=steps)
+            path.advance(residuals)
+    return path.solution()
+
+
+class _Progress:
+    """Counts the steps since an error last fell by a clear share."""
+
+    def __init__(self) -> None:
+        self.mark = np.inf
+        self.idle = 0
+
+    def record(self, error: float) -> None:
+        if error < PROGRESS * self.mark:
+            self.mark = error
+            self.idle = 0
+        else:
+            self.idle += 1
+
+
+class _Path:
+    """The iterates of one solve, and the best of them."""
+
+    def __init__(self, model: Model, accuracy: float, budget: Budget, monitor: Monitor) -> None:
+        self.model = model
+        self.accuracy = accuracy
+        self.budget = budget
+        self.monitor = monitor
+        self.normal = _normal(model)
+        self.point = self.best = _start(model)
+        self.least = np.inf
+        self.steps = 0
+        self.status: SolverStatus | None = None
+        self._on_face: SDPSolution | None = None
+        self._next_try = FIRST_TRY
+        self._step_seconds = 0.0
+        self._overall = _Progress()
+        self._feasibility = _Progress()
+        # It takes more rows than the one for the mass to leave the moments no interior.
+        self._has_rows = len(model.rhs) > 1
+        self._may_sharpen = self._has_rows
+        self._earlier: tuple[Iterate, Residuals] | None = None
+
+    def measure(self) -> Residuals:
+        """The residuals. A step that spoilt them is taken back, to be repeated with more digits."""
+        residuals = Residuals(self.model, self.point)
+        if self._earlier and _has_slipped(self._earlier[1], residuals, self.accuracy):
+            self._may_sharpen = False
+            if square_root.is_affordable(self.model, self.budget):
+                self.normal = square_root.SquareRootNormal(self.model)
+                self.point, residuals = self._earlier
+        self._earlier = (self.point, residuals) if self._may_sharpen else None
+        return residuals
+
+    def is_finished(self, residuals: Residuals) -> bool:
+        self.status = _ray(self.model, residuals) or _settled(self.model, residuals, self.monitor)
+        if self.status or residuals.error < self.least:
+            self._keep(residuals)
+        if self.status or self.least < self.accuracy or self._has_stalled(residuals):
+            return True
+        if self.budget.expired or not self.budget.has_time_for(self._step_seconds):
+            self.status = "time limit"
+            return True
+        if not LAST_TRY * self.monitor.all_atoms < residuals.error < self._next_try:
+            return False
+        self._next_try = residuals.error * NEXT_TRY
+        self._on_face = _early_stop(
+            self.model, self.normal, self.point, residuals, self.monitor, self.accuracy
+        )
+        if self._on_face is None and _is_hopeless(self.model, residuals, self.monitor):
+            self._keep(residuals)
+            self.status = "inaccurate"
+        return self._on_face is not None or self.status is not None
+
+    def _keep(self, residuals: Residuals) -> None:
+        self.best = self.point
+        self.least = residuals.error
+
+    def _has_stalled(self, residuals: Residuals) -> bool:
+        merit = residuals.error if self.least < INACCURATE else residuals.total_error
+        self._overall.record(merit)
+        idle = self._overall.idle
+        if self._has_rows and self.least > USABLE:
+            # On the way to a far solution the gap grows, and only the residuals show progress.
+            self._feasibility.record(max(residuals.primal_error + residuals.dual_error, USABLE))
+            idle = min(idle, self._feasibility.idle)
+        patience = FINAL_PATIENCE if self.least < USABLE else PATIENCE
+        has_lost_digits = (
+            self.normal.row_inverse is not None
+            and self.least < INACCURATE
+            and residuals.dual_error > LOST * max(self.least, residuals.gap)
+        )
+        return idle >= patience or has_lost_digits or not np.isfinite(merit)
+
+    def advance(self, residuals: Residuals) -> None:
+        started = time.perf_counter()
+        self.point = NewtonStep(self.model, self.normal, self.point, residuals).take()
+        self._step_seconds = time.perf_counter() - started
+
+    def solution(self) -> SDPSolution:
+        if self._on_face:
+            return replace(self._on_face, steps=self.steps + 1)
+        status = self.status
+        if status is None and self.least < max(USABLE, self.accuracy):
+            status = "solved"
+        status = status or ("inaccurate" if self.least < INACCURATE else "stalled")
+        best = self.best
+        found = self.model.solution(
+            status, best.variables, best.multipliers, best.duals, self.least
+        )
+        return replace(found, steps=self.steps)
 
 
 def _normal(model: Model) -> Normal:
@@ -138,7 +210,8 @@ def _start(model: Model) -> Iterate:
 
 
 def _log(model: Model, step: int, residuals: Residuals) -> None:
-    primal, dual = model.objective_unit * residuals.value, model.objective_unit * residuals.bound
+    primal = model.objective_unit * residuals.value
+    dual = model.objective_unit * residuals.bound
     errors = (residuals.gap, residuals.primal_error, residuals.dual_error)
     print(f"  {step:4d} {primal:13.6e} {dual:13.6e}" + "".join(f" {e:9.1e} " for e in errors))
 
