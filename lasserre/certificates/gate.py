@@ -96,10 +96,10 @@ class Gate:
             point = self._rounded_uphill(feasible)
         else:
             return None
-        value = self._value(point)
+        value = self.value(point)
         return None if value is None else Member(point + 0.0, exact, value, set_index)
 
-    def _value(self, point: Array) -> fmpq | None:
+    def value(self, point: Array) -> fmpq | None:
         coordinates = rationals(point).tolist()
         below = ONE if self.denominator is None else self.denominator(coordinates)
         return self.objective(coordinates) / below if below > 0 else None
@@ -123,7 +123,7 @@ class Gate:
             for system, where in ((self._system, point), (self._system.majorant, np.abs(point)))
         )
         if self.denominator is not None or not EPSILON * sizes.max() < 1e-6 * np.abs(slopes).max():
-            p = self._level_set(self._value(point[0]))
+            p = self._level_set(self.value(point[0]))
             exact = System([p / p.height], point.shape[1], exact=True)
             slopes = exact.derivatives(point, 1).gradients()[0, 0]
         is_below = to_floats(feasible - rationals(point[0])) * np.sign(slopes) > 0

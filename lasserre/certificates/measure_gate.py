@@ -16,6 +16,9 @@ from .gate import MOST_SCALE, Status, status_of
 
 # Each constraint must hold to this share of the size of its own terms at the solution.
 SATISFIED = 1e-9
+# Equalities between integrals of exact polynomials must hold to this share. Far from the origin,
+# all that the moments 1, x and x^2 say about the variance is in their last digits.
+MATCHED = 1e-13
 # It may also miss by as much as moving the atoms by this share of their lengths would change it.
 PLACEMENT = 1e-13
 # Atoms that are closer than this share of their lengths are at one place.
@@ -27,7 +30,8 @@ class Feasible:
     """Atoms that count, with the problem's variables at them.
 
     `sizes` are the sums of the sizes of those variables' terms, and `variations` how much they
-    change when the atoms move by their lengths.
+    change when the atoms move by their lengths. `rounding` is how much the objective's value may
+    owe to the rounding of the atoms.
     """
 
     atoms: Atoms
@@ -35,6 +39,7 @@ class Feasible:
     variables: Array
     sizes: Array
     variations: Array
+    rounding: float = 0.0
 
 
 class MeasureGate:
@@ -59,10 +64,15 @@ class MeasureGate:
         scalars[1] = np.abs(atoms.scalars)
         parts = [self._integrated(integrals, atoms) for integrals in self.problem.integrals]
         variables, sizes, variations, errors = np.hstack([*parts, scalars])
+        if not self._matches(variables, sizes, errors):
+            return None
         if not self._satisfies(variables, SATISFIED * sizes + errors):
             return None
         value = self.program.value(variables)
-        return Feasible(atoms, value, variables, sizes, variations) if np.isfinite(value) else None
+        if not np.isfinite(value):
+            return None
+        rounding = float(np.abs(self.program.cost) @ errors)
+        return Feasible(atoms, value, variables, sizes, variations, rounding)
 
     def _cancel(self, atoms: Atoms) -> bool:
         """Opposite atoms at one place would overstate the total variation of a signed measure."""
@@ -100,11 +110,17 @@ class MeasureGate:
             total[3] += np.einsum("k,kmd,kd->m", weights, np.abs(gradients), radii)
         return total
 
-    def _satisfies(self, variables: Array, allowed: Array) -> bool:
+    def _matches(self, variables: Array, sizes: Array, errors: Array) -> bool:
+        """Whether the equalities hold."""
         program = self.program
-        misses = np.abs(program.rows @ variables - program.rhs)
-        if not (misses <= abs(program.rows) @ allowed + SATISFIED * np.abs(program.rhs)).all():
-            return False
+        has_series = any(isinstance(one.polynomials, Series) for one in self.problem.integrals)
+        share = SATISFIED if has_series else MATCHED
+        allowed = abs(program.rows) @ (share * sizes + errors) + share * np.abs(program.rhs)
+        return bool((np.abs(program.rows @ variables - program.rhs) <= allowed).all())
+
+    def _satisfies(self, variables: Array, allowed: Array) -> bool:
+        """Whether the scalar and the matrix inequalities hold."""
+        program = self.program
         scalars = program.inequalities
         if not (
             scalars(variables)
@@ -158,7 +174,9 @@ class MeasureGate:
         shortfall = min(float(worth), 0.0) - 8 * EPSILON * float(
             slopes @ (best.sizes + best.variations)
         )
-        return lower + shortfall
+        lower += shortfall
+        # An atom on a boundary may be rounded to a float just outside, with a slightly lower value.
+        return min(lower, best.value) if lower <= best.value + best.rounding else lower
 
     def status(
         self, best: Feasible | None, lower: float, multipliers: Multipliers | None

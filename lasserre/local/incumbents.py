@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 from flint import fmpq
 
+from ..algebra.rationals import rationals
 from ..certificates.gate import Gate, Member
 from ..common import Array
 from ..extraction.merging import distinct
@@ -15,6 +18,10 @@ SAME_POINT = 2e-7
 # is wanted, points that nearly tie serve a solver's early stop as well.
 TIE = fmpq(1, 10_000)
 NEAR_TIE = fmpq(1, 300)
+# Between points that are closer than this share of their ranges or sizes, a barrier is looked for,
+# at these shares of the way. They are uneven, so that they miss evenly spaced minimisers.
+NEIGHBOURS = 0.05
+STATIONS = (fmpq(3, 64), fmpq(13, 64), fmpq(33, 64), fmpq(53, 64))
 
 
 class Incumbents:
@@ -82,8 +89,34 @@ class Incumbents:
         self.members = [one for one in self.members if one.value <= limit]
         radii = [self.radius(member.point), *(self._rough.values() if np.any(radius) else ())]
         self.members = [self.members[k] for k in distinct(self.points, np.max(radii, axis=0))]
+        if member in self.members:
+            self._drop_slopes(member)
         self._rough = {one: r for one, r in self._rough.items() if one in self.members}
         return True
+
+    def _drop_slopes(self, new: Member) -> None:
+        """Of the new member and a neighbour, drop the worse if it is only on the other's slope.
+
+        Descents stall at scattered places around a degenerate minimiser, and on a low ridge.
+        """
+        reach = NEIGHBOURS * self.gate.membership(new.set_index).lengths(new.point)
+        is_near = (np.abs(self.points - new.point) <= reach).all(axis=1)
+        for other in [one for one in compress(self.members, is_near) if one is not new]:
+            better, worse = sorted((other, new), key=self.members.index)
+            if self._descends(worse, better):
+                self.members.remove(worse)
+                if worse is new:
+                    return
+
+    def _descends(self, start: Member, end: Member) -> bool:
+        """Whether the way between them is feasible, and nowhere higher than at its start."""
+        first, last = rationals(start.point), rationals(end.point)
+        stations = [first + (last - first) * share for share in STATIONS]
+        # The values are taken before rounding, which could raise them more than the slope does.
+        values = map(self.gate.value, stations)
+        return all(value is not None and value <= start.value for value in values) and all(
+            self.gate.admit(station, start.set_index) for station in stations
+        )
 
     @staticmethod
     def _is_near(one: Member, other: Member, radius: Array) -> bool:

@@ -21,13 +21,14 @@ from sympy import Rational
 import lasserre as ls
 from tests.lasserre.families import MINIMA, MOMENT_MINIMA, NATURAL, meant, power_of_ten, u
 
-TIME_LIMIT = 3.0
+TIME_LIMIT = 1.0
 HURRIED_LIMIT = 0.02
 # In natural units, an optimal value is right to the first number, and a point feasible to the second.
 VALUE_ERROR = Rational(1, 10**5)
 POINT_ERROR = Rational(1, 10**6)
 # An irrational answer is known to this precision.
 ANSWER_ERROR = Rational(1, 10**25)
+TOL = Rational(1, 10**7)
 USER = sp.symbols("x y z")
 
 
@@ -92,7 +93,7 @@ def check_feasible(point, g, h):
         require(any(value >= 0 for value in around(p)), f"a point breaks {p} >= 0")
 
 
-def check_bounds(status, lower, upper, truth):
+def check_bounds(status, lower, upper, truth, units):
     """For a minimum, in natural units."""
     require(status != "infeasible" or truth == sp.oo, "infeasible, but there is a solution")
     require(status != "unbounded" or truth == -sp.oo, "unbounded, but there is a bound")
@@ -101,6 +102,11 @@ def check_bounds(status, lower, upper, truth):
     require(upper >= truth - room, f"the value {upper.n()} is below {truth.n()}")
     if status == "optimal":
         require(truth.is_finite, f"optimal, but the answer is {truth}")
+        printed = abs(units.factor * truth + units.offset)
+        room += TOL * printed / units.factor
+        require(upper - truth <= room, f"the optimal value {upper.n()} is not {truth.n()}")
+        # The bounds may also agree to about `tol` as the user sees them.
+        room += 10 * TOL * max(1, printed) / units.factor
         require(upper - lower <= room, f"optimal between {lower.n()} and {upper.n()}")
     return status if status in ("bound", "unknown") else "solved"
 
@@ -126,7 +132,8 @@ def by_minimize(rng, problem, units, limit):
     sign = rng.choice([1, 1, -1])
     result = timed(ls.minimize if sign > 0 else ls.maximize, limit, sign * objective, domain)
     lower, upper = (sign * bound for bound in (result.lower_bound, result.upper_bound)[::sign])
-    outcome = check_bounds(result.status, *map(units.natural_value, (lower, upper)), problem.value)
+    bounds = map(units.natural_value, (lower, upper))
+    outcome = check_bounds(result.status, *bounds, problem.value, units)
     points = [units.natural(point) for point in result.points]
     for point in points:
         check_feasible(point, problem.g, problem.h)
@@ -194,7 +201,7 @@ def by_moments(rng, problem, units, limit, has_rows=False):
     lower, upper = (
         units.natural_value(b / mass) for b in (solution.lower_bound, solution.upper_bound)
     )
-    outcome = check_bounds(solution.status, lower, upper, problem.value)
+    outcome = check_bounds(solution.status, lower, upper, problem.value, units)
     if np.isfinite(solution.value):
         atoms = check_atoms(solution, mu, units, problem.g, problem.h)
         check_integral([weight for _, weight in atoms], mass, "the mass")
@@ -250,7 +257,7 @@ def by_given_moments(rng, problem, units, limit):
     objective = sum(mu(cost) for mu, cost in zip(measures, costs))
     solution = timed(ls.MomentProblem(minimize=objective, subject_to=[known]).solve, limit)
     lower, upper = map(units.natural_value, (solution.lower_bound, solution.upper_bound))
-    outcome = check_bounds(solution.status, lower, upper, problem.value)
+    outcome = check_bounds(solution.status, lower, upper, problem.value, units)
     if np.isfinite(solution.value):
         parts = [check_atoms(solution, mu, units, g, ()) for mu, g in zip(measures, sides)]
         for k, moment in enumerate(problem.moments):

@@ -1,0 +1,73 @@
+"""A slice of the campaign, proof that it can see a false claim, and the faults that it found."""
+
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import lasserre as ls
+from tests.lasserre import campaign
+from tests.lasserre.families import Minimum
+from tests.lasserre.helpers import assert_same_points
+
+x, y = sp.symbols("x y")
+R = sp.Rational
+
+
+def test_a_slice_of_the_campaign_makes_no_false_claim():
+    ls.minimize(x**4 - x)
+    trials = {seed: campaign.trial(seed) for seed in range(70)}
+    assert not {seed: found for seed, found in trials.items() if found[2] == "false"}
+    assert Counter(found[2] for found in trials.values())["solved"] >= 35
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"status": "infeasible"}, "there is a solution"),
+        ({"lower_bound": 1e-9}, "is above"),
+        ({"lower_bound": -1.0}, "optimal between"),
+        ({"points": np.array([[-2.0]])}, "a point breaks"),
+        ({"points": np.array([[0.5]])}, "does not attain"),
+        ({"points": np.array([[1.0]])}, "a minimiser is missing"),
+    ],
+)
+def test_the_campaign_sees_a_false_claim(monkeypatch, change, words):
+    u, one = campaign.u, sp.S.One
+    problem = Minimum((u**2 - 1) ** 2, 0 * one, [(-one,), (one,)], (2 - u**2,), dim=1)
+    honest = ls.minimize((x**2 - 1) ** 2, ls.Domain([x**2 <= 2]))
+    monkeypatch.setattr(ls, "minimize", lambda *_, **__: replace(honest, **change))
+    with pytest.raises(campaign.FalseClaim, match=words):
+        campaign.by_minimize(Random(1), problem, campaign.Units((0,), (1,)), 10.0)
+
+
+def test_a_degenerate_minimiser_is_returned_once():
+    objective = (x - R(11, 10)) ** 6 + (y - 9 * x / 5 + R(39, 50)) ** 2
+    result = ls.minimize(objective, ls.box({x: (-30, 60), y: (-30, 60)}))
+    assert_same_points(result.points, [[1.1, 1.2]], tol=1e-3)
+
+
+def test_the_low_ridge_between_two_minimisers_is_not_one():
+    u, v = x / 1000 - 7, 1000 * y - 20_000
+    objective = ((v - 9 * u / 5) ** 2 + (u - R(8, 5)) ** 2 * (u - R(161, 100)) ** 2) / 10**4
+    wide = ls.Domain([side * z <= 3 * 10**16 for z in (u, v) for side in (1, -1)])
+    assert_same_points(ls.minimize(objective, wide).points[:, :1], [[8600], [8610]], tol=1e-3)
+
+
+def test_no_measure_has_a_negative_variance_far_from_the_origin():
+    mu = ls.Measure(ls.box({x: (-3e7, 3e7)}))
+    known = mu([1, x, x**2]) == [1, 2000, 2000**2 - 0.002]
+    solution = ls.MomentProblem(minimize=mu((x - 2000) ** 4), subject_to=[known]).solve(max_order=3)
+    assert solution.value == np.inf
+
+
+def test_an_atom_that_is_rounded_out_of_its_set_does_not_beat_the_bound():
+    u = 100 * x - 20_000
+    mu = ls.Measure(ls.Domain([u >= -2, 2 * u <= 5]))
+    cost = -(10**5) * (10 * u**6 + 3 * u**5 - 30 * u**4 + 5 * u**3 + 27 * u**2 + 17 * u)
+    rows = [mu(1) == 4, mu(u - R(5, 2)) == 0]
+    solution = ls.MomentProblem(minimize=mu(cost), subject_to=rows).solve()
+    assert solution.status == "optimal" and solution.value == pytest.approx(-740_750_000)
