@@ -10,6 +10,7 @@ import numpy as np
 
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import round_down, to_float
+from ..budget import OutOfTime
 from ..certificates.exact import exact_proofs
 from ..certificates.measure_gate import MeasureGate
 from ..certificates.proof import Proof, PutinarCertificate
@@ -101,7 +102,10 @@ def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) ->
     lower = found.lower
     proofs: tuple[Proof, ...] = ()
     if options.exact and lower is not None:
-        lower, proofs = exact_proofs(found.proofs, lower, options.budget, pure=True)
+        try:
+            lower, proofs = exact_proofs(found.proofs, lower, options.budget, pure=True)
+        except OutOfTime:
+            return MomentBounds("unknown", order=found.order, note="time_limit was reached")
     level = math.nan if lower is None else to_float(lower / reduction.weight)
     multipliers = Multipliers(np.array([level]), np.zeros(0), [])
     bounds = MomentBounds(

@@ -23,7 +23,7 @@ from tests.lasserre.families import MINIMA, MOMENT_MINIMA, NATURAL, meant, power
 
 TIME_LIMIT = 1.0
 HURRIED_LIMIT = 0.02
-# In natural units, an optimal value is right to the first number, and a point feasible to the second.
+# In natural units, optimal values are right to the first number, and points feasible to the second.
 VALUE_ERROR = Rational(1, 10**5)
 POINT_ERROR = Rational(1, 10**6)
 # An irrational answer is known to this precision.
@@ -47,7 +47,7 @@ def exactly(number):
 
 @dataclass(frozen=True)
 class Units:
-    """The user's variables are centre + scale * natural, and so is the objective by its own pair."""
+    """A variable is centre + scale * natural, and the objective offset + factor * natural."""
 
     centres: tuple
     scales: tuple

@@ -9,6 +9,8 @@ import pytest
 import sympy as sp
 
 import lasserre as ls
+from lasserre.budget import Budget
+from lasserre.certificates.exact import exact_proofs
 from tests.lasserre import campaign
 from tests.lasserre.families import Minimum
 from tests.lasserre.helpers import assert_same_points
@@ -71,3 +73,14 @@ def test_an_atom_that_is_rounded_out_of_its_set_does_not_beat_the_bound():
     rows = [mu(1) == 4, mu(u - R(5, 2)) == 0]
     solution = ls.MomentProblem(minimize=mu(cost), subject_to=rows).solve()
     assert solution.status == "optimal" and solution.value == pytest.approx(-740_750_000)
+
+
+def test_time_that_runs_out_in_exact_rounding_is_no_error(monkeypatch):
+    def late(proofs, floor, budget, pure):
+        return exact_proofs(proofs, floor, Budget(deadline=0.0), pure)
+
+    monkeypatch.setattr("lasserre.hierarchy.solve.exact_proofs", late)
+    t = sp.Symbol("t")
+    below = ls.nonnegative(x**4 - x - t, ls.box({x: (-2, 2)}))
+    solution = ls.SOSProgram([t], maximize=t, subject_to=[below]).solve()
+    assert solution.status == "not found" and "time_limit" in solution.message
