@@ -1,6 +1,6 @@
-"""Super-resolution beside the SDPs that users write in CVXPY, beside ESPRIT, and beside the FFT.
+"""Super-resolution beside the SDPs that users write in CVXPY, ESPRIT, the FFT, DIPY and astropy.
 
-Run `python -m benchmarks.superres`. Every time of ours includes the certificate.
+Run `python -m benchmarks.superres`. Our times include the certificate, unless the row says not.
 """
 
 import subprocess
@@ -9,6 +9,7 @@ import sys
 import cvxpy as cp
 import numpy as np
 from scipy import fft, linalg, sparse
+from scipy.spatial.transform import Rotation
 
 import superres
 from benchmarks.timing import cold, heading, row, timed
@@ -27,8 +28,7 @@ def on_circle(fc, spikes, seed=0):
 
 def on_sphere(degree, spikes, seed=0):
     generator, op = np.random.default_rng(seed), superres.SphericalHarmonics(degree)
-    places = generator.normal(size=(spikes, 3))
-    places /= np.linalg.norm(places, axis=1, keepdims=True)
+    places = directions(spikes, generator)
     weights = generator.uniform(0.5, 1.5, spikes) * generator.choice([-1, 1], spikes)
     return op, op(places, weights) + generator.normal(0, SIGMA, op.size)
 
@@ -147,6 +147,13 @@ def circle():
     )
 
 
+def in_new_process(program):
+    """The program prints its seconds and its peak memory in kilobytes."""
+    output = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+    seconds, kilobytes = map(float, output.stdout.split())
+    return seconds, f"{kilobytes / 1e6:.2f} GB at the peak"
+
+
 def million():
     program = (
         "import resource, time, superres; from benchmarks.superres import on_circle, SIGMA\n"
@@ -154,14 +161,8 @@ def million():
         "assert superres.blasso(y, op, sigma=SIGMA).status == 'optimal'\n"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     )
-    output = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
-    seconds, kilobytes = map(float, output.stdout.split())
-    row(
-        "BLasso, a million samples, 100 spikes",
-        seconds,
-        target="2 GB",
-        note=f"{kilobytes / 1e6:.2f} GB at the peak",
-    )
+    seconds, note = in_new_process(program)
+    row("BLasso, a million samples, 100 spikes", seconds, target="2 GB", note=note)
 
 
 def sphere():
@@ -178,6 +179,118 @@ def sphere():
     )
     op, y = on_sphere(100, 100)
     row("BLasso, sphere, L = 100, 100 spikes", blasso(y, op, 3)[0], target="a few seconds")
+
+
+def many_sources():
+    program = (
+        "import resource, time, numpy as np, superres\n"
+        "g, op = np.random.default_rng(0), superres.SphericalHarmonics(512)\n"
+        "t = g.normal(size=(100, 3)); t /= np.linalg.norm(t, axis=1, keepdims=True)\n"
+        "y = op(t, g.uniform(0.5, 1.5, 100)) + g.normal(size=op.size)\n"
+        "small = superres.SphericalHarmonics(2); superres.recover(small(t[:1], 1), small)\n"
+        "start = time.perf_counter(); assert superres.recover(y, op).status == 'optimal'\n"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    )
+    seconds, note = in_new_process(program)
+    row("recover, sphere, L = 512, 100 spikes", seconds, target="2 s, 0.5 GB", note=note)
+
+
+def directions(count, generator):
+    points = generator.normal(size=(count, 3))
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
+def fibres(voxels=5000, b=3000):
+    """Two fibres that cross at 35 degrees, in 64 gradients at a signal-to-noise ratio of 50."""
+    from dipy.core.gradients import gradient_table
+    from dipy.core.sphere import HemiSphere, disperse_charges
+    from dipy.data import default_sphere
+    from dipy.direction import peaks_from_model
+    from dipy.reconst.csdeconv import ConstrainedSphericalDeconvModel
+
+    def response(cosines):
+        return np.exp(-b * (3e-4 + 1.4e-3 * cosines**2))
+
+    generator = np.random.default_rng(0)
+    gradients = disperse_charges(HemiSphere(xyz=directions(64, generator)), 500)[0].vertices
+    turns, angle = Rotation.random(voxels, generator).as_matrix(), np.radians(35)
+    truth = np.array([[0, 0, 1], [np.sin(angle), 0, np.cos(angle)]]) @ turns
+    signals = response(truth @ gradients.T).mean(axis=1) + generator.normal(0, 0.02, (voxels, 64))
+    nodes, shares = np.polynomial.legendre.leggauss(40)
+    gains = (shares * response(nodes)) @ np.polynomial.legendre.legvander(nodes, 8) / 2
+    op = superres.SphereSamples(gradients, gains * (np.arange(9) % 2 == 0))
+    ours, results = timed(lambda: superres.batch(superres.recover, signals, op, positive=True), 3)
+    table = gradient_table(np.r_[0, [b] * 64], bvecs=np.vstack([np.zeros(3), gradients]))
+    model = ConstrainedSphericalDeconvModel(table, (np.array([1.7e-3, 3e-4, 3e-4]), 1.0))
+    data = np.column_stack([np.ones(voxels), signals])
+    theirs, peaks = timed(
+        lambda: peaks_from_model(model, data, default_sphere, 0.5, 15, return_sh=False), 3
+    )
+
+    def resolved(found):
+        return np.mean(
+            [
+                len(a) == 2 and abs(a @ t.T).max(0).min() > np.cos(np.radians(10))
+                for a, t in zip(found, truth)
+            ]
+        )
+
+    shares = (
+        resolved([result.points for result in results]),
+        resolved([axes[values > 0] for axes, values in zip(peaks.peak_dirs, peaks.peak_values)]),
+    )
+    note = "{:.1%} resolved within 10 degrees; DIPY {:.1%}".format(*shares)
+    row(
+        "Fibres, per voxel, without proofs",
+        ours / voxels,
+        "DIPY's deconvolution and peaks",
+        theirs / voxels,
+        "0.5x",
+        note,
+    )
+
+
+def samples():
+    generator = np.random.default_rng(0)
+    pixels, places = directions(50_000, generator), directions(200, generator)
+    l = np.arange(129)
+    op = superres.SphereSamples(pixels[pixels[:, 2] > 0.4], np.exp(-2 * l * (l + 1) / 128**2))
+    y = op(places[places[:, 2] > 0.4][:50], np.ones(50)) + generator.normal(0, 100, op.size)
+    row("recover, 30% of a sky, L = 128, 50 spikes", timed(lambda: superres.recover(y, op), 3)[0])
+    for shape, count in (((256, 256), 150), ((32, 64, 64), 40)):
+        image = superres.Image(shape, 1.5)
+        y = image(generator.uniform(0, shape, (count, len(shape))), np.full(count, 20))
+        y += generator.normal(0, 0.01, shape)
+        seconds = timed(lambda y=y, image=image: superres.recover(y, image), 3)[0]
+        row(f"recover, image {shape}, {count} spikes", seconds)
+    x = np.linspace(0, 1, 200)
+    y = np.interp(x, [0, 0.25, 0.5, 0.8, 1], [0, 1, 0, 1, 0.5]) + generator.normal(0, 0.02, 200)
+    row(
+        "spline_knots, 200 samples, 3 knots",
+        timed(lambda: superres.spline_knots(x, y))[0],
+        target="1 s",
+    )
+
+
+def uneven_times():
+    from astropy.timeseries import LombScargle
+
+    for count in (80, 1000, 100_000):
+        generator = np.random.default_rng(0)
+        t = np.sort(generator.uniform(0, count, count))
+        y = np.cos(2 * np.pi * np.outer(t, [0.031, 0.77]) + 1) @ [3, 2] + generator.normal(
+            size=count
+        )
+        ours, lines = timed(lambda t=t, y=y: superres.line_spectrum(y, times=t), 3)
+        assert np.count_nonzero(lines.frequencies) == 2
+        theirs = timed(lambda t=t, y=y: LombScargle(t, y).autopower(method="fast"), 3)[0]
+        row(
+            f"line_spectrum, {count:,} uneven times",
+            ours,
+            "astropy's fast Lomb-Scargle",
+            theirs,
+            "0.2x",
+        )
 
 
 def without_tuning():
@@ -199,4 +312,8 @@ if __name__ == "__main__":
     circle()
     million()
     sphere()
+    many_sources()
+    fibres()
+    samples()
+    uneven_times()
     without_tuning()

@@ -10,6 +10,7 @@ from lasserre.common import Array
 from lasserre.sliding import Atoms, DualityGap, refine, slide
 
 from ..operators.duals import point_heights, signs_of
+from .eliminated import refine_snapshots
 from .fit import LeastSquares
 from .objectives import PrimalDual, SpikeProblem
 
@@ -34,6 +35,8 @@ class Blasso:
 
     def refine(self, fit: LeastSquares, tol: float, max_iter: int = MAX_STEPS) -> LeastSquares:
         tol = self.reachable(fit.atoms, tol)
+        if self.op.weight_shape and len(fit.atoms) <= self.op.single.dense_atoms:
+            return refine_snapshots(fit, tol, max_iter)
         return refine(self.evaluate, self.op.space, fit, tol=tol, max_iter=max_iter)
 
     def reachable(self, atoms: Atoms, tol: float) -> float:

@@ -56,10 +56,11 @@ class LeastSquares:
             curvatures[:, angles:, :angles] = -across[:, 1:].swapaxes(1, 2)
         gradients = -np.concatenate([along[:, 1:], across[:, 0]], axis=1)
         coupling = _Coupling(self)
-        return Derivatives(self.lam - along[:, 0], gradients, curvatures, coupling, self._unit)
+        return Derivatives(self.lam - along[:, 0], gradients, curvatures, coupling, self.unit)
 
     @property
-    def _unit(self) -> float:
+    def unit(self) -> float:
+        """The slope of eta that counts as an error of 1."""
         if self.lam:
             return self.lam
         op = self.op

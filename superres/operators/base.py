@@ -86,6 +86,8 @@ class Operator(Summary):
     is_complex = False
     proves = True  # Whether `DualFunction.supremum` is a proof.
     coherent = False  # Whether distant spikes can look alike, so that greedy searches go astray.
+    has_aliases = False  # Whether a spike has sidelobes that are nearly as high as its peak.
+    has_exact_gram = True  # Otherwise Gram matrices leave out the faint parts of each spike.
     has_background = False  # Whether `recover` fits a constant beside the spikes by default.
     dense_atoms = 300  # Up to this many atoms, Newton's whole matrix is factored.
     weight_shape: tuple[int, ...] = ()  # Of one spike's weight: (m,) for m snapshots.

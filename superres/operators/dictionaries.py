@@ -17,7 +17,8 @@ from .duals import DualFunction, Jet
 P = TypeVar("P", bound=DualFunction)
 Subset = Array | slice
 ALL = slice(None)
-DENSE_FILL = 12  # If one entry in this many is stored, a dense product is the faster.
+DENSE_FILL = 12  # If one entry in this many is stored, a dense product is the faster,
+DENSE_ENTRIES = 1 << 22  # up to this size.
 
 
 class Dictionary(Generic[P]):
@@ -101,7 +102,7 @@ def sparse_gram(rows: Sequence[Array], columns: Sequence[Array], size: int) -> A
     entries = np.concatenate([part.ravel() for part in rows])
     index = np.concatenate([np.tile(part, width) for part in columns])
     matrix = sparse.csr_array((entries, index, starts), shape=(count * width, size))
-    if count * width * size <= DENSE_FILL * len(entries):
+    if count * width * size <= min(DENSE_FILL * len(entries), DENSE_ENTRIES):
         return gram_of(matrix.toarray().reshape(count, width, size))
     return (matrix @ matrix.T).toarray().reshape(count, width, count, width)
 

@@ -56,6 +56,10 @@ class DualFunction:
         """
         raise NotImplementedError
 
+    def jets(self, places: Array) -> Jet | None:
+        """The jets of all snapshots at once, on a last axis, if that needs no dictionary."""
+        return None
+
     def critical_points(self, kind: Kind) -> Array:
         """For a polynomial of one variable, the roots of the derivative of its height."""
         raise NotImplementedError

@@ -22,7 +22,7 @@ from .supremum import GridGeometry
 MAX_DEGREE = 1000  # Near 1,400, the Legendre functions over sin^m leave the range of floats.
 LOW_DEGREE = 16  # Up to here, harmonics keep twelve digits as sums of monomials.
 FEW_SAMPLES = 5000
-CROWDING = 3
+CROWDING = 3  # From simulated crossings of fibres. It errs on the side of fewer false axes.
 NO_GAIN = 1e-13  # An odd gain below this share of the largest is the rounding of zero.
 
 
@@ -111,8 +111,7 @@ class BandLimited(SphereOperator):
         return float(copies), 0.0, 2 * np.pi * copies * self._spread
 
     def spike_volumes(self, kind: Kind) -> tuple[float, ...]:
-        """Axes come a few to a small sphere, where a further one turns much faster once the fitted
-        ones have adjusted. Simulation shows the chance of a false one to be that of this area."""
+        """For axes, a larger area: beside fitted ones, another has more ways to fit noise."""
         euler, _, area = self.volumes(kind)
         return euler, 0.0, area * (CROWDING if self.is_antipodal else 1)
 

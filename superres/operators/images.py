@@ -55,6 +55,7 @@ class Image(Operator):
     """
 
     has_background = True
+    has_exact_gram = False
 
     def __init__(
         self,

@@ -24,6 +24,7 @@ from .smooth import Cells, SmoothDual
 CELL_PHASE = 0.8  # Radians by which the farthest sensor's phase can turn within a cell.
 TABLE_ENTRIES = 1 << 21  # Up to this many, the waves at the cells are kept, and scanned.
 MAX_ENTRIES = 2e9  # Cells times sensors: one search for peaks then takes about a minute.
+ROUGH_PHASES = 1e-6  # The error of single precision, for each radian and each term of a sum.
 FLAT = 1e-11  # An array with less than this share of its extent along an axis has none there.
 
 
@@ -67,6 +68,7 @@ class SensorArray(SphereOperator):
     """
 
     is_complex = True
+    has_aliases = True
 
     def __init__(
         self,
@@ -273,8 +275,16 @@ class SensorDual(SmoothDual):
         op = self.op
         if op.can_scan:
             return self._heights((op.table @ self.coefficients.conj()).conj(), kind)
-        parts = np.array_split(op.sample, 1 + len(op.sample) * op.size // CHUNK)
-        return np.concatenate([self._heights(self.values(part), kind) for part in parts])
+        # These only rank the samples, so single precision will do, whose sines are far faster.
+        scale = np.abs(self.coefficients).max() * np.abs(op.gain).max() or 1.0
+        terms = (self.coefficients * op.gain.conj()[:, None] / scale).astype(np.complex64)
+        heights = []
+        for part in np.array_split(op.sample, 1 + 8 * len(op.sample) * op.size // CHUNK):
+            phases = (part @ op.wave_vectors.T).astype(np.float32)
+            waves = np.empty(phases.shape, np.complex64)
+            waves.real, waves.imag = np.cos(phases), -np.sin(phases)
+            heights.append(self._heights(waves @ terms, kind))
+        return np.concatenate(heights).astype(float) * scale
 
     def sampled_peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
         height = self._sampled_heights(kind).reshape(self.op.cover[0].shape[:-1])
@@ -293,4 +303,11 @@ class SensorDual(SmoothDual):
         # Along a great circle, every derivative of a phase is at most the length of its vector.
         rates = np.linalg.norm(self.op.wave_vectors, axis=1)
         third = sizes @ (rates**3 + 3 * rates**2 + rates)
-        return Cells(centres, halves, third * np.linalg.norm(halves, axis=1) ** 3 / 6)
+        radii = np.linalg.norm(halves, axis=1)
+        # At a peak the slope vanishes, so a centre far below `least` has no higher peak near it.
+        drops = (
+            sizes @ (rates**2 + rates) * radii**2 / 2
+            + ROUGH_PHASES * (self.op.reach + self.op.size) * sizes.sum()
+        )
+        kept = self._sampled_heights(kind) + drops >= least
+        return Cells(centres[kept], halves[kept], third * radii[kept] ** 3 / 6)

@@ -65,7 +65,7 @@ class SmoothDual(DualFunction):
         raise NotImplementedError
 
     def cells(self, kind: Kind, least: float) -> Cells:
-        """Cells that cover every place with a height above `least`."""
+        """Cells that cover the highest place, if it is above `least`."""
         raise NotImplementedError
 
     def neighbourhoods(self, centres: Array, halves: Array) -> tuple[Array, Array]:

@@ -35,6 +35,7 @@ class Snapshots(Operator):
         self.snapshots = snapshots
         self.is_complex = single.is_complex
         self.proves = single.proves
+        self.has_aliases = single.has_aliases
         self.coherent = single.coherent
         self.dense_atoms = max(DENSE_UNKNOWNS // (2 * stored + single.freedom), 1)
 
@@ -77,7 +78,7 @@ class Snapshots(Operator):
         return vector.reshape(self.single.size, -1)
 
     def whole_dictionary(self, places: Array) -> SnapshotDictionary:
-        return SnapshotDictionary(self.single.dictionary(places))
+        return SnapshotDictionary(self.single.dictionary(places), places)
 
     def dual_function(self, coefficients: Array) -> SnapshotDual:
         return SnapshotDual(self.single, self.columns(coefficients))
@@ -124,24 +125,25 @@ class SnapshotDual(DualFunction):
         self.parts = [single.dual_function(column) for column in np.ascontiguousarray(columns.T)]
 
     @cached_property
-    def _joint(self) -> DualFunction:
+    def joint(self) -> DualFunction:
         return self._single.joint_function(self.parts)
 
     def __call__(self, points: Array) -> Array:
-        return self._joint(points)
+        return self.joint(points)
 
     def peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
-        return self._joint.peaks(kind, floor, share)
+        return self.joint.peaks(kind, floor, share)
 
     def supremum(self, kind: Kind, level: float, tol: float, near: Array) -> tuple[float, Array]:
-        return self._joint.supremum(kind, level, tol, near)
+        return self.joint.supremum(kind, level, tol, near)
 
 
 class SnapshotDictionary(Dictionary[SnapshotDual]):
     """Weights, slopes and jets have snapshots on a last axis. Gram matrices are those of one."""
 
-    def __init__(self, single: Dictionary) -> None:
+    def __init__(self, single: Dictionary, places: Array) -> None:
         self._single = single
+        self._places = places
 
     def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
         columns = [
@@ -151,6 +153,8 @@ class SnapshotDictionary(Dictionary[SnapshotDual]):
         return np.column_stack(columns).ravel()
 
     def jet(self, function: SnapshotDual) -> Jet:
+        if (joint := function.joint.jets(self._places)) is not None:
+            return joint
         jets = [self._single.jet(part) for part in function.parts]
         values, gradients, hessians = (np.stack(parts, axis=-1) for parts in zip(*jets))
         return values, gradients, hessians

@@ -24,7 +24,8 @@ from .legendre import chebyshev_values
 from .scattered import ScatteredTransform
 from .sphere import HarmonicDictionary, SphericalHarmonics
 
-GRAM_ENTRIES = 1 << 21  # Pairs of an atom and a sample from which a Gram matrix is summed.
+GRAM_ENTRIES = 1 << 18  # Pairs of an atom and a sample from which a Gram matrix is summed,
+MAIN_RINGS = 25  # beyond those within this many resolutions of each other.
 FAR_ENERGY = 1e-10  # Samples where a spike has this share of its energy are left out of it.
 EXACT_ENERGY_DEGREE = 128  # Up to this degree, the map of the norm of phi is not smoothed.
 ENERGY_PLACES = 400
@@ -44,6 +45,8 @@ class SphereSamples(BandLimited):
     >>> SphereSamples([[0, 0, 1], [1, 0, 0]], [1, 0.5])([[0, 0, 1]], [2.0]).round(12)
     array([5., 2.])
     """
+
+    has_exact_gram = False
 
     def __init__(
         self, directions: ArrayLike, filter: ArrayLike, *, observed: ArrayLike | None = None
@@ -198,12 +201,13 @@ class SampleDictionary(Dictionary[SphereDual]):
             return gram_of(np.array([self._row(vectors, slice(None)) for vectors in atoms]))
         # Where a kernel rings far out, the faintest rings are cut too. Newton's method then
         # converges a little more slowly, to the same point, as its gradients stay exact.
-        most = GRAM_ENTRIES // len(atoms)
+        main_rings = np.cos(min(MAIN_RINGS * op.space.resolution, np.pi))
         samples = []
         for place in atoms[:, 0]:
             cosines = op.directions @ place
             cosines = abs(cosines) if op.is_antipodal else cosines
             near = np.flatnonzero(cosines >= op.far_cosine)
+            most = max(GRAM_ENTRIES // len(atoms), np.count_nonzero(cosines[near] > main_rings))
             if len(near) > most:
                 near = near[np.argpartition(-cosines[near], most)[:most]]
             samples.append(near)

@@ -17,7 +17,7 @@ from ..estimators.objectives import SpikeProblem
 from ..operators.base import Operator
 from ..operators.duals import point_heights, signs_of
 from .likelihood import PenalisedLikelihood, SpikeCosts
-from .stepwise import FINE, ROUGH
+from .stepwise import FINE, MAX_ROUNDS, ROUGH
 from .uncertainty import Uncertainty, free_axes, jacobian, needs_jacobian
 
 SPARSE = 0.3  # While spikes use less than this share of the values, their energies add up.
@@ -46,8 +46,12 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
             return self.evaluate(none)
         fit = self.climb(self.evaluate(none))
         hidden = self.op.values <= SMALL * self.op.snapshots and fit.variance > EXPLAINED * size**2
-        if self.costs.most and (hidden or self.op.coherent):
+        hidden &= bool(len(fit.atoms)) or not self.op.weight_shape
+        confusable = self.op.has_aliases and len(fit.atoms) > 2
+        if self.costs.most and (hidden or confusable or self.op.coherent):
             fit = self._along_path(fit)
+        if confusable and self.op.can_scan:
+            fit = self.settled(fit)
         if fit.variance > self.floor and (whitened := self.op.whitened()):
             fit = min(fit, self._from_whitened(*whitened), key=self.score)
         final = self.pruned(self.refit(fit.atoms, FINE))
@@ -58,6 +62,28 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
 
     def parameters(self, fit: LeastSquares) -> int:
         return Uncertainty(fit).parameters
+
+    def settled(self, fit: LeastSquares) -> LeastSquares:
+        """Climb and exchange until neither gains."""
+        for _ in range(MAX_ROUNDS):
+            before, fit = fit, self.pruned(self._exchanged(self.climb(fit)), ROUGH)
+            if not self.has_room(fit) or not self.is_better(fit, before):
+                break
+        return fit
+
+    def _exchanged(self, fit: LeastSquares) -> LeastSquares:
+        """Take each atom out in turn, and put one back wherever it explains most."""
+        for place in fit.atoms.points:
+            index = np.linalg.norm(fit.atoms.points - place, axis=1).argmin(keepdims=True)
+            rest = self.refit_without(fit.atoms.without(index))
+            best = self.best_place(rest) if rest.variance > self.floor else None
+            if best is not None:
+                fit = min(fit, self.refit(rest.atoms + best[0]), key=self.score)
+        return fit
+
+    def refit_without(self, atoms: Atoms) -> LeastSquares:
+        """The fit of the atoms that are left while one is exchanged."""
+        return self.refit(atoms)
 
     def losses(self, fit: LeastSquares) -> Array:
         return Uncertainty(fit).losses()
@@ -101,7 +127,7 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         """The batch of peaks that promises the best score, the best peak, and the best place."""
         if not self.has_room(fit):
             return
-        if not self.op.coherent:
+        if not self.op.coherent and not (self.op.has_aliases and self.op.can_scan):
             peaks, shares = self.peaks(fit)
             count = len(fit.atoms)
             room = max(int(SPARSE * self.op.values / self.costs.width) - count, 1)
@@ -155,7 +181,7 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         coherent, atoms = self.op.coherent, self.objective.no_atoms()
         values = self.evaluate(atoms).correlation.peaks(self.kind, 0.0, 0.9)[1]
         lam = float(point_heights(values, self.kind).max(initial=0))
-        for _ in range(10 if coherent else 2):
+        for _ in range(10 if coherent else 2 + self.op.has_aliases):
             lam /= 10 if coherent else 2.5
             if not lam or best.variance <= self.floor:
                 break
@@ -166,7 +192,7 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
             trial = self.refit(atoms[np.argsort(-atoms.masses)[: self.costs.most]])
             # Pruning cannot win back more than the penalties of the atoms that it drops.
             hope = self.score(trial) - self.costs.totals[len(trial.atoms)] / 3
-            if coherent or hope < self.score(best):
+            if coherent or self.op.has_aliases or hope < self.score(best):
                 best = min(best, self.climb(self.pruned(trial, ROUGH)), key=self.score)
             if len(atoms) >= self.costs.most or (coherent and shrunk.variance < best.variance):
                 break

@@ -14,7 +14,7 @@ from ..estimators.fit import LeastSquares
 from ..inputs import Observations
 from ..recovery.api import RecoveryPlan
 from ..recovery.selection import SpikeSelection
-from ..recovery.stepwise import FINE, MAX_ROUNDS, ROUGH
+from ..recovery.stepwise import FINE, ROUGH
 from ..results import RecoveryChecks
 from .powers import TruncatedPowers
 
@@ -29,11 +29,7 @@ class KnotSelection(SpikeSelection):
 
     def best(self) -> LeastSquares:
         fit = self.evaluate(self.objective.no_atoms())
-        for _ in range(MAX_ROUNDS if self.has_room(fit) else 0):
-            before, fit = fit, self.pruned(self._exchanged(self.climb(fit)), ROUGH)
-            if not self.is_better(fit, before) or not self.has_room(fit):
-                break
-        return self.pruned(self.refit(fit.atoms, FINE))
+        return self.pruned(self.refit(self.settled(fit).atoms, FINE))
 
     def additions(self, fit: LeastSquares, depth: int) -> Iterator[Atoms]:
         if self.has_room(fit) and (best := self.best_place(fit)):
@@ -65,17 +61,9 @@ class KnotSelection(SpikeSelection):
         rows = self.op.dictionary(places).rows[:, 0]
         return self.evaluate(Atoms.of(places, _solved(rows, self.objective.y)))
 
-    def _exchanged(self, fit: LeastSquares) -> LeastSquares:
-        """Take each knot out in turn, and put one back wherever it explains most."""
-        for index in range(len(fit.atoms)):
-            rest = self._reweighted(np.delete(fit.atoms.points, index, axis=0))
-            for larger in self.additions(rest, 0):
-                if larger.points[-1] != fit.atoms.points[index]:
-                    trial = self.refit(larger)
-                    if trial.variance < fit.variance:
-                        order = np.insert(np.arange(len(rest.atoms)), index, len(rest.atoms))
-                        fit = self.evaluate(trial.atoms[order])
-        return fit
+    def refit_without(self, atoms: Atoms) -> LeastSquares:
+        """The others stay where they are, or a neighbour would slide into the gap."""
+        return self._reweighted(atoms.points)
 
 
 def _solved(rows: Array, target: Array) -> Array:
