@@ -8,6 +8,7 @@ complement.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -34,7 +35,7 @@ class EliminatedWeights:
         """`image` is F* y."""
         self.atoms = atoms
         self._lam = lam
-        self._part = np.real if is_real else np.asarray
+        self._part: Callable[[Array], Array] = np.real if is_real else np.asarray
         if not len(atoms):
             signs = np.empty((0, *op.weight_shape), float if is_real else complex)
             self.fit = LeastSquares(op, y, lam, Atoms(atoms.points, atoms.masses, signs))

@@ -10,7 +10,7 @@ from scipy import linalg
 import lasserre as ls
 from lasserre.common import Array
 
-from ..operators.base import RelaxedMeasure
+from ..operators.base import MeasureUnknowns
 from .objectives import SpikeProblem
 
 
@@ -19,7 +19,7 @@ class MomentStatement:
     """A moment problem, the rows that hold y, and the map from their multipliers to c."""
 
     problem: ls.MomentProblem
-    measure: RelaxedMeasure
+    measure: MeasureUnknowns
     rows: ls.Condition
     to_dual: Array
 

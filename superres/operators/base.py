@@ -53,7 +53,7 @@ class SeparationRule(NamedTuple):
     proved: float
 
 
-class RelaxedMeasure(Protocol):
+class MeasureUnknowns(Protocol):
     """A measure as the unknowns of a moment problem. Before the gain, y is `matrix @ unknowns`.
 
     The expressions are the core's, whose classes load sympy, so they are not named here.
@@ -411,7 +411,7 @@ class Operator(Summary):
 
     # The hierarchy.
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
         raise ValueError(
             'functions that are not polynomials have no relaxation: use method="sliding"'
         )

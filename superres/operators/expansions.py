@@ -11,7 +11,7 @@ from scipy import fft
 from lasserre.common import Array
 from lasserre.sliding import ProjectivePlane, Sphere
 
-from .base import CHUNK, NEAR_PHASE, RelaxedMeasure, SeparationRule
+from .base import CHUNK, NEAR_PHASE, MeasureUnknowns, SeparationRule
 from .directions import SphereOperator
 from .duals import Kind
 from .grids import MARGIN, GridDual, JointGridDual, SurfaceDual
@@ -131,7 +131,7 @@ class BandLimited(SphereOperator):
     def near_radius(self) -> float:
         return NEAR_PHASE / self.L
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
         from .relaxed import sphere_measure
 
         return sphere_measure(lambda t: harmonics(self.L, t), self.L, self.from_harmonics, kind)

@@ -18,7 +18,7 @@ from .base import (
     NEAR_PHASE,
     Canvas,
     Equivalent,
-    RelaxedMeasure,
+    MeasureUnknowns,
     SeparationRule,
     inconsistent,
 )
@@ -166,7 +166,7 @@ class Fourier(TorusOperator):
         distances, index = cKDTree(among, boxsize=1.0).query(points, [rank], p=np.inf)
         return distances[:, 0], index[:, 0]
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
         from .relaxed import ToeplitzMeasure
 
         return ToeplitzMeasure(self.frequencies, kind, order)

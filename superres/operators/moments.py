@@ -14,7 +14,7 @@ import lasserre as ls
 from lasserre.common import Array, as_count, as_points
 from lasserre.sliding import RegionSpace
 
-from .base import EPSILON, Canvas, RelaxedMeasure
+from .base import EPSILON, Canvas, MeasureUnknowns
 from .duals import Kind
 from .regions import LOST, Features, RegionOperator
 from .relaxed import PolynomialMeasure
@@ -102,7 +102,7 @@ class Moments(RegionOperator):
         is_sphere = self.dim == 3 and np.allclose(radii, 1)
         return Canvas("sphere" if is_sphere else "box", self.region.lower, self.region.upper, 0)
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
         return PolynomialMeasure(self.region, self.features, np.eye(self.size), kind, self.places)
 
     def block_size(self, kind: Kind) -> float:

@@ -14,7 +14,7 @@ from lasserre.common import Array, Seed
 from lasserre.sliding import Manifold
 
 from ..thresholds import Tube
-from .base import Equivalent, Operator, RelaxedMeasure
+from .base import Equivalent, MeasureUnknowns, Operator
 from .dictionaries import Dictionary, Subset
 from .duals import DualFunction, Jet, Kind
 
@@ -113,7 +113,7 @@ class Snapshots(Operator):
             op, np.column_stack([part.y for part in parts]).ravel(), parts[0].precision
         )
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> RelaxedMeasure:
+    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
         raise ValueError('snapshots have no relaxation: use method="sliding"')
 
 

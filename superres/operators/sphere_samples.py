@@ -207,7 +207,7 @@ class SampleDictionary(Dictionary[SphereDual]):
             cosines = op.directions @ place
             cosines = abs(cosines) if op.is_antipodal else cosines
             near = np.flatnonzero(cosines >= op.far_cosine)
-            most = max(GRAM_ENTRIES // len(atoms), np.count_nonzero(cosines[near] > main_rings))
+            most = max(GRAM_ENTRIES // len(atoms), int((cosines[near] > main_rings).sum()))
             if len(near) > most:
                 near = near[np.argpartition(-cosines[near], most)[:most]]
             samples.append(near)
