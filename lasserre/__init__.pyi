@@ -24,6 +24,7 @@ from .modeling.convex import phi as phi
 from .modeling.convex import sum_squares as sum_squares
 from .modeling.given_moments import extract_atoms as extract_atoms
 from .modeling.given_moments import representing_measure as representing_measure
+from .modeling.integration import integrate as integrate
 from .modeling.measure import AtomicMeasure as AtomicMeasure
 from .modeling.measure import Measure as Measure
 from .modeling.nonnegativity import Verdict as Verdict
@@ -32,6 +33,8 @@ from .modeling.nonnegativity import sos_decompose as sos_decompose
 from .modeling.optimize import maximize as maximize
 from .modeling.optimize import minimize as minimize
 from .modeling.problem import MomentProblem as MomentProblem
+from .modeling.real_solutions import RealSolutions as RealSolutions
+from .modeling.real_solutions import real_solutions as real_solutions
 from .modeling.relaxation import Relaxation as Relaxation
 from .modeling.relaxation import relax as relax
 from .modeling.result import Result as Result
@@ -41,6 +44,8 @@ from .modeling.sos_program import nonnegative as nonnegative
 from .modeling.sos_program import unknown_polynomial as unknown_polynomial
 from .modeling.sos_solution import Refutation as Refutation
 from .modeling.sos_solution import SOSSolution as SOSSolution
+from .modeling.volume import Volume as Volume
+from .modeling.volume import volume as volume
 from .sets.basic import BasicSet as BasicSet
 from .sets.constructors import ball as ball
 from .sets.constructors import box as box

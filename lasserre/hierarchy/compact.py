@@ -28,6 +28,10 @@ SERIES_TERMS = 15_000
 SAMPLE_ENTRIES = 2e8
 
 
+class EmptyDomain(ValueError):
+    """A domain is proved to have no point."""
+
+
 class CompactDomain:
     """A domain that is proved compact. Its methods work in unit coordinates, within [-1, 1]^d.
 
@@ -53,7 +57,7 @@ class CompactDomain:
         self.boxes = [(piece, found.box) for piece, found in enclosures if found.box]
         self.enclosures = [found for _, found in enclosures if found.box]
         if not self.boxes:
-            raise ValueError("the domain is empty: its constraints contradict each other")
+            raise EmptyDomain("the domain is empty: its constraints contradict each other")
         lowers, uppers = zip(*((box.lower, box.upper) for _, box in self.boxes))
         hull = Box(tuple(map(min, zip(*lowers))), tuple(map(max, zip(*uppers))))
         self.scaling = hull.invertible_scaling()

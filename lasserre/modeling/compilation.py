@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from ..common import Array
 from ..problem.problem import Integrals, Problem
 from ..sdp.objectives import LogPhi, Smooth
 from ..sdp.program import SDP, Block, Inequalities, SmoothTerm
@@ -53,10 +54,11 @@ class Compilation:
         self.integrands = [source for source in sources if isinstance(source, Integrands)]
         self.unknowns = [source for source in sources if not isinstance(source, Integrands)]
         self.measures = list(dict.fromkeys(source.measure for source in self.integrands))
+        self.lifts = {measure: measure.lift_for(self.integrands) for measure in self.measures}
         self.components = [
             Component(measure, piece, sign)
             for measure in self.measures
-            for piece in range(len(measure.domain.pieces))
+            for piece in range(len(self.lifts[measure].pieces))
             for sign in (1, -1)[: 1 + measure.signed]
         ]
 
@@ -83,7 +85,18 @@ class Compilation:
             and piece in (None, one.piece)
             and sign in (None, one.sign)
         }
-        return Integrals(source.polynomials, signs)
+        return Integrals(source.within(self.lifts[source.measure]), signs)
+
+    def points(self, component: int, lifted: Array) -> Array | None:
+        """The user's points for the atoms of a component. None if one of them is on a pole."""
+        one = self.components[component]
+        lift = self.lifts[one.measure]
+        if lift.is_trivial and lift.is_onto:
+            return lifted
+        points = [lift.restored(point, one.piece) for point in lifted]
+        if any(point is None for point in points):
+            return None
+        return np.array(points).reshape(-1, one.measure.domain.dim)
 
     def scalars(self, source: Source) -> slice:
         """The places of some unknowns among the problem's scalars."""
@@ -154,7 +167,7 @@ class Compilation:
         counted = {source.measure for source in self.integrands if source.absolute}
         parts = [(k, one) for k, one in enumerate(self.components) if one.measure in counted]
         return Problem(
-            tuple(one.measure.domain.pieces[one.piece] for one in self.components),
+            tuple(self.lifts[one.measure].pieces[one.piece] for one in self.components),
             tuple(map(self.integrals, self.integrands)),
             SDP(cost, self._functional(zeros), -zeros.constant, inequalities, blocks, smooth),
             tuple(

@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy as sp
 
+from ..algebra.parsing import read_number
 from ..algebra.polynomial import Polynomial
 from ..certificates.proof import Claim, Proof
 from ..hierarchy.fractions import lowest_terms
@@ -17,13 +18,30 @@ from .certificate import Certificate, ExactCertificate, NotExact
 
 @dataclass(frozen=True, eq=False)
 class Original:
-    """A problem as the user wrote it."""
+    """A problem as the user wrote it.
+
+    If there are `terms`, the objective is the sum of their numbers times their expressions, and
+    each expression was lifted on its own.
+    """
 
     domain: Domain
     objective: sp.Expr
+    terms: tuple[tuple[sp.Rational, sp.Expr], ...] = ()
 
     def lift(self, upper: bool) -> Lift:
-        return Lift(self.domain.variables, self.domain.clauses, self.objective, -1 if upper else 1)
+        variables, clauses = self.domain.variables, self.domain.clauses
+        if self.terms:
+            return Lift(variables, clauses, integrands=[part for _, part in self.terms])
+        return Lift(variables, clauses, self.objective, -1 if upper else 1)
+
+    def lifted_objective(self, lift: Lift) -> tuple[Polynomial, Polynomial]:
+        """Its numerator and its denominator, in lowest terms."""
+        if self.terms:
+            pairs = zip(self.terms, lift.integrands)
+            total = Polynomial.total(p * read_number(number) for (number, _), p in pairs)
+            return total, Polynomial.constant(1)
+        numerator, factors = lowest_terms(*lift.objective)
+        return numerator, lift.parser.expanded(factors)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,8 +66,7 @@ class LiftedExactCertificate(ExactCertificate):
         """Both `verify` and `save` come here, so neither takes the lift on trust."""
         claim = super()._as_claim()
         lift = self.original.lift(self.upper)
-        numerator, factors = lowest_terms(*lift.objective)
-        denominator = lift.parser.expanded(factors)
+        numerator, denominator = self.original.lifted_objective(lift)
         claimed = claim.objective, claim.denominator or Polynomial.constant(1)
         if (
             any(piece.rounded for piece in lift.pieces)

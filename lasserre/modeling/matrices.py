@@ -1,4 +1,4 @@
-"""Moment and localizing matrices in the user's monomials."""
+"""Moment and localizing matrices in the user's monomials, or in those of a measure's lift."""
 
 from __future__ import annotations
 
@@ -34,7 +34,9 @@ def localizing(
     """
     if not isinstance(measure, Measure) or measure not in compilation.measures:
         raise ValueError("measure must be one of the problem's measures")
-    dim, count = measure.domain.dim, len(measure.domain.pieces)
+    lift = compilation.lifts[measure]
+    dim = len(lift.coordinates)
+    count = len(lift.pieces)
     if (piece is None and constraints and count > 1) or piece not in (None, *range(count)):
         raise ValueError(f"the domain has {count} piece(s): pass piece=0 to {count - 1}")
     if sign not in (None, 1, -1):
@@ -45,10 +47,9 @@ def localizing(
         words = tuple(
             Polynomial({word: ONE}) for word in Basis.graded(MONOMIALS, dim, 2 * order).words
         )
-        moments = integrate(
-            compilation.integrals(Integrands(len(words), measure, words), piece, sign)
-        )
-    own = measure.domain.pieces[piece or 0]
+        signs = compilation.integrals(Integrands(0, measure, ()), piece, sign).signs
+        moments = integrate(Integrals(words, signs))
+    own = lift.pieces[piece or 0]
     matrices = []
     for g in own.g if constraints else [Polynomial.constant(1)]:
         powers = graded_powers(dim, order - math.ceil(g.degree / 2))

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from ..algebra.parsing import Parser
+from ..algebra.parsing import NotPolynomial, Parser, as_expression, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.series import Series
 from ..algebra.system import System
 from ..common import Array, Summary, as_array
 from ..hierarchy.compact import CompactDomain
 from ..sets.domain import Domain
+from ..sets.lifting.lift import Lift
 from .affine import Affine, Source, new_token
 from .display import plot_points, points_frame
 from .domains import as_domain
@@ -33,7 +35,7 @@ class Integrands(Source):
             return self.polynomials(self.polynomials.scaling.to_unit(points)).reshape(
                 len(points), self.size
             )
-        return System(self.polynomials, self.measure.domain.dim, exact=True).values(points)
+        return System(self.polynomials, self.measure.domain.dim, exact=True).values(points.real)
 
     def at_generic_point(self, point: Array) -> Array:
         """Values that satisfy the same linear relations as the polynomials do."""
@@ -41,16 +43,43 @@ class Integrands(Source):
             return self.polynomials(point[None]).ravel()
         return self._values(point[None])[0]
 
+    def as_expressions(self) -> Sequence[sp.Expr]:
+        own = self.polynomials
+        polynomials = own.polynomials() if isinstance(own, Series) else own
+        return [to_sympy(p, self.measure.domain.variables) for p in polynomials]
+
+    def within(self, lift: Lift) -> tuple[Polynomial, ...] | Series:
+        """The integrands in the coordinates of the problem's lift of their measure."""
+        if lift.is_trivial and not isinstance(self, LiftedIntegrands):
+            return self.polynomials
+        return tuple(lift.polynomial(one, "the integrand") for one in self.as_expressions())
+
     def against(self, atoms: AtomicMeasure) -> Array:
         return (np.abs(atoms.weights) if self.absolute else atoms.weights) @ self._values(
             atoms.points
         )
 
 
+@dataclass(frozen=True, eq=False)
+class LiftedIntegrands(Integrands):
+    """Integrals of `expressions`, which are `polynomials` only in the coordinates of `lift`."""
+
+    expressions: tuple[sp.Expr, ...] = field(kw_only=True)
+    lift: Lift = field(kw_only=True)
+
+    def as_expressions(self) -> Sequence[sp.Expr]:
+        return self.expressions
+
+    def _values(self, points: Array) -> Array:
+        system = System(self.lift.integrands, len(self.lift.coordinates), exact=True)
+        return system.values(self.lift.images(points))
+
+
 class Measure:
     """An unknown measure on a domain: nonnegative, or `signed`. `mu(p)` is the integral of p.
 
-    p is a sympy polynomial, a nested list or matrix of them, or a `Series`.
+    p is a sympy polynomial, a nested list or matrix of them, or a `Series`. It may hold all that
+    `minimize` lifts, such as roots and sines. The measure then lives where those have values.
 
     >>> import lasserre as ls
     >>> x = sp.Symbol("x")
@@ -76,8 +105,24 @@ class Measure:
             integrand.as_expr() if isinstance(integrand, sp.Poly) else integrand, dtype=object
         )
         parser = Parser(self.domain.variables)
-        polynomials = tuple(parser(item, "the integrand") for item in array.flat)
+        try:
+            polynomials = tuple(parser(item, "the integrand") for item in array.flat)
+        except NotPolynomial:
+            expressions = tuple(as_expression(item, "the integrand") for item in array.flat)
+            lift = Lift(self.domain.variables, self.domain.clauses, integrands=expressions)
+            source = LiftedIntegrands(
+                array.size, self, lift.integrands, expressions=expressions, lift=lift
+            )
+            return Affine.of(source, array.shape)
         return Affine.of(Integrands(array.size, self, polynomials), array.shape)
+
+    def lift_for(self, sources: Sequence[Integrands]) -> Lift:
+        """The one lift in which all the measure's integrands in a problem are polynomials."""
+        own = [source for source in sources if source.measure == self]
+        if self.domain.lift.is_trivial and not any(isinstance(s, LiftedIntegrands) for s in own):
+            return self.domain.lift
+        expressions = [expression for source in own for expression in source.as_expressions()]
+        return Lift(self.domain.variables, self.domain.clauses, integrands=expressions)
 
     @property
     def total_variation(self) -> Affine:

@@ -26,6 +26,7 @@ from ..problem.problem import least_order
 from ..sets.basic import IRRATIONAL_SLACK, BasicSet
 from ..sets.domain import Domain
 from .certificate import ExactCertificate
+from .claims import PolynomialClaim, as_claimed
 from .domains import as_domain
 from .squares import visible_squares
 
@@ -88,6 +89,8 @@ def prove_nonnegative(
 ) -> Verdict:
     """Prove exactly that a polynomial is nonnegative on a domain, or find a point where it is not.
 
+    It may hold all that `minimize` lifts, or be a matrix that is to be positive semidefinite.
+
     >>> import lasserre as ls
     >>> x = sp.Symbol("x")
     >>> prove_nonnegative(x - x**3, ls.box({x: (0, 1)})).status
@@ -96,7 +99,24 @@ def prove_nonnegative(
     [2.0]
     """
     options = Options.of(max_order=max_order, time_limit=time_limit)
-    return _decide(polynomial, domain, options, plain=False)
+    claim = PolynomialClaim(as_claimed(polynomial), domain)
+    if claim.lift and claim.lift.rounded:
+        message = "No exact certificate exists, since a coefficient is irrational. Use `minimize`."
+        return Verdict("not found", None, None, -math.inf, message)
+    return _restored(claim, _decide(claim.polynomial, claim.domain, options, plain=False))
+
+
+def _restored(claim: PolynomialClaim, verdict: Verdict) -> Verdict:
+    """The verdict on what the user claimed, from that on the polynomial."""
+    if verdict.certificate and verdict.certificate.denominator == 1:
+        return replace(verdict, certificate=claim.covering(verdict.certificate, {}))
+    if verdict.counterexample is None:
+        return verdict
+    point = claim.counterexample(verdict.counterexample)
+    if point is None:
+        message = "No certificate was found, and no counterexample away from the poles."
+        return replace(verdict, status="not found", counterexample=None, message=message)
+    return replace(verdict, counterexample=point)
 
 
 @one_thread()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,10 @@ class Solution(Summary):
     @classmethod
     def of(cls, compilation: Compilation, found: MomentBounds) -> Solution:
         reported = compilation.reported
+        atoms = found.best.atoms.points if found.best else []
+        if any(compilation.points(k, own) is None for k, own in enumerate(atoms)):
+            status: Status = "unknown" if found.status == "unknown" else "bound"
+            found = replace(found, status=status, best=None, note="an atom lies on a pole")
         value = reported(found.lower if found.status == "infeasible" else found.upper)
         low, high = (reported(found.lower), value)[:: compilation.sign]
         estimate = reported(found.estimate)
@@ -155,14 +159,16 @@ class Solution(Summary):
         ]
         points = np.vstack([best.atoms.points[k] for k, _ in own])
         weights = np.concatenate([one.sign * best.atoms.weights[k] for k, one in own])
-        radii = Membership(measure.domain.pieces[0]).radii(
+        radii = Membership(self._compilation.lifts[measure].pieces[0]).radii(
             np.abs(points).max(axis=0, initial=0), SAME_PLACE
         )
         # Pieces of a union may overlap, and each hold a share of one atom.
         kept, owners = np.unique(representatives(points, radii / 100), return_inverse=True)
         order = np.lexsort(np.rint(points[kept] / radii / 5).T[::-1])
         merged = np.bincount(owners, weights, len(kept)).astype(float)
-        return AtomicMeasure(points[kept][order] + 0.0, merged[order], measure.domain)
+        parts = (self._compilation.points(k, best.atoms.points[k]) for k, _ in own)
+        mine = np.vstack([part for part in parts if part is not None])
+        return AtomicMeasure(mine[kept][order] + 0.0, merged[order], measure.domain)
 
     def dual(self, constraint: Condition) -> Any:
         """The derivative of the optimal value in the constraint's right-hand side.

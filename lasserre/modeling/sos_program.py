@@ -20,7 +20,7 @@ from scipy import sparse
 from ..algebra.basis import Basis, basis_size
 from ..algebra.families import MONOMIALS
 from ..algebra.linear import solve_linear
-from ..algebra.parsing import Parser, as_expression, by_name, symbols_of, to_rational, to_sympy
+from ..algebra.parsing import Parser, to_rational, to_sympy
 from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE, rationals, to_float
 from ..budget import Budget, OutOfTime
@@ -38,7 +38,7 @@ from ..sets.outer import outer_set
 from ..structure.blocks import Clique
 from ..structure.size import Size
 from .certificate import ExactCertificate
-from .domains import as_domain
+from .claims import PolynomialClaim, as_claimed
 from .relaxation import Exportable
 from .sos_objective import SOSObjective
 from .sos_solution import Refutation, RelaxedValues, SOSSolution
@@ -88,11 +88,14 @@ class Nonnegative:
 def nonnegative(polynomial: Any, domain: Domain | None = None) -> Nonnegative:
     """The `SOSProgram` constraint that a polynomial is nonnegative on a domain, or everywhere.
 
+    A symmetric matrix must be positive semidefinite there. Entries may hold all that `minimize`
+    lifts, such as sines and roots, as long as they are linear in the unknowns.
+
     >>> x, c = sp.symbols("x c")
     >>> SOSProgram([c], minimize=c, subject_to=[nonnegative(x**2 + 2 * x + c)]).solve().value
     1.0000...
     """
-    return Nonnegative(as_expression(polynomial, "polynomial"), domain)
+    return Nonnegative(as_claimed(polynomial), domain)
 
 
 class SOSProgram:
@@ -145,29 +148,26 @@ class SOSProgram:
         self._domains: list[Domain] = []
         self._requirements: list[Requirement] = []
         self._constraints: list[sp.Expr] = []
-        for claim in claims:
+        self._claims = [PolynomialClaim(c.polynomial, c.domain, self.unknowns) for c in claims]
+        for claim in self._claims:
             self._require(claim)
         # An inequality between the unknowns is a constant that is nonnegative on a single point.
         for g in relations.g:
             self._requirements.append(Requirement(BasicSet(()), self._parts(g)))
             self._constraints.append(to_sympy(g, self.unknowns))
 
-    def _require(self, claim: Nonnegative) -> None:
-        domain = self._domain(claim)
+    def _require(self, claim: PolynomialClaim) -> None:
+        domain = claim.domain
         parts = self._read(claim, domain)
         self._domains.append(Domain.of(list(map(outer_set, domain.pieces))))
         for piece in domain.pieces:
             self._requirements.append(Requirement(piece, parts))
             self._constraints.append(claim.polynomial)
 
-    def _domain(self, claim: Nonnegative) -> Domain:
-        symbols = by_name(symbols_of(claim.polynomial) - set(self.unknowns)) or [sp.Dummy()]
-        return as_domain(claim.domain, *symbols)
-
-    def _read(self, claim: Nonnegative, domain: Domain) -> list[Polynomial]:
+    def _read(self, claim: PolynomialClaim, domain: Domain) -> list[Polynomial]:
         parser = Parser(as_variables([*self._symbols, *domain.variables]))
         parts = self._parts(parser(claim.polynomial, "a nonnegative polynomial"))
-        if parser.rounded:
+        if parser.rounded or (claim.lift and claim.lift.rounded):
             raise ValueError(
                 "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
             )
@@ -252,7 +252,10 @@ class SOSProgram:
                 self._objective(values),
                 relaxed.value,
                 values,
-                self._certificates(found),
+                tuple(
+                    claim.covering(certificate, values)
+                    for claim, certificate in zip(self._claims, self._certificates(found))
+                ),
                 found.order,
                 "Exact certificates prove every constraint.",
                 relaxed,
@@ -272,6 +275,8 @@ class SOSProgram:
         )
 
     def _refutation(self, budget: Budget, status: SolverStatus) -> Refutation | None:
+        if not all(claim.lift is None or claim.lift.is_onto for claim in self._claims):
+            return None
         try:
             budget.check()
             points = refute(self._requirements, budget, status == "infeasible")

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import sympy as sp
 
-from ..algebra.parsing import as_expression, to_rational
+from ..algebra.parsing import as_expression, entries, is_matrix, to_rational
 from ..certificates.refutation import Requirement, WeightedPoint, refutes
 from ..common import Summary
 from ..sdp.program import SolverStatus
@@ -35,7 +35,7 @@ class RelaxedValues(Summary):
             raise ValueError(
                 f"the relaxation has no solution to read: its status is {self.status!r}"
             )
-        return as_expression(expression, "expression").xreplace(self.values)
+        return _substituted(expression, self.values)
 
     def _summary(self) -> dict[str, Any]:
         return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
@@ -102,7 +102,7 @@ class SOSSolution(Summary):
     def __getitem__(self, expression: Any) -> sp.Expr:
         if self.status != "feasible":
             raise ValueError(f"the unknowns have no values. {self.message}")
-        return as_expression(expression, "expression").xreplace(self.values)
+        return _substituted(expression, self.values)
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -111,3 +111,10 @@ class SOSSolution(Summary):
             "order": self.order,
             "message": self.message,
         }
+
+
+def _substituted(expression: Any, values: dict[sp.Symbol, sp.Expr]) -> sp.Expr:
+    given = (
+        entries(expression) if is_matrix(expression) else as_expression(expression, "expression")
+    )
+    return given.xreplace(values)

@@ -28,7 +28,7 @@ from . import cases as steps
 from .cases import MOST_CASES, Case
 from .definitions import Ratio
 from .matrices import cholesky_factor, hermitian, symmetric_functions
-from .reader import LiftingParser, real_and_imaginary
+from .reader import UNIT, LiftingParser, real_and_imaginary
 
 # Matrices up to this size are described without new variables.
 SMALL_MATRIX = 2
@@ -70,6 +70,7 @@ class Lift:
         parser = LiftingParser(variables, [objective, *integrands, *sides], budget or Budget())
         self.parser = parser
         self._has_factors = factors
+        self._integrands = integrands
         numerator, denominator = parser.quotient(objective, "objective")
         numerator = parser.real(numerator, "the objective")
         exact = [parser.real(parser(one, "the integrand"), "the integrand") for one in integrands]
@@ -165,7 +166,7 @@ class Lift:
         parser = self.parser
         if parser.count == len(self.variables):
             return list(range(parser.count))
-        constraints = [p for case in self._cases_of_pieces for p in case.g + case.h]
+        constraints = [p for case in self._cases_of_pieces for p in case.g + case.h + case.poles]
         used = steps.depended_on([*polynomials, *constraints], parser.definitions)
         for j in used & parser.angles.keys():
             raise steps.misused_angle(self.variables[j])
@@ -177,10 +178,12 @@ class Lift:
         return p if self.is_trivial else p.renumbered(self._places)
 
     def polynomial(self, part: sp.Expr, name: str) -> Polynomial:
-        """A part of the objective in the coordinates. `NotPolynomial` if it is none in them."""
-        p, below = self.parser.quotient(part, name)
-        if below or not self._places.keys() >= set(p.variables):
-            raise NotPolynomial(f"{name} is not a polynomial in the coordinates of the lift")
+        """An expression in the coordinates. `NotPolynomial` if it is no polynomial in them."""
+        p = self.parser(part, name)
+        if UNIT in p.variables and part in self._integrands:
+            p = self.parser.real(p, name)
+        if not self._places.keys() >= set(p.variables):
+            raise NotPolynomial(f"{name} holds a term that the problem itself does not")
         return self.renumbered(p)
 
     def _idle(self, case: Case) -> list[int]:
@@ -282,22 +285,37 @@ class Lift:
                 columns.append([values[j]])
         return np.reshape(list(islice(product(*columns), MOST_IMAGES)), (-1, len(columns)))
 
+    def restored(self, lifted: Array, piece: int | None = None) -> Array | None:
+        """One user's point for a point of a piece, or of any piece. None if it is on a pole."""
+        for k in range(len(self.pieces)) if piece is None else [piece]:
+            if piece is not None or self._memberships[k].contains(lifted[None])[0]:
+                for point in self.backward(lifted, k)[:1]:
+                    if not self.is_on_pole(self.forward(point), lifted, k):
+                        return point
+        return None
+
+    def _ratios(self, piece: int) -> dict[int, Ratio]:
+        """The fractions of the user's own that a piece holds."""
+        idle = self._idle(self._cases_of_pieces[piece])
+        found = {j: self.parser.definitions.get(j) for j in self._numbers if j not in idle}
+        return {j: one for j, one in found.items() if isinstance(one, Ratio) and not one.is_factor}
+
+    def poles(self, piece: int) -> list[Polynomial]:
+        """Denominators whose zeros lie in a piece, though perhaps not in the user's domain."""
+        own = [*self._cases_of_pieces[piece].poles, *(r.q for r in self._ratios(piece).values())]
+        return [self.renumbered(q) for q in own]
+
     def is_on_pole(self, image: Array, lifted: Array, piece: int) -> bool:
         """Whether a point of a piece is there only because a denominator vanishes.
 
         `image` is the image of the user's point that `lifted` stands for.
         """
-        case = self._cases_of_pieces[piece]
-        values = {j: x for j, x in zip(self._numbers, image) if x is not None}
-        poles = list(case.poles)
-        for j in steps.depended_on(case.h, self.parser.definitions).difference(self._idle(case)):
-            ratio = self.parser.definitions.get(j)
-            if isinstance(ratio, Ratio) and not ratio.is_factor:
-                found = lifted[self._places[j]]
-                if j not in values or abs(to_float(values[j]) - found) > POLE * (1 + abs(found)):
-                    return True
-                poles.append(ratio.q)
-        return any(values.keys() >= set(q.variables) and not q(values) for q in poles)
+        for k in (self._places[j] for j in self._ratios(piece)):
+            if image[k] is None or abs(to_float(image[k]) - lifted[k]) > POLE * (
+                1 + abs(lifted[k])
+            ):
+                return True
+        return not all(q(image.tolist()) for q in self.poles(piece))
 
     def in_user_variables(self, coordinates: Sequence[sp.Expr]) -> tuple[sp.Expr, ...]:
         """`backward` for expressions, where no angle has an arc."""
@@ -327,6 +345,11 @@ class Lift:
         return any(
             span != (None, None) for one in self._cases_of_pieces for span in one.spans.values()
         )
+
+    @property
+    def is_onto(self) -> bool:
+        """Whether every point of the pieces stands for one of the user's domain."""
+        return not self.has_arcs and not any(map(self.poles, range(len(self.pieces))))
 
     @cached_property
     def _memberships(self) -> list[Membership]:

@@ -91,6 +91,10 @@ class LiftingParser(Parser):
         self._is_all_real = not self.imaginary
         self._defined: dict[Definition, Polynomial] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What was read is known by the ids of its nodes, which pickling changes."""
+        return vars(self) | {"_known": {}}
+
     def _new(self) -> int:
         self.count += 1
         return self.count - 1
