@@ -13,7 +13,7 @@ import scipy.linalg as la
 from lasserre.common import Array
 from lasserre.sliding import Atoms, DualityGap, slide
 
-from ..problem.fit import DesignFit
+from ..problem.fit import DesignFit, sensitivity_at
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
@@ -23,6 +23,7 @@ from ..problem.sensitivity import Sensitivity
 from .factorial import full_factorial
 from .optimum import Optimum
 from .pool import drawn, first_guess, on_lattice, pooled, rescaled
+from .symmetrising import symmetrised
 from .weights import best_weights, caratheodory_reduced
 
 MAX_JOINT = 450  # Unknowns up to which weights and places take one Newton step together.
@@ -30,6 +31,8 @@ SETTLED = 1e-9  # The sensitivity's excess at the end. Points and weights are ab
 POOLED = 25  # From this many terms on, a pool finds the support sooner than sliding does.
 PASSING = 1e-3  # The sensitivity's excess at the stages before the last.
 MAX_ROUNDS = 200
+MANY_FACTORS = 7  # From here on, a pool is as near the optimum as a proof can show.
+SLIDING_WORK = 3e9  # Over the cubed number of atoms: the rounds that a large design is given.
 HURRIED_SUPPORT = 8  # Points for each term, of a design that the time limit has cut short.
 MAX_SLID = (
     100  # With more terms, a pool's bound serves an exact design: sliding would take minutes.
@@ -94,15 +97,15 @@ class SlidingDesign:
             return fit.atoms[:0]
         # A peak that does not rise above the atoms' own errors says nothing.
         bar = max(1 + tol, fit.heights.max())
-        # Newton's method will move new atoms anyway, so points of the sample serve while they can.
-        sampled = self._peaks.above(fit.sensitivity, fit.atoms.points, bar)
-        if len(sampled) or (tol > PASSING):
-            return self._new(fit, sampled)
+        # Newton's method will move new atoms anyway, so points of the sample serve at first.
+        if tol > PASSING:
+            return self._new(fit, self._peaks.above(fit.sensitivity, fit.atoms.points, bar))
         points, heights = self._search(fit)
         if self._peaks.is_sparse and not heights.max() > bar and tol < self._scoured / 100:
             points, heights = self._peaks(fit.sensitivity, fit.atoms.points, THOROUGH)
             self._scoured = tol
-        return self._new(fit, points[heights > bar])
+        sampled = self._peaks.above(fit.sensitivity, fit.atoms.points, bar)
+        return self._new(fit, np.vstack([points[heights > bar], sampled]))
 
     def prove(self, fit: DesignFit, tol: float) -> DualityGap:
         sensitivity = fit.sensitivity
@@ -172,9 +175,10 @@ def solve(
     is_smooth = len(stages) == 1 and not stages[0].ridge
     if is_smooth and (fit := on_lattice(problem, stages[0], SETTLED, search_limits)):
         if for_bound:
-            optimum = _proved(problem, fit, fit.atoms.points, limits)
-            if optimum.peak.lower <= 1 + limits.tol / 4:
-                return optimum
+            peak = maximum(space, fit.sensitivity, fit.atoms.points, limits)
+            if peak.lower <= 1 + limits.tol / 4:
+                level = problem.level(stages[0], fit.tangent)
+                return Optimum(fit.atoms, problem.value(fit.atoms), fit.sensitivity, level, peak)
         is_few = len(fit.atoms) <= MAX_REDUCED
         atoms = caratheodory_reduced(fit).atoms if is_few else drawn(problem, fit)
         return _through(problem, stages, atoms, peaks, limits, max_iter)
@@ -182,28 +186,40 @@ def solve(
         atoms = first_guess(problem, stages[0], search_limits)
         return _through(problem, stages, atoms, peaks, limits, max_iter)
     fit = pooled(problem, stages[0], peaks, SETTLED, search_limits)
-    orders = limits.orders(space.dim, max(problem.regressors.degree, 1))
-    is_large = len(orders) <= 1 or not problem.search_space.can_move
+    is_large = space.dim >= MANY_FACTORS or not problem.search_space.can_move
     if search_limits.expired or (for_bound and len(stages) == 1 and is_large):
-        heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * problem.size]].points
-        known = heavy if search_limits.expired else peaks(fit.sensitivity, heavy, THOROUGH)[0]
-        optimum = _proved(problem, fit, known, limits)
+        optimum = _pool_proved(problem, fit, peaks, limits, search_limits.expired)
         if search_limits.expired and not for_bound:
             # Nobody can use a pool of thousands of points as a design.
             atoms = drawn(problem, fit, HURRIED_SUPPORT * problem.size)
             return optimum._replace(atoms=atoms, value=problem.value(atoms))
-        peak = optimum.peak
-        is_enough = peak.upper <= 1 + limits.tol / 2
-        is_proof_slack = peak.upper - peak.lower > peak.lower - 1 + limits.tol
-        if is_enough or is_proof_slack or search_limits.expired or problem.size > MAX_SLID:
+        is_enough = optimum.peak.upper <= 1 + limits.tol / 2 or problem.search_space.can_move
+        if is_enough or search_limits.expired or problem.size > MAX_SLID:
             return optimum
-    return _through(problem, stages, drawn(problem, fit), peaks, limits, max_iter)
+    atoms = drawn(problem, fit)
+    if len(stages) == 1 and (rounds := int(SLIDING_WORK / len(atoms) ** 3)) < max_iter:
+        # With so many atoms the last digits would take minutes, and no proof could show them.
+        unproved = SlidingDesign(problem, stages[0], peaks, search_limits)
+        outcome = slide(unproved, atoms, tol=SETTLED, max_iter=max(rounds, 1))
+        atoms = rescaled(outcome.fit.atoms)
+        if outcome.message:
+            best = min(fit, outcome.fit, key=lambda own: own.value)
+            optimum = _pool_proved(problem, best, peaks, limits, search_limits.expired)
+            return optimum._replace(atoms=atoms, value=problem.value(atoms))
+    return _through(problem, stages, atoms, peaks, limits, max_iter)
 
 
-def _proved(problem: DesignProblem, fit: DesignFit, known: Array, limits: DesignLimits) -> Optimum:
-    peak = maximum(problem.space, fit.sensitivity, known, limits)
-    level = problem.level(fit.objective, fit.tangent)
-    return Optimum(fit.atoms, problem.value(fit.atoms), fit.sensitivity, level, peak)
+def _pool_proved(
+    problem: DesignProblem, fit: DesignFit, peaks: PeakSearch, limits: DesignLimits, is_hurried: bool
+) -> Optimum:
+    """The bound from a design that is only nearly optimal."""
+    tangent = symmetrised(problem, fit)
+    sensitivity = sensitivity_at(problem.regressors, tangent, fit.given)
+    heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * problem.size]].points
+    known = heavy if is_hurried else peaks(sensitivity, heavy, THOROUGH)[0]
+    peak = maximum(problem.space, sensitivity, known, limits)
+    level = problem.level(fit.objective, tangent)
+    return Optimum(fit.atoms, problem.value(fit.atoms), sensitivity, level, peak)
 
 
 def polished(problem: DesignProblem, atoms: Atoms, limits: DesignLimits) -> Optimum:

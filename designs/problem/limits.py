@@ -11,6 +11,7 @@ from lasserre.common import as_count, as_number, one_of
 MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
 MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
 MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
+PATIENCE = 20.0  # Without a time limit, a proof spends so many seconds on improving its first bound.
 OUT_OF_TIME = "time_limit was reached"
 
 
@@ -22,6 +23,7 @@ class DesignLimits:
     max_order: int | None = None
     time_limit: float | None = None
     solver: str = "auto"
+    patience: float = PATIENCE
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -34,6 +36,16 @@ class DesignLimits:
 
     def restarted(self) -> DesignLimits:
         return replace(self, started=time.monotonic())
+
+    def for_runs(self, terms: int) -> DesignLimits:
+        """For given runs, the proof must not take far longer than the search for a design does."""
+        return replace(self, patience=min(max(PATIENCE * (terms / 45) ** 3, 1.0), PATIENCE))
+
+    def patient(self) -> DesignLimits:
+        """These limits, with `patience` from now on if there is no time limit."""
+        if self.time_limit is not None:
+            return self
+        return replace(self, time_limit=self.patience, started=time.monotonic())
 
     def share(self, fraction: float) -> DesignLimits:
         """The limits of a step that may take this fraction of the time that is left."""

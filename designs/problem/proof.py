@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-import lasserre as ls
 from lasserre.common import Array
 
 from ..spaces.basis import ProductBasis
@@ -17,10 +16,9 @@ from .boxes import bound_on_boxes
 from .limits import OUT_OF_TIME, DesignLimits
 from .polynomial_terms import PolynomialRegressors
 from .sensitivity import Sensitivity
+from .slice_proof import ROUNDING, SliceProof
 from .smooth_terms import SmoothRegressors
 
-ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
-CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
 MAX_GATHERED = 1000  # Terms of a basis whose products are listed.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
@@ -123,11 +121,14 @@ class _PolynomialProof:
     def _on_slices(self, slices: list[Slice]) -> tuple[float, str]:
         worst = 0.0, ""
         near = self._height * (1 + self._limits.tol / 4)
+        patient = self._limits.patient()
         for number, part in enumerate(slices):
-            limits = self._limits.share(min(2 / (len(slices) - number), 1))
-            upper, reason, points = self._on_slice(part, limits, len(slices), max(worst[0], near))
-            self.found.append(points)
-            worst = max(worst, (upper, reason))
+            share = min(2 / (len(slices) - number), 1)
+            limits = self._limits.share(share), patient.share(share)
+            proof = SliceProof(self._sensitivity, self._basis, self._known, max(worst[0], near))
+            proof.bound(part, *limits, len(slices))
+            self.found += proof.found
+            worst = max(worst, (proof.upper, proof.reason))
         return worst
 
     def _on_hull(self) -> tuple[float, str]:
@@ -136,57 +137,11 @@ class _PolynomialProof:
         too_many = "there are too many combinations of levels to take each in turn"
         if any(item.labels for item in space.discrete.values()):
             return math.inf, too_many
+        near = self._height * (1 + self._limits.tol / 4)
+        proof = SliceProof(self._sensitivity, self._basis, self._known, near)
         whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
-        upper, reason, _ = self._on_slice(whole, self._limits, 1, 0.0)
-        return upper, too_many if space.discrete else reason
-
-    def _on_slice(
-        self, part: Slice, limits: DesignLimits, copies: int, enough: float
-    ) -> tuple[float, str, Array]:
-        """The hierarchy's bound on one slice, why it stopped, and its maximisers."""
-        none = self._known[:0]
-        if limits.expired:
-            return math.inf, OUT_OF_TIME, none
-        part = part.straightened()
-        region = part.region
-        degree = self._basis.degree(part.columns)
-        least = max(degree, *((piece.degree + 1) // 2 for piece in region.domain.pieces), 1)
-        orders = limits.orders(region.dim, least, copies)
-        advice = "raise max_order to go on, at a cost that grows steeply"
-        if not orders:
-            moments = math.comb(region.dim + 2 * least, region.dim)
-            start = f"the hierarchy starts at order {least}, with {moments:,} moments"
-            return math.inf, f"{start}; {advice}", none
-        series = region.interpolate(lambda v: self._sensitivity(part.lift(v)), 2 * degree)
-        total = float(np.abs(series.coefficients).sum())
-        if total * (1 + ROUNDING) <= enough:
-            return total * (1 + ROUNDING), "", none
-        starts = part.lower(self._known)
-        starts = starts[np.argsort(-series(starts), kind="stable")]
-        guess = _likely_order(region, orders)
-        upper = math.inf
-        for order in [guess, None] if guess else [None]:
-            try:
-                result = ls.maximize(
-                    series,
-                    region,
-                    order=order,
-                    max_order=None if order else orders[-1],
-                    tol=10 * ROUNDING,
-                    atol=limits.tol / 4 * self._height,
-                    time_limit=limits.time_limit and max(limits.time_left or 0.0, 1e-3),
-                    starts=region.from_unit(starts) if len(starts) else None,
-                    solver=limits.solver,
-                    all_points=False,
-                )
-            except ls.TooLarge as error:
-                return upper, str(error), none
-            upper = min(upper, result.upper_bound + ROUNDING * total)
-            if result.status == "optimal" or limits.expired:
-                break
-        stopped = f"the hierarchy stopped at order {result.order}; {advice}"
-        points = part.lift(region.to_unit(result.points))
-        return upper, OUT_OF_TIME if limits.expired else stopped, points
+        proof.bound(whole, self._limits, self._limits.patient(), 1)
+        return proof.upper, too_many if space.discrete else proof.reason
 
 
 def _termwise_bound(basis: ProductBasis, products: Array) -> float:
@@ -208,12 +163,3 @@ def _termwise_bound(basis: ProductBasis, products: Array) -> float:
     return float(
         np.abs(np.bincount(np.unique(keys, return_inverse=True)[1], amounts[~clashes])).sum()
     )
-
-
-def _likely_order(region: ls.CompactDomain, orders: range) -> int | None:
-    """Where constraints cut each other, low orders seldom suffice. Skip them, if cheap."""
-    piece = region.domain.pieces[0]
-    if len(piece.g) < 3 or all(len(g.variables) == 1 for g in piece.g):
-        return None
-    cheap = [r for r in orders[1:3] if math.comb(region.dim + 2 * r, region.dim) <= CHEAP_MOMENTS]
-    return max(cheap, default=None)
