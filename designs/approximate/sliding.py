@@ -210,7 +210,11 @@ def solve(
 
 
 def _pool_proved(
-    problem: DesignProblem, fit: DesignFit, peaks: PeakSearch, limits: DesignLimits, is_hurried: bool
+    problem: DesignProblem,
+    fit: DesignFit,
+    peaks: PeakSearch,
+    limits: DesignLimits,
+    is_hurried: bool,
 ) -> Optimum:
     """The bound from a design that is only nearly optimal."""
     tangent = symmetrised(problem, fit)

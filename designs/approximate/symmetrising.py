@@ -1,6 +1,6 @@
 """The information of a design, averaged over the symmetries of its problem.
 
-That never lowers a concave criterion, and gives a sensitivity with the symmetry that the proof uses.
+That never lowers a concave criterion, and gives the sensitivity the symmetry that the proof uses.
 A bound from the tangent at any information matrix is valid, so nothing here needs to be exact.
 """
 

@@ -11,7 +11,9 @@ from lasserre.common import as_count, as_number, one_of
 MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
 MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
 MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
-PATIENCE = 20.0  # Without a time limit, a proof spends so many seconds on improving its first bound.
+PATIENCE = (
+    20.0  # Without a time limit, a proof spends so many seconds on improving its first bound.
+)
 OUT_OF_TIME = "time_limit was reached"
 
 

@@ -1,24 +1,27 @@
 """A proven bound on a polynomial sensitivity over one continuous region, by `lasserre.maximize`.
 
-The cheapest bounds come first: the sum of the Chebyshev coefficients, then the hierarchy on the part
-of the region that symmetry leaves, and last the splitting of that part.
+The cheapest bounds come first: the sum of the Chebyshev coefficients, then the hierarchy on the
+part of the region that symmetry leaves, and last the core's splitting of that part.
 """
 
 from __future__ import annotations
 
 import math
 import time
+from typing import NamedTuple
 
 import numpy as np
+import sympy as sp
 
 import lasserre as ls
 from lasserre.common import Array
 
 from ..spaces.basis import ProductBasis
-from ..spaces.slices import Slice
+from ..spaces.slices import Slice, rational
 from .limits import OUT_OF_TIME, DesignLimits
+from .samples import distinct
 from .sensitivity import Sensitivity
-from .symmetry import alike_factors, asymmetry, nearly_keeps, ordered, with_products
+from .symmetry import alike_factors, asymmetry, in_order, nearly_keeps, ordered, with_products
 
 ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
 CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
@@ -27,7 +30,20 @@ MAX_SERIES = 5000  # The terms of a series that is interpolated for its coeffici
 SPLIT_GAP = 8e-4
 LEAST_PIECES = 12  # Splitting does not start without the time for so many relaxations.
 OWN_PRODUCTS = 6  # Up to this dimension, the core multiplies pairs of linear constraints itself.
-ADVICE = "pass a longer time_limit to go on"
+MOST_STARTS = 60  # The core checks each start exactly, which a thousand equal peaks are not worth.
+
+
+class Maximand(NamedTuple):
+    """What the core is given: `objective` on `domain`, which lies in the region of `part`.
+
+    On the whole region, the sensitivity may be higher than its maximum there by `allowance`.
+    """
+
+    objective: ls.Series | sp.Poly
+    domain: ls.CompactDomain | ls.Domain
+    part: Slice
+    starts: Array
+    allowance: float
 
 
 class SliceProof:
@@ -55,35 +71,39 @@ class SliceProof:
         least = max(degree, *((piece.degree + 1) // 2 for piece in part.region.domain.pieces), 1)
         orders = limits.orders(dim, least, copies)
         moments = math.comb(dim + 2 * least, dim)
-        self.reason = f"the hierarchy starts at order {least}, with {moments:,} moments; raise max_order"
+        self.reason = (
+            f"the hierarchy starts at order {least}, with {moments:,} moments; raise max_order"
+        )
         if not orders and moments > MAX_SERIES:
             return
         series = self._series(part)
         self.upper = float(np.abs(series.coefficients).sum()) * (1 + ROUNDING)
         if self._is_done or not orders:
             return
+        starts = part.lower(self._known)
+        starts = starts[np.argsort(-series(starts), kind="stable")[:MOST_STARTS]]
+        maximand = Maximand(series, part.region, part, starts, ROUNDING * self.upper)
         if limits.max_order is not None:
-            self._maximize(part, 0.0, limits, max_order=limits.max_order)
-            self.reason = self.reason and f"{self.reason}; raise max_order to go on"
+            self._maximize(maximand, limits, max_order=limits.max_order)
+            self.reason += "; raise max_order to go on"
             return
-        allowance = 0.0
         started = time.monotonic()
         if reduced := self._ordered(whole):
-            self._maximize(*reduced, limits, order=least)
+            self._maximize(reduced, limits, order=least)
             # An asymmetry that is only rounding lets the ordered part stand in from here on.
-            if reduced[1] <= self._height * limits.tol / 8 or len(orders) == 1:
-                part, allowance = reduced
+            if reduced.allowance <= self._height * limits.tol / 8 or len(orders) == 1:
+                maximand = reduced
         else:
-            self._maximize(part, 0.0, limits, order=_likely_order(part.region, orders))
+            self._maximize(maximand, limits, order=_likely_order(part.region, orders))
         seconds = time.monotonic() - started
         if not self._is_done and len(orders) > 1:
-            self._maximize(part, allowance, patient.share(0.5), max_order=orders[-1])
-        is_far = self.upper > max(self._enough, self._height * (1 + SPLIT_GAP))
-        has_time = (patient.time_left or 0.0) > LEAST_PIECES * seconds * (len(orders) == 1)
-        if not self._is_done and has_time and (is_far or limits.time_limit is not None):
-            gap = SPLIT_GAP if is_far else limits.tol / 4
-            self._maximize(part, allowance, patient, gap=max(gap, limits.tol / 4))
-        self.reason = OUT_OF_TIME if limits.expired else f"{self.reason}; {ADVICE}"
+            self._maximize(maximand, patient.share(0.4), max_order=orders[-1])
+        is_far = self.upper > self._height * (1 + SPLIT_GAP)
+        has_time = (patient.time_left or 0.0) > LEAST_PIECES * seconds
+        if not self._is_done and has_time and is_far:
+            self._maximize(maximand, patient, gap=max(SPLIT_GAP, limits.tol / 4))
+        advice = "pass a longer time_limit to go on" if is_far else "raise max_order to go on"
+        self.reason = OUT_OF_TIME if limits.expired else f"{self.reason}; {advice}"
 
     @property
     def _is_done(self) -> bool:
@@ -93,12 +113,16 @@ class SliceProof:
         degree = 2 * self._basis.degree(part.columns)
         return part.region.interpolate(lambda v: self._sensitivity(part.lift(v)), degree)
 
-    def _ordered(self, whole: Slice) -> tuple[Slice, float] | None:
-        """The part that symmetry leaves of a cut region, and what the rest may be higher by."""
+    def _ordered(self, whole: Slice) -> Maximand | None:
+        """The part that symmetry leaves of a polytope with cuts, if it has any symmetry."""
         region = whole.region
         piece = region.domain.pieces[0]
         has_cuts = any(g.degree == 1 and len(g.variables) > 1 for g in piece.g + piece.h)
-        if not has_cuts or region.dim - len(piece.h) < 3 or any(g.degree > 1 for g in piece.g + piece.h):
+        if (
+            not has_cuts
+            or region.dim - len(piece.h) < 3
+            or any(g.degree > 1 for g in piece.g + piece.h)
+        ):
             return None
         series = self._series(whole)
         keeps = nearly_keeps(series, region.dim, SPLIT_GAP * self._height / 10)
@@ -109,34 +133,36 @@ class SliceProof:
         allowance += ROUNDING * float(np.abs(series.coefficients).sum())
         if allowance > SPLIT_GAP * self._height / 2:
             return None
-        part = whole.within(ordered(region.domain, region.scaling, classes)).straightened(False)
-        if part.region.dim > OWN_PRODUCTS:
-            part = part.within(with_products(part.region.domain))
-        return part, allowance
+        domain = ordered(region.domain, region.scaling, classes)
+        if region.dim - len(piece.h) > OWN_PRODUCTS:
+            domain = with_products(domain)
+        [polynomial] = series.polynomials()
+        terms = {
+            tuple(dict(word).get(j, 0) for j in range(region.dim)): rational(value)
+            for word, value in polynomial.terms.items()
+        }
+        starts = distinct(in_order(whole.lower(self._known), classes), 4)
+        starts = starts[np.argsort(-series(starts), kind="stable")[:MOST_STARTS]]
+        return Maximand(sp.Poly(terms, *domain.variables), domain, whole, starts, allowance)
 
     def _maximize(
         self,
-        part: Slice,
-        allowance: float,
+        maximand: Maximand,
         limits: DesignLimits,
         *,
         order: int | None = None,
         max_order: int | None = None,
         gap: float | None = None,
     ) -> None:
-        """One call of the core. With neither order, it splits the region until `gap` is left."""
+        """One call of the core. With neither order, it splits the domain until `gap` is left."""
         if limits.expired:
             return
+        objective, domain, part, starts, allowance = maximand
         region = part.region
-        series = self._series(part)
-        allowance += ROUNDING * float(np.abs(series.coefficients).sum())
-        starts = part.lower(self._known)
-        starts = starts[np.abs(starts).max(axis=1) <= 1 + 1e-9]
-        starts = starts[np.argsort(-series(starts), kind="stable")]
         try:
             result = ls.maximize(
-                series,
-                region,
+                objective,
+                domain,
                 order=order,
                 max_order=max_order,
                 tol=10 * ROUNDING,

@@ -1,9 +1,9 @@
-"""Factors that a domain and a sensitivity treat alike, and the part of the domain that then suffices.
+"""Factors that a domain and a sensitivity treat alike, and the part of the domain that suffices.
 
 Where factors can be swapped, the maximum lies among the points whose coordinates are in descending
-order. That matters far more than the factor k! suggests. A relaxation on a cut cube cannot tell that
-no corner lies on the cut, as in a knapsack problem; in the ordered part, the corners are the few
-vertices of a simplex, and the least order sees them all.
+order. That matters far more than the factor k! suggests. A relaxation on a cut cube cannot tell
+that no corner lies on the cut, as in a knapsack problem. In the ordered part the corners are the
+few vertices of a simplex, and the least order sees them all.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +45,9 @@ class Swap(NamedTuple):
         result = {}
         for term, value in terms.items():
             degree = sum(power for j, power in term if j in images)
-            result[tuple(sorted((images.get(j, j), k) for j, k in term))] = value * self.sign**degree
+            result[tuple(sorted((images.get(j, j), k) for j, k in term))] = (
+                value * self.sign**degree
+            )
         return result
 
 
@@ -57,7 +59,7 @@ class AlikeFactors(NamedTuple):
     may_flip: bool
 
     def cosets(self) -> Iterator[list[Swap]]:
-        """Averaging over each list of swaps and the identity, in turn, averages over the group."""
+        """Averaging over each list and the identity in turn averages over the group."""
         for last, (j, sign) in enumerate(zip(self.columns, self.signs)):
             if self.may_flip:
                 yield [Swap(j, j, -1)]
@@ -97,7 +99,9 @@ def alike_factors(region: ls.CompactDomain, keeps: Callable[[Swap], bool]) -> li
     return [own for own in classes if len(own.columns) > 1 or own.may_flip]
 
 
-def nearly_keeps(function: Callable[[Array], Array], dim: int, tol: float) -> Callable[[Swap], bool]:
+def nearly_keeps(
+    function: Callable[[Array], Array], dim: int, tol: float
+) -> Callable[[Swap], bool]:
     """A test of whether a swap changes a function by less than `tol`, at a few points."""
     points = np.random.default_rng(0).uniform(-1, 1, (PROBES, dim))
     values = function(points)
@@ -106,7 +110,9 @@ def nearly_keeps(function: Callable[[Array], Array], dim: int, tol: float) -> Ca
 
 def asymmetry(terms: Mapping[Term, float], classes: list[AlikeFactors]) -> float:
     """The most by which any map of the group changes a Chebyshev series on the unit box."""
-    place = {j: (n, sign) for n, own in enumerate(classes) for j, sign in zip(own.columns, own.signs)}
+    place = {
+        j: (n, sign) for n, own in enumerate(classes) for j, sign in zip(own.columns, own.signs)
+    }
     orbits: dict[tuple[tuple[int, int], ...], list[float]] = {}
     for term, value in terms.items():
         # The factors of class n are told apart from the others by the key -1 - n.
@@ -138,7 +144,7 @@ def ordered(domain: ls.Domain, scaling: ls.Scaling, classes: list[AlikeFactors])
     implied = set()
     for own in classes:
         chain = [1, *(sign * unit[j] for j, sign in zip(own.columns, own.signs)), own.may_flip - 1]
-        chains += [upper - lower >= 0 for upper, lower in zip(chain, chain[1:])]
+        chains += [upper - lower >= 0 for upper, lower in pairwise(chain)]
         implied |= set(own.columns)
     kept = [
         expression >= 0
@@ -146,6 +152,16 @@ def ordered(domain: ls.Domain, scaling: ls.Scaling, classes: list[AlikeFactors])
         if not (g.degree == 1 and len(g.variables) == 1 and g.variables[0] in implied)
     ]
     return ls.Domain([*kept, *chains, *(sp.Eq(h, 0) for h in piece.equalities)], domain.variables)
+
+
+def in_order(points: Array, classes: list[AlikeFactors]) -> Array:
+    """The image of each unit point in the ordered part."""
+    points = points.copy()
+    for own in classes:
+        block = points[:, own.columns] * own.signs
+        block = np.abs(block) if own.may_flip else block
+        points[:, own.columns] = -np.sort(-block, axis=1) * own.signs
+    return points
 
 
 def with_products(domain: ls.Domain) -> ls.Domain:

@@ -37,20 +37,13 @@ class Slice(NamedTuple):
         own = (points - self.origin) @ la.pinv(self.axes)
         return own[np.abs(self.lift(own) - points).max(axis=1) <= ON_SLICE]
 
-    def within(self, domain: ls.Domain) -> Slice:
-        """A part of the region, in the same variables, with unit coordinates of its own."""
-        inner = ls.CompactDomain(domain)
-        centre, scale = inner.scaling.floats
-        ratios = scale / self.region.scaling.floats[1]
-        return Slice(inner, self.lift(self.region.to_unit(centre)), ratios[:, None] * self.axes)
-
-    def straightened(self, may_turn: bool = True) -> Slice:
+    def straightened(self) -> Slice:
         """The same set without its linear equalities, and turned to fill its box.
 
         On a box that is mostly empty, a polynomial is huge where it does not matter, and that
         costs a proof its digits.
         """
-        if (inner := _straightened(self.region, may_turn)) is None:
+        if (inner := _straightened(self.region)) is None:
             return self
         return Slice(inner.region, self.lift(inner.origin), inner.axes @ self.axes)
 
@@ -82,15 +75,15 @@ def rational(number: Any) -> sp.Rational:
     return sp.Rational(int(number.p), int(number.q))
 
 
-@lru_cache(maxsize=2)  # The slices of a space mostly share one region.
-def _straightened(region: ls.CompactDomain, may_turn: bool) -> Slice | None:
+@lru_cache(maxsize=1)  # The slices of a space mostly share one region.
+def _straightened(region: ls.CompactDomain) -> Slice | None:
     start, directions = _solved(region)
-    if not directions.cols or (directions.cols == region.dim and not may_turn):
+    if not directions.cols:
         return None
     sample = region.sample(100 + 20 * region.dim) - np.array(start.T, dtype=float)
     free = sample @ la.pinv(np.array(directions.T, dtype=float))
     _, sizes, turn = la.svd(free - free.mean(axis=0), full_matrices=False)
-    if may_turn and ON_SLICE * sizes[0] < sizes[-1] < sizes[0] / SLANTED:
+    if ON_SLICE * sizes[0] < sizes[-1] < sizes[0] / SLANTED:
         directions *= sp.Matrix(np.rint(turn.T * 2**BITS).astype(int)) / 2**BITS
     elif directions.cols == region.dim:
         return None

@@ -4,6 +4,8 @@ The curved domains are those of De Castro, Gamboa, Henrion, Hess and Lasserre, "
 designs for multivariate polynomial regression".
 """
 
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -199,3 +201,37 @@ def test_a_quadratic_in_six_factors_meets_the_equivalence_theorem():
     assert (table @ inverse * table).sum(axis=1).max() == pytest.approx(len(model), rel=1e-7)
     assert design.efficiency >= 1 - 1e-6
     assert len(design.points) <= 210  # Caratheodory: the number of moments.
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cut_cube_in_six_factors_is_proved_through_its_symmetry(sign):
+    variables = sp.symbols("x1:7")
+    model = polynomial(variables)
+    domain = cube(*variables) & ls.Domain([sign * variables[0] + sum(variables[1:]) <= 1])
+    report = designs.audit(np.zeros((1, 6)), model, domain)
+    # By weights on the 3^6 lattice, which holds the optimum here.
+    points = np.array(list(product([-1, 0, 1], repeat=6)))
+    table = regressors(model, variables, points[domain.contains(points)])
+    weights = np.full(len(table), 1 / len(table))
+    for _ in range(1500):
+        weights *= (table @ np.linalg.inv(table.T * weights @ table) * table).sum(axis=1) / 28
+    best = phi(table.T * weights @ table, 0)
+    assert best <= report.upper_bound <= best * 1.001
+
+
+def test_a_design_that_breaks_the_symmetry_gets_a_valid_variance_bound():
+    domain = cut_cube()
+    design = designs.optimal(polynomial([x, y, z]), domain)
+    for j, size in enumerate((1e-7, 1e-5, 1e-1)):
+        weights = design.weights * (1 + size * design.points[:, j])
+        report = designs.audit(design.points, polynomial([x, y, z]), domain, weights=weights)
+        highest = report.variance(design.points).max()
+        assert highest <= report.max_variance_bound <= highest * 1.01
+
+
+def test_at_most_two_of_four_ingredients_as_products_is_the_union_of_the_edges():
+    products = [sp.Eq(a * b * c, 0) for a, b, c in combinations(FOUR, 3)]
+    design = designs.optimal(scheffe(FOUR), ls.simplex(FOUR) & ls.Domain(products))
+    middles = [(a + b) / 2 for a, b in combinations(np.eye(4), 2)]
+    assert_same_design(design, [*np.eye(4), *middles], np.full(10, 0.1))
+    assert design.status == "optimal"
