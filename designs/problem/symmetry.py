@@ -52,7 +52,7 @@ class Swap(NamedTuple):
 
 
 class AlikeFactors(NamedTuple):
-    """The unit coordinates `columns`, times `signs`, can be permuted; if `may_flip`, negated too."""
+    """The unit coordinates `columns`, times `signs`, can be permuted, and perhaps negated."""
 
     columns: list[int]
     signs: list[int]
