@@ -10,7 +10,7 @@ import sympy as sp
 
 import designs
 import lasserre as ls
-from benchmarks.designs.jobs import CUT_CUBE, JOBS, LARGE, LEVELS
+from benchmarks.designs.jobs import BLOCKED, CODED, CUT_CUBE, JOBS, LARGE, LEVELS, X
 from benchmarks.timing import cold, heading, row, timed
 
 COLD = """
@@ -70,6 +70,74 @@ def exact_designs():
         row(name, median, "pyoptex", seconds, target, f"{note}; pyoptex {theirs:.4f}")
 
 
+def blocked_designs():
+    heading("Designs in blocks, with their proof, beside pyoptex at 3 levels")
+    BLOCKED[0].solve(0)
+    for job in BLOCKED:
+        times, found = zip(*(timed(partial(job.solve, s), 1, warm=False) for s in range(10)))
+        ours = min(score(job, design.points) for design in found)
+        name, note = f"{job.name}, {job.runs} runs", f"worst of 10 seeds {ours:.4f}"
+        if "PYOPTEX_PYTHON" not in os.environ:
+            row(name, statistics.median(times), note=note)
+            continue
+        seconds, peers = job.pyoptex(3, levels=3)
+        theirs = max(score(job, points) for points in peers)
+        note += f"; pyoptex's best of 3 {theirs:.4f}"
+        row(name, statistics.median(times), "pyoptex", seconds, "2x", note)
+
+
+def cube(variables, *cuts):
+    return ls.box(dict.fromkeys(variables, CODED)) & ls.Domain(cuts, variables)
+
+
+def proofs_and_sizes():
+    heading("Large problems, each timed once")
+    many = sp.symbols("x1:31")
+    labels = designs.Factors(
+        {x: designs.categories(list("abcd"[: 3 + (j > 6)])) for j, x in enumerate(many[:9])}
+    )
+    uneven = sum(c * x for c, x in zip([1, 0.8, 1.3, 0.6, 1.1, 0.9, 0.7, 1.2], X))
+    six = uneven.subs({X[6]: 0, X[7]: 0})
+    a, e, k, t = sp.symbols("a e k t")
+    rng = np.random.default_rng(0)
+    draws = {a: 21.8, e: rng.uniform(0.01, 0.1, 200), k: rng.uniform(0.3, 8, 200)}
+    decay = designs.nonlinear(a * (sp.exp(-e * t) - sp.exp(-k * t)), draws)
+
+    def quadratic(count, *cuts):
+        return designs.polynomial(many[:count]), cube(many[:count], *cuts)
+
+    jobs = [
+        ("E, quadratic in 6 factors", "3 s", designs.optimal, (*quadratic(6), "E")),
+        (
+            "198 categorical terms",
+            "20 s",
+            designs.exact,
+            (designs.polynomial(labels), labels, 1215),
+        ),
+        (
+            "30 factors in 32 runs",
+            "1",
+            designs.exact,
+            (designs.polynomial(many, 1), cube(many), 32),
+        ),
+        ("compartmental model, 200 draws", "", designs.optimal, (decay, ls.box({t: (0, 48)}))),
+        ("6 factors, sum <= 1", "0.999", designs.optimal, quadratic(6, sum(X[:6]) <= 1)),
+        ("8 factors, sum <= 2", "0.999", designs.optimal, quadratic(8, sum(X) <= 2)),
+        (
+            "12 factors, sum <= 4, 120 runs",
+            "1%",
+            designs.exact,
+            (*quadratic(12, sum(many[:12]) <= 4), 120),
+        ),
+        ("6 factors, an uneven cut", "0.999", designs.optimal, quadratic(6, six <= 1.5)),
+        ("8 factors, an uneven cut", "0.999", designs.optimal, quadratic(8, uneven <= 2)),
+    ]
+    for name, target, call, arguments in jobs:
+        ours, design = timed(partial(call, *arguments), 1, warm=False)
+        note = f"proven {design.efficiency:.5f}, estimated {design.estimated_efficiency:.5f}"
+        row(name, ours, target=target, note=note)
+
+
 def on_grid(job):
     """The D-optimal weights on the feasible points of a grid; the log det that they reach."""
     import cvxpy as cp
@@ -113,5 +181,7 @@ def large_and_cold():
 
 if __name__ == "__main__":
     exact_designs()
+    blocked_designs()
     approximate_designs()
+    proofs_and_sizes()
     large_and_cold()

@@ -25,6 +25,7 @@ from .symmetry import alike_factors, asymmetry, in_order, nearly_keeps, ordered,
 
 ROUNDING = 2e-14  # What evaluation and interpolation may lose, relative to the terms that they sum.
 CHEAP_MOMENTS = 170  # Up to here, a relaxation costs little more than setting it up.
+SURE_MOMENTS = 500  # Up to here, it takes about a second at most.
 MAX_SERIES = 5000  # The terms of a series that is interpolated for its coefficients alone.
 # Splitting stops at this share of the height. Each further digit would cost many times the pieces.
 SPLIT_GAP = 8e-4
@@ -80,7 +81,9 @@ class SliceProof:
         self.upper = float(np.abs(series.coefficients).sum()) * (1 + ROUNDING)
         if self._is_done or not orders:
             return
-        starts = part.lower(self._known)
+        # On a curved set the peaks often form ridges, where the core refines each start at length.
+        is_curved = any(piece.degree > 1 for piece in part.region.domain.pieces)
+        starts = part.lower(self._known[:0] if is_curved else self._known)
         starts = starts[np.argsort(-series(starts), kind="stable")[:MOST_STARTS]]
         maximand = Maximand(series, part.region, part, starts, ROUNDING * self.upper)
         if limits.max_order is not None:
@@ -93,10 +96,14 @@ class SliceProof:
             # An asymmetry that is only rounding lets the ordered part stand in from here on.
             if reduced.allowance <= self._height * limits.tol / 8 or len(orders) == 1:
                 maximand = reduced
-        else:
-            self._maximize(maximand, limits, order=_likely_order(part.region, orders))
+        elif likely := _likely_order(part.region, orders):
+            self._maximize(maximand, limits, order=likely)
+        # Small relaxations are not left to the clock, so that a busy machine proves the same.
+        sure = max(r for r in orders if r == least or math.comb(dim + 2 * r, dim) <= SURE_MOMENTS)
+        if not self._is_done and (sure > least or not reduced):
+            self._maximize(maximand, limits, max_order=sure)
         seconds = time.monotonic() - started
-        if not self._is_done and len(orders) > 1:
+        if not self._is_done and orders[-1] > sure:
             self._maximize(maximand, patient.share(0.4), max_order=orders[-1])
         is_far = self.upper > self._height * (1 + SPLIT_GAP)
         has_time = (patient.time_left or 0.0) > LEAST_PIECES * seconds
@@ -184,10 +191,10 @@ class SliceProof:
             self._enough = max(self._enough, self._height * (1 + limits.tol / 4))
 
 
-def _likely_order(region: ls.CompactDomain, orders: range) -> int:
+def _likely_order(region: ls.CompactDomain, orders: range) -> int | None:
     """Where constraints cut each other, low orders seldom suffice. Skip them, if that is cheap."""
     piece = region.domain.pieces[0]
     if len(piece.g) < 3 or all(len(g.variables) == 1 for g in piece.g):
-        return orders[0]
+        return None
     cheap = [r for r in orders[1:3] if math.comb(region.dim + 2 * r, region.dim) <= CHEAP_MOMENTS]
-    return max(cheap, default=orders[0])
+    return max(cheap, default=None)

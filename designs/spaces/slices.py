@@ -35,7 +35,7 @@ class Slice(NamedTuple):
     def lower(self, points: Array) -> Array:
         """Those of the points that lie on this slice, in its own unit coordinates."""
         own = (points - self.origin) @ la.pinv(self.axes)
-        return own[np.abs(self.lift(own) - points).max(axis=1) <= ON_SLICE]
+        return own[np.abs(self.lift(own) - points).max(axis=1, initial=0.0) <= ON_SLICE]
 
     def straightened(self) -> Slice:
         """The same set without its linear equalities, and turned to fill its box.

@@ -5,14 +5,17 @@ import sympy as sp
 
 import lasserre as ls
 from designs import (
+    Ds,
     Factors,
     arc,
     audit,
     c,
     categories,
+    definitive_screening,
     efficient_rounding,
     exact,
     levels,
+    nonlinear,
     optimal,
     polynomial,
     scheffe,
@@ -23,7 +26,27 @@ from tests.designs.oracles import cube, x, y, z
 LINE, MODEL = cube(x), [1, x, x**2]
 LABELLED = Factors({x: (0, 1), z: categories(["a", "b"])})
 MANY = sp.symbols("x1:13")
+A, B = sp.symbols("a b")
 CALLS = [
+    (lambda: optimal([1, sp.log(x)], LINE), "log.x. is not finite at x = "),
+    (lambda: optimal([1, 1 / (3 * x - 1)], LINE), "no bound .* near x = 0.333333"),
+    (lambda: optimal([1, sp.exp(x)], LINE, method="hierarchy"), "needs a model of polynomials"),
+    (lambda: optimal(nonlinear(A + B * x, {A: 1}), LINE), "symbol b.*needs a value"),
+    (lambda: optimal(nonlinear(A * x, {A: 2}, "binomial"), LINE), "between 0 and 1"),
+    (lambda: nonlinear("a * x", {A: 1}), "text is never evaluated"),
+    (lambda: nonlinear(A * x, {A: 1, B: 2}), "parameters names b"),
+    (lambda: optimal(MODEL, LINE, Ds([x**3])), "Ds names"),
+    (lambda: exact(MODEL, LINE, 6, blocks=3), "size of each block"),
+    (lambda: exact(MODEL, LINE, 6, blocks=[3, 4]), "must add up to the 6 runs"),
+    (lambda: exact(MODEL, LINE, 4, blocks=[2, 1, 1]), "at least 5 runs"),
+    (lambda: exact(MODEL, LINE, 6, hard_to_change=[x]), "need blocks"),
+    (lambda: exact(MODEL, LINE, 6, blocks=[3, 3], hard_to_change=[y]), "names y"),
+    (lambda: exact(MODEL, LINE, 6, blocks=[3, 3], hard_to_change=[x]), "as many whole plots"),
+    (lambda: exact(MODEL, LINE, 4, replicates=2), "2 runs are replicates"),
+    (lambda: exact(MODEL, LINE, 4, replace=False), "needs a DataFrame"),
+    (lambda: exact([1, y], pd.DataFrame({"x": [0, 1]}), 2), "column named 'y'"),
+    (lambda: audit([0, 1], MODEL, LINE, blocks=[1, 1], hard_to_change=x), "x is hard to change"),
+    (lambda: definitive_screening(ls.ball([x, y])), "no constraints"),
     (lambda: optimal([], LINE), "model is empty"),
     (lambda: optimal("1 + x", LINE), "list of sympy"),
     (lambda: optimal([1, "x"], LINE), "never evaluated"),

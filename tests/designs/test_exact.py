@@ -104,3 +104,12 @@ def test_efficient_rounding_has_the_largest_least_ratio(weights, extra):
     options = [c for c in product(range(1, extra + 2), repeat=len(weights)) if sum(c) == runs]
     assert counts.sum() == runs
     assert (counts / shares).min() == pytest.approx((np.array(options) / shares).min(axis=1).max())
+
+
+def test_a_time_limit_ends_the_search_with_an_honest_design():
+    variables = sp.symbols("x1:8")
+    model, domain = polynomial(variables), cube(*variables) & ls.Domain([sum(variables) <= 2])
+    design = designs.exact(model, domain, 50, starts=10_000, time_limit=0.3)
+    assert design.value == pytest.approx(phi(information(model, variables, design.points), 0))
+    assert 0 < design.efficiency < 1
+    assert domain.contains(design.points).all()
