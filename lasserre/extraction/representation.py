@@ -107,18 +107,17 @@ class Extraction:
 
     def candidates(self, slacks: Array | None) -> Iterator[Atoms]:
         """From the cheapest guess to the dearest. `slacks` are the slack polynomials."""
-        is_overdetermined = self._is_overdetermined
-        if self.is_flat or not is_overdetermined:
+        if self.is_flat or not self.is_overdetermined:
             yield from self._polished(self.read_off())
-        if is_overdetermined:
+        if self.is_overdetermined:
             return
         if self.spaces and slacks is not None:
             yield from self._polished(self._from_pool(slacks))
         if self.spaces:
             yield from self._polished(self._from_pool(None))
 
-    @property
-    def _is_overdetermined(self) -> bool:
+    @cached_property
+    def is_overdetermined(self) -> bool:
         """Whether the constraints describe a density, as those of occupation measures do."""
         if not self.relaxation.problem.has_objective or self.data.smooth or self.data.blocks:
             return False

@@ -42,6 +42,8 @@ USEFUL = 1e-3
 CLIMB_SECONDS = 40.0
 DUAL_SECONDS = 4.0
 DUAL_ORDERS = 2
+# Where no atoms are expected, the climb ends once the bound gains less than this share.
+SETTLED = 1e-5
 # Cliques are looked for only if the dense relaxation would take longer than this.
 SPARSE_SECONDS = 2.0
 MOST_RESCALINGS = 6
@@ -167,6 +169,9 @@ class MomentSearch:
             yield from self._solve_order()
             if self.refusal or self._is_final(earlier):
                 return
+            if self._has_settled(earlier):
+                self.note = f"order {self.order} hardly improved on the one before"
+                return
             if reason := self._obstacle(self.order + 1):
                 self.note = reason
                 return
@@ -207,6 +212,17 @@ class MomentSearch:
         )
         return is_done or not is_constrained
 
+    @property
+    def _seeks_bound_alone(self) -> bool:
+        """Whether no atoms are expected that would close the gap."""
+        return self.options.exact or bool(self.extraction and self.extraction.is_overdetermined)
+
+    def _has_settled(self, earlier: float) -> bool:
+        options = self.options
+        if options.exact or options.max_order is not None or not self._seeks_bound_alone:
+            return False
+        return math.isfinite(earlier) and self.lower - earlier <= SETTLED * abs(earlier)
+
     def _obstacle(self, order: int) -> str | None:
         options = self.options
         if reason := options.forbids(order):
@@ -216,9 +232,9 @@ class MomentSearch:
         size = self.size(order)
         if not size.fits(self.budget):
             return f"order {order} is too large for memory ({size.moments:,} moments)"
-        seconds, orders = (
-            (DUAL_SECONDS, DUAL_ORDERS) if options.exact else (CLIMB_SECONDS, EXTRA_ORDERS)
-        )
+        is_dual = self._seeks_bound_alone
+        seconds = DUAL_SECONDS if is_dual else CLIMB_SECONDS
+        orders = DUAL_ORDERS if is_dual else EXTRA_ORDERS
         if options.max_order is None and (
             order > self.first_order + orders or size.seconds > seconds
         ):

@@ -70,7 +70,7 @@ class Compilation:
         """The user's objective, from the value of what is minimised less its constant."""
         if self.is_logarithmic:
             return math.exp(min(-value, 700)) if not math.isinf(value) else -value
-        return self.sign * (value + self.linear.constant.item()) + 0.0
+        return float(self.sign * (value + self.linear.constant.item())) + 0.0
 
     def integrals(
         self, source: Integrands, piece: int | None = None, sign: int | None = None

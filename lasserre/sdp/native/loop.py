@@ -16,7 +16,7 @@ from .groups import SampledGroup
 from .model import Model, has_few_constraints
 from .normal import DenseNormal, Normal, RangeNormal
 from .sparse_normal import SparseNormal
-from .step import Iterate, NewtonStep, Residuals
+from .step import FIRST_REFINED, Iterate, NewtonStep, Residuals
 
 MAX_STEPS = 120
 # Give up on this relaxation once it lies below the best point by this multiple of the solver's
@@ -42,6 +42,10 @@ NEXT_TRY = 0.1
 LAST_TRY = 1e-9
 # A dual error that rises is harmless while it stays below this share of the gap.
 HARMLESS_SLIP = 1e-3
+# With more rows than the first number, Gram matrices tend to be large. They start at the second,
+# since a start that is too large costs a step or two, and one that is too small costs many.
+MANY_ROWS = 100
+FAR_DUALS = 100.0
 # One core of a modest machine does this many operations a second in a large Cholesky factor.
 OPERATIONS_PER_SECOND = 2.5e10
 
@@ -114,18 +118,30 @@ class _Path:
         # It takes more rows than the one for the mass to leave the moments no interior.
         self._has_rows = len(model.rhs) > 1
         self._may_sharpen = self._has_rows
+        self._refines = False
         self._earlier: tuple[Iterate, Residuals] | None = None
 
     def measure(self) -> Residuals:
         """The residuals. A step that spoilt them is taken back, to be repeated with more digits."""
         residuals = Residuals(self.model, self.point)
         if self._earlier and _has_slipped(self._earlier[1], residuals, self.accuracy):
-            self._may_sharpen = False
-            if square_root.is_affordable(self.model, self.budget):
-                self.normal = square_root.SquareRootNormal(self.model)
+            if self._sharpen(self._earlier[1]):
                 self.point, residuals = self._earlier
         self._earlier = (self.point, residuals) if self._may_sharpen else None
         return residuals
+
+    def _sharpen(self, residuals: Residuals) -> bool:
+        """Refine the directions from now on, or if that was done already, take QR steps."""
+        was_refined = self._refines or residuals.error < FIRST_REFINED
+        self._refines = True
+        if not was_refined:
+            return True
+        self._may_sharpen = False
+        if not square_root.is_affordable(self.model, self.budget):
+            return False
+        self.normal = square_root.SquareRootNormal(self.model)
+        self.accuracy = max(self.accuracy, self.normal.worthwhile_accuracy)
+        return True
 
     def is_finished(self, residuals: Residuals) -> bool:
         self.status = _ray(self.model, residuals) or _settled(self.model, residuals, self.monitor)
@@ -169,7 +185,7 @@ class _Path:
 
     def advance(self, residuals: Residuals) -> None:
         started = time.perf_counter()
-        self.point = NewtonStep(self.model, self.normal, self.point, residuals).take()
+        self.point = NewtonStep(self.model, self.normal, self.point, residuals).take(self._refines)
         self._step_seconds = time.perf_counter() - started
 
     def solution(self) -> SDPSolution:
@@ -200,12 +216,13 @@ def _has_slipped(before: Residuals, after: Residuals, accuracy: float) -> bool:
 def _start(model: Model) -> Iterate:
     slacks = []
     duals = []
+    height = FAR_DUALS if len(model.rhs) > MANY_ROWS and not model.is_sparse else 1.0
     for group in model.groups:
         identity = np.tile(np.eye(group.size), (group.count, 1, 1))
         # An orthonormal basis on m nodes has entries of size 1 / sqrt(m).
         nodes = group.span.stop - group.span.start if isinstance(group, SampledGroup) else 1
         slacks.append(identity / nodes)
-        duals.append(identity * (nodes / group.size if nodes > 1 else 1))
+        duals.append(height * identity * (nodes / group.size if nodes > 1 else 1))
     return Iterate(np.zeros(model.width), np.zeros(len(model.rhs)), slacks, duals)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg as la
 from scipy import sparse
 
 from ...algebra.elimination import INCONSISTENT, independent_columns
@@ -124,7 +125,7 @@ class Model:
         """
         program = self.program
         self.clash: Array | None = None
-        self._mixing: Array | None = None
+        self._triangle: Array | None = None
         rows = program.rows if self.is_sparse else program.rows.toarray()
         lengths = np.sqrt((rows * rows).sum(axis=1))
         self._lengths = np.where(lengths > VANISHED_ROW, lengths, 1.0)
@@ -137,16 +138,22 @@ class Model:
         rows = rows / self._lengths[:, None]
         if len(rhs) > 1 or (len(rhs) and lengths[0] <= VANISHED_ROW):
             self._kept = independent_columns(rows.T)
-            orthonormal, triangle = np.linalg.qr(rows[self._kept].T)
-            self._mixing = np.linalg.inv(triangle)
-            reached = self._mixing.T @ rhs[self._kept]
+            orthonormal, self._triangle = np.linalg.qr(rows[self._kept].T)
+            reached = la.solve_triangular(self._triangle, rhs[self._kept], trans=1)
             misfit = rhs - rows @ (orthonormal @ reached)
             if np.abs(misfit).max() > INCONSISTENT * max(np.abs(rhs).max(), np.abs(reached).sum()):
-                misfit[self._kept] -= self._mixing @ (orthonormal.T @ (rows.T @ misfit))
+                misfit[self._kept] -= self._unmixed(orthonormal.T @ (rows.T @ misfit))
                 self.clash = misfit / self._lengths
-            rows, rhs = orthonormal.T, reached
+            rows = orthonormal.T
+            rhs = reached
         self.rows = rows
         self.rhs = rhs
+
+    def _unmixed(self, multipliers: Array) -> Array:
+        """The kept rows' multipliers. An inverse would leave a residual where rows are close."""
+        if self._triangle is None:
+            return multipliers
+        return la.solve_triangular(self._triangle, multipliers, check_finite=False)
 
     def _group(self, blocks: list[Block]) -> None:
         program = self.program
@@ -255,7 +262,7 @@ class Model:
             if members[0] < blocks:
                 grams.update(zip(group.members, group.grams((stack + stack.mT) * (factor / 2))))
         spread = np.zeros(len(self._lengths))
-        spread[self._kept] = multipliers if self._mixing is None else self._mixing @ multipliers
+        spread[self._kept] = self._unmixed(multipliers)
         return SDPSolution(
             status,
             self.to_program(variables),

@@ -19,6 +19,9 @@ from .normal import Normal, Solve
 # No factorisation of more operations than this is tried. One core does the second number a second.
 MOST_OPERATIONS = 2e11
 OPERATIONS_PER_SECOND = 1e10
+# Where a factorisation has more operations than the first number, the second is accuracy enough.
+COSTLY = 1e8
+COSTLY_ACCURACY = 1e-8
 # LAPACK reflects this many columns at once.
 PANEL = 32
 # Each column is lengthened by this share of itself, so that dependent ones still have a factor.
@@ -29,8 +32,7 @@ def is_affordable(model: Model, budget: Budget) -> bool:
     """Whether the program has a square-root form that fits in the memory and the time."""
     if model.is_sparse or model.program.smooth:
         return False
-    columns = model.width - len(model.rhs)
-    entries = sum(group.count * group.size**2 for group in model.groups)
+    entries, columns = _shape(model)
     operations = entries * columns**2
     return (
         0 < operations <= MOST_OPERATIONS
@@ -39,12 +41,20 @@ def is_affordable(model: Model, budget: Budget) -> bool:
     )
 
 
+def _shape(model: Model) -> tuple[int, int]:
+    """The entries of all the blocks, and the dimension of the null space of the rows."""
+    entries = sum(group.count * group.size**2 for group in model.groups)
+    return entries, model.width - len(model.rhs)
+
+
 class SquareRootNormal(Normal):
     takes_singular_scalings = False
     row_inverse: Array
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        entries, columns = _shape(model)
+        self.worthwhile_accuracy = COSTLY_ACCURACY if entries * columns**2 > COSTLY else 0.0
         height = len(model.rhs)
         orthogonal, triangle = la.qr(model.rows.T, check_finite=False)
         self._null = np.ascontiguousarray(orthogonal[:, height:].T)

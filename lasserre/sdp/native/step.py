@@ -131,7 +131,7 @@ class NewtonStep:
         self.solve = normal.factor(self.roots, residuals.curvature)
         self.drifts = [R.mT @ cone @ R for R, cone in zip(self.roots, residuals.cones)]
 
-    def take(self) -> Iterate:
+    def take(self, always_refine: bool = False) -> Iterate:
         diagonals = [d[:, :, None] * np.eye(d.shape[1]) for d in self.spectra]
         affine = self._direction([-diagonal for diagonal in diagonals], refine=False)
         primal, dual = self._lengths(affine, 1.0)
@@ -147,8 +147,7 @@ class NewtonStep:
             product = s @ x
             central = (target / d)[:, :, None] * np.eye(d.shape[1]) - diagonal
             targets.append(central - (product + product.mT) / (d[:, :, None] + d[:, None]))
-        refine = self.residuals.error < FIRST_REFINED or self.row_inverse is not None
-        step = self._direction(targets, refine)
+        step = self._direction(targets, always_refine or self.residuals.error < FIRST_REFINED)
         primal, dual = self._lengths(step, 0.9 + 0.08 * min(primal, dual))
         point = self.point
         duals = [
