@@ -21,7 +21,7 @@ ENOUGH_SECONDS = 2.0
 JOBS = [
     *((f"Region of attraction, order {r}", models.region_of_attraction, r) for r in (5, 6, 7)),
     *((f"Peak, order {r}", models.peak, r) for r in (4, 5)),
-    *((f"Bean's area, order {r}", models.bean_area, r) for r in (5, 8, 12)),
+    *((f"Bean's area, order {r}", models.bean_area, r) for r in (5, 8, 10)),
     *(
         (f"Lorenz mean of z^4, degree {d}", partial(models.lorenz_mean, (z / 27) ** 4), d)
         for d in (4, 6, 8)

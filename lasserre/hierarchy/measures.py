@@ -22,7 +22,8 @@ from ..extraction.representation import Extraction
 from ..problem.options import Options
 from ..problem.problem import Integrals, Problem, least_order
 from ..reductions.rows import RecombinedRows, recombined
-from ..relaxation.relaxation import Multipliers, RelaxedProblem, Units
+from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
+from ..relaxation.symmetry import even_words
 from ..relaxation.units import measured_units, stated_units
 from ..sdp.program import SDPSolution, SolverStatus
 from ..structure.blocks import Clique
@@ -46,6 +47,9 @@ DUAL_ORDERS = 2
 SETTLED = 1e-5
 # Cliques are looked for only if the dense relaxation would take longer than this.
 SPARSE_SECONDS = 2.0
+# Sign symmetries are looked for with more rows than the first number, and so many moments.
+SYMMETRY_ROWS = 40
+SYMMETRY_MOMENTS = 250
 MOST_RESCALINGS = 6
 # Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
@@ -271,6 +275,19 @@ class MomentSearch:
     def relaxation(self, prune: bool) -> RelaxedProblem:
         """At the current order, in the current coordinates and units."""
         self.size(self.order).check(self.order, self.budget)
+        structures = self._structures()
+        Size.together([one.size for one in structures]).check(self.order, self.budget)
+        tables: Tables = {}
+        plain = relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        if self.units is None:
+            self.units = stated_units(plain, self.options.exact)
+        if prune and len(self.problem.program.rhs) > SYMMETRY_ROWS:
+            structures = self._with_symmetries(plain)
+        if self.units is not plain.units or structures != plain.unpruned:
+            relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        return relaxation
+
+    def _structures(self) -> list[Structure]:
         built: dict[tuple[object, ...], Structure] = {}
         structures = []
         for k, placement in enumerate(self.placements):
@@ -288,13 +305,16 @@ class MomentSearch:
                 module = QuadraticModule(basic_set, placement.scaling, family, placement.box)
                 built[key] = Structure.of(module, cliques, self._products, self.budget)
             structures.append(built[key])
-        Size.together([one.size for one in structures]).check(self.order, self.budget)
-        if self.units is None:
-            plain = RelaxedProblem(self.problem, structures, prune=prune)
-            self.units = stated_units(plain, self.options.exact)
-            if self.units is plain.units:
-                return plain
-        return RelaxedProblem(self.problem, structures, self.units, prune)
+        return structures
+
+    def _with_symmetries(self, plain: RelaxedProblem) -> list[Structure]:
+        """Its structures, with the blocks split by the problem's sign symmetries."""
+        if plain.width < SYMMETRY_MOMENTS or (evens := even_words(plain)) is None:
+            return plain.unpruned
+        return [
+            Structure.of(one.module, one.space.cliques, self._products, self.budget, [even])
+            for one, even in zip(plain.unpruned, evens)
+        ]
 
     @property
     def _products(self) -> Products:

@@ -28,6 +28,9 @@ from ..structure.pruning import LEFT_OVER
 from ..structure.size import STEP_OVERHEAD, Size
 from .sampled import sampled_form
 
+# Integrals as rows on a measure's moments. Relaxations with the same modules may share them.
+Tables = dict[tuple[object, ...], sparse.csr_array]
+
 
 @dataclass(frozen=True, eq=False)
 class Units:
@@ -75,8 +78,6 @@ class RelaxedProblem:
 
     Attributes:
         data: The problem's program on y, with rows and inequalities of unit size.
-        sdp: The program on u. Its rows, inequalities and blocks are first those of `data`, except
-            that the measures' blocks come before the problem's matrices.
         known: The entries of y that u determines.
         is_hopeless: The cost has a term that nothing can match, so the relaxation is unbounded.
     """
@@ -87,7 +88,9 @@ class RelaxedProblem:
         structures: Sequence[Structure],
         units: Units | None = None,
         prune: bool = True,
+        tables: Tables | None = None,
     ) -> None:
+        self._tables = {} if tables is None else tables
         self.problem = problem
         self.units = units or Units.ones(problem)
         self.spaces = [structure.space for structure in structures]
@@ -111,17 +114,17 @@ class RelaxedProblem:
         self.known = np.ones(self.width, dtype=bool)
         self.is_hopeless = False
         self._choose_variables()
-        self.sdp = self._program()
+        self._reductions: dict[bytes, tuple[sparse.csr_array, Array]] = {}
 
     def integrate(self, integrals: Integrals) -> sparse.csr_array:
         """Integrals as rows on y. `KeyError` if the relaxation lacks one of their moments."""
-        tables: dict[MomentSpace, sparse.csr_array] = {}
         total = None
         for k, sign in integrals.signs.items():
             space = self.spaces[k]
-            if space not in tables:
-                tables[space] = _table(integrals, space)
-            table = tables[space]
+            key = (integrals, space.module, *space.cliques)
+            if key not in self._tables:
+                self._tables[key] = _table(integrals, space)
+            table = self._tables[key]
             parts = (table.data * sign * self.units.masses[k], table.indices + self.starts[k])
             placed = sparse.csr_array((*parts, table.indptr), (len(integrals), self.width))
             total = placed if total is None else total + placed
@@ -217,15 +220,49 @@ class RelaxedProblem:
         reduction, used = self._reductions[key]
         return Block(size, local, used, constant, reduction)
 
-    def _program(self) -> SDP:
+    @cached_property
+    def sdp(self) -> SDP:
+        """The program on u. Its rows, inequalities and blocks are first those of `data`, except
+        that the measures' blocks come before the problem's matrices."""
         data = self.data
-        self._reductions: dict[bytes, tuple[sparse.csr_array, Array]] = {}
+        blocks, sampled = self._measure_blocks()
+        smooth = data.smooth
+        if smooth:
+            block_number = None if smooth.block is None else len(blocks) + smooth.block
+            smooth = replace(smooth, matrix=self.reduced(smooth.matrix), block=block_number)
+        blocks += [self._block(m.size, m.matrix, m.columns, m.constant) for m in data.blocks]
+        ideals = [
+            self._placed(space.ideal, k)
+            for k, space in enumerate(self.spaces)
+            if space.elimination is None and space.ideal_labels
+        ]
+        rows = self.reduced(_stacked([self._even_rows(), *ideals]))
+        rhs = np.append(data.rhs, np.zeros(rows.shape[0] - len(data.rhs)))
+        scalars = self._inequalities
+        if len(self._kept) < len(scalars):
+            scalars = Inequalities(scalars.matrix[self._kept], scalars.constant[self._kept])
+        cost = data.cost if self.expansion is None else data.cost @ self.expansion
+        separable = not data.smooth and self.size.is_separable
+        return SDP(cost, rows, rhs, scalars, blocks, smooth, sampled, separable)
+
+    def _even_rows(self) -> sparse.csr_array:
+        """The rows of `data`, with zeros for those that a symmetry turns into their opposites.
+
+        Symmetric measures satisfy those anyway, and their multipliers must be zero.
+        """
+        rows = self.data.rows
+        if len(self.spaces) < 2 or all(space.flips is None for space in self.spaces):
+            return rows
+        is_odd = [*(space.is_odd for space in self.spaces), np.zeros(self.problem.scalars)]
+        is_even = abs(rows) @ np.concatenate(is_odd) == 0
+        return sparse.csr_array(sparse.diags_array(is_even.astype(float)) @ rows)
+
+    def _measure_blocks(self) -> tuple[list[Block], list[SampledSpan]]:
         blocks: list[Block] = []
         sampled = []
-        rows = [data.rows]
-        scalars = [data.inequalities.matrix]
-        for k, (structure, start) in enumerate(zip(self.structures, self.starts)):
-            space, first = structure.space, len(blocks)
+        for structure, start in zip(self.structures, self.starts):
+            space = structure.space
+            first = len(blocks)
             for block, (matrix, columns) in zip(structure.matrices, structure.localizing):
                 blocks.append(self._block(len(block.basis), matrix, start + columns))
             if space.is_dense and structure.module.box is not None and space.cliques[0].order > 1:
@@ -233,30 +270,27 @@ class RelaxedProblem:
                 build = partial(sampled_form, structure, self.free[span] - start)
                 dim = len(space.cliques[0].variables)
                 sampled.append(SampledSpan(span, range(first, len(blocks)), dim, build))
-            if space.elimination is None and space.ideal_labels:
-                rows.append(self._placed(space.ideal, k))
-            if structure.scalar_rows.shape[0]:
-                scalars.append(self._placed(structure.scalar_rows, k))
-        smooth = data.smooth
-        if smooth:
-            block_number = None if smooth.block is None else len(blocks) + smooth.block
-            smooth = replace(smooth, matrix=self.reduced(smooth.matrix), block=block_number)
-        blocks += [self._block(m.size, m.matrix, m.columns, m.constant) for m in data.blocks]
-        equal, above = (self.reduced(_stacked(parts)) for parts in (rows, scalars))
-        rhs = np.append(data.rhs, np.zeros(equal.shape[0] - len(data.rhs)))
-        constant = np.append(
-            data.inequalities.constant, np.zeros(above.shape[0] - len(data.inequalities))
+        return blocks, sampled
+
+    @cached_property
+    def _inequalities(self) -> Inequalities:
+        """Those of `data` and then those of the measures, on u."""
+        given = self.data.inequalities
+        own = [
+            self._placed(structure.scalar_rows, k)
+            for k, structure in enumerate(self.structures)
+            if structure.scalar_rows.shape[0]
+        ]
+        matrix = self.reduced(_stacked([given.matrix, *own]))
+        return Inequalities(
+            matrix, np.append(given.constant, np.zeros(matrix.shape[0] - len(given)))
         )
-        # An inequality that the equalities turn into 0 >= 0 would leave no interior.
-        self._kept = np.flatnonzero((row_sizes(above) > LEFT_OVER) | (constant < 0))
-        self._inequality_count = len(constant)
-        if len(self._kept) < len(constant):
-            above, constant = above[self._kept], constant[self._kept]
-        cost = data.cost if self.expansion is None else data.cost @ self.expansion
-        separable = not data.smooth and self.size.is_separable
-        return SDP(
-            cost, equal, rhs, Inequalities(above, constant), blocks, smooth, sampled, separable
-        )
+
+    @cached_property
+    def _kept(self) -> Array:
+        """An inequality that the equalities turn into 0 >= 0 would leave no interior."""
+        scalars = self._inequalities
+        return np.flatnonzero((row_sizes(scalars.matrix) > LEFT_OVER) | (scalars.constant < 0))
 
     @property
     def step_seconds(self) -> float:
@@ -352,7 +386,7 @@ class RelaxedProblem:
         )
 
     def _weights(self, solution: SDPSolution) -> Array:
-        weights = np.zeros(self._inequality_count)
+        weights = np.zeros(len(self._inequalities))
         weights[self._kept] = solution.weights.clip(0)
         return weights
 
@@ -361,7 +395,8 @@ class RelaxedProblem:
 
         The last are None where the equalities were eliminated.
         """
-        earlier, structure = self.structures[:measure], self.structures[measure]
+        earlier = self.structures[:measure]
+        structure = self.structures[measure]
         first = sum(len(one.matrices) for one in earlier)
         grams = solution.grams[first : first + len(structure.matrices)]
         first = len(self.data.inequalities) + sum(one.scalar_rows.shape[0] for one in earlier)

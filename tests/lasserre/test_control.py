@@ -179,3 +179,40 @@ def test_other_solvers_do_not_turn_infeasibility_into_a_bound(solver):
     rows = [mu(1) == 1, mu(x) == 0.5, mu(x**2) == 0.1]
     solution = ls.MomentProblem(minimize=mu(x**3), subject_to=rows).solve(solver=solver)
     assert solution.status == "infeasible"
+
+
+def test_a_symmetry_halves_the_blocks_and_keeps_the_moments(capsys):
+    problem = models.region_of_attraction(5)
+    relaxed = problem.solve(order=5, certify=False, verbose=True).relaxed
+    assert "side 56" not in capsys.readouterr().out
+    start = problem.measures[0]
+    assert relaxed[start(1)] == pytest.approx(5.570611, abs=1e-5)
+    assert relaxed[start(x)] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_row_that_breaks_the_symmetry_is_kept():
+    square = ls.box({x: (-1, 1), y: (-1, 1)})
+    part, rest = ls.Measure(square), ls.Measure(square)
+    terms = models.monomials([x, y], 16)
+    rows = [part(terms) + rest(terms) == models.square_moments(terms, sp.Integer(1)), part(x) == 1]
+    # The strip x >= a has the first moment 1 - a^2, so only the right half reaches 1.
+    solution = ls.MomentProblem(maximize=part(1), subject_to=rows).solve(order=8)
+    assert 2 <= solution.upper_bound < 2.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_h_infinity_norm_of_a_lightly_damped_system(seed):
+    generator = np.random.default_rng(seed)
+    skew, B, C = generator.integers(-3, 4, (3, 4, 4))
+    A = skew - skew.T - np.eye(4) / 16
+    entries, level = ls.unknowns((4, 4)), ls.unknowns()
+    P = entries + entries.T
+    top, bottom = np.eye(8)[:, :4], np.eye(8)[:, 4:]
+    corner = top @ P @ B @ bottom.T
+    matrix = top @ (A.T @ P + P @ A + C.T @ C) @ top.T + corner + corner.T
+    lemma = ls.psd(level * (bottom @ bottom.T) - matrix)
+    relaxed = ls.MomentProblem(minimize=level, subject_to=[lemma]).solve(certify=False).relaxed
+    near = np.abs(np.linalg.eigvals(A).imag)[:, None] + np.linspace(-0.02, 0.02, 2001)
+    responses = C @ np.linalg.inv(1j * near.reshape(-1, 1, 1) * np.eye(4) - A) @ B
+    peak = np.linalg.norm(responses, 2, axis=(1, 2)).max()
+    assert relaxed.value == pytest.approx(peak**2, rel=1e-6)

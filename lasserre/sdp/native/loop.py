@@ -124,9 +124,10 @@ class _Path:
     def measure(self) -> Residuals:
         """The residuals. A step that spoilt them is taken back, to be repeated with more digits."""
         residuals = Residuals(self.model, self.point)
-        if self._earlier and _has_slipped(self._earlier[1], residuals, self.accuracy):
-            if self._sharpen(self._earlier[1]):
-                self.point, residuals = self._earlier
+        earlier = self._earlier
+        has_slipped = earlier and _has_slipped(earlier[1], residuals, self.accuracy)
+        if earlier and has_slipped and self._sharpen(earlier[1]):
+            self.point, residuals = earlier
         self._earlier = (self.point, residuals) if self._may_sharpen else None
         return residuals
 
