@@ -21,6 +21,8 @@ def even_words(relaxation: RelaxedProblem) -> list[Expansion] | None:
     """For each measure, the sum of the words that every symmetry keeps. None if there is none."""
     spaces = relaxation.spaces
     firsts = np.cumsum([0, *(space.module.dim for space in spaces)]).tolist()
+    if not firsts[-1]:
+        return None
     # Each moment's variables of odd power, which are numbered across all the measures.
     parities = [
         tuple((first + j, 1) for j, power in word if power % 2)
