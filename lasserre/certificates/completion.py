@@ -185,7 +185,8 @@ def _solve(
     for batch in batches:
         for name, column in batch:
             budget.check()
-            vector, recipe = dict(column), {name: ONE}
+            vector = dict(column)
+            recipe = {name: ONE}
             if (lead := _reduce(vector, recipe, pivots)) is not None:
                 pivots[lead] = vector, recipe
         if _reduce(residual, taken, pivots) is None:

@@ -233,7 +233,8 @@ class Duality:
             exact = self._rounding(solution, self._slacks(multipliers, slope)[0], slope, on_face)
             if exact is None:
                 return None
-            multipliers, slope = exact.multipliers, exact.slope
+            multipliers = exact.multipliers
+            slope = exact.slope
         else:
             multipliers = replace(multipliers, matrices=list(map(_definite, multipliers.matrices)))
         constants = self._constants(multipliers)
@@ -294,7 +295,8 @@ def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     slopes.sum_duplicates()
     limits = limits + TERM_ROUNDING * np.abs(limits)
     limits[slopes.row[slopes.data == -np.inf]] = np.inf
-    falls, rises = np.isfinite(slopes.data) & (slopes.data < 0), slopes.data > 0
+    falls = np.isfinite(slopes.data) & (slopes.data < 0)
+    rises = slopes.data > 0
     masses = np.full(count + 1, np.inf)
     for _ in range(MASS_SWEEPS):
         allowed = -slopes.data[falls] * masses[slopes.col[falls]]

@@ -89,7 +89,8 @@ class MeasureGate:
         given = integrals.polynomials
         system = None
         for k, sign in integrals.signs.items():
-            points, weights = atoms.points[k], atoms.weights[k]
+            points = atoms.points[k]
+            weights = atoms.weights[k]
             if not len(points):
                 continue
             lengths = self.memberships[k].lengths(points)
@@ -102,7 +103,8 @@ class MeasureGate:
             else:
                 system = system or System(integrals.exact, points.shape[1], exact=True)
                 found = system.derivatives(points, 1)
-                values, gradients = found.values, found.gradients()
+                values = found.values
+                gradients = found.gradients()
             radii = self.memberships[k].radii(points, PLACEMENT)
             total[0] += sign * weights @ values
             total[1] += weights @ np.abs(values)
@@ -166,7 +168,8 @@ class MeasureGate:
         """
         if multipliers is None:
             return lower
-        program, z = self.program, best.variables
+        program = self.program
+        z = best.variables
         misses = multipliers.rows * (program.rows @ z - program.rhs)
         worth = misses.sum() + multipliers.inequalities @ program.inequalities(z)
         worth += sum(np.vdot(Z, block(z)) for Z, block in zip(multipliers.matrices, program.blocks))

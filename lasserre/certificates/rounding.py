@@ -144,76 +144,100 @@ class Rounding:
 
         With `on_face`, singular matrices are restricted to guesses at their range.
         """
-        program, relaxation = self.program, self.relaxation
-        multipliers = relaxation.multipliers(solution)
-        target = self._combination(sparse.csr_array(program.cost[None]), 0)
-        free = [(self._combination(program.rows, i), v) for i, v in enumerate(multipliers.rows)]
-        # Any slope gives a tangent of a sum of squares, so that one may be corrected too.
-        is_adjustable = program.smooth is not None and isinstance(program.smooth.function, Squares)
-        for i, value in enumerate(slope.tolist() if program.smooth else ()):
-            column = self._combination(program.smooth.matrix, i) if program.smooth else {}
-            if is_adjustable:
-                free.append((column, -value))
-            else:
-                add_multiple(target, column, rational(value))
+        multipliers = self.relaxation.multipliers(solution)
+        target, free = self._free_part(multipliers, slope)
         own = len(free)
-        cones = [
-            self._matrix_cone(np.array([[weight]]), program.inequalities.matrix, i, None)
-            for i, weight in enumerate(multipliers.inequalities)
-        ]
-        cones += [
-            self._matrix_cone(Z, block.matrix, 0, block.columns)
-            for block, Z in zip(program.blocks, multipliers.matrices)
-        ]
+        cones = self._own_cones(multipliers)
         first_square = len(cones)
-        terms: list[tuple[int, GramTerm]] = []
-        for k in self.measures:
-            found = Decomposition.of(relaxation, solution, slacks[relaxation.span(k)], k)
-            space = relaxation.spaces[k]
-            for (h, word), value in zip(space.ideal_labels, found.multiples.tolist()):
-                multiple = h.scaled * Expansion({word: ONE}, space.module.family)
-                free.append(({(k, w): c for w, c in multiple.terms.items()}, value))
-            for term in found.terms():
-                terms.append((k, term))
-                cones.append(_squares_cone(k, term, space.module))
+        terms, multiples = self._measure_part(solution, slacks)
+        cones += [_squares_cone(k, term, self.relaxation.spaces[k].module) for k, term in terms]
         for face in chain([cones], reduced_faces(cones) if on_face else ()):
             used = [cone for cone in face if len(cone.gram)]
-            if exact := complete(target, used, free, self.budget):
+            if exact := complete(target, used, free + multiples, self.budget):
                 break
         else:
             return None
         found_grams = iter(exact[0])
         grams = [next(found_grams) if len(cone.gram) else np.zeros((0, 0), object) for cone in face]
-        values = iter(exact[1][own:])
-        certificates = {
-            k: ScaledCertificate(
-                relaxation.spaces[k].module, [], gathered(relaxation.spaces[k], values)
-            )
-            for k in self.measures
-        }
-        for (k, term), cone, gram in zip(terms, face[first_square:], grams[first_square:]):
-            combinations = (
-                cone.basis if cone.basis is not None else [{i: ONE} for i in range(len(gram))]
-            )
-            family = certificates[k].module.family
-            basis = [
-                Expansion({term.words[i]: c for i, c in b.items()}, family) for b in combinations
-            ]
-            certificates[k].squares.append((term.products, basis, gram))
+        squares = zip(terms, face[first_square:], grams[first_square:])
         matrices = [_in_floats(cone, gram) for cone, gram in zip(face[:first_square], grams)]
-        count, height = len(multipliers.inequalities), len(multipliers.rows)
+        count = len(multipliers.inequalities)
+        height = len(multipliers.rows)
         floats = np.array([to_float(value) for value in exact[1][:own]])
         weights = np.array([matrix[0, 0] for matrix in matrices[:count]])
         return ExactDual(
             exact[1][:height],
             Multipliers(floats[:height], weights, matrices[count:]),
-            -floats[height:] if is_adjustable else slope,
-            certificates,
+            -floats[height:] if own > height else slope,
+            self._certificates(squares, exact[1][own:]),
         )
+
+    def _free_part(
+        self, multipliers: Multipliers, slope: Array
+    ) -> tuple[Vector, list[tuple[Vector, float]]]:
+        """What the equations must add up to, and the rows with their multipliers."""
+        program = self.program
+        target = self._combination(sparse.csr_array(program.cost[None]), 0)
+        free = [(self._combination(program.rows, i), v) for i, v in enumerate(multipliers.rows)]
+        if program.smooth is None:
+            return target, free
+        for i, value in enumerate(slope.tolist()):
+            column = self._combination(program.smooth.matrix, i)
+            if isinstance(program.smooth.function, Squares):
+                # Any slope gives a tangent of a sum of squares, so that one may be corrected too.
+                free.append((column, -value))
+            else:
+                add_multiple(target, column, rational(value))
+        return target, free
+
+    def _own_cones(self, multipliers: Multipliers) -> list[Cone]:
+        """Those of the problem's inequalities, and then of its matrices."""
+        scalars = [
+            self._matrix_cone(np.array([[weight]]), self.program.inequalities.matrix, i, None)
+            for i, weight in enumerate(multipliers.inequalities)
+        ]
+        pairs = zip(self.program.blocks, multipliers.matrices)
+        return scalars + [self._matrix_cone(Z, b.matrix, 0, b.columns) for b, Z in pairs]
+
+    def _measure_part(
+        self, solution: SDPSolution, slacks: Array
+    ) -> tuple[list[tuple[int, GramTerm]], list[tuple[Vector, float]]]:
+        """Each measure's squares, and the multiples of its equalities."""
+        terms = []
+        multiples = []
+        for k in self.measures:
+            found = Decomposition.of(self.relaxation, solution, slacks[self.relaxation.span(k)], k)
+            space = self.relaxation.spaces[k]
+            for (h, word), value in zip(space.ideal_labels, found.multiples.tolist()):
+                multiple = h.scaled * Expansion({word: ONE}, space.module.family)
+                multiples.append(({(k, w): c for w, c in multiple.terms.items()}, value))
+            terms += [(k, term) for term in found.terms()]
+        return terms, multiples
+
+    def _certificates(
+        self, squares: Iterable[tuple[tuple[int, GramTerm], Cone, Array]], multiples: list[fmpq]
+    ) -> dict[int, ScaledCertificate]:
+        values = iter(multiples)
+        spaces = self.relaxation.spaces
+        certificates = {
+            k: ScaledCertificate(spaces[k].module, [], gathered(spaces[k], values))
+            for k in self.measures
+        }
+        for (k, term), cone, gram in squares:
+            combinations = cone.basis
+            if combinations is None:
+                combinations = [{i: ONE} for i in range(len(gram))]
+            family = spaces[k].module.family
+            basis = [
+                Expansion({term.words[i]: c for i, c in b.items()}, family) for b in combinations
+            ]
+            certificates[k].squares.append((term.products, basis, gram))
+        return certificates
 
 
 def _squares_cone(measure: int, term: GramTerm, module: QuadraticModule) -> Cone:
-    family, words = module.family, term.words
+    family = module.family
+    words = term.words
 
     def product(i: int, j: int) -> Vector:
         terms: dict[Word, fmpq] = {}

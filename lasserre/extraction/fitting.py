@@ -69,7 +69,10 @@ class _Linearisation:
         self._held = held
         self._words = []
         self._constraints = []
-        moments, blocks, normals, gaps = [], [], [], []
+        moments = []
+        blocks = []
+        normals = []
+        gaps = []
         for space, points, weights, mask in zip(atoms.spaces, atoms.points, atoms.weights, held):
             words = space.system.derivatives(points, order)
             slopes = words.gradients() * weights[:, None, None]
@@ -94,9 +97,11 @@ class _Linearisation:
             self.atoms.spaces, self.atoms.weights, self._words, self._constraints, self._held
         )
         for space, weights, words, constraints, mask in parts:
-            own, slack = slack[: space.size], slack[space.size :]
+            own = slack[: space.size]
+            slack = slack[space.size :]
             spread = np.zeros(mask.shape)
-            spread[mask], pressures = pressures[: mask.sum()], pressures[mask.sum() :]
+            spread[mask] = pressures[: mask.sum()]
+            pressures = pressures[mask.sum() :]
             dim = space.module.dim
             hessians = np.zeros((len(weights), dim + 1, dim + 1))
             hessians[:, :dim, :dim] = words.hessians(np.outer(weights, own)) - constraints.hessians(
@@ -125,7 +130,8 @@ def match(atoms: ScaledAtoms, functionals: Array, targets: Array, budget: Budget
         residual = np.append(functionals @ local.moments - targets, local.gaps)
         size = np.abs(residual).max(initial=0)
         if size < least:
-            best, least = atoms, size
+            best = atoms
+            least = size
         if not CONVERGED / 100 < size < 100 * least or not local.jacobian.size:
             break
         if size < CONVERGED and best is not atoms:
@@ -156,7 +162,8 @@ def stationary(
     pressures = None
     for _ in range(STEPS):
         local = _Linearisation(atoms, held, 2)
-        J, y = local.jacobian, local.moments
+        J = local.jacobian
+        y = local.moments
         multipliers, weights, *flats = np.split(state, ends)
         gradient = data.cost
         hessian = np.zeros(1)
@@ -181,14 +188,17 @@ def stationary(
         in_atoms = [local.normals, rows @ J, weights[:, None] * pulls[2]]
         in_duals = [np.zeros((len(pressures) + len(rows),) * 2), np.diag(scalars(y))]
         for block, matrix, flat in zip(data.blocks, maps, flats):
-            S, Z, identity = block(y), flat.reshape(block.size, -1), np.eye(block.size)
+            S = block(y)
+            Z = flat.reshape(block.size, -1)
+            identity = np.eye(block.size)
             pulls.append(matrix @ J)
             residuals.append((S @ Z + Z @ S).ravel())
             in_atoms.append((np.kron(Z, identity) + np.kron(identity, Z.T)) @ pulls[-1])
             in_duals.append(np.kron(S, identity) + np.kron(identity, S))
         size = np.abs(np.concatenate(residuals)).max(initial=0)
         if size < least:
-            best, least = atoms, size
+            best = atoms
+            least = size
         if not CONVERGED < size < 100 * least or not J.size:
             break
         top = [local.curvature(slack, pressures) + hessian / unit, -np.vstack(pulls).T]

@@ -171,7 +171,8 @@ class Extraction:
 
     def _pool(self, index: int, count: int, slacks: Array | None) -> Array:
         self.budget.check()
-        measure, reading = self.measures[index], self.readings[index]
+        measure = self.measures[index]
+        reading = self.readings[index]
         module = measure.space.module
         if not reading.ranks[0]:
             return np.zeros((0, module.dim))
@@ -219,7 +220,8 @@ class Extraction:
         )
 
     def _stationary(self, atoms: ScaledAtoms) -> ScaledAtoms:
-        data, solution = self.data, self.solution
+        data = self.data
+        solution = self.solution
         duals = len(data.rhs) + len(data.inequalities) + sum(b.size**2 for b in data.blocks)
         if 2 * len(atoms.vector()) + duals > NEWTON_SIZE:
             return match(atoms, self._functionals, self._functionals @ self.moments, self.budget)

@@ -4,40 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from flint import fmpq
 
-from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ZERO, rational
 from ..budget import TooLarge
 from ..certificates.duality import DualBound, Duality
 from ..certificates.gate import Status
 from ..certificates.measure_gate import Feasible, MeasureGate
 from ..certificates.proof import Proof
+from ..certificates.rounding import ExactDual
 from ..common import Array
 from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
 from ..problem.options import Options
-from ..problem.problem import Integrals, Problem, least_order
+from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
 from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
-from ..relaxation.symmetry import even_words
 from ..relaxation.units import measured_units, stated_units
-from ..sdp.program import SDPSolution, SolverStatus
-from ..structure.blocks import Clique
-from ..structure.module import QuadraticModule, family_for
-from ..structure.passes import Structure
-from ..structure.products import Products
-from ..structure.size import Size
+from ..sdp.program import SDPSolution
 from .attempt import TRUSTED
-from .ladder import EXTRA_ORDERS, Ladder
+from .ladder import EXTRA_ORDERS
 from .loop import Step
+from .moment_bounds import MomentBounds, SolvedRelaxation
+from .moment_structures import MomentStructures
 from .placement import Placement, stretched, zoomed
 
-# Moments are worth reading up to this error of the solver.
-USEFUL = 1e-3
 # Without `max_order`, no order is solved that takes longer than the first number. Where the answer
 # is the dual alone, the second is that limit, and the third the most orders above the least.
 CLIMB_SECONDS = 40.0
@@ -45,90 +38,13 @@ DUAL_SECONDS = 4.0
 DUAL_ORDERS = 2
 # Where no atoms are expected, the climb ends once the bound gains less than this share.
 SETTLED = 1e-5
-# Cliques are looked for only if the dense relaxation would take longer than this.
-SPARSE_SECONDS = 2.0
-# Sign symmetries are looked for with more rows than the first number, and so many moments.
-SYMMETRY_ROWS = 40
-SYMMETRY_MOMENTS = 250
 MOST_RESCALINGS = 6
 # Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
-class SolvedRelaxation:
-    """A solver's own answer, which is not proved.
-
-    If the relaxation is that of one set alone, `alone` holds that set's number and its mass.
-    """
-
-    relaxation: RelaxedProblem
-    solution: SDPSolution
-    multipliers: Multipliers
-    value: float
-    alone: tuple[int, float] | None = None
-
-    def integrate(self, integrals: Integrals) -> Array:
-        """`KeyError` if the relaxation lacks one of the moments."""
-        mass = 1.0
-        if self.alone:
-            index, mass = self.alone
-            integrals = replace(
-                integrals, signs={0: integrals.signs[index]} if index in integrals.signs else {}
-            )
-        rows = self.relaxation.integrate(integrals)
-        if not self.relaxation.known[rows.indices].all():
-            raise KeyError("a moment was pruned")
-        return mass * (rows @ self.relaxation.moments(self.solution.variables))
-
-    @property
-    def scalars(self) -> Array:
-        relaxation = self.relaxation
-        return (
-            relaxation.moments(self.solution.variables)[relaxation.starts[-1] :]
-            * relaxation.units.scalars
-        )
-
-    @property
-    def is_usable(self) -> bool:
-        return not self.solution.is_ray and self.solution.error < USEFUL
-
-
-@dataclass(frozen=True, eq=False)
-class MomentBounds:
-    """What is proved about a moment problem, as the gate judged it.
-
-    Attributes:
-        best: The best atomic measures that were admitted.
-        multipliers: Those behind the bound, or behind the proof of infeasibility.
-        rows: With the option `exact`, the rational multipliers of the rows,
-        proofs: and for each measure the proof that its slack polynomial is nonnegative.
-        claims: Each proof's target and floor, whose difference is that polynomial.
-    """
-
-    status: Status
-    lower: float = -math.inf
-    best: Feasible | None = None
-    multipliers: Multipliers | None = None
-    relaxed: SolvedRelaxation | None = None
-    solver_status: SolverStatus = "time limit"
-    estimate: float = math.nan
-    order: int = 0
-    flat: bool = False
-    ranks: tuple[tuple[int, ...], ...] = ()
-    note: str = ""
-    rows: Sequence[fmpq] | None = None
-    proofs: tuple[Proof, ...] = ()
-    claims: tuple[tuple[Polynomial, fmpq], ...] = ()
-    was_certified: bool = True
-
-    @property
-    def upper(self) -> float:
-        return self.best.value if self.best else math.inf
-
-
 class MomentSearch:
-    """With `is_minimum`, the blocks are as sparse as those that `minimize` starts from."""
+    """`original` is the user's problem, and `problem` the same with its rows recombined."""
 
     def __init__(
         self,
@@ -137,7 +53,7 @@ class MomentSearch:
         may_recombine: bool = True,
         is_minimum: bool = False,
     ) -> None:
-        self.is_minimum = is_minimum
+        self.structures = MomentStructures(problem, options, is_minimum)
         self.may_recombine = may_recombine
         self.original = self.problem = problem
         self.options = options
@@ -157,7 +73,6 @@ class MomentSearch:
         self._dual_order = self.first_order
         self._dual_units = Units.ones(problem)
         self._rows: RecombinedRows | None = None
-        self._ladders: dict[int, Ladder] = {}
 
     def place(self, placements: Sequence[Placement]) -> None:
         """Choose the coordinates of each measure."""
@@ -233,7 +148,7 @@ class MomentSearch:
             return reason
         if self.budget.exhausted:
             return self.budget.reason
-        size = self.size(order)
+        size = self.structures.size(order)
         if not size.fits(self.budget):
             return f"order {order} is too large for memory ({size.moments:,} moments)"
         is_dual = self._seeks_bound_alone
@@ -245,132 +160,79 @@ class MomentSearch:
             return size.advice(order)
         return None
 
-    def cliques(self, measure: int, order: int) -> list[Clique]:
-        problem = self.original
-        basic_set = problem.sets[measure]
-        if self.is_minimum:
-            rung = Ladder(problem.integrands(measure), basic_set, self.options)[0]
-            assert rung is not None
-            return rung.cliques
-        if self.options.exact:
-            # Each constraint climbs from its own least order.
-            extra = order - problem.least_order if basic_set.g or basic_set.h else 0
-            order = least_order(problem.degree(measure)) + extra
-        dense = [Clique(tuple(range(basic_set.dim)), 2 * order)]
-        if Size.of_cliques(dense).seconds < SPARSE_SECONDS or problem.has_series(measure):
-            return dense
-        if measure not in self._ladders:
-            self._ladders[measure] = Ladder(
-                problem.integrands(measure),
-                basic_set,
-                replace(self.options, order=None, max_order=None),
-            )
-        return self._ladders[measure].at_order(order).cliques
-
-    def size(self, order: int) -> Size:
-        return Size.together(
-            [Size.of_cliques(self.cliques(k, order)) for k in range(len(self.problem.sets))]
-        )
-
     def relaxation(self, prune: bool) -> RelaxedProblem:
-        """At the current order, in the current coordinates and units."""
-        self.size(self.order).check(self.order, self.budget)
-        structures = self._structures()
-        Size.together([one.size for one in structures]).check(self.order, self.budget)
+        """At the current order, in the current coordinates and units.
+
+        With `prune`, it has only what the bound needs: no useless words, and no odd moments.
+        """
+        structures = self.structures.at(self.order, self.placements)
         tables: Tables = {}
-        plain = relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        plain = RelaxedProblem(self.problem, structures, self.units, prune, tables)
         if self.units is None:
             self.units = stated_units(plain, self.options.exact)
-        if prune and len(self.problem.program.rhs) > SYMMETRY_ROWS:
-            structures = self._with_symmetries(plain)
-        if self.units is not plain.units or structures != plain.unpruned:
-            relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
-        return relaxation
-
-    def _structures(self) -> list[Structure]:
-        built: dict[tuple[object, ...], Structure] = {}
-        structures = []
-        for k, placement in enumerate(self.placements):
-            self.budget.check()
-            cliques = self.cliques(k, self.order)
-            largest = max(len(clique.variables) for clique in cliques)
-            degree = max(self.problem.degree(k), 4)
-            family = family_for(placement.box is not None, largest, degree)
-            # Measures on one set, as the two parts of a signed one are, share their structure.
-            key = (placement, family, *cliques)
-            if key not in built:
-                basic_set = self.problem.sets[k]
-                if self.options.exact:
-                    basic_set = placement.visible(basic_set)
-                module = QuadraticModule(basic_set, placement.scaling, family, placement.box)
-                built[key] = Structure.of(module, cliques, self._products, self.budget)
-            structures.append(built[key])
-        return structures
-
-    def _with_symmetries(self, plain: RelaxedProblem) -> list[Structure]:
-        """Its structures, with the blocks split by the problem's sign symmetries."""
-        if plain.width < SYMMETRY_MOMENTS or (evens := even_words(plain)) is None:
-            return plain.unpruned
-        return [
-            Structure.of(one.module, one.space.cliques, self._products, self.budget, [even])
-            for one, even in zip(plain.unpruned, evens)
-        ]
-
-    @property
-    def _products(self) -> Products:
-        if not self.options.tighten:
-            return "none"
-        return "all" if self.options.exact and self.order > self.first_order else "linear"
+        if prune:
+            structures = self.structures.symmetric(plain, self.order)
+        if self.units is plain.units and structures == plain.unpruned:
+            return plain
+        return RelaxedProblem(self.problem, structures, self.units, prune, tables)
 
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
     ) -> None:
+        value = math.nan
+        if not solution.is_ray and solution.error < math.inf:
+            value = relaxation.data.value(relaxation.moments(solution.variables)) + self._offset
         multipliers = self._restored(relaxation.multipliers(solution))
-        relaxed = SolvedRelaxation(relaxation, solution, multipliers, math.nan)
-        if relaxed.is_usable:
-            relaxed = replace(
-                relaxed,
-                value=relaxation.data.value(relaxation.moments(solution.variables)) + self._offset,
-            )
+        relaxed = SolvedRelaxation(relaxation, solution, multipliers, value)
         if takes_bound or relaxed.is_usable:
             self.relaxed = relaxed
         self.note = solution.note or self.note
         if not self.options.certify:
             return
         if not relaxed.is_usable:
-            if takes_bound and solution.status != "unbounded" and not self.best:
-                self._refute(relaxation, solution)
+            if takes_bound:
+                self._salvage(relaxation, solution)
+            return
+        if not self.options.exact:
+            self.extraction = Extraction(relaxation, solution, self.budget)
+        if takes_bound:
+            self._take_bound(relaxation, solution)
+        if self.extraction:
+            self._take_atoms(self.extraction, value, takes_bound)
+
+    def _take_bound(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        if not (self.problem.has_objective or self.options.exact):
+            self.lower = max(self.lower, 0.0)
             return
         duality = Duality(relaxation, self.options.solver, self.options.exact)
-        self.extraction = (
-            None if self.options.exact else Extraction(relaxation, solution, self.budget)
-        )
-        if takes_bound and (self.problem.has_objective or self.options.exact):
-            self._keep(duality.bound(solution, self._room(relaxation, solution)))
-        elif takes_bound:
-            self.lower = max(self.lower, 0.0)
-        if self.extraction is None:
-            return
-        self.flat = solution.central and solution.error < TRUSTED and self.extraction.is_flat
-        is_fresh = (
-            self.dual is not None and len(self.dual.slacks) == relaxation.width and takes_bound
-        )
-        for atoms in self.extraction.candidates(
-            self.dual.slacks if self.dual and is_fresh else None
-        ):
+        self._keep(duality.bound(solution, self._room(relaxation, solution)))
+
+    def _salvage(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        """An unfinished solution may show infeasibility. In boxes, any duals give some bound."""
+        if solution.status not in ("unbounded", "time limit") and not self.best:
+            self._refute(relaxation, solution)
+        is_boxed = all(one.box is not None for one in self.placements) and not self.problem.scalars
+        has_iterate = not solution.is_ray and solution.error < math.inf
+        if is_boxed and has_iterate and self.problem.has_objective and not self.options.exact:
+            self._take_bound(relaxation, solution)
+
+    def _take_atoms(self, extraction: Extraction, value: float, has_bound: bool) -> None:
+        """`value` is the relaxation's, and `has_bound` says that the last duals came from it."""
+        relaxation = extraction.relaxation
+        solution = extraction.solution
+        self.flat = solution.central and solution.error < TRUSTED and extraction.is_flat
+        slacks = None
+        if has_bound and self.dual and len(self.dual.slacks) == relaxation.width:
+            slacks = self.dual.slacks
+        for atoms in extraction.candidates(slacks):
             found = self.gate.admit(atoms)
             if found and (self.best is None or found.value < self.best.value):
                 self.best = found
-            if found and (self._is_closed or found.value <= relaxed.value + self._allowed_gap / 2):
+            if found and (self._is_closed or found.value <= value + self._allowed_gap / 2):
                 break
         smooth = self.problem.program.smooth
-        if (
-            takes_bound
-            and self.best
-            and smooth
-            and smooth.block is not None
-            and not self._is_closed
-        ):
+        is_criterion = smooth is not None and smooth.block is not None
+        if has_bound and is_criterion and self.best and not self._is_closed:
             self._bound_at_atoms(relaxation, self.best)
 
     def _bound_at_atoms(self, relaxation: RelaxedProblem, best: Feasible) -> None:
@@ -495,7 +357,8 @@ class MomentSearch:
         return self.gate.status(self.best, self.lower, self._multipliers)
 
     def bounds(self) -> MomentBounds:
-        relaxed, dual = self.relaxed, self.dual
+        relaxed = self.relaxed
+        dual = self.dual
         multipliers = self._multipliers
         status = self._status()
         lower = -math.inf if status == "unknown" else self.lower
@@ -515,13 +378,16 @@ class MomentSearch:
             self.budget.reason if self.budget.expired else self.note,
             was_certified=self.options.certify,
         )
-        if not (self.options.exact and dual and dual.exact and math.isfinite(lower)):
-            return found
-        slacks = self.original.slack_polynomials(dual.exact.rows)
+        if self.options.exact and dual and dual.exact and math.isfinite(lower):
+            return self._with_proofs(found, dual.exact)
+        return found
+
+    def _with_proofs(self, found: MomentBounds, exact: ExactDual) -> MomentBounds:
+        slacks = self.original.slack_polynomials(exact.rows)
         proofs = [
             Proof(
                 tuple(basic_set.narrowings),
-                dual.exact.certificates[k].in_user_variables(slack, ZERO, 1 / rational(unit)),
+                exact.certificates[k].in_user_variables(slack, ZERO, 1 / rational(unit)),
             )
             for k, (basic_set, slack, unit) in enumerate(
                 zip(self.original.sets, slacks, self._dual_units.masses)
@@ -530,7 +396,7 @@ class MomentSearch:
         return replace(
             found,
             order=self._dual_order,
-            rows=dual.exact.rows,
+            rows=exact.rows,
             proofs=tuple(proofs),
             claims=tuple((slack, ZERO) for slack in slacks),
         )

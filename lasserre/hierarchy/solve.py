@@ -23,8 +23,9 @@ from ..sdp.program import SolverStatus
 from ..sets.basic import BasicSet
 from .boxes import Enclosure, box_for_measure
 from .loop import Step, run
-from .measures import MomentBounds, MomentSearch, SolvedRelaxation
+from .measures import MomentSearch
 from .minimum import MinimumSearch
+from .moment_bounds import MomentBounds, SolvedRelaxation
 from .placement import first_placements
 from .state import Bounds
 
@@ -60,7 +61,7 @@ def solve(problem: Problem, options: Options) -> MomentBounds:
     if options.certify and (reduction := as_point_masses(problem)):
         return _from_minimum(problem, reduction, options)
     search = MomentSearch(problem, options)
-    search.size(search.order).check(search.order, options.budget)
+    search.structures.size(search.order).check(search.order, options.budget)
     run(placed(search), options)
     if search.refusal and search.relaxed is None:
         raise search.refusal

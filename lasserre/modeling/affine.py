@@ -42,7 +42,8 @@ class Affine:
     _op_priority = 100.0  # and `sympy.Rational(1, 2) * expression` too.
 
     def __init__(self, constant: Array, parts: dict[Source, sparse.csr_array]) -> None:
-        self.constant, self.parts = constant, parts
+        self.constant = constant
+        self.parts = parts
 
     @classmethod
     def of(cls, source: Source, shape: tuple[int, ...]) -> Affine:
@@ -97,7 +98,8 @@ class Affine:
             return NotImplemented
         other = as_affine(other)
         shape = _common_shape(self.shape, other.shape)
-        left, right = self._spread(shape), other._spread(shape)
+        left = self._spread(shape)
+        right = other._spread(shape)
         parts = dict(left.parts)
         for source, matrix in right.parts.items():
             parts[source] = parts[source] + matrix if source in parts else matrix
@@ -158,7 +160,8 @@ class Affine:
     def __ne__(self, other: Any) -> bool:
         raise ValueError("`!=` is not a convex constraint; use ==, <= or >=")
 
-    __gt__, __lt__ = __ge__, __le__
+    __gt__ = __ge__
+    __lt__ = __le__
     __hash__ = None  # type: ignore[assignment]
 
 

@@ -75,7 +75,8 @@ class Bridge:
         program = whole.program
         rows = [(program.rows, -program.rhs, known.rows)]
         scalars = [(program.inequalities.matrix, program.inequalities.constant, known.inequalities)]
-        blocks, matrices = list(program.blocks), list(known.matrices)
+        blocks = list(program.blocks)
+        matrices = list(known.matrices)
         for constraint in added:
             is_matrix = isinstance(constraint, picos.constraints.LMIConstraint)
             is_linear = is_matrix or isinstance(constraint, picos.constraints.AffineConstraint)
@@ -86,7 +87,8 @@ class Bridge:
                 constraint.psd if is_matrix else constraint.lmr if is_equality else constraint.ge0
             )
             linear, constant = side.scipy_sparse_matrix_form({self.variable: 0}, dense_b=True)
-            entries, constant = sparse.coo_array(linear), np.ravel(constant)
+            entries = sparse.coo_array(linear)
+            constant = np.ravel(constant)
             places = (entries.row, self.relaxation.free[entries.col])
             matrix = (
                 sparse.csr_array((entries.data, places), (len(constant), self.relaxation.width))

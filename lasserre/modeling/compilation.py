@@ -122,7 +122,8 @@ class Compilation:
         )
 
     def _symmetric(self, expression: Affine) -> Block:
-        matrix, constant = self._functional(expression), expression.constant
+        matrix = self._functional(expression)
+        constant = expression.constant
         mirrored = matrix[np.arange(constant.size).reshape(constant.shape).T.ravel()]
         # Entries (i, j) and (j, i) may be two variables that stand for one integral.
         if abs(constant - constant.T).max() > ASYMMETRY * abs(
@@ -152,7 +153,8 @@ class Compilation:
             kind: [c.expression for c in self.conditions if c.kind == kind]
             for kind in ("zero", "nonnegative", "psd")
         }
-        zeros, signs = concatenated(by_kind["zero"]), concatenated(by_kind["nonnegative"])
+        zeros = concatenated(by_kind["zero"])
+        signs = concatenated(by_kind["nonnegative"])
         blocks = list(map(self._symmetric, by_kind["psd"]))
         cost = self._functional(self.linear).toarray()[0]
         smooth = None

@@ -45,7 +45,7 @@ class Exportable(Summary):
         is_minimum: bool = False,
     ) -> None:
         search = MomentSearch(problem, options, may_recombine=False, is_minimum=is_minimum)
-        search.size(search.order).check(search.order, options.budget)
+        search.structures.size(search.order).check(search.order, options.budget)
         run(placed(search, then_solve=False), options)
         self.order = search.order
         self._search = search
@@ -201,7 +201,8 @@ class Relaxation(Exportable):
 
     def expression(self, expression: Any) -> Any:
         """An expression such as `mu(x * y)` in the variables of `to_picos()`."""
-        expression, relaxed = as_affine(expression), self._relaxed
+        expression = as_affine(expression)
+        relaxed = self._relaxed
         total = sparse.csr_array((expression.constant.size, relaxed.width))
         for source, matrix in expression.parts.items():
             if not isinstance(source, Integrands):
@@ -246,7 +247,8 @@ class Relaxation(Exportable):
             solution.status == "solved"
             and (extraction := Extraction(self._relaxed, solution, search.budget)).is_flat
         ):
-            atoms, nothing = extraction.in_user_units(extraction.read_off()), np.zeros(0)
+            atoms = extraction.in_user_units(extraction.read_off())
+            nothing = np.zeros(0)
             found = replace(
                 found, best=Feasible(atoms, np.inf, nothing, nothing, nothing), flat=True
             )

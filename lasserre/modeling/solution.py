@@ -14,7 +14,7 @@ from ..certificates.gate import Status
 from ..certificates.measure_gate import SAME_PLACE
 from ..common import Array, Summary
 from ..extraction.merging import representatives
-from ..hierarchy.measures import MomentBounds, SolvedRelaxation
+from ..hierarchy.moment_bounds import MomentBounds, SolvedRelaxation
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import Multipliers
 from ..sdp.program import SolverStatus
@@ -72,7 +72,8 @@ class RelaxedSolution(Summary):
                     f"{max((integrals.degree + 1) // 2, self._found.order + 1)} or more."
                 ) from None
         # Optimal atoms have the moments of a solution of every relaxation that is tight.
-        atoms, total = best.atoms, np.zeros(len(integrals))
+        atoms = best.atoms
+        total = np.zeros(len(integrals))
         for k, sign in integrals.signs.items():
             system = System(integrals.exact, atoms.points[k].shape[1], exact=True)
             total += sign * atoms.weights[k] @ system.values(atoms.points[k])

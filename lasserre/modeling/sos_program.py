@@ -26,7 +26,7 @@ from ..algebra.rationals import ONE, rationals, to_float
 from ..budget import Budget, OutOfTime
 from ..certificates.refutation import Requirement
 from ..common import as_count, one_thread
-from ..hierarchy.measures import MomentBounds
+from ..hierarchy.moment_bounds import MomentBounds
 from ..hierarchy.refuting import refute
 from ..hierarchy.solve import solve
 from ..problem.options import Options
@@ -244,6 +244,9 @@ class SOSProgram:
             verbose=verbose,
         )
         found = solve(self._problem, replace(options, exact=True))
+        return self._solution(found, options)
+
+    def _solution(self, found: MomentBounds, options: Options) -> SOSSolution:
         relaxed = self._relaxed(found)
         if found.rows is not None:
             values = self._values(found.rows)
@@ -260,7 +263,7 @@ class SOSProgram:
                 "Exact certificates prove every constraint.",
                 relaxed,
             )
-        is_doubted = certify and relaxed.status != "unbounded"
+        is_doubted = options.certify and relaxed.status != "unbounded"
         refutation = self._refutation(options.budget, relaxed.status) if is_doubted else None
         return SOSSolution(
             "infeasible" if refutation else "not found",
@@ -269,7 +272,7 @@ class SOSProgram:
             {},
             (),
             found.order,
-            REFUTED if refutation else _failure(found, relaxed.status) if certify else UNCERTIFIED,
+            REFUTED if refutation else _failure(found, relaxed.status),
             relaxed,
             refutation,
         )
@@ -330,6 +333,8 @@ def _dummies(count: int) -> tuple[sp.Symbol, ...]:
 
 
 def _failure(found: MomentBounds, status: SolverStatus) -> str:
+    if not found.was_certified:
+        return UNCERTIFIED
     note = f" ({found.note})" if found.note else ""
     return (
         f"No values with exact certificates were found up to order {found.order}{note}. "

@@ -25,7 +25,8 @@ class _Tower:
     """Matrices are arrays (rows, columns, 1 + variables), with the constant term first."""
 
     def __init__(self, width: int, extra: int) -> None:
-        self.used, self.width = width, width + extra
+        self.used = width
+        self.width = width + extra
         self.inequalities: list[Array] = []
 
     def unknown(self, size: int, symmetric: bool = True) -> Array:
@@ -106,15 +107,18 @@ def linearised(program: SDP) -> SDP:
 
     A sum of squares keeps its value. For -log phi_q the value becomes -phi_q / `unit`.
     """
-    smooth, width = program.smooth, len(program.cost)
+    smooth = program.smooth
+    width = len(program.cost)
     if smooth is None:
         return program
     function = smooth.function
     if isinstance(function, LogPhi):
-        size, weight = len(function.transform), _weight(function.q)
+        size = len(function.transform)
+        weight = _weight(function.q)
         tower = _Tower(width, (weight.denominator + 1) * size * (size + 1) // 2 + size**2 + 1)
         argument = np.zeros((size**2, 1 + tower.width))
-        argument[:, 0], argument[:, 1 : 1 + width] = smooth.constant, smooth.matrix.toarray()
+        argument[:, 0] = smooth.constant
+        argument[:, 1 : 1 + width] = smooth.matrix.toarray()
         cost = -_phi(tower, argument.reshape(size, size, -1), function, weight)[
             0, 0, 1 : 1 + tower.used
         ]
@@ -124,8 +128,10 @@ def linearised(program: SDP) -> SDP:
             for m in flat
         ]
     else:
-        added, cost = [_arrow(smooth.matrix, smooth.constant)], np.append(program.cost, 1.0)
-    rows, scalars = program.rows.copy(), program.inequalities.matrix.copy()
+        added = [_arrow(smooth.matrix, smooth.constant)]
+        cost = np.append(program.cost, 1.0)
+    rows = program.rows.copy()
+    scalars = program.inequalities.matrix.copy()
     for matrix in (rows, scalars):
         matrix.resize((matrix.shape[0], len(cost)))
     inequalities = Inequalities(scalars, program.inequalities.constant)
@@ -134,12 +140,11 @@ def linearised(program: SDP) -> SDP:
 
 def _arrow(matrix: sparse.csr_array, constant: Array) -> Block:
     """[[t, z'], [z, I]], for a new last variable t."""
-    (height, width), entries = matrix.shape, matrix.tocoo()
+    height, width = matrix.shape
+    entries = matrix.tocoo()
     places = np.concatenate([[0], 1 + entries.row, (1 + entries.row) * (height + 1)])
-    columns, values = (
-        np.concatenate([[width], *[entries.col] * 2]),
-        np.append(1.0, [entries.data] * 2),
-    )
+    columns = np.concatenate([[width], *[entries.col] * 2])
+    values = np.append(1.0, [entries.data] * 2)
     fixed = np.eye(height + 1)
     fixed[0] = fixed[:, 0] = np.append(0.0, constant)
     shape = ((height + 1) ** 2, width + 1)

@@ -216,3 +216,10 @@ def test_the_h_infinity_norm_of_a_lightly_damped_system(seed):
     responses = C @ np.linalg.inv(1j * near.reshape(-1, 1, 1) * np.eye(4) - A) @ B
     peak = np.linalg.norm(responses, 2, axis=(1, 2)).max()
     assert relaxed.value == pytest.approx(peak**2, rel=1e-6)
+
+
+def test_an_unfinished_solve_still_gives_a_bound(monkeypatch):
+    monkeypatch.setattr("lasserre.sdp.native.loop.MAX_STEPS", 10)
+    solution = models.region_of_attraction(5).solve(order=5, solver="native")
+    assert solution.relaxed.status == "stalled" and np.isfinite(solution.relaxed.value)
+    assert 5.5706 < solution.upper_bound < np.inf

@@ -48,7 +48,8 @@ def restore(
         if size < ROUNDED_RESIDUAL or not size < before / 3:
             break
         change, extra = solve(residual, np.zeros(len(multipliers)))
-        multipliers, before = multipliers - extra, size
+        multipliers = multipliers - extra
+        before = size
         cores = [c + R.mT @ g.apply(change) @ R for c, R, g in zip(cores, roots, model.groups)]
         if attempt == 0 and not _definite(cores):
             return None

@@ -22,16 +22,20 @@ def accumulate(
 
     A_a = B + B', where B has `values` at (`rows`, `columns`) from starts[a] to starts[a + 1].
     """
-    size, count = len(scaling), len(places)
+    size = len(scaling)
+    count = len(places)
     product = np.empty((size, size))
-    flat, offsets = product.reshape(-1), (rows * size + columns).astype(np.uint32)
+    flat = product.reshape(-1)
+    offsets = (rows * size + columns).astype(np.uint32)
     for a in range(count):
         for i in range(size):
             line = product[i, i:]
             line[:] = 0.0
             for entry in range(starts[a], starts[a + 1]):
-                left, right = scaling[rows[entry], i:], scaling[columns[entry], i:]
-                first, second = values[entry] * left[0], values[entry] * right[0]
+                left = scaling[rows[entry], i:]
+                right = scaling[columns[entry], i:]
+                first = values[entry] * left[0]
+                second = values[entry] * right[0]
                 for j in range(size - i):
                     line[j] += first * right[j] + second * left[j]
         for b in range(a, count):

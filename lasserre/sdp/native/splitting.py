@@ -52,8 +52,10 @@ class _Splitting:
         self.budget = budget
         self.sides = [block.size for block in program.blocks]
         maps = stack_spread(((b.matrix, b.columns) for b in program.blocks), len(program.cost))
-        self.constant, self.maps = maps[:, [0]].toarray().ravel(), maps[:, 1:]
-        self.adjoint, self.target = sparse.csr_array(self.maps.T), program.cost[1:]
+        self.constant = maps[:, [0]].toarray().ravel()
+        self.maps = maps[:, 1:]
+        self.adjoint = sparse.csr_array(self.maps.T)
+        self.target = program.cost[1:]
         normal = (self.adjoint @ self.maps).tocsc()
         self.solve: Callable[[Array], Array]
         if normal.nnz > FULL * len(self.target) ** 2:  # Eliminating a long equality fills it.
@@ -89,7 +91,8 @@ class _Splitting:
     def finish(self, grams: Array, atoms: list[Array], accuracy: float) -> Array | None:
         """The nearest Gram matrices that vanish on the atoms and meet the identity, if definite."""
         residual = self.target - self.adjoint @ grams
-        search, before = np.zeros(len(residual)), np.inf
+        search = np.zeros(len(residual))
+        before = np.inf
         for step in range(GRADIENT_STEPS):
             if np.abs(residual).max() < ROUNDED_RESIDUAL or self.budget.expired:
                 break
@@ -97,13 +100,15 @@ class _Splitting:
                 return None
             guess = self.solve(residual)
             energy = guess @ residual
-            search, before = guess + energy / before * search, energy
+            search = guess + energy / before * search
+            before = energy
             move = self.blockwise(_off, self.maps @ search, atoms)
             trial = grams + energy / (move @ move) * move
             left = self.target - self.adjoint @ trial
             if np.abs(residual).max() < accuracy and np.abs(left).max() > np.abs(residual).max():
                 break
-            grams, residual = trial, left
+            grams = trial
+            residual = left
         return grams if np.abs(residual).max() < accuracy and self._definite(grams, atoms) else None
 
     def _definite(self, grams: Array, atoms: list[Array]) -> bool:

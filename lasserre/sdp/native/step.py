@@ -71,10 +71,8 @@ class Residuals:
         directions = np.column_stack([model.smooth_matrix, target - argument])
         gradient, hessian = smooth.function.derivatives(argument, directions)
         self.dual = self.dual + gradient @ model.smooth_matrix / model.objective_unit
-        self.curvature, self.drift = (
-            hessian[:-1, :-1] / model.objective_unit,
-            hessian[:-1, -1] / model.objective_unit,
-        )
+        self.curvature = hessian[:-1, :-1] / model.objective_unit
+        self.drift = hessian[:-1, -1] / model.objective_unit
 
 
 def locate(model: Model, block: int) -> tuple[int, int]:
@@ -97,11 +95,9 @@ class Direction:
     def plus(self, move: Move, length: float, multipliers: Array) -> Direction:
         change, plain, seen = move
         if length != 1:
-            change, plain, seen = (
-                length * change,
-                [length * m for m in plain],
-                [length * m for m in seen],
-            )
+            change = length * change
+            plain = [length * m for m in plain]
+            seen = [length * m for m in seen]
         return Direction(
             self.variables + change,
             self.multipliers + multipliers,
@@ -137,7 +133,8 @@ class NewtonStep:
         primal, dual = self._lengths(affine, 1.0)
         pairs = list(zip(diagonals, affine.scaled_slacks, affine.scaled_duals))
         reached = sum(np.vdot(d + primal * s, d + dual * x) for d, s, x in pairs)
-        gap, count = self.residuals.gap, sum(d.size for d in self.spectra)
+        gap = self.residuals.gap
+        count = sum(d.size for d in self.spectra)
         power = 1 + 2 * min(primal, dual) ** 2
         target = gap * min(max(reached / gap, 1e-10), 1) ** power / count if count else 0.0
         if self._curved:
@@ -174,14 +171,17 @@ class NewtonStep:
         Late on, the factorisation is only a preconditioner: conjugate gradients against `apply`
         and `adjoint` then recover what it lost.
         """
-        model, residuals = self.model, self.residuals
+        model = self.model
+        residuals = self.residuals
         duals = [target - drift for target, drift in zip(targets, self.drifts)]
         zeros = np.zeros(model.width), np.zeros(len(model.rhs))
         step = Direction(*zeros, residuals.cones, self.drifts, duals)
         change, extra = self.solve(self._misfit(step), residuals.rows)
         step = best = step.plus(self._move(change), 1.0, extra)
         enough = REFINED + 1e-3 * max(residuals.dual_error, 1e-2 * residuals.gap)
-        least, search, before = np.inf, zeros[0], np.inf
+        least = np.inf
+        search = zeros[0]
+        before = np.inf
         for _ in range(REFINEMENTS * refine):
             misfit = self._misfit(step)
             if self.row_inverse is not None:
@@ -189,12 +189,14 @@ class NewtonStep:
                 step = replace(step, multipliers=step.multipliers - fitted)
                 misfit -= fitted @ model.rows
             if (size := np.abs(misfit).max()) < least:
-                best, least = step, size
+                best = step
+                least = size
             if not enough < size < 1e3 * least:
                 break
             change, extra = self.solve(misfit, zeros[1])
             energy = (misfit + extra @ model.rows) @ change
-            search, before = change + energy / before * search, energy
+            search = change + energy / before * search
+            before = energy
             move = self._move(search)
             stiffness = sum(np.vdot(seen, seen) for seen in move[2])
             if residuals.curvature is not None:
@@ -218,7 +220,8 @@ class NewtonStep:
 
     def _lengths(self, direction: Direction, fraction: float) -> tuple[float, float]:
         """The primal and dual steps that go `fraction` of the way to the boundary, at most 1."""
-        worst, spectra = np.full(2, fraction), []
+        worst = np.full(2, fraction)
+        spectra = []
         for d, s, x in zip(self.spectra, direction.scaled_slacks, direction.scaled_duals):
             root = np.sqrt(d)
             spectra.append(batched.eigvalsh(np.array([s, x]) / (root[:, :, None] * root[:, None])))

@@ -1,0 +1,93 @@
+"""What a search finds out about a moment problem: the solver's answer, and what is proved."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from flint import fmpq
+
+from ..algebra.polynomial import Polynomial
+from ..certificates.gate import Status
+from ..certificates.measure_gate import Feasible
+from ..certificates.proof import Proof
+from ..common import Array
+from ..problem.problem import Integrals
+from ..relaxation.relaxation import Multipliers, RelaxedProblem
+from ..sdp.program import SDPSolution, SolverStatus
+
+# Moments are worth reading up to this error of the solver.
+USEFUL = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class SolvedRelaxation:
+    """A solver's own answer, which is not proved.
+
+    If the relaxation is that of one set alone, `alone` holds that set's number and its mass.
+    """
+
+    relaxation: RelaxedProblem
+    solution: SDPSolution
+    multipliers: Multipliers
+    value: float
+    alone: tuple[int, float] | None = None
+
+    def integrate(self, integrals: Integrals) -> Array:
+        """`KeyError` if the relaxation lacks one of the moments."""
+        mass = 1.0
+        if self.alone:
+            index, mass = self.alone
+            integrals = replace(
+                integrals, signs={0: integrals.signs[index]} if index in integrals.signs else {}
+            )
+        rows = self.relaxation.integrate(integrals)
+        if not self.relaxation.known[rows.indices].all():
+            raise KeyError("a moment was pruned")
+        return mass * (rows @ self.relaxation.moments(self.solution.variables))
+
+    @property
+    def scalars(self) -> Array:
+        relaxation = self.relaxation
+        return (
+            relaxation.moments(self.solution.variables)[relaxation.starts[-1] :]
+            * relaxation.units.scalars
+        )
+
+    @property
+    def is_usable(self) -> bool:
+        return not self.solution.is_ray and self.solution.error < USEFUL
+
+
+@dataclass(frozen=True, eq=False)
+class MomentBounds:
+    """What is proved about a moment problem, as the gate judged it.
+
+    Attributes:
+        best: The best atomic measures that were admitted.
+        multipliers: Those behind the bound, or behind the proof of infeasibility.
+        rows: With the option `exact`, the rational multipliers of the rows,
+        proofs: and for each measure the proof that its slack polynomial is nonnegative.
+        claims: Each proof's target and floor, whose difference is that polynomial.
+    """
+
+    status: Status
+    lower: float = -math.inf
+    best: Feasible | None = None
+    multipliers: Multipliers | None = None
+    relaxed: SolvedRelaxation | None = None
+    solver_status: SolverStatus = "time limit"
+    estimate: float = math.nan
+    order: int = 0
+    flat: bool = False
+    ranks: tuple[tuple[int, ...], ...] = ()
+    note: str = ""
+    rows: Sequence[fmpq] | None = None
+    proofs: tuple[Proof, ...] = ()
+    claims: tuple[tuple[Polynomial, fmpq], ...] = ()
+    was_certified: bool = True
+
+    @property
+    def upper(self) -> float:
+        return self.best.value if self.best else math.inf
