@@ -18,8 +18,8 @@ SAME_POINT = 2e-7
 # is wanted, points that nearly tie serve a solver's early stop as well.
 TIE = fmpq(1, 10_000)
 NEAR_TIE = fmpq(1, 300)
-# Between points that are closer than this share of their ranges or sizes, a barrier is looked for,
-# at these shares of the way. They are uneven, so that they miss evenly spaced minimisers.
+# Between points that are closer than this share of the set's or the objective's lengths, a barrier
+# is looked for at these shares of the way. They are uneven, to miss evenly spaced minimisers.
 NEIGHBOURS = 0.05
 STATIONS = (fmpq(3, 64), fmpq(13, 64), fmpq(33, 64), fmpq(53, 64))
 
@@ -99,7 +99,8 @@ class Incumbents:
 
         Descents stall at scattered places around a degenerate minimiser, and on a low ridge.
         """
-        reach = NEIGHBOURS * self.gate.membership(new.set_index).lengths(new.point)
+        lengths = self.gate.membership(new.set_index).lengths(new.point)
+        reach = NEIGHBOURS * np.maximum(lengths, self.lengths)
         is_near = (np.abs(self.points - new.point) <= reach).all(axis=1)
         for other in [one for one in compress(self.members, is_near) if one is not new]:
             better, worse = sorted((other, new), key=self.members.index)

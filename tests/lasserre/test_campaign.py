@@ -50,6 +50,9 @@ def test_a_degenerate_minimiser_is_returned_once():
     objective = (x - R(11, 10)) ** 6 + (y - 9 * x / 5 + R(39, 50)) ** 2
     result = ls.minimize(objective, ls.box({x: (-30, 60), y: (-30, 60)}))
     assert_same_points(result.points, [[1.1, 1.2]], tol=1e-3)
+    # Without a box, only the objective shows that y is in thousands.
+    objective = ((x - 5) ** 6 + (8 * x / 5 + y / 1000 - R(77, 10)) ** 2) / 100
+    assert_same_points(ls.minimize(objective).points, [[5, -300]], tol=1)
 
 
 def test_the_low_ridge_between_two_minimisers_is_not_one():
