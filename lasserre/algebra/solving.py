@@ -15,14 +15,13 @@ from itertools import count
 from typing import Any
 
 import sympy as sp
-from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_mpoly, fmpz_mpoly_ctx, fmpz_mpoly_vec
+from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_mpoly, fmpz_mpoly_ctx
 
 from ..budget import Budget
+from .groebner import Powers, bits_of, divides, groebner_basis
 from .polynomial import FLINT_VARIABLES, Polynomial
 from .rationals import TWO, binary_size, nearest_multiple
 
-# A basis is given up at this many polynomials, terms in one of them, or bits in a coefficient.
-GROEBNER_LIMITS = (250, 1000, 20_000)
 MOST_SOLUTIONS = 300
 # The numbers that follow have about the basis's bits times the square of the number of solutions.
 MOST_BITS = 3_000_000
@@ -30,8 +29,6 @@ MOST_BITS = 3_000_000
 FIRST_FORMS = 2
 # Each coordinate is placed to this many bits of its own size.
 PLACED_BITS = 70
-
-Powers = tuple[int, ...]
 
 
 @dataclass
@@ -136,15 +133,11 @@ def _multiplication_matrices(
         return None
     # FLINT gives remainders only up to a factor. One more variable is carried along to show it.
     ring = fmpz_mpoly_ctx.get(("x", dim + 1), "degrevlex")
-    given = fmpz_mpoly_vec([_with_integers(p, ring) for p in equations], ring)
-    # FLINT's stubs have the wrong types for a basis and its remainders.
-    basis: Any
-    basis, is_groebner = given.buchberger_naive(limits=GROEBNER_LIMITS)
-    if not is_groebner:
+    basis = groebner_basis([_with_integers(p, ring) for p in equations], budget)
+    if basis is None:
         return None
-    basis = basis.autoreduction()
     standard = _standard_monomials([p.monoms()[0] for p in basis], dim)
-    bits = max(abs(c).bit_length() for p in basis for c in p.coeffs())
+    bits = max(map(bits_of, basis))
     if standard is None or bits * len(standard) ** 2 > MOST_BITS:
         return None
     marker = (0,) * dim + (1,)
@@ -153,6 +146,7 @@ def _multiplication_matrices(
         budget.check()
         matrix = fmpq_mat(len(standard), len(standard))
         for powers, column in standard.items():
+            # FLINT's stubs lack the method that is used here.
             marked: Any = ring.from_dict({_raised(powers, j): 1, marker: -1})
             remainder = marked.reduction_primitive_part(basis).to_dict()
             factor = -remainder.pop(marker)
@@ -178,7 +172,7 @@ def _standard_monomials(leading: Sequence[Powers], dim: int) -> dict[Powers, int
     stack = [(0,) * (dim + 1)]
     while stack:
         powers = stack.pop()
-        if powers in found or any(all(a <= b for a, b in zip(one, powers)) for one in leading):
+        if powers in found or any(divides(one, powers) for one in leading):
             continue
         found[powers] = len(found)
         if len(found) > MOST_SOLUTIONS:

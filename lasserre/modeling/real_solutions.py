@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +12,11 @@ import sympy as sp
 from sympy.logic.boolalg import Boolean
 
 from ..algebra.parsing import as_expression, entries, is_matrix
-from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import to_floats
-from ..algebra.solving import real_points
-from ..budget import Budget, OutOfTime
+from ..budget import Budget
 from ..common import Array, Summary, one_thread
-from ..sets.basic import IRRATIONAL_SLACK
+from ..local.isolation import piece_solutions
 from ..sets.domain import Domain
-from ..sets.lifting.lift import MOST_IMAGES, Lift
+from ..sets.lifting.lift import MOST_IMAGES
 from .display import plot_points, points_frame
 from .domains import as_domain
 from .optimize import minimize
@@ -66,8 +64,8 @@ def real_solutions(
 ) -> RealSolutions:
     """The real solutions of some equations, everywhere or in a domain.
 
-    If there are finitely many complex solutions, the real ones are isolated in exact arithmetic.
-    Otherwise the hierarchy looks for some, and the list is complete only if it proves it empty.
+    Finitely many are isolated in exact arithmetic, or by a certified homotopy. Otherwise the
+    hierarchy looks for some, and the list is complete only if it is proved empty.
 
     Args:
         equations: Expressions that are to vanish, or sympy relations, as in a `Domain`.
@@ -82,28 +80,39 @@ def real_solutions(
     budget = Budget.of(time_limit)
     system = Domain(_as_relations(equations))
     system = as_domain(system if domain is None else as_domain(domain, *system.variables) & system)
-    try:
-        points = _isolated_solutions(system.lift, budget)
-    except OutOfTime:
-        points = None
-    if points is None:
-        left = None if time_limit is None else max(budget.seconds_left, 0)
-        found = minimize(0, system, time_limit=left)
-        if found.status == "infeasible":
-            return RealSolutions(
-                found.points, True, "A certificate shows that there are none.", system
-            )
-        message = (
-            "There may be others: the equations have infinitely many complex solutions, or too "
-            "many to isolate exactly, so these were found by the hierarchy."
-        )
-        return RealSolutions(found.points, False, message, system)
-    if any(piece.rounded for piece in system.lift.pieces):
-        message = "These solve the equations with their irrational numbers rounded to 40 digits."
-        return RealSolutions(points, False, message, system)
-    if system.lift.has_arcs and len(points) >= MOST_IMAGES:
-        return RealSolutions(points, False, "Further turns of the angles may be left out.", system)
-    return RealSolutions(points, True, "Exact arithmetic shows that there are no others.", system)
+    lift = system.lift
+    parts = [piece_solutions(piece, lift.poles(k), budget) for k, piece in enumerate(lift.pieces)]
+    if any(part is None for part in parts):
+        return _by_the_hierarchy(system, budget)
+    found = []
+    for k, part in enumerate(parts):
+        assert part is not None
+        for point in part.points:
+            # The pieces of a union may share a solution.
+            if lift.has_arcs or not any(one.has(point, part.error) for one in parts[:k] if one):
+                found.append(lift.backward(point, k))
+    points = np.unique(np.vstack([np.zeros((0, system.dim)), *found]) + 0.0, axis=0)
+    if any(piece.rounded for piece in lift.pieces):
+        doubt = "These solve the equations with their irrational numbers rounded to 40 digits."
+    elif not all(part and part.is_complete for part in parts):
+        doubt = "Each of these is proved to be a solution, but not that there is no other."
+    elif any(len(turns) >= MOST_IMAGES for turns in found):
+        doubt = "Further turns of the angles are left out."
+    else:
+        return RealSolutions(points, True, "It is proved that there are no others.", system)
+    return RealSolutions(points, False, doubt, system)
+
+
+def _by_the_hierarchy(system: Domain, budget: Budget) -> RealSolutions:
+    left = None if budget.deadline == math.inf else max(budget.seconds_left, 0)
+    found = minimize(0, system, time_limit=left)
+    if found.status == "infeasible":
+        return RealSolutions(found.points, True, "A certificate shows that there are none.", system)
+    message = (
+        "There may be others: the equations have infinitely many complex solutions, or too "
+        "many to isolate, so these were found by the hierarchy."
+    )
+    return RealSolutions(found.points, False, message, system)
 
 
 def _as_relations(equations: Any) -> list[Boolean]:
@@ -121,21 +130,3 @@ def _as_relations(equations: Any) -> list[Boolean]:
         else:
             relations.append(sp.Eq(as_expression(item, f"equation {number}"), 0, evaluate=False))
     return relations
-
-
-def _isolated_solutions(lift: Lift, budget: Budget) -> Array | None:
-    found: list[Array] = [np.zeros((0, len(lift.variables)))]
-    for k, piece in enumerate(lift.pieces):
-        solutions = [] if piece.is_plainly_empty else real_points(piece.h, piece.dim, budget)
-        if solutions is None:
-            return None
-        slack = IRRATIONAL_SLACK if piece.rounded else 0
-        for solution in solutions:
-            budget.check()
-            if any(solution.value(g) < -slack * g.height for g in piece.g):
-                continue
-            if all(map(solution.value, lift.poles(k))):
-                exact = [solution.value(Polynomial.variable(j)) for j in range(piece.dim)]
-                found.append(lift.backward(to_floats(np.array(exact, dtype=object)), k))
-    # A solution in two pieces of a union is rounded to the same floats in both.
-    return np.unique(np.vstack(found) + 0.0, axis=0)

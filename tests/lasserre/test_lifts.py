@@ -57,6 +57,7 @@ def solved(objective, domain=None, solve=ls.minimize, **options):
         (sp.sin(2 * sp.pi * x), ls.box({x: (0, 1)}), -1, [[0.75]]),
         (sp.tan(x), ls.box({x: (-1, 1)}), np.tan(-1), [[-1]]),
         (sp.sin(x + y) * sp.cos(x), ls.box({x: (0, PI / 2), y: (0, PI)}), -0.5, [[PI / 4, PI]]),
+        (sp.re(sp.exp(sp.I * x) * (3 + 4 * sp.I)), None, -5, [[np.arctan2(4, -3)]]),
         (-sp.sin(x), [sp.cos(x) >= 0.5], -np.sqrt(0.75), [[PI / 3]]),
         ((x - 3) ** 2 + (y - 1) ** 2, [x / y <= 2], 0.2, [[2.8, 1.4]]),
         ((x - 3) ** 2 + (y + 1) ** 2, [x / y <= 2], 0, [[3, -1]]),
@@ -271,3 +272,34 @@ def test_every_point_has_an_image_in_the_lift_with_its_value(term, point):
 def test_what_stays_out_is_refused_with_advice(call, words):
     with pytest.raises((ValueError, TypeError), match=words):
         call()
+
+
+def hand_of_an_arm(joints):
+    """The pose of a six-joint arm, from its Denavit-Hartenberg table."""
+    table = [(0, 0, 1), (0.43, 0, 0), (0.02, 0.15, -1), (0, 0.43, 1), (0, 0, -1), (0, 0.1, 0)]
+    pose = sp.eye(4)
+    for angle, (length, offset, twist) in zip(joints, table):
+        turn = sp.diag(sp.rot_ccw_axis3(angle), 1)
+        link = sp.diag(sp.rot_ccw_axis1(twist * sp.pi / 2), 1)
+        link[0, 3], link[2, 3] = length, offset
+        pose = pose * turn * link
+    return pose[:3, :]
+
+
+JOINTS = sp.symbols("q1:7")
+POSTURE = [0.3, -0.5, 0.4, 0.8, -0.6, 1.0]
+
+
+def test_inverse_kinematics_of_a_pose():
+    errors = hand_of_an_arm(JOINTS) - hand_of_an_arm(POSTURE)
+    result = solved(sum(error**2 for error in errors))
+    assert np.abs(result.points - POSTURE).max(axis=1).min() < 1e-7
+
+
+def test_the_nearest_posture_that_reaches_a_point():
+    miss = hand_of_an_arm(JOINTS)[:, 3] - hand_of_an_arm(POSTURE)[:, 3]
+    effort = sum(1 - sp.cos(q) for q in JOINTS)
+    result = solved(effort, [sp.Eq(miss, sp.zeros(3, 1))], all_points=False)
+    reaches = {"type": "eq", "fun": sp.lambdify([JOINTS], list(miss))}
+    local = descend(sp.lambdify([JOINTS], effort), POSTURE, constraints=reaches, tol=1e-12)
+    assert result.value == pytest.approx(local.fun, abs=1e-7)

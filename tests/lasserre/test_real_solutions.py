@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lasserre as ls
+from lasserre.algebra.continuation import real_balls
+from lasserre.budget import Budget
 
 x, y = sp.symbols("x y")
 z = sp.Symbol("z", complex=True)
@@ -67,3 +69,35 @@ def test_rounded_coefficients_prove_nothing():
     found = ls.real_solutions(x**2 - sp.pi)
     assert not found.complete
     np.testing.assert_allclose(found.points.ravel(), [-np.sqrt(np.pi), np.sqrt(np.pi)])
+
+
+def products_of_planes(count):
+    """Equations with float data, each a product of two planes, and all their solutions."""
+    planes = np.random.default_rng(0).normal(size=(count, 2, count + 1))
+    v = sp.symbols(f"v:{count}")
+    equations = [sp.prod(plane @ [*v, 1] for plane in pair) for pair in planes]
+    picks = (planes[np.arange(count), pick] for pick in np.ndindex((2,) * count))
+    return v, equations, np.array([np.linalg.solve(p[:, :-1], -p[:, -1]) for p in picks])
+
+
+def test_long_coefficients_in_a_domain():
+    v, equations, points = products_of_planes(6)
+    found = ls.real_solutions(equations, [v[0] >= 0])
+    assert found.complete
+    np.testing.assert_allclose(found.points, np.unique(points[points[:, 0] > 0], axis=0), rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("equations", "count", "is_complete"),
+    [
+        ([x**2 + y**2 - 5, x * y - 2], 4, True),
+        ([x**2 + 1, y**3 - y], 0, True),
+        # A double root has no ball, and solutions at infinity leave Bezout's count short.
+        ([(x - 1) ** 2 * (x - 2), y - x], 1, False),
+        ([x * y - 1, x * (y + 1) - 3], 1, False),
+        ([x * (x - 1), x * (y - 2)], 1, False),
+    ],
+)
+def test_the_homotopy_claims_only_what_it_counts(equations, count, is_complete):
+    balls = real_balls([ls.parse(p, [x, y]) for p in equations], 2, Budget())
+    assert (len(balls.centres), balls.is_complete) == (count, is_complete)

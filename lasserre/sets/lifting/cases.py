@@ -143,9 +143,9 @@ def with_arcs(case: Case, parser: LiftingParser) -> Case:
 def misused_angle(variable: object) -> NotPolynomial:
     return NotPolynomial(
         f"{variable} occurs both in a sine or a cosine and outside one, so the problem has no "
-        "polynomial form. Outside them, an angle may only be given a range. Write other terms "
-        f"with sines and cosines (2 - 2*cos({variable}) is near {variable}**2), or approximate "
-        "the sines and cosines by polynomials."
+        "polynomial form. Outside them, an angle may only be given a range. If angles are tied by "
+        "a linear equality, solve it for one and substitute. Write other terms with sines and "
+        f"cosines (2 - 2*cos({variable}) is near {variable}**2), or approximate by polynomials."
     )
 
 

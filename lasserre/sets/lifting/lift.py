@@ -136,8 +136,13 @@ class Lift:
         negated = sp.Mul(-1, relation.right, evaluate=False)
         p, below = parser.quotient(sp.Add(relation.left, negated, evaluate=False), name)
         if relation.kind == "=":
-            return Case((), real_and_imaginary(p), needed=tuple(below), poles=tuple(below))
-        p = parser.real(p, name)
+            return Case(
+                (),
+                tuple(map(parser.lowered, real_and_imaginary(p))),
+                needed=tuple(below),
+                poles=tuple(below),
+            )
+        p = parser.lowered(parser.real(p, name))
         return Case((), (), ((p, below),), tuple(below)) if below else Case((p,), ())
 
     def _cases(

@@ -31,13 +31,18 @@ from ...algebra.polynomial import Polynomial, Word
 from ...algebra.rationals import ONE, ZERO, simplest_within
 from ...budget import Budget
 from .angles import Angle
+from .chains import Chain
 from .definitions import Definition, Maximum, Name, Ratio, Root
 
 UNIT = -1
+CIRCULAR = (TrigonometricFunction, sp.exp)
 IMAGINARY_UNIT = Polynomial.variable(UNIT)
 # Fractions are added over one denominator up to this degree, and named one by one above it.
 COMMON_DEGREE = 4
 MOST_ROOT = 64
+SIMPLE_DENOMINATOR = 1000
+# From this many angles on, relaxations of high degree cost more than a chain of new variables.
+CHAIN_ANGLES = 5
 # An imaginary part below this share of the real part comes from the rounding of float data.
 NEGLIGIBLE = fmpq(1, 10**12)
 
@@ -89,6 +94,7 @@ class LiftingParser(Parser):
         self.is_plain = True
         # Until the imaginary unit has been met, nothing needs to be searched for it.
         self._is_all_real = not self.imaginary
+        self._chain = Chain(self.define)
         self._defined: dict[Definition, Polynomial] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,6 +116,14 @@ class LiftingParser(Parser):
     def __call__(self, expression: Any, name: str) -> Polynomial:
         """The expression as a polynomial, which may hold the imaginary unit."""
         return self._whole(self.quotient(expression, name))
+
+    def lowered(self, p: Polynomial) -> Polynomial:
+        """A constraint, as a quadratic one if it multiplies the sines of many angles."""
+        if not self.angles or len(self._units) < CHAIN_ANGLES:
+            return p
+        joints = {k: j for j, angle in self.angles.items() for k in (angle.cosine, angle.sine)}
+        is_long = any(len({joints[k] for k, _ in word if k in joints}) > 2 for word in p.terms)
+        return self._chain.quadratic(p, joints) if is_long else p
 
     def real(self, p: Polynomial, name: str) -> Polynomial:
         if UNIT not in p.variables:
@@ -226,6 +240,8 @@ class LiftingParser(Parser):
             return self._maximum([self._argument(part) * sign for part in node.args]) * sign, {}
         if node.is_Pow and (node.exp.is_Rational or node.exp.is_Float):
             return self._root(node)
+        if (plain := _with_real_variables(node)) != node:
+            return self.quotient(plain, self._name)
         if (argument := _phase(node)) is not None:
             return self._wave(node, argument)
         raise NotPolynomial(
@@ -274,7 +290,8 @@ class LiftingParser(Parser):
     def _units(self) -> dict[sp.Expr, sp.Expr]:
         """For each angle, the largest number of which all its coefficients are whole multiples."""
         units: dict[sp.Expr, sp.Expr] = {}
-        for node in parts_of(*self._expressions):
+        functions = (part for part in parts_of(*self._expressions) if isinstance(part, CIRCULAR))
+        for node in parts_of(*map(_with_real_variables, functions)):
             argument = _phase(node)
             for variable, slope in ({} if argument is None else _slopes(argument, node)[0]).items():
                 unit = units.setdefault(variable, abs(slope))
@@ -321,7 +338,17 @@ class LiftingParser(Parser):
 def _fraction(number: sp.Number) -> fmpq:
     """As an exponent or a frequency, the float 1 / 3 means the fraction that rounds to it."""
     value = read_number(number)
-    return value if number.is_Rational else simplest_within(value, abs(value) / 2**51)
+    simple = simplest_within(value, abs(value) / 2**51)
+    return simple if number.is_Float and simple.q <= SIMPLE_DENOMINATOR else value
+
+
+def _with_real_variables(node: sp.Expr) -> sp.Expr:
+    """sympy takes a plain symbol as complex, and writes re(exp(I x)) with re(x) and im(x)."""
+    if not node.has(sp.re, sp.im, sp.conjugate):
+        return node
+    real = [x for x in symbols_of(node) if not is_complex(x)]
+    parts = ((sp.re, 1), (sp.im, 0), (sp.conjugate, 1))
+    return node.xreplace({part(x): factor * x for x in real for part, factor in parts})
 
 
 def _phase(node: sp.Basic) -> sp.Expr | None:
@@ -342,7 +369,7 @@ def _slopes(argument: sp.Expr, node: sp.Expr) -> tuple[dict[sp.Expr, sp.Expr], s
     for term in sp.Add.make_args(sp.expand(argument)):
         numbers, others = sp.sift(sp.Mul.make_args(term), lambda f: f.is_number, binary=True)
         if not others:
-            shift += term
+            shift += term.replace(lambda part: part.is_Float, lambda f: to_rational(read_number(f)))
             continue
         slope = sp.Mul(*(to_rational(_fraction(f)) if f.is_Float else f for f in numbers))
         if (
