@@ -15,7 +15,7 @@ from lasserre.sliding import Atoms
 
 from ..problem.limits import DesignLimits
 from ..problem.problem import DesignProblem
-from ..problem.proof import Maximum
+from ..problem.proof import PeakBound
 from .optimum import Optimum
 from .pool import highest_mean, multiplied, rescaled
 
@@ -64,7 +64,9 @@ def capped_optimum(
             fit = min(fit, fit.reweighted(masses), key=lambda own: own.value)
         masses = fit.atoms.masses
         mean = highest_mean(fit.heights, caps)
-        peak = Maximum(mean * (1 + ROUNDING), mean, points[np.argsort(-fit.heights)[:working]], "")
+        peak = PeakBound(
+            mean * (1 + ROUNDING), mean, points[np.argsort(-fit.heights)[:working]], ""
+        )
         level = problem.level(stage, fit.tangent)
         found.append(Optimum(fit.atoms, problem.value(fit.atoms), fit.sensitivity, level, peak))
     return min(found, key=lambda optimum: optimum.upper_bound)

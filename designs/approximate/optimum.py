@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lasserre.sliding import Atoms
 
-from ..problem.proof import Maximum
+from ..problem.proof import PeakBound
 from ..problem.sensitivity import Sensitivity
 
 
@@ -20,7 +20,7 @@ class Optimum(NamedTuple):
     value: float
     sensitivity: Sensitivity
     level: float
-    peak: Maximum
+    peak: PeakBound
 
     @property
     def upper_bound(self) -> float:

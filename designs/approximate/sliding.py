@@ -17,7 +17,7 @@ from ..problem.fit import DesignFit, sensitivity_at
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
-from ..problem.proof import Maximum, maximum
+from ..problem.proof import PeakBound, maximum
 from ..problem.search_space import CROWDED, THOROUGH, PeakSearch
 from ..problem.sensitivity import Sensitivity
 from .factorial import full_factorial
@@ -71,7 +71,7 @@ class SlidingDesign:
         self._searched: tuple[DesignFit, Array, Array] | None = None
         # The tolerance at the last thorough search. Only a proof is worth one.
         self._scoured = 10.0 if proof_limits else 0.0
-        self._proved: tuple[Sensitivity, Maximum] | None = None
+        self._proved: tuple[Sensitivity, PeakBound] | None = None
 
     def evaluate(self, atoms: Atoms) -> DesignFit:
         return self._problem.fit(self._objective, atoms)
@@ -111,7 +111,7 @@ class SlidingDesign:
         sensitivity = fit.sensitivity
         known = self._search(fit)[0]
         if self._proof_limits is None:
-            peak = Maximum(math.inf, float(sensitivity(known).max()), known, "")
+            peak = PeakBound(math.inf, float(sensitivity(known).max()), known, "")
             return DualityGap(peak.lower - 1, fit.atoms[:0], peak)
         if carried := self._carried(sensitivity, known):
             return DualityGap(carried.upper - 1, fit.atoms[:0], carried)
@@ -120,7 +120,7 @@ class SlidingDesign:
         missed = sensitivity(peak.points) > max(1 + 10 * tol, fit.heights.max())
         return DualityGap(peak.upper - 1, self._new(fit, peak.points[missed]), peak)
 
-    def _carried(self, sensitivity: Sensitivity, known: Array) -> Maximum | None:
+    def _carried(self, sensitivity: Sensitivity, known: Array) -> PeakBound | None:
         """The last bound, widened to hold here, if it was so loose that a new one is no better."""
         if self._proved is None or self._problem.prior is not None:
             return None
@@ -131,7 +131,7 @@ class SlidingDesign:
         upper = sensitivity.offset + (peak.upper - old.offset) * ratio
         if upper / peak.upper - 1 > (peak.upper / peak.lower - 1) / 3 and not self._limits.expired:
             return None
-        return Maximum(upper, float(sensitivity(known).max()), known, peak.reason)
+        return PeakBound(upper, float(sensitivity(known).max()), known, peak.reason)
 
 
 def _refined(problem: DesignProblem, fit: DesignFit, tol: float, limits: DesignLimits) -> DesignFit:

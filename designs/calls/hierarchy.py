@@ -114,7 +114,8 @@ class DesignProgram:
 
     def _atoms(self, solution: ls.Solution) -> Atoms:
         if not self._slices:
-            points, weights = self._points, solution[self._weights]
+            points = self._points
+            weights = solution[self._weights]
         else:
             found = [solution[mu] for mu in self.measures]
             weights = np.concatenate([own.weights for own in found])

@@ -86,7 +86,8 @@ def scheffe(components: Any, degree: int = 2, *, special: bool = False) -> list[
     >>> scheffe([a, b, c], degree=3, special=True)
     [a, b, c, a*b, a*c, b*c, a*b*c]
     """
-    symbols, degree = _symbols(components), as_count(degree, "degree")
+    symbols = _symbols(components)
+    degree = as_count(degree, "degree")
     if degree > 3 and not special:
         raise ValueError(
             f"degree is {degree}, but the full Scheffe model goes up to 3. Pass special=True, or "
@@ -117,7 +118,8 @@ def trigonometric(variables: Any, degree: int = 1) -> list[sp.Expr]:
     >>> trigonometric(sp.symbols("c s"), degree=2)
     [1, c, s, c**2 - s**2, 2*c*s]
     """
-    (cosine, sine), degree = _cosine_and_sine(variables), as_count(degree, "degree", at_least=0)
+    (cosine, sine) = _cosine_and_sine(variables)
+    degree = as_count(degree, "degree", at_least=0)
     check_size(2 * degree + 1)
     return [sp.Integer(1)] + [
         sp.Add(
@@ -140,7 +142,8 @@ def arc(variables: Any, start: float, stop: float) -> ls.Domain:
     cosine, sine = symbols = _cosine_and_sine(variables)
     start = as_number(start, "start")
     stop = as_number(stop, "stop", above=start)
-    middle, half = (start + stop) / 2, (stop - start) / 2
+    middle = (start + stop) / 2
+    half = (stop - start) / 2
     if half >= math.pi:
         return ls.sphere(symbols)
     a, b, limit = (round(v, 15) for v in (math.cos(middle), math.sin(middle), math.cos(half)))

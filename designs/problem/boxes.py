@@ -1,10 +1,4 @@
-"""A proven bound on a sensitivity that is not a polynomial, by subdividing the unit box.
-
-On a box with centre c, Taylor's theorem gives s(c + t) <= s(c) + g . t + t' H t / 2 for some H in
-an interval enclosure of the Hessian. Its excess over the true maximum falls with the square of the
-box's width. Where a constraint p >= 0 cuts the box, s + lambda p with lambda >= 0 takes the place
-of s, and keeps that rate on the boundary. Near a kink or an infinite slope, the plain range serves.
-"""
+"""A proven bound on a sensitivity that is not a polynomial, by subdividing the unit box."""
 
 from __future__ import annotations
 
@@ -17,14 +11,22 @@ import sympy as sp
 
 from lasserre.common import Array
 
-from ..smooth.formulas import Jet, evaluate, stacked
-from ..smooth.intervals import EPSILON, Interval
+from ..smooth.formulas import evaluate
 from ..spaces.space import DesignSpace
 from .coordinates import Coordinates
 from .limits import OUT_OF_TIME, DesignLimits
 from .samples import feasible
 from .sensitivity import Sensitivity
 from .smooth_terms import SmoothTerms
+from .taylor import (
+    ROUNDING,
+    Ball,
+    balls,
+    lagrangian,
+    quadratic_maximum,
+    sensitivity_model,
+    taylor_model,
+)
 
 # The work on a box is the number of entries in the Hessians of all terms, for all draws.
 WORK_AT_ONCE = 400_000
@@ -32,36 +34,8 @@ MAX_WORK = 1.5e8  # Without a time limit, a proof ends here: after about ten sec
 LEAST_WORK = 50  # Of a box, for what does not grow with the Hessians.
 MAX_COMBINATIONS = 2**20  # Of levels. Each is a box to start from.
 NARROWEST = 1e-14  # Floats cannot halve a box in unit coordinates much further.
-ROUNDING = 1e-13  # What the sums of a bound may lose, relative to the bound.
 FEW_BOXES = 64  # Fewer boxes cost no less, so they are split further before they are bounded.
 FINITE_ROUNDS = 200
-
-
-class Ball(NamedTuple):
-    """All numbers within `radius` of `middle`."""
-
-    middle: Array
-    radius: Array
-
-    @property
-    def size(self) -> Array:
-        return np.abs(self.middle) + self.radius
-
-    def select(self, index: Array) -> Ball:
-        """Some entries of the last axis."""
-        return Ball(self.middle[..., index], self.radius[..., index])
-
-
-class Taylor(NamedTuple):
-    """Functions on boxes: values and gradients at the centres; Hessians and ranges on the boxes.
-
-    The axes are the coordinates, if any, then the draws, the boxes and the functions.
-    """
-
-    value: Ball
-    gradient: Ball
-    hessian: Ball
-    range: Ball
 
 
 class Boxes(NamedTuple):
@@ -174,7 +148,7 @@ class _Subdivision:
         """The boxes that may hold a feasible point, with their bounds."""
         moving = self._space.moving
         over = evaluate(constraints, self._natural.over(centres, radii))
-        ranges = _balls([jet.value for jet in over], (1, len(centres)))
+        ranges = balls([jet.value for jet in over], (1, len(centres)))
         lowest = (ranges.middle - ranges.radius)[0]
         highest = (ranges.middle + ranges.radius)[0]
         possible = ((highest >= 0) & ((lowest <= 0) | ~is_equality)).all(axis=1)
@@ -183,18 +157,20 @@ class _Subdivision:
         if not len(centres):
             return Boxes(centres, radii, np.empty(0), np.empty(0, dtype=int))
         widths = radii[:, moving].T
-        value, gradient, hessian, plain = self._sensitivity_model(centres, radii)
-        bounds = np.fmin(plain, _quadratic_maximum(value, gradient, hessian, widths))
+        value, gradient, hessian, plain = sensitivity_model(
+            self._terms, self._sensitivity, centres, radii
+        )
+        bounds = np.fmin(plain, quadratic_maximum(value, gradient, hessian, widths))
         cutting = lowest[possible] <= 0
         # A constraint that only touches a box, as an end of a range does, needs no multiplier.
         is_crossed = lowest[possible] < -1e-9 * ranges.radius[0, possible]
         cut = np.flatnonzero((is_crossed | is_equality).any(axis=1) & (bounds > self.lower))
         slopes = gradient.size
         if len(cut) and len(moving):
-            model = _taylor(constraints, self._natural, centres[cut], radii[cut], None)
+            model = taylor_model(constraints, self._natural, centres[cut], radii[cut], None)
             own = value[cut], gradient.select(cut), hessian.select(cut)
-            terms = _lagrangian(*own, model, cutting[cut], is_equality, widths[:, cut])
-            bounds[cut] = np.fmin(bounds[cut], _quadratic_maximum(*terms, widths[:, cut]))
+            terms = lagrangian(*own, model, cutting[cut], is_equality, widths[:, cut])
+            bounds[cut] = np.fmin(bounds[cut], quadratic_maximum(*terms, widths[:, cut]))
             slopes[:, cut] = terms[1].size
         bounds = np.fmin(bounds * (1 + ROUNDING), np.inf)
         self._probe(centres, radii, gradient.middle, np.fmin(bounds, value))
@@ -235,39 +211,6 @@ class _Subdivision:
         radii[:, space.moving] = np.where(is_cut, 0.0, widths).T
         return centres, radii, ~(is_cut & (ends * middles + widths < 1)).any(axis=0)
 
-    def _sensitivity_model(self, centres: Array, radii: Array) -> tuple[Array, Ball, Ball, Array]:
-        """Of s: an upper bound and the gradient at the centres, the Hessian, and a plain bound."""
-        terms = self._terms
-        typed = _taylor(terms.expressions, terms.coordinates, centres, radii, terms)
-        h, slopes, bends, ranges = (
-            _combined(ball, self._sensitivity.coefficients) for ball in typed
-        )
-        widths = radii[:, self._space.moving].T[:, None, :, None]
-        prior = np.ones(1) if terms.prior is None else terms.prior
-
-        def total(a: Array, b: Array) -> Array:
-            return prior @ np.einsum("...r,...r->...", a, b)
-
-        # Over a box, the functions stray from their values at the centre by no more than this.
-        slope_drift = slopes.radius + (bends.size * widths[None]).sum(axis=1)
-        drift = h.radius + (
-            (np.abs(slopes.middle) + (slope_drift + slopes.radius) / 2) * widths
-        ).sum(0)
-        gradient = Ball(
-            2 * total(h.middle, slopes.middle),
-            2 * (total(h.radius, slopes.size) + total(np.abs(h.middle), slopes.radius)),
-        )
-        crossed = total((np.abs(slopes.middle) + slope_drift / 2)[:, None], slope_drift[None])
-        own = total(np.abs(h.middle), bends.radius) + total(drift, bends.size)
-        hessian = Ball(
-            2
-            * (total(slopes.middle[:, None], slopes.middle[None]) + total(h.middle, bends.middle)),
-            2 * (crossed + crossed.swapaxes(0, 1) + own),
-        )
-        largest = np.fmin(ranges.size, np.abs(h.middle) + drift)
-        offset = self._sensitivity.offset
-        return offset + total(h.size, h.size), gradient, hessian, offset + total(largest, largest)
-
     def _probe(self, centres: Array, radii: Array, slopes: Array, heights: Array) -> None:
         """Try the highest centres and their uphill corners, in case the search missed a peak."""
         space = self._space
@@ -286,93 +229,6 @@ class _Subdivision:
             self.found.append(points[[values.argmax()]])
 
 
-def _balls(parts: Sequence[Interval | Array | None], shape: tuple[int, ...]) -> Ball:
-    intervals = [Interval.of(0.0 if part is None else part) for part in parts]
-    low = stacked([own.low for own in intervals], shape)
-    return Ball(*Interval(low, stacked([own.high for own in intervals], shape)).ball())
-
-
-def _taylor(
-    expressions: Sequence[sp.Expr],
-    coordinates: Coordinates,
-    centres: Array,
-    radii: Array,
-    terms: SmoothTerms | None,
-) -> Taylor:
-    """For the expressions of `terms`, or for constraints, which have no parameters."""
-
-    def jets(inputs: dict[sp.Symbol, Jet], second: bool) -> list[Jet]:
-        if terms is None:
-            return evaluate(expressions, inputs, second=second)
-        return terms.jets(inputs, second=second)
-
-    at_centres = jets(coordinates.over(centres, 0 * radii), False)
-    on_boxes = jets(coordinates.over(centres, radii), True)
-    dim = len(coordinates.space.moving)
-    shape = (terms.draws if terms else 1, len(centres))
-    return Taylor(
-        _balls([jet.value for jet in at_centres], shape),
-        _balls([jet.gradient for jet in at_centres], (dim, *shape)),
-        _balls([jet.hessian for jet in on_boxes], (dim, dim, *shape)),
-        _balls([jet.value for jet in on_boxes], shape),
-    )
-
-
-def _combined(ball: Ball, matrix: Array) -> Ball:
-    """The functions times a matrix, with the rounding of that product."""
-    radius = ball.radius + (matrix.shape[-2] + 2) * EPSILON * ball.size
-    return Ball(ball.middle @ matrix, radius @ np.abs(matrix))
-
-
-def _lagrangian(
-    value: Array,
-    gradient: Ball,
-    hessian: Ball,
-    constraints: Taylor,
-    cutting: Array,
-    is_equality: Array,
-    widths: Array,
-) -> tuple[Array, Ball, Ball]:
-    """The model of s + lambda . p, with the multipliers that cancel most of the gradient."""
-    normals = np.moveaxis(constraints.gradient.middle[:, 0] * widths[..., None], 1, 0)
-    lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
-    pull = np.nan_to_num((gradient.middle * widths).T[..., None], posinf=0.0, neginf=0.0)
-    used = cutting | is_equality
-    for _ in range(3):
-        inverse = np.linalg.pinv(normals / lengths[:, None] * used[:, None], rcond=1e-8)
-        multipliers = -(inverse @ pull)[..., 0] / lengths * used
-        wrong = (multipliers < 0) & ~is_equality
-        if not wrong.any():
-            break
-        used = used & ~wrong
-    multipliers[wrong] = 0
-
-    def weighted(ball: Ball) -> Ball:
-        radius = (ball.radius + ROUNDING * ball.size)[..., 0, :, :] * np.abs(multipliers)
-        return Ball((ball.middle[..., 0, :, :] * multipliers).sum(axis=-1), radius.sum(axis=-1))
-
-    extra_value, extra_gradient, extra_hessian = map(weighted, constraints[:3])
-    return (
-        value + extra_value.middle + extra_value.radius,
-        Ball(gradient.middle + extra_gradient.middle, gradient.radius + extra_gradient.radius),
-        Ball(hessian.middle + extra_hessian.middle, hessian.radius + extra_hessian.radius),
-    )
-
-
-def _quadratic_maximum(value: Array, gradient: Ball, hessian: Ball, widths: Array) -> Array:
-    """A bound on value + g . t + t' H t / 2 for |t| <= widths, one coordinate at a time.
-
-    With t = widths * v, each product v_i v_j is at most (v_i^2 + v_j^2) / 2.
-    """
-    areas = widths[:, None] * widths[None]
-    diagonal = np.einsum("iib->ib", hessian.middle * areas)
-    bends = (hessian.size * areas).sum(axis=1) - np.abs(diagonal) + diagonal
-    slopes = gradient.size * widths
-    is_inside = slopes < -bends
-    rises = np.where(is_inside, slopes**2 / (-2 * bends), slopes + bends / 2)
-    return value + rises.sum(axis=0) + ROUNDING * (slopes + np.abs(diagonal)).sum(axis=0)
-
-
 def check_bounded(terms: SmoothTerms) -> None:
     """Raise if a term has a pole in the domain, which a sample would miss."""
     space = terms.coordinates.space
@@ -387,9 +243,9 @@ def check_bounded(terms: SmoothTerms) -> None:
             shape = (terms.draws, len(centres))
             with np.errstate(all="ignore"):
                 jets = terms.jets(terms.coordinates.over(centres, radii), second=False)
-                unbounded = ~np.isfinite(_balls([j.value for j in jets], shape).size.max(axis=0))
+                unbounded = ~np.isfinite(balls([j.value for j in jets], shape).size.max(axis=0))
                 jets = evaluate(constraints, natural.over(centres, radii), second=False)
-                slack = _balls([jet.value for jet in jets], (1, len(centres)))
+                slack = balls([jet.value for jet in jets], (1, len(centres)))
             suspect = unbounded.any(axis=1) & (slack.middle + slack.radius >= 0)[0].all(axis=1)
             if not suspect.any():
                 break

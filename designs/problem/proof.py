@@ -24,7 +24,7 @@ MAX_GATHERED = 1000  # Terms of a basis whose products are listed.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
 
 
-class Maximum(NamedTuple):
+class PeakBound(NamedTuple):
     """`upper` is proven. `lower` is attained at the first of `points`, the highest peaks known."""
 
     upper: float
@@ -35,7 +35,7 @@ class Maximum(NamedTuple):
 
 def maximum(
     space: DesignSpace, sensitivity: Sensitivity, known: Array, limits: DesignLimits
-) -> Maximum:
+) -> PeakBound:
     """`known` are feasible points, among them the highest peaks that a search has found.
 
     The work stops once the bound is within the tolerance of a point's height.
@@ -52,7 +52,7 @@ def maximum(
     heights = sensitivity(points)
     order = np.argsort(-heights, kind="stable")
     lower = float(heights[order[0]])
-    return Maximum(max(upper, lower), lower, points[order], reason)
+    return PeakBound(max(upper, lower), lower, points[order], reason)
 
 
 class _PolynomialProof:

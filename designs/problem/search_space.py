@@ -81,7 +81,8 @@ class SearchSpace(RegionSpace):
         """Feasible points near these ones. Where there is none, the source stands in."""
         outside = ~self.space.inside(points)
         if outside.any():
-            points, fallback = points.copy(), sources[outside]
+            points = points.copy()
+            fallback = sources[outside]
             moved = self.project(points[outside], fallback, self.owners(points[outside]))
             moved = self.space.snap(moved)
             points[outside] = np.where(self.space.inside(moved)[:, None], moved, fallback)
@@ -150,7 +151,8 @@ class PeakSearch:
     """
 
     def __init__(self, search_space: SearchSpace, regressors: Regressors) -> None:
-        self._search_space, self._count = search_space, 30 + 3 * regressors.size
+        self._search_space = search_space
+        self._count = 30 + 3 * regressors.size
         self._table = regressors.table(search_space.sample)
         self._met = search_space.sample[:0]
         self.is_sparse = search_space.space.dim >= CROWDED or not search_space.can_move
@@ -159,7 +161,8 @@ class PeakSearch:
         self, sensitivity: Sensitivity, known: Array, breadth: int = 1
     ) -> tuple[Array, Array]:
         """Local maxima and their heights, highest first. The `known` ones may be left out."""
-        search_space, on_sample = self._search_space, sensitivity.from_table(self._table)
+        search_space = self._search_space
+        on_sample = sensitivity.from_table(self._table)
         if search_space.is_listed:
             points = search_space.sample[np.argsort(-on_sample)[: len(known) + self._count]]
         elif self.is_sparse:
@@ -200,10 +203,8 @@ class PeakSearch:
 
         near = NEAR * search_space.resolution if search_space.can_move else 1e-9
         again = best(self._met, known, count // 2, near / 10)
-        taken, sampled = (
-            np.vstack([known, self._met]),
-            search_space.sample[np.argsort(-on_sample)[: 4 * count]],
-        )
+        taken = np.vstack([known, self._met])
+        sampled = search_space.sample[np.argsort(-on_sample)[: 4 * count]]
         starts = sampled[best(sampled, taken, count, near)]
         sources = np.vstack([starts, known, self._met[again]])
         changed, whose = search_space.neighbours(sources)

@@ -88,7 +88,8 @@ def _heights(design: Assessment, unit: Array, inside: Array) -> Array:
 
 def _profile(design: Assessment, columns: list[int], count: int) -> tuple[list[Array], Array]:
     """A grid over some columns, in the user's units, and the highest sensitivity found above it."""
-    problem, space = design.problem, design.problem.space
+    problem = design.problem
+    space = design.problem.space
     ticks = [space.levels.get(j, np.linspace(-1, 1, count)) for j in columns]
     cells = np.column_stack([own.ravel() for own in np.meshgrid(*ticks, indexing="ij")])
     sample = np.vstack([design.optimum.atoms.points, problem.search_space.sample])
@@ -107,7 +108,8 @@ def _onto_mixtures(space: DesignSpace, unit: Array, columns: list[int]) -> None:
     """Let the components that are not shown share what the shown ones leave, as they did."""
     for own, total in mixtures(space):
         if rest := [j for j in own if j not in columns]:
-            user, lower = space.centre + space.scale * unit, space.region.lower[rest]
+            user = space.centre + space.scale * unit
+            lower = space.region.lower[rest]
             shares = user[:, rest] - lower + 1e-9 * space.scale[rest]
             shares /= shares.sum(axis=1, keepdims=True)
             missing = float(rational(total)) - user[:, own].sum(axis=1, keepdims=True)
@@ -168,7 +170,8 @@ def _plane(design: Assessment, ax: Axes, points: Array, columns: list[int]) -> A
 def _filled(ax: Axes, across: Array, up: Array, heights: Array) -> ScalarMappable | None:
     if not np.isfinite(heights).any():
         return None
-    low, high = np.nanmin(heights), max(np.nanmax(heights), 1.0)
+    low = np.nanmin(heights)
+    high = max(np.nanmax(heights), 1.0)
     steps = np.linspace(min(low, 0.9 * high), high * (1 + 1e-6), 25)
     return ax.contourf(across, up, heights, steps)
 

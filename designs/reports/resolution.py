@@ -73,11 +73,13 @@ def _steps(space: DesignSpace, resolution: Any) -> dict[int, float]:
 
 def _nearest(point: Array, steps: dict[int, float], scale: Array, beam: int) -> Array:
     """The `beam` nearest lattice points, nearest first. Distance adds up factor by factor."""
-    settings, distances = point[None], np.zeros(1)
+    settings = point[None]
+    distances = np.zeros(1)
     for j, step in steps.items():
         if step < np.spacing(abs(point[j])):
             continue
-        exact, reach = Decimal(repr(step)), min(beam // 2, REACH)
+        exact = Decimal(repr(step))
+        reach = min(beam // 2, REACH)
         middle = round(point[j] / step)
         values = np.array([float(exact * k) for k in range(middle - reach, middle + reach + 1)])
         offsets = (values - point[j]) / scale[j]
@@ -85,6 +87,7 @@ def _nearest(point: Array, steps: dict[int, float], scale: Array, beam: int) -> 
         totals = distances[:, None] + np.minimum(np.abs(offsets[within]), 1e100) ** 2
         best = np.argsort(totals, axis=None, kind="stable")[:beam]
         rows, choices = np.unravel_index(best, totals.shape)
-        settings, distances = settings[rows], totals[rows, choices]
+        settings = settings[rows]
+        distances = totals[rows, choices]
         settings[:, j] = values[within][choices]
     return settings + 0.0

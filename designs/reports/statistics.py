@@ -62,7 +62,9 @@ class CodedTerms:
     def values(self, terms: Sequence[sp.Expr], points: Array) -> Array:
         """Each term (columns) at each unit point (rows)."""
         problem = self._problem
-        is_coded = np.array([self._coded is not None and is_polynomial(term) for term in terms])
+        is_coded = np.array(
+            [self._coded is not None and is_polynomial(term) for term in terms], bool
+        )
         values = np.empty((len(points), len(terms)))
         if self._coded is not None:
             own = [term for term, coded in zip(terms, is_coded) if coded]

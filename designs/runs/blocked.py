@@ -178,9 +178,10 @@ class BlockedSearch:
         work = (sweep + len(plan.groups) * table.shape[1] * width * problem.size) * len(
             surrogate.draws
         )
-        schedule = heats(heat, width, self._layout.runs, min(affordable_sweeps(work), SWEEPS))
+        sweeps = min(affordable_sweeps(work), SWEEPS)
+        schedule = heats(heat, width, self._layout.runs, sweeps)
         available = self._pool.available(table[0], points)
-        plan = exchange.annealed(plan, available, schedule, rng, self._limits)
+        plan = exchange.annealed(plan, available, schedule, rng, self._limits, sweeps)
         return table[plan.groups[plan.blocks], plan.chosen][self._settings]
 
     def _grouped(

@@ -20,6 +20,7 @@ RIDGE = 1e-7  # Lets the exchange start from a singular design. One run adds abo
 MOST_DRAWS = 12  # Of a prior, for one exchange. Newton's method then uses them all.
 GROUPS_TRIED = 2  # For each block in a hot sweep. A cold sweep tries them all.
 COLD_SWAPS = 16  # For each run in a cold sweep. A hot sweep tries one.
+SWAP_WORK = 1e7  # Over the runs and the entries of M: the swaps that a large design can have.
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +203,7 @@ class BlockedExchange:
         heats: Array,
         rng: np.random.Generator,
         limits: DesignLimits,
+        cold_sweeps: int,
     ) -> BlockPlan:
         """As `Exchange.annealed`. Whole blocks change their group too, and runs change blocks."""
         chosen, blocks, groups = (
@@ -212,7 +214,8 @@ class BlockedExchange:
         group_count, _, _, count = self._table.shape
         starts = np.searchsorted(blocks, np.arange(len(groups) + 1))
         noise = rng.gumbel(size=2 * count + 4096)
-        schedule = np.append(heats, np.zeros(COLD_SWEEPS))
+        schedule = np.append(heats, np.zeros(cold_sweeps))
+        swaps = int(np.clip(SWAP_WORK / (len(chosen) * self._given.size), 1, COLD_SWAPS))
         offsets = rng.integers(len(noise) - count, size=(len(schedule), len(chosen)))
         hot = self._trials(plan, len(heats), min(GROUPS_TRIED, group_count - 1), 1, rng)
         luck = rng.logistic(size=(len(heats), hot[0].shape[1] + hot[1].shape[1]))
@@ -226,7 +229,7 @@ class BlockedExchange:
             if heat:
                 trials = hot[0][sweep], hot[1][sweep], heat * luck[sweep]
             else:
-                cold = self._trials(plan, 1, group_count * (group_count > 1), COLD_SWAPS, rng)
+                cold = self._trials(plan, 1, group_count * (group_count > 1), swaps, rng)
                 bars = np.full(cold[0].shape[1] + cold[1].shape[1], kernels.LEAST_GAIN)
                 trials = cold[0][0], cold[1][0], bars
             changes += kernels.block_moves(*state, blocks, starts, groups, *trials)

@@ -19,7 +19,8 @@ def efficient_rounding(weights: Any, runs: int) -> Array:
     >>> efficient_rounding([0.25, 0.5, 0.25], 8).tolist()
     [2, 4, 2]
     """
-    shares, runs = as_weights(weights), as_count(runs, "runs")
+    shares = as_weights(weights)
+    runs = as_count(runs, "runs")
     support = np.flatnonzero(shares)
     if not len(support) <= runs <= MAX_RUNS:
         raise ValueError(

@@ -42,6 +42,8 @@ def best_runs(
         most = min(max(STAGED_WORK // size, 4), MOST_STARTS) if is_staged else MOST_STARTS
         most = BLOCKED_STARTS if layout.blocks else most
         work = min(layout.free, LOOSE_PER_TERM * size) * size**2
+        if layout.blocks:
+            work = layout.free * (size + len(layout.blocks.sizes)) ** 2
         starts = int(np.clip(STARTS_WORK / work, 2, min(4 + size, most)))
     seeds = spawn_seeds(seed, starts + 1)
     tasks = [Start(number, own) for number, own in enumerate(seeds[:-1])]

@@ -23,7 +23,8 @@ class ProductBasis:
     """
 
     def __init__(self, terms: Iterable[Term], dim: int, marks: dict[int, Array]) -> None:
-        self.dim, self.marks = dim, marks
+        self.dim = dim
+        self.marks = marks
         closed: set[Term] = {()}
         for term in sorted(set(terms), key=self._degree, reverse=True):
             if term not in closed:
@@ -38,7 +39,8 @@ class ProductBasis:
         self._slots = np.zeros((width, len(self.terms)), dtype=int)
         for n, term in enumerate(self.terms):
             for slot, (j, k) in enumerate(term):
-                self.powers[n, j], self._slots[slot, n] = k, k * dim + j
+                self.powers[n, j] = k
+                self._slots[slot, n] = k * dim + j
         self._top = int(self.powers.max())
 
     def _degree(self, term: Term) -> int:
@@ -54,7 +56,8 @@ class ProductBasis:
     def __call__(self, points: Array) -> Array:
         """Each term (columns) at each point (rows)."""
         table: Array = np.empty((self._top + 1, self.dim, len(points)))
-        table[0], table[1:2] = 1, points.T
+        table[0] = 1
+        table[1:2] = points.T
         for k in range(2, self._top + 1):
             table[k] = 2 * table[1] * table[k - 1] - table[k - 2]
         for j, marks in self.marks.items():

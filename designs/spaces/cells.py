@@ -42,10 +42,12 @@ class Cell:
     exact = False
 
     def __init__(self, shape: ls.ScaledSet, scale: Array) -> None:
-        self.shape, self.scale = shape, scale
+        self.shape = shape
+        self.scale = scale
         self._equalities = ls.ScaledSet([], shape.equalities, shape.dim)
         self.curved = any(h.degree > 1 for h in shape.equalities)
-        self.dim, self.volume = shape.dim, 0.0
+        self.dim = shape.dim
+        self.volume = 0.0
 
     def gram(self, basis: ProductBasis) -> Array:
         raise NotImplementedError
@@ -63,7 +65,8 @@ class Cell:
             if inside.sum() >= count // 8 or draws >= MAX_DRAWS:
                 break
             draws *= 4
-        points, weights = points[inside], weights[inside] / draws
+        points = points[inside]
+        weights = weights[inside] / draws
         if len(points) < min(FEW, count // 8):
             raise UnreachableMeasure(
                 f"the uniform measure on this domain is out of reach: of {draws:,} points around "
@@ -72,7 +75,8 @@ class Cell:
         self.volume = float(weights.sum())
         if not self.dim:
             points = np.unique(points.round(9) + 0.0, axis=0)
-            weights, self.volume = np.ones(len(points)), len(points)
+            weights = np.ones(len(points))
+            self.volume = len(points)
         return points[:count], weights[:count] * self.volume / weights[:count].sum()
 
     def _carrier(self, cube: Array) -> tuple[Array, Array]:
@@ -119,10 +123,12 @@ class Intervals(Cell):
         marks = marks[np.append(True, np.diff(marks) > TIGHT)]
         ends = np.column_stack([marks[:-1], marks[1:]])
         self.ends = ends[holds(shape, ends.mean(axis=1, keepdims=True), 0.0)]
-        self.dim, self._lengths = 1, np.diff(self.ends)[:, 0]
+        self.dim = 1
+        self._lengths = np.diff(self.ends)[:, 0]
         if not len(self.ends):
             self.ends = np.repeat(marks[holds(shape, marks[:, None], TIGHT), None], 2, axis=1)
-            self.dim, self._lengths = 0, np.ones(len(self.ends))
+            self.dim = 0
+            self._lengths = np.ones(len(self.ends))
         self.volume = float(self._lengths.sum())
 
     def rule(self, degree: int) -> tuple[Array, Array]:
@@ -136,18 +142,21 @@ class Intervals(Cell):
         return table.T * weights @ table / self.volume
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
-        along, stops = sobol(1, count, seed)[:, 0] * self.volume, np.cumsum(self._lengths)
+        along = sobol(1, count, seed)[:, 0] * self.volume
+        stops = np.cumsum(self._lengths)
         part = np.searchsorted(stops[:-1], along)
         points = self.ends[part, 1] - self.dim * (stops[part] - along)
         return points[:, None], np.full(count, self.volume / count)
 
 
-class Polytope(Cell):
+class PolytopeCell(Cell):
     exact = True
 
     def __init__(self, shape: ls.ScaledSet, scale: Array, face: PolytopeFace) -> None:
         super().__init__(shape, scale)
-        self.face, self.dim, self.volume = face, face.dim, face.volume
+        self.face = face
+        self.dim = face.dim
+        self.volume = face.volume
 
     def rule(self, degree: int) -> tuple[Array, Array] | None:
         return cubature(self.face, degree)
@@ -184,7 +193,8 @@ class Ellipsoid(Cell):
         self, shape: ls.ScaledSet, scale: Array, centre: Array, radii: Array, exact: bool
     ) -> None:
         super().__init__(shape, scale)
-        self.exact, self.dim = exact, shape.dim - self.curved
+        self.exact = exact
+        self.dim = shape.dim - self.curved
         self.scaling = ls.Scaling(_rationals(centre), _rationals(radii))
         self._whole = _ball_volume(shape.dim) * float(radii.prod())
         self._whole *= shape.dim / np.exp(np.log(radii).mean()) if self.curved else 1
@@ -245,14 +255,17 @@ def cell(shape: ls.ScaledSet, scale: Array) -> Cell:
     values, normals, hessians = (part[0] for part in shape.jet(np.zeros((1, size))))
     listed = shape.inequalities + shape.equalities
     linear = np.array([p.degree == 1 for p in listed])
-    lower, upper, bent = -np.ones(size), np.ones(size), []
+    lower = -np.ones(size)
+    upper = np.ones(size)
+    bent = []
     for n in np.flatnonzero(~linear):
         p = listed[n]
         if len(p.variables) == 1 and not shape.is_equality[n]:
             j = p.variables[0]
             ends = Intervals(ls.ScaledSet([p.renumbered({j: 0})], [], 1), scale).ends
             if len(ends) == 1:
-                lower[j], upper[j] = max(lower[j], ends[0, 0]), min(upper[j], ends[0, 1])
+                lower[j] = max(lower[j], ends[0, 0])
+                upper[j] = min(upper[j], ends[0, 1])
                 continue
         bent.append(n)
     lengths = np.linalg.norm(normals[linear], axis=1)
@@ -261,7 +274,8 @@ def cell(shape: ls.ScaledSet, scale: Array) -> Cell:
     equal = np.append(shape.is_equality[linear], np.zeros(2 * size, dtype=bool))
     quadratic = all(listed[n].degree == 2 for n in bent)
     if len(bent) == 1 and quadratic and not equal.any():
-        (n,), bends = bent, -np.diagonal(hessians[bent[0]])
+        (n,) = bent
+        bends = -np.diagonal(hessians[bent[0]])
         if (bends * bends[0] > 0).all() and np.count_nonzero(hessians[n]) == size:
             centre = normals[n] / bends
             radii = np.sqrt(np.abs((2 * values[n] + normals[n] @ centre) / bends))
@@ -275,5 +289,5 @@ def cell(shape: ls.ScaledSet, scale: Array) -> Cell:
     if concave and not shape.is_equality[bent].any():
         found = polytope(sides, offsets, equal)
         if found and holds(shape, found[1], TIGHT).all():
-            return Polytope(shape, scale, found[0])
+            return PolytopeCell(shape, scale, found[0])
     return Cell(shape, scale)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from lasserre.common import safe_label
 
-from .text import AMBIGUOUS_COMMA, as_float, matches, plain
+from .text import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, as_float, matches, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,6 +64,12 @@ def read_file(path: str | PathLike[str], names: Sequence[str]) -> pd.DataFrame:
     table = pd.DataFrame([row[: len(header)] for row in rows], dtype=object)
     table = table.reindex(columns=range(len(header))).set_axis(list(header), axis=1)
     if key in DELIMITERS and _has_decimal_commas(rows):
+        for line, row in enumerate(rows, number + 2):
+            for cell in filter(AMBIGUOUS_POINT.fullmatch, map(str, row)):
+                raise ValueError(
+                    f"line {line} of {path} has {cell!r}, whose point may mark thousands, since "
+                    "other numbers there have decimal commas. Write it without the point."
+                )
         table = table.map(_with_decimal_point)
     return table
 

@@ -42,12 +42,15 @@ def polytope(normals: Array, offsets: Array, equal: Array) -> tuple[PolytopeFace
     equal = equal.copy()
     while True:
         origin, directions = flat(normals[equal], offsets[equal])
-        slopes, slacks = normals @ directions, normals @ origin + offsets
+        slopes = normals @ directions
+        slacks = normals @ origin + offsets
         lengths = np.linalg.norm(slopes, axis=1)
-        rows, dim = np.flatnonzero(lengths > TIGHT), directions.shape[1]
+        rows = np.flatnonzero(lengths > TIGHT)
+        dim = directions.shape[1]
         if not dim:
             return PolytopeFace(0, origin, 1.0), origin[None]
-        slopes, slacks = slopes[rows] / lengths[rows, None], slacks[rows] / lengths[rows]
+        slopes = slopes[rows] / lengths[rows, None]
+        slacks = slacks[rows] / lengths[rows]
         lifted = np.column_stack([-slopes, np.ones(len(rows))])
         ball = linprog(-np.eye(dim + 1)[-1], lifted, slacks, bounds=(None, None))
         if ball.x[-1] > 10 * TIGHT:
@@ -82,7 +85,9 @@ class _Lattice:
     """Faces are sets of vertices, held as the bits of an integer."""
 
     def __init__(self, vertices: Array, normals: Array, offsets: Array, touching: Array) -> None:
-        self.vertices, self._normals, self._offsets = vertices, normals, offsets
+        self.vertices = vertices
+        self._normals = normals
+        self._offsets = offsets
         self._sides = [sum(1 << int(v) for v in np.flatnonzero(side)) for side in touching.T]
         self._known: dict[int, PolytopeFace] = {}
 
@@ -91,11 +96,13 @@ class _Lattice:
             return self._known[members]
         if len(self._known) > MAX_FACES:
             raise TooManyFaces
-        apex, dim = (members & -members).bit_length() - 1, directions.shape[1]
+        apex = (members & -members).bit_length() - 1
+        dim = directions.shape[1]
         parts = {
             members & side: n for n, side in enumerate(self._sides) if 0 < members & side < members
         }
-        facets, heights = [], []
+        facets = []
+        heights = []
         for part, n in parts.items():
             if not part >> apex & 1 and not any(part & other == part != other for other in parts):
                 normal = self._normals[n] @ directions
@@ -117,7 +124,8 @@ def cubature(face: PolytopeFace, degree: int) -> tuple[Array, Array] | None:
     if not face.dim:
         return face.apex[None], np.ones(1)
     nodes, weights = np.polynomial.legendre.leggauss(degree + (face.dim + 1) // 2)
-    nodes, parts = (nodes + 1) / 2, []
+    nodes = (nodes + 1) / 2
+    parts = []
     for height, facet in zip(face.heights, face.facets):
         rule = cubature(facet, degree)
         if rule is None or len(rule[1]) * len(nodes) * len(face.facets) > MAX_NODES:

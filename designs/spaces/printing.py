@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -20,7 +19,7 @@ TOUCHING = 1e-9  # In unit coordinates: constraints this near take part in a cor
 EPSILON = float(np.finfo(float).eps)
 
 
-def shortened(values: Array, scale: Any) -> Array:
+def shortened(values: Array, scale: Array | float) -> Array:
     """The values, with those that only rounding keeps from a short decimal replaced by it."""
     scales = np.broadcast_to(scale, values.shape)
     digits = (SHORT_DIGITS - np.floor(np.log10(scales))).astype(int).ravel().tolist()
@@ -55,8 +54,8 @@ def printed(space: DesignSpace, points: Array, held: Mapping[int, Array] | None 
 
 def _corrected(
     space: DesignSpace,
-    piece: Any,
-    shape: Any,
+    piece: ls.BasicSet,
+    shape: ls.ScaledSet,
     point: Array,
     free: Array,
     touching: Array,
@@ -68,7 +67,7 @@ def _corrected(
     trial = point
     for attempt in range(6):
         decimals = [fmpq(*Fraction(repr(value)).as_integer_ratio()) for value in trial.tolist()]
-        signs = np.array([0 if g is None else _sign(g, decimals) for g in inequalities])
+        signs = np.array([0 if g is None else _sign(g(decimals)) for g in inequalities])
         values = shape.values(space.region.to_unit(trial[None]))[0, touching]
         # A point that is not exactly on a boundary keeps a margin, so that floats agree too.
         doubtful = (signs < 0) | ((signs > 0) & (values < grain))
@@ -84,10 +83,5 @@ def _corrected(
     return point
 
 
-def _sign(polynomial: Any, point: list[fmpq]) -> int:
-    total = fmpq(0)
-    for monomial, value in polynomial.terms.items():
-        for j, power in monomial:
-            value = value * point[j] ** power
-        total += value
-    return (total > 0) - (total < 0)
+def _sign(number: fmpq) -> int:
+    return (number > 0) - (number < 0)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg as la
 import sympy as sp
+from flint import fmpq
 
 import lasserre as ls
 from lasserre.common import Array
@@ -57,21 +58,22 @@ def without_implied_bounds(domain: ls.Domain) -> ls.Domain:
     for piece in domain.pieces:
         bounds = [g for g in piece.g if g.degree == 1 and len(g.variables) == 1]
         if bounds and any(p.degree > 1 and len(p.variables) > 1 for p in piece.g + piece.h):
-            box = replace(piece, g=tuple(g for g in piece.g if g not in bounds)).box
-            kept = tuple(g for g in piece.g if g not in bounds or not _holds_on(box, g))
+            others = replace(piece, g=tuple(g for g in piece.g if g not in bounds))
+            kept = tuple(g for g in piece.g if g not in bounds or not _is_implied(others, g))
             piece = replace(piece, g=kept) if len(kept) < len(piece.g) else piece
         pieces.append(piece)
     return domain if tuple(pieces) == domain.pieces else ls.Domain.of(pieces)
 
 
-def _holds_on(box: Any, bound: Any) -> bool:
+def _is_implied(others: ls.BasicSet, bound: ls.Polynomial) -> bool:
+    box = others.box
     (j,) = bound.variables
     slope = bound.terms[((j, 1),)]
     end = (box.lower if slope > 0 else box.upper)[j]
     return end is not None and slope * end + bound.offset >= 0
 
 
-def rational(number: Any) -> sp.Rational:
+def rational(number: fmpq) -> sp.Rational:
     return sp.Rational(int(number.p), int(number.q))
 
 
@@ -93,7 +95,7 @@ def _straightened(region: ls.CompactDomain) -> Slice | None:
     )
     images = [c + s * u for c, s, u in zip(centre, scale, start + directions * sp.Matrix(symbols))]
 
-    def composed(p: Any) -> sp.Expr:
+    def composed(p: ls.Polynomial) -> sp.Expr:
         terms = (rational(v) * sp.Mul(*(images[j] ** k for j, k in m)) for m, v in p.terms.items())
         return sp.expand(sp.Add(*terms))
 

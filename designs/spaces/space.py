@@ -53,9 +53,8 @@ class DesignSpace:
         self.moving = np.array([j for j in range(self.dim) if j not in self.discrete], dtype=int)
         self.constrained: list[int] = []  # The discrete columns that constraints hold,
         self.combinations = np.zeros((1, 0))  # and their feasible levels, in the user's units.
-        self._regions: list[
-            ls.CompactDomain
-        ] = []  # The continuous region of each, if they are tied.
+        # If they are tied to continuous factors, each combination has a region of its own.
+        self._regions: list[ls.CompactDomain] = []
         declared = self.factors or domain
         self.region = _region(self._hull(declared) if isinstance(declared, Factors) else declared)
         self.centre, self.scale = self.region.scaling.floats
@@ -111,7 +110,8 @@ class DesignSpace:
         return points[:, self.constrained]
 
     def _tied_pieces(self, factors: Factors) -> list[Boolean]:
-        pieces, kept = [], []
+        pieces = []
+        kept = []
         for row in self.combinations:
             point = np.zeros((1, self.dim))
             point[0, self.constrained] = row
@@ -232,7 +232,8 @@ class DesignSpace:
 
     def listing(self, options: dict[int, Array], chunk: int = 8192) -> Iterator[Array]:
         """Every feasible combination of levels, times all `options` of other columns, by chunks."""
-        sizes, total = [len(self.combinations), *map(len, options.values())], self.count(options)
+        sizes = [len(self.combinations), *map(len, options.values())]
+        total = self.count(options)
         for start in range(0, total, chunk):
             rest = np.arange(start, min(start + chunk, total))
             points = np.zeros((len(rest), self.dim))

@@ -25,10 +25,12 @@ PROBES = 2**12  # These look for an overlap between pieces.
 class FiniteCell(Cell):
     """Equal weights on given points."""
 
-    exact, dim = True, 0
+    exact = True
+    dim = 0
 
     def __init__(self, points: Array) -> None:
-        self.points, self.volume = points, len(points)
+        self.points = points
+        self.volume = len(points)
 
     def rule(self, degree: int) -> tuple[Array, Array]:
         return self.points, np.ones(len(self.points))
@@ -87,7 +89,8 @@ class CellProduct:
 
     def rule(self, basis: ProductBasis) -> tuple[Array, Array] | None:
         """The product of the cells' rules, if each has one and it is small."""
-        points, weights = np.zeros((1, self.shape.dim)), np.ones(1)
+        points = np.zeros((1, self.shape.dim))
+        weights = np.ones(1)
         for columns, own in self.cells:
             rule = own.rule(basis.degree(np.array(columns)))
             if rule is None or len(weights) * len(rule[1]) > MAX_NODES:
@@ -99,11 +102,13 @@ class CellProduct:
 
     def draw(self, count: int) -> tuple[Array, Array]:
         rng = np.random.default_rng(0)
-        points, weights = np.empty((count, self.shape.dim)), np.ones(count)
+        points = np.empty((count, self.shape.dim))
+        weights = np.ones(count)
         for seed, (columns, own) in enumerate(self.cells):
             drawn, shares = own.draw(count, seed)
             order = np.resize(rng.permutation(len(drawn)), count)
-            points[:, columns], weights = drawn[order], weights * shares[order]
+            points[:, columns] = drawn[order]
+            weights = weights * shares[order]
         return points, weights * self.volume / weights.sum()
 
 

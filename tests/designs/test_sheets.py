@@ -84,6 +84,9 @@ def test_a_file_with_a_title_semicolons_and_decimal_commas(tmp_path):
     path = tmp_path / "runs.csv"
     path.write_text("Oven trial\n\nRun;Heat;Metal;\n1;0,5;Pd;\n2;2;Pd;\n;;;\n3;1,125;Pt black;\n")
     assert designs.audit(str(path), MODEL, PLANT).points.tolist() == POINTS
+    path.write_text("heat;metal\n0,5;Pd\n1.200;Pd\n")
+    with pytest.raises(ValueError, match=r"line 3 .* may mark thousands"):
+        designs.audit(path, MODEL, PLANT)
 
 
 @pytest.mark.parametrize(

@@ -79,3 +79,9 @@ def test_a_half_fraction_aliases_each_effect_with_one_interaction():
         report.plot_correlations().images[0].get_array(), abs(expected), atol=1e-12
     )
     plt.close("all")
+
+
+def test_a_model_that_leaves_out_no_interaction_has_no_aliases():
+    design = designs.exact([1, x, y, x * y], cube(x, y), 4)
+    assert design.aliases().shape == (4, 0)
+    np.testing.assert_allclose(design.correlations(), np.eye(3))
