@@ -89,7 +89,7 @@ def stored_precision(y: Array) -> float:
     Such values fill the 24 bits of its mantissa, and no more. Small integers do not fill them.
     """
     digits = np.frexp(np.ascontiguousarray(y).view(float))[0] * 2.0**24
-    if (digits % 1).any():
+    if (digits != np.rint(digits)).any():
         return 0.0
     digits = digits[digits != 0]
     return 2.0**-24 if len(digits) >= 4 and np.mean(digits % 16 != 0) >= 0.5 else 0.0

@@ -51,7 +51,7 @@ class _Picture:
 
     def heights(self, values: Array) -> Array:
         if values.ndim == 2:
-            return np.linalg.norm(values, axis=1)
+            return np.hypot.reduce(np.abs(values), axis=1)
         return values.real if self.is_signed else np.abs(values)
 
     def values(self, grid: Array) -> Array:

@@ -11,7 +11,7 @@ from scipy import fft
 from lasserre.common import Array
 
 from .base import CHUNK
-from .dictionaries import Dictionary, Subset
+from .dictionaries import ALL, Dictionary, Subset
 from .duals import Jet, Kind, heights
 from .grids import GridDual
 from .stencils import NODES, offset_powers, stencils, taylor_table
@@ -55,8 +55,11 @@ class CircleDual(GridDual):
             result[start : start + step] = _combine(weights, self.grid[index])
         return result
 
-    def grid_heights(self, kind: Kind) -> Array:
-        return heights(self.grid, kind)
+    def grid_heights(self, kind: Kind, rows: slice = ALL) -> Array:
+        return heights(self.grid[rows], kind)
+
+    def node_heights(self, index: Array, kind: Kind) -> Array:
+        return heights(self.grid[index[..., 0] % self.op.length], kind)
 
     def patch_heights(self, ticks: Array, kind: Kind) -> Array:
         nearest = np.rint(ticks[:, 0, ticks.shape[2] // 2, None])

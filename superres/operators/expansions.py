@@ -41,6 +41,7 @@ class SphereGrid(GridGeometry):
 
     def __init__(self, degree: int) -> None:
         self.rings = fft.next_fast_len(max(OVERSAMPLING * degree, MARGIN), real=True)
+        self.shape = self.rings, 2 * self.rings
         self._degree = degree
         self._step = np.pi / self.rings
 
@@ -53,12 +54,6 @@ class SphereGrid(GridGeometry):
         down, around = ((cells + np.array([0.5, 0])) * self._step).T
         radii = np.sin(down)
         return np.stack([radii * np.cos(around), radii * np.sin(around), np.cos(down)], axis=1)
-
-    def neighbours(self, heights: Array, index: Array) -> Array:
-        rows, columns = index[..., 0], index[..., 1]
-        inside = np.clip(rows, 0, len(heights) - 1)
-        # Beyond a pole lies the same ring, half a turn on.
-        return heights[inside, (columns + (rows != inside) * len(heights)) % heights.shape[1]]
 
     def _radii(self, cells: Array, within: Array) -> Array:
         """A bound on the radius of the parallels that cross each box."""

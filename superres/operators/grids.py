@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from lasserre.common import Array
 from lasserre.sliding import Manifold
 
 from .base import Operator
+from .dictionaries import ALL
 from .duals import DualFunction, Jet, Kind, heights, point_heights
 from .quadratics import box_maxima, height_jet, summed
 from .stencils import GRID_LOSS, NODES, REACH, TERMS, offset_powers, taylor_table
@@ -20,6 +22,7 @@ from .supremum import BernsteinSearch, GridGeometry
 CLOSE_CALL = 1.05  # If no peak is higher over the floor, parabolas are too rough on a surface.
 PEAK_RADIUS = 2.0  # New atoms of one round are this many resolutions apart.
 MAX_SURFACE_PEAKS = 4000  # Lower ones wait for a later round.
+CACHED_NODES = 1 << 17
 CACHED_CELLS = 128  # Their stencils fit in the processor's cache.
 MARGIN = REACH + 3  # Around a surface's grid: a stencil, for a peak just outside the grid.
 _AROUND = {axes: np.array(list(itertools.product((-1, 0, 1), repeat=axes))) for axes in (1, 2)}
@@ -37,8 +40,12 @@ class GridDual(DualFunction):
     op: Operator
     geometry: GridGeometry
 
-    def grid_heights(self, kind: Kind) -> Array:
+    def grid_heights(self, kind: Kind, rows: slice = ALL) -> Array:
         """Unless the kind is positive, this is a new array, which the caller may overwrite."""
+        raise NotImplementedError
+
+    def node_heights(self, index: Array, kind: Kind) -> Array:
+        """At indices (..., axes) of the grid, which may lie just outside it."""
         raise NotImplementedError
 
     def patch_heights(self, ticks: Array, kind: Kind) -> Array:
@@ -49,21 +56,32 @@ class GridDual(DualFunction):
         """With two axes, the `height_jet` in the grid's coordinates."""
         raise NotImplementedError
 
+    def _high_nodes(self, kind: Kind, floor: float, share: float) -> tuple[Array, float]:
+        """Indices among which are those nearest to all high peaks, and the grid's largest height.
+
+        The grid is read a few rows at a time, so that no copy of a large one is made.
+        """
+        shape = self.geometry.shape
+        loss, step = GRID_LOSS ** len(shape), max(CACHED_NODES // math.prod(shape[1:]), 1)
+        found, top = [], -np.inf
+        for start in range(0, shape[0], step):
+            height = self.grid_heights(kind, slice(start, start + step))
+            top = max(top, float(height.max()))
+            high = height > max(floor, share * top) * loss
+            for lines, marks in ((height, high), (height.T, high.T))[: len(shape)]:
+                marks[1:-1] &= (lines[1:-1] >= lines[:-2]) & (lines[1:-1] >= lines[2:])
+            found.append(np.flatnonzero(high) + start * math.prod(shape[1:]))
+        index = np.column_stack(np.unravel_index(np.concatenate(found), shape))
+        height = self.node_heights(index, kind)
+        kept = np.flatnonzero(height > max(floor, share * top) * loss)
+        if len(shape) == 2 and len(kept) > MAX_SURFACE_PEAKS:
+            kept = np.argsort(-height, kind="stable")[:MAX_SURFACE_PEAKS]
+        return index[kept], top
+
     def peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
-        height = self.grid_heights(kind)
-        axes = height.ndim
-        top = height.max()
-        least = max(floor, share * top)
-        high = height > least * GRID_LOSS**axes
-        if axes == 2:  # On a large surface, slices rule out most samples far faster than indices.
-            high[1:-1] &= (height[1:-1] >= height[:-2]) & (height[1:-1] >= height[2:])
-            high[:, 1:-1] &= (height[:, 1:-1] >= height[:, :-2]) & (
-                height[:, 1:-1] >= height[:, 2:]
-            )
-        index = np.column_stack(np.unravel_index(np.flatnonzero(high), high.shape))
-        if axes == 2 and len(index) > MAX_SURFACE_PEAKS:
-            index = index[np.argsort(-height[*index.T], kind="stable")[:MAX_SURFACE_PEAKS]]
-        around = self.geometry.neighbours(height, index[:, None] + _AROUND[axes])
+        index, top = self._high_nodes(kind, floor, share)
+        axes, least = index.shape[1], max(floor, share * top)
+        around = self.node_heights(index[:, None] + _AROUND[axes], kind)
         middle = 3**axes // 2
         tops = around[:, middle] >= around.max(axis=1, initial=-np.inf)
         index, around = index[tops], around[tops]
@@ -100,8 +118,11 @@ class JointGridDual(GridDual):
     def __call__(self, points: Array) -> Array:
         return np.column_stack([part(points) for part in self.parts])
 
-    def grid_heights(self, kind: Kind) -> Array:
-        return np.sqrt(sum(part.grid_heights(kind) ** 2 for part in self.parts))
+    def grid_heights(self, kind: Kind, rows: slice = ALL) -> Array:
+        return np.sqrt(sum(part.grid_heights(kind, rows) ** 2 for part in self.parts))
+
+    def node_heights(self, index: Array, kind: Kind) -> Array:
+        return np.sqrt(sum(part.node_heights(index, kind) ** 2 for part in self.parts))
 
     def patch_heights(self, ticks: Array, kind: Kind) -> Array:
         return np.sqrt(sum(part.patch_heights(ticks, kind) ** 2 for part in self.parts))
@@ -118,8 +139,11 @@ class SurfaceDual(GridDual):
         """The samples, continued for `MARGIN` steps on every side."""
         raise NotImplementedError
 
-    def grid_heights(self, kind: Kind) -> Array:
-        return heights(self.padded[MARGIN:-MARGIN, MARGIN:-MARGIN], kind)
+    def grid_heights(self, kind: Kind, rows: slice = ALL) -> Array:
+        return heights(self.padded[MARGIN:-MARGIN, MARGIN:-MARGIN][rows], kind)
+
+    def node_heights(self, index: Array, kind: Kind) -> Array:
+        return heights(self.padded[index[..., 0] + MARGIN, index[..., 1] + MARGIN], kind)
 
     def at_cells(self, cells: Array) -> Array:
         return self._patches(cells[..., None])[:, 0, 0]

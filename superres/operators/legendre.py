@@ -13,6 +13,13 @@ BLOCK = 256  # Arguments of a Chebyshev series that are held in the cache togeth
 
 
 @compiled(fastmath=True, inline="always")
+def _factors(l: int, m: int) -> tuple[float, float]:
+    """Q_lm is the first times z Q_(l-1)m, less the second times Q_(l-2)m."""
+    ahead = np.sqrt((4 * l * l - 1) / (l * l - m * m))
+    return ahead, ahead * np.sqrt(((l - 1) ** 2 - m * m) / abs(4 * (l - 1) ** 2 - 1))
+
+
+@compiled(fastmath=True, inline="always")
 def _advance(l: int, m: int, z: Array, rows: Array) -> None:
     """Put Q_lm and its derivatives in `rows[l % 2]`. The two degrees before it are in `rows`."""
     new, old = l % 2, 1 - l % 2
@@ -23,8 +30,7 @@ def _advance(l: int, m: int, z: Array, rows: Array) -> None:
         rows[:] = 0.0
         rows[new, 0] = np.sqrt(2 * first if m else first)
         return
-    ahead = np.sqrt((4 * l * l - 1) / (l * l - m * m))
-    behind = ahead * np.sqrt(((l - 1) ** 2 - m * m) / abs(4 * (l - 1) ** 2 - 1))
+    ahead, behind = _factors(l, m)
     for j in range(len(z)):
         rows[new, 0, j] = ahead * z[j] * rows[old, 0, j] - behind * rows[new, 0, j]
     for q in range(1, rows.shape[1]):

@@ -30,6 +30,7 @@ MAX_WITNESSES = 4000
 class GridGeometry:
     """How a grid lies on its domain. Cells have centres and half-widths in units of its step."""
 
+    shape: tuple[int, ...]
     branches: int  # Children of a cell along each axis.
 
     def locate(self, cells: Array) -> Array:
@@ -46,10 +47,6 @@ class GridGeometry:
     def splits(self, cells: Array, halves: Array) -> Array | bool:
         """Which axes of each cell are worth subdividing."""
         return True
-
-    def neighbours(self, heights: Array, index: Array) -> Array:
-        """The grid's heights at indices (..., axes) that may lie just outside it."""
-        return heights[tuple(np.moveaxis(index % heights.shape, -1, 0))]
 
 
 class GriddedHeights(Protocol):

@@ -17,6 +17,7 @@ class TorusGrid(GridGeometry):
 
     def __init__(self, length: int, bandwidth: float, dim: int) -> None:
         self.branches = 25 if dim == 1 else 3
+        self.shape = (length,) * dim
         self._length = length
         self._step_phase = bandwidth / length
 

@@ -132,7 +132,9 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
             count = len(fit.atoms)
             room = max(int(SPARSE * self.op.values / self.costs.width) - count, 1)
             costs = np.cumsum(self.costs.steps[count : count + min(room, len(peaks))])
-            scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), 0.05)) + costs
+            # The shares of overlapping peaks overstate their sum, so some variance is kept back.
+            least = 1e-3 if self.costs.width * len(costs) < FEW / 5 * self.op.values else 0.05
+            scores = np.log(np.maximum(1 - np.cumsum(shares[: len(costs)]), least)) + costs
             if len(costs) and scores.argmin() > 0 and scores.min() < 0:
                 yield fit.atoms + peaks[: 1 + int(scores.argmin())]
             if len(costs) and self.is_promising(fit, shares[0] * self._doubt(fit, peaks[:1])):
