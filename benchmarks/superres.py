@@ -148,7 +148,9 @@ def circle():
 
 
 def in_new_process(program):
-    """The program prints its seconds and its peak memory in kilobytes."""
+    """The seconds that the program prints, and its peak memory, which Linux alone reports."""
+    # getrusage would report the peak of this process, which its child inherits.
+    program += "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     output = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
     seconds, kilobytes = map(float, output.stdout.split())
     return seconds, f"{kilobytes / 1e6:.2f} GB at the peak"
@@ -156,10 +158,10 @@ def in_new_process(program):
 
 def million():
     program = (
-        "import resource, time, superres; from benchmarks.superres import on_circle, SIGMA\n"
+        "import time, superres; from benchmarks.superres import on_circle, SIGMA\n"
         "op, y, _ = on_circle(500_000, 100); start = time.perf_counter()\n"
         "assert superres.blasso(y, op, sigma=SIGMA).status == 'optimal'\n"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "print(time.perf_counter() - start)"
     )
     seconds, note = in_new_process(program)
     row("BLasso, a million samples, 100 spikes", seconds, target="2 GB", note=note)
@@ -183,13 +185,13 @@ def sphere():
 
 def many_sources():
     program = (
-        "import resource, time, numpy as np, superres\n"
+        "import time, numpy as np, superres\n"
         "g, op = np.random.default_rng(0), superres.SphericalHarmonics(512)\n"
         "t = g.normal(size=(100, 3)); t /= np.linalg.norm(t, axis=1, keepdims=True)\n"
         "y = op(t, g.uniform(0.5, 1.5, 100)) + g.normal(size=op.size)\n"
         "small = superres.SphericalHarmonics(2); superres.recover(small(t[:1], 1), small)\n"
         "start = time.perf_counter(); assert superres.recover(y, op).status == 'optimal'\n"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "print(time.perf_counter() - start)"
     )
     seconds, note = in_new_process(program)
     row("recover, sphere, L = 512, 100 spikes", seconds, target="2 s, 0.5 GB", note=note)

@@ -108,10 +108,9 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
         return 'the residual is not white: leave noise at "auto"'
     frequencies = background.bins / op.length
     frequencies -= frequencies > 0.5
+    usual = np.median(background.power) * (-np.log(search.chance) if background.is_white else 1)
     # Among the lowest bins, red noise has peaks of any height.
-    tall = (background.power > max(np.median(background.power), least)) & (
-        abs(frequencies) * op.length > LOW_BINS
-    )
+    tall = (background.power > max(usual, least)) & (abs(frequencies) * op.length > LOW_BINS)
     ratios = background.power[tall] / background.local(frequencies[tall], search.chance)[1]
     if ratios.max(initial=0) > LARGE_PEAK:
         frequency = frequencies[tall][ratios.argmax()]

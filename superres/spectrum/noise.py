@@ -6,7 +6,7 @@ A line whose phase or amplitude wanders also has a skirt of noise: c / d^2 at d 
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import special
@@ -129,7 +129,7 @@ class Background:
             medians = np.partition(windows, size // 2, axis=1)[which, size // 2]
             terms = size - np.arange(size // 2 + 1)
             levels[mine] = medians / (1 / terms).sum() + self._floor
-            factor = _order_factor(terms, -np.log(chance), self._share)
+            factor = _order_factor(size, -np.log(chance), self._share)
             thresholds[mine] = medians * factor - np.log(chance) * self._floor
         return levels, thresholds
 
@@ -145,7 +145,7 @@ class Background:
 
     @property
     def possible_skirts(self) -> Array:
-        """The same, whether or not the skirt is significant."""
+        """In coloured noise, the same whether or not the skirt is significant."""
         return self._skirts[1]
 
     @cached_property
@@ -177,6 +177,8 @@ class Background:
         shape = np.maximum(core.sum(axis=1) * self._share, 0.5)
         means = (powers * core).sum(axis=1) / np.maximum(core.sum(axis=1), 1)
         raised = means > 1.2 * special.gammainccinv(shape, SKIRT_CHANCE) / shape
+        if self.is_white and not raised.any() and filled.sum(axis=1).max() < FEWEST_SATELLITES:
+            return skirts, skirts
         skirts = _fitted_skirts(powers, distances, free)[0]
         with_satellites, misfits = _fitted_skirts(powers, distances, free | filled)
         satellites = np.array([len(set(row[kept].tolist())) for row, kept in zip(owners, filled)])
@@ -209,8 +211,10 @@ def _fitted_skirts(powers: Array, distances: Array, used: Array) -> tuple[Array,
     return trials[best], misfits[best]
 
 
-def _order_factor(terms: Array, surprise: float, share: float) -> float:
+@lru_cache(maxsize=1024)
+def _order_factor(size: int, surprise: float, share: float) -> float:
     """The t with share * sum(log(1 + t / (share * terms))) = surprise, by Newton from below."""
+    terms = size - np.arange(size // 2 + 1)
     factor = 0.0
     for _ in range(60):
         miss = surprise / share - np.log1p(factor / terms).sum()
