@@ -17,18 +17,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import sympy as sp
 from flint import fmpq
 
+from ..algebra.basis import basis_size
 from ..algebra.parsing import IRRATIONAL_DIGITS, read_number, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, TWO, ZERO, round_down
 from ..budget import Budget, TooLarge
 from ..common import Summary, as_count, as_number, one_thread
 from ..hierarchy.compact import CompactDomain, EmptyDomain
+from ..problem.options import Options
+from ..problem.problem import least_order
 from ..sets.basic import BasicSet
 from ..sets.constructors import box
 from ..sets.domain import Domain
@@ -39,6 +44,7 @@ from ..sets.polytope import Unbounded
 from ..sets.relations import check_piece_count
 from ..sets.subdivision import volume_by_boxes
 from .certificate import ExactCertificate
+from .display import plot_points
 from .domains import as_domain
 from .integration import integrate
 from .sos_program import SOSProgram, nonnegative, unknown_polynomial
@@ -63,6 +69,7 @@ class Volume(Summary):
     order: int
     certificates: tuple[ExactCertificate, ...]
     message: str
+    domain: Domain
 
     @property
     def value(self) -> float:
@@ -74,6 +81,10 @@ class Volume(Summary):
         import pandas as pd
 
         return pd.DataFrame([{"lower bound": self.lower_bound, "upper bound": self.upper_bound}])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the domain, in one or two variables. Returns the matplotlib axes."""
+        return plot_points(self.domain, np.zeros((0, self.domain.dim)), ax)
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -106,69 +117,92 @@ def volume(
     domain = as_domain(domain)
     solid = [piece for piece in domain.pieces if not piece.h and not piece.is_plainly_empty]
     if any(piece.rounded for piece in solid):
-        share_of_time = time_limit and time_limit / 2
-        return _between_rational_sets(solid, tol=tol / 2, order=order, time_limit=share_of_time)
+        # The truth lies between a slightly smaller and a slightly larger rational set.
+        found = _bounds(list(map(outer_set, solid)), share / 2, order, budget)
+        found.lower = _bounds(list(map(_inner_set, solid)), share / 2, order, budget).lower
+    else:
+        found = _bounds(solid, share, order, budget)
+    return Volume(
+        round_down(found.lower),
+        -round_down(-found.upper) + 0.0,
+        found.order,
+        tuple(one for own in found.proofs.values() for one in own),
+        "The bounds are within `tol` of each other."
+        if found.is_within(share)
+        else "The bounds are valid, but not within `tol`. A longer `time_limit` may tighten them.",
+        domain,
+    )
+
+
+@dataclass
+class _Bracket:
+    """The bounds so far. `proofs` has the certificates of the upper (1) and the lower (-1) one."""
+
+    lower: fmpq
+    upper: fmpq
+    order: int = 0
+    proofs: dict[int, tuple[ExactCertificate, ...]] = field(default_factory=dict)
+
+    def is_within(self, share: fmpq) -> bool:
+        return bool(self.upper - self.lower <= share * self.lower)
+
+    def tighten(self, pieces: Sequence[BasicSet], order: int, budget: Budget) -> None:
+        upper, proofs = _stokes_bound(pieces, order, 1, budget)
+        if upper is not None and upper < self.upper:
+            self.upper = upper
+            self.proofs[1] = proofs
+        lower, proofs = _stokes_bound(pieces, order, -1, budget)
+        if lower is not None and lower > self.lower:
+            self.lower = lower
+            self.proofs[-1] = proofs
+        self.order = order
+
+
+def _bounds(solid: Sequence[BasicSet], share: fmpq, order: int | None, budget: Budget) -> _Bracket:
     if not solid:
-        return Volume(0.0, 0.0, 0, (), "The domain is empty, or has a lower dimension.")
+        return _Bracket(ZERO, ZERO)
     if order is None and (closed := _closed_form(solid)):
         return closed
     try:
         compact = CompactDomain(Domain.of(solid))
     except EmptyDomain:
-        return Volume(0.0, 0.0, 0, (), "The domain is empty.")
+        return _Bracket(ZERO, ZERO)
     pieces = [_in_unit_box(piece, compact) for piece, _ in compact.boxes]
-    lower, upper = ZERO, TWO**domain.dim
-    proofs: dict[int, tuple[ExactCertificate, ...]] = {}
-    least = max(max(piece.degree for piece in pieces) + 1, 2) // 2
-    solved = 0
+    least = least_order(*(piece.degree for piece in pieces))
     if order is None:
-        lower, upper = volume_by_boxes(pieces, share, budget)
-    for trial in range(least + 1, MOST_ORDER + 1) if order is None else [max(order, least)]:
-        is_large = (
-            time_limit is None and math.comb(domain.dim + 2 * trial, domain.dim) > MOST_MOMENTS
-        )
-        if order is None and (
-            upper - lower <= share * lower or budget.expired or (solved and is_large)
-        ):
-            break
-        try:
-            for sign in (1, -1):
-                bound, certificates = _stokes_bound(pieces, trial, sign, budget)
-                if bound is not None and sign * bound < sign * (upper if sign > 0 else lower):
-                    lower, upper = (lower, bound) if sign > 0 else (bound, upper)
-                    proofs[sign] = certificates
-        except TooLarge:
-            if order is not None:
-                raise
-            break
-        solved = trial
-    message = (
-        "The bounds are within `tol` of each other."
-        if upper - lower <= share * lower
-        else "The bounds are valid, but not within `tol`. A longer `time_limit` may tighten them."
-    )
+        found = _Bracket(*volume_by_boxes(pieces, share, budget))
+        with suppress(TooLarge):
+            _climb(found, pieces, least + 1, share, budget)
+    else:
+        found = _Bracket(ZERO, TWO**compact.dim)
+        found.tighten(pieces, Options(order=order).first_order(least), budget)
     size = math.prod(compact.scaling.scale, start=ONE)
-    every = tuple(one for own in proofs.values() for one in own)
-    return Volume(round_down(lower * size), -round_down(-upper * size), solved, every, message)
+    return replace(found, lower=found.lower * size, upper=found.upper * size)
 
 
-def _between_rational_sets(pieces: Sequence[BasicSet], **options: Any) -> Volume:
-    """For irrational coefficients: the bounds of a slightly smaller and a slightly larger set."""
-    outer = list(map(outer_set, pieces))
-    inner = []
-    for piece, wide in zip(pieces, outer):
-        if not piece.box.bounded:
-            raise ValueError("with irrational coefficients, give each variable a range as well")
-        # The widening holds only within the box, so the smaller set is kept to that.
-        ends = [(Polynomial.variable(j), piece.box[j]) for j in range(piece.dim)]
-        walls = [side for x, (a, b) in ends for side in (x - (a or 0), -x + (b or 0))]
-        narrow = [g * 2 - widened for g, widened in zip(piece.g, wide.g, strict=True)]
-        inner.append(BasicSet(piece.variables, (*narrow, *walls)))
-    small, large = (volume(Domain.of(sets), **options) for sets in (inner, outer))
-    return replace(large, lower_bound=small.lower_bound)
+def _climb(
+    found: _Bracket, pieces: Sequence[BasicSet], first: int, share: fmpq, budget: Budget
+) -> None:
+    for order in range(first, MOST_ORDER + 1):
+        is_large = basis_size(pieces[0].dim, 2 * order) > MOST_MOMENTS and order > first
+        if found.is_within(share) or budget.expired or (is_large and budget.deadline == math.inf):
+            return
+        found.tighten(pieces, order, budget)
 
 
-def _closed_form(pieces: Sequence[BasicSet]) -> Volume | None:
+def _inner_set(piece: BasicSet) -> BasicSet:
+    """Each constraint moves inwards by as much as `outer_set` moves it outwards."""
+    if not piece.box.bounded:
+        raise ValueError("with irrational coefficients, give each variable a range as well")
+    narrow = [g * 2 - wide for g, wide in zip(piece.g, outer_set(piece).g, strict=True)]
+    # That covers the rounding only within the box, so the smaller set is kept to it.
+    for j, (lower, upper) in enumerate(zip(piece.box.lower, piece.box.upper)):
+        x = Polynomial.variable(j)
+        narrow += [x - (lower or 0), -x + (upper or 0)]
+    return BasicSet(piece.variables, tuple(narrow))
+
+
+def _closed_form(pieces: Sequence[BasicSet]) -> _Bracket | None:
     try:
         parts = signed_parts(pieces)
     except (NoClosedForm, TooLarge):
@@ -178,8 +212,7 @@ def _closed_form(pieces: Sequence[BasicSet]) -> Volume | None:
     exact = sp.Add(*(sign * part.integral(()) for sign, part in parts if part.dim == pieces[0].dim))
     value = read_number(exact if exact.is_Rational else exact.evalf(IRRATIONAL_DIGITS))
     error = ZERO if exact.is_Rational else value / 10 ** (IRRATIONAL_DIGITS // 2)
-    bounds = round_down(value - error), -round_down(-value - error) + 0.0
-    return Volume(*bounds, 0, (), "The volume has a closed form, which `integrate` gives.")
+    return _Bracket(value - error, value + error)
 
 
 def _in_unit_box(piece: BasicSet, compact: CompactDomain) -> BasicSet:

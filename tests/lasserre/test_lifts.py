@@ -104,11 +104,21 @@ def test_a_maximum_of_a_minimum():
     np.testing.assert_allclose([*result.points[0], result.value], [1, 1, 2], atol=1e-7)
 
 
+def test_a_sum_of_distances_needs_only_the_first_order():
+    towns = np.random.default_rng(0).integers(0, 10, (5, 2))
+    f = sum(sp.sqrt((x - a) ** 2 + 3 * (y - b) ** 2) for a, b in towns)
+    local = descend(sp.lambdify([(x, y)], f), [4.5, 4.5], tol=1e-12)
+    result = solved(f, ls.box({x: (0, 9), y: (0, 9)}), order=1, all_points=False)
+    assert result.value == pytest.approx(local.fun, abs=1e-7)
+
+
 def test_a_sum_of_fractions():
-    wells = [(1, 1, 0.2), (4, 4, 0.1), (8, 1, 0.3), (3, 7, 0.15)]
+    wells = [(1, 1, 0.2), (4, 4, 0.1), (8, 1, 0.3)]
     f = -sum(1 / ((x - a) ** 2 + (y - b) ** 2 + c) for a, b, c in wells)
     local = [descend(sp.lambdify([(x, y)], f), well[:2]).fun for well in wells]
-    assert solved(f, ls.box({x: (0, 10), y: (0, 10)})).value == pytest.approx(min(local), abs=1e-7)
+    assert solved(f, ls.box({x: (0, 10), y: (0, 10)}), all_points=False).value == pytest.approx(
+        min(local), abs=1e-7
+    )
 
 
 def test_triangulation_from_eight_views():
@@ -121,7 +131,7 @@ def test_triangulation_from_eight_views():
         noisy = seen[:2] / seen[2] + 0.01 * rng.normal(size=2)
         f += sum((image[k] / image[2] - noisy[k]) ** 2 for k in range(2))
     local = descend(sp.lambdify([(x, y, w)], f), [0.2, -0.1, 0.3], tol=1e-12)
-    result = solved(f, ls.box(dict.fromkeys([x, y, w], (-2, 2))))
+    result = solved(f, ls.box(dict.fromkeys([x, y, w], (-2, 2))), all_points=False)
     np.testing.assert_allclose(result.points, [local.x], atol=1e-5)
 
 

@@ -12,6 +12,7 @@ from ..basic import BasicSet
 from ..box import Box, Interval, intersection
 from ..propagation import Inequality
 from ..relations import check_piece_count
+from .cones import cone_constraints
 from .definitions import Definition, Maximum, Root, range_of, widened
 from .reader import LiftingParser
 
@@ -203,11 +204,13 @@ def with_definitions(
     minimised: Sequence[Polynomial],
     exact: Sequence[Polynomial],
     room: int,
+    factors: bool,
 ) -> list[Case]:
     """Add the constraints and the range of each new variable that is in use.
 
     A maximum needs only t >= p where a lower t is never worse: it cannot raise what is `minimised`,
-    break an inequality, or change an equality or what must stay `exact`.
+    break an inequality, or change an equality or what must stay `exact`. With `factors`, a norm
+    for which the same holds is described as a cone.
     """
     definitions = parser.definitions
     used = depended_on([*case.g, *case.h, *case.needed, *minimised, *exact], definitions)
@@ -222,13 +225,15 @@ def with_definitions(
     for j in reversed(bounds):
         definition = definitions[j]
         g, h = definition.constraints(Polynomial.variable(j))
-        is_tied = not isinstance(definition, Maximum)
-        if not is_tied and (j in rigid or not all(_falls(p, j, box) for p in falling)):
+        is_maximum = isinstance(definition, Maximum)
+        is_falling = j not in rigid and all(_falls(p, j, box) for p in falling)
+        if factors and is_falling and isinstance(definition, Root):
+            g, h = cone_constraints(Polynomial.variable(j), definition, parser.define) or (g, h)
+        if is_maximum and not is_falling:
             choices.append(g)
-            is_tied = True
-        if is_tied:
+        if not (is_maximum and is_falling):
             rigid.update(k for p in definition.arguments for k in p.variables)
-        falling += g
+        falling += g if is_maximum else []
         case = case.plus(g, h)
     for j, angle in parser.angles.items():
         if angle.arc(case.spans[j]):

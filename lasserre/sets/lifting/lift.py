@@ -43,7 +43,7 @@ POLE = 1e-5
 class Lift:
     """`objective` times `sign` is to be minimised. `integrands` must keep their exact values.
 
-    Without `factors`, no matrix inequality gets new variables, whatever its size.
+    Without `factors`, no matrix inequality and no norm gets the variables of a factorisation.
 
     Attributes:
         pieces: The lifted sets. Their variables are the `coordinates`.
@@ -157,7 +157,9 @@ class Lift:
         return [
             case
             for one in whole
-            for case in steps.with_definitions(one, parser, minimised, kept, room)
+            for case in steps.with_definitions(
+                one, parser, minimised, kept, room, self._has_factors
+            )
         ]
 
     def _is_rounded(self, clause: Clause, irrational: list[Polynomial], case: Case) -> bool:
