@@ -8,6 +8,8 @@ from .rationals import TWO, binary_size, to_floats
 
 # The congruence that makes a matrix diagonally dominant is rounded to this many bits.
 CONGRUENCE_BITS = 40
+# Up to this side, the characteristic polynomial costs less than that congruence.
+SMALL_SIDE = 6
 
 
 def is_positive_semidefinite(matrix: Array) -> bool:
@@ -15,7 +17,7 @@ def is_positive_semidefinite(matrix: Array) -> bool:
         return False
     if len(matrix) == 1:
         return bool(matrix[0, 0] >= 0)
-    if is_clearly_definite(matrix):
+    if len(matrix) > SMALL_SIDE and is_clearly_definite(matrix):
         return True
     # The eigenvalues are real, so none is negative if det(t + matrix) has no negative coefficient.
     return all(c >= 0 for c in (-fmpq_mat(matrix.tolist())).charpoly().coeffs())

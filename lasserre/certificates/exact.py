@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from flint import fmpq
 
 from ..budget import Budget
-from .proof import Leaf, Proof, PutinarCertificate, Unrounded, shows_empty
+from .proof import Lattice, Leaf, Proof, PutinarCertificate, Unrounded, shows_empty
 
 # Certificates are freed of their remainders if there are at most this many.
 MOST_PURE = 4
@@ -20,6 +20,8 @@ def exact_proofs(
     pure = pure and sum(1 for proof in proofs for _ in proof.leaves()) <= max(
         MOST_PURE, len(proofs)
     )
+    # A floor that was rounded up to a lattice has no room to fall.
+    pure = pure and not any(isinstance(proof.conclusion, Lattice) for proof in proofs)
     done: dict[tuple[Leaf, bool], PutinarCertificate] = {}
 
     def exact(leaf: Leaf, pure: bool = False) -> PutinarCertificate:

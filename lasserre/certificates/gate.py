@@ -1,6 +1,10 @@
 """The gate: every status comes from here, from the user's own problem and a candidate.
 
-It calls no solver, and knows no box or scaling that a search chose. A point counts if `membership`
+A lower bound arrives with its proof, and already charged for its residual (`decomposition`). The
+gate takes it as given: `checker` goes through it again, in rationals, when `verify` is called.
+
+The gate calls no solver, and knows no box or scaling that a search chose.
+A point counts if `membership`
 finds a truly feasible one beside it. Its value is the exact objective at the floats that are
 returned. A gap is closed if it is within `tol` of the `tolerance` at the best point.
 """

@@ -11,7 +11,7 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 from flint import fmpq
@@ -61,8 +61,9 @@ class ScaledCertificate:
         for products, basis, gram in self.squares:
             for factors in products if gram.any() else ():
                 unit = math.prod((1 / g.height for g in factors), start=height)
-                users = tuple(g.user for g in factors)
-                squares.append(WeightedSquares(users, tuple(map(restore, basis)), gram * unit))
+                words = tuple(map(restore, basis))
+                for users in product(*(g.summands or (g.user,) for g in factors)):
+                    squares.append(WeightedSquares(users, words, gram * unit))
         multiples = [
             (h.user, scaling.restore(p) * (height / h.height)) for h, p in self.multiples.items()
         ]

@@ -22,6 +22,7 @@ from ..problem.options import Options
 from ..problem.problem import Problem
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.dispatch import ACCURACY
+from ..sdp.monitor import Monitor, Thresholds
 from ..sdp.program import SDPSolution
 from ..structure.blocks import Clique
 from ..structure.passes import Structure
@@ -33,6 +34,10 @@ from .piece import Piece
 TRUSTED = 1e-5
 # Polish may move an atom this far, and it is still taken as the same.
 NEAR_ATOM = 0.05
+# Once the domain is split, local searches may take this share of the work.
+LOCAL_SHARE = 0.15
+# Making an identity exact takes about this multiple of the work of solving for it.
+EXACT_WORK = 3
 EARLY_ATOMS = 48
 DRAWS = 24
 # Minimisers that are too close for the rank to tell apart show from these distances.
@@ -43,6 +48,8 @@ DEFAULT_ROOM = 1e-8
 
 class Attempt(Step):
     """`local` holds the piece's coordinates, and the objective in them.
+
+    It is also its solver's `Monitor`: `best`, `cutoff` and `atoms` are that one's calls.
 
     Attributes:
         is_thorough: Look for all minimisers, and for the evidence that there are no others.
@@ -87,31 +94,37 @@ class Attempt(Step):
         self.measure: RelaxedMeasure | None = None
         self.bound: SafeBound | None = None
         self.ranks: tuple[int, ...] = ()
+        self._tries = 0
 
     @property
-    def _target(self) -> fmpq:
-        """A bound that settles the piece."""
-        goal = self.options.goal
-        return self.incumbents.value - self.incumbents.allowed_gap if goal is None else goal
+    def _enough(self) -> fmpq:
+        """A bound that settles the piece. There must be incumbents."""
+        assert self.incumbents.enough is not None
+        return self.incumbents.enough
 
     @property
     def _room(self) -> float:
         """The gap that counts as closed, in scaled units."""
         if not self.incumbents:
             return max(DEFAULT_ROOM, self.options.tol / 10)
-        return abs(to_float((self.incumbents.value - self._target) / self.objective.height))
+        return abs(to_float((self.incumbents.value - self._enough) / self.objective.height))
 
     @property
     def best(self) -> float:
-        return self.objective.in_scaled_units(self._target) if self.incumbents else math.inf
+        return self.objective.in_scaled_units(self._enough) if self.incumbents else math.inf
 
     @property
     def cutoff(self) -> float:
         if not self.incumbents or self.module.box is None:
             return math.inf
         # A thorough search must also see the piece's ties, so only a higher bound ends it.
-        margin = 2 * self._room if self.is_thorough else -self._room / 2
+        margin = 2 * self._room if self.is_thorough else -0.8 * self._room
         return self.objective.in_scaled_units(self.incumbents.value) + margin
+
+    def monitor(self) -> Monitor:
+        if not self.piece.depth or self.is_thorough:
+            return self
+        return Thresholds(self.best, self.cutoff, self.may_abandon)
 
     def relax(self) -> RelaxedProblem:
         scaled = self.objective.scaled
@@ -147,8 +160,13 @@ class Attempt(Step):
             return None
         (space,) = relaxation.spaces
         measure = RelaxedMeasure(space, relaxation.moments(variables))
-        if not self.piece.depth and 0.5 < measure.mass < 2:
-            guesses = measure.mean[None]
+        allowance = 2 * LOCAL_SHARE * max(relaxation.size.seconds, 1.0)
+        is_affordable = not self.incumbents or self.incumbents.effort < allowance
+        if not self.piece.depth and is_affordable and 0.5 < measure.mass < 2:
+            # A symmetry can put the mean where no descent finds its way to the set.
+            is_lost = self._tries and not self.incumbents
+            guesses = measure.draws(1) if is_lost else measure.mean[None]
+            self._tries += 1
             if space.is_dense and space.cliques[0].order > 1:
                 clique = space.cliques[0]
                 points, weights = measure.matrix(clique).atoms(clique.order - 1, error / 10)
@@ -188,6 +206,7 @@ class Attempt(Step):
     def _bound_without_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         solver = self.options.solver
         objective, found = self.objective, None
+        self.options.budget.charge(EXACT_WORK * relaxation.size.seconds)
         if not solution.is_ray and solution.error < PROMISING:
             found = Duality(relaxation, solver).bound(solution, min(self._room / 2, DEFAULT_ROOM))
         elif not len(self._best_points()) and self.module.inequalities + self.module.equalities:
@@ -205,7 +224,7 @@ class Attempt(Step):
 
     @property
     def _is_settled(self) -> bool:
-        return bool(self.incumbents) and self.piece.floor >= self._target
+        return bool(self.incumbents) and self.piece.floor >= self._enough
 
     def _read(self, solution: SDPSolution) -> None:
         """Offer the atoms, or guesses, to the local search, and keep the evidence of flatness."""
@@ -221,7 +240,9 @@ class Attempt(Step):
         self.ranks = reading.ranks
         # On the face of known points, gluing the cliques' atoms can still give new ones.
         is_known = solution.on_face and (measure.space.is_dense or len(reading.points) == 1)
-        if not is_known and (self.is_thorough or not self._is_settled):
+        is_wanted = self.is_thorough or not self._is_settled
+        is_affordable = incumbents.effort < LOCAL_SHARE * self.options.budget.work
+        if not is_known and is_wanted and (is_affordable or not self.piece.depth):
             self.local.offer(np.vstack([reading.points, self._guesses(measure, reading)]))
         atoms = self._best_points() if is_known else reading.points
         # Atoms that crowd a curve have a lower rank than their number, and prove nothing.
@@ -234,7 +255,7 @@ class Attempt(Step):
             level = self.objective.in_user_units(
                 float(solution.multipliers[0]) + 10 * solution.error
             )
-            self.piece.is_complete = partial(self._has_only, atoms, level)
+            self.piece.is_flat = partial(self._has_only, atoms, level)
 
     def _guesses(self, measure: RelaxedMeasure, reading: Reading) -> Array:
         dim = self.module.dim

@@ -21,6 +21,8 @@ from ..sets.scaled import ScaledSet
 from .loop import Step
 from .minimum import MinimumSearch
 from .piece import INFINITY, Piece
+from .state import Role
+from .unboxed import find_box
 
 # A range is tightened where the set spans less than this share of it.
 FILLED = 0.7
@@ -69,7 +71,7 @@ def enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Encl
 def _enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Enclosure]:
     nowhere = np.zeros((0, basic_set.dim))
     own = Options(all_points=False, split=False, solver=options.solver.native)
-    search = MinimumSearch(Polynomial({}), [basic_set], own, level=1)
+    search = MinimumSearch(Polynomial({}), [basic_set], own, role=Role.REDUCED)
     piece = Piece.of(basic_set, 0)
     if piece.floor < INFINITY and not piece.box.bounded:
         scaled = basic_set.scaled(basic_set.own_scaling, MONOMIALS)
@@ -77,7 +79,7 @@ def _enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Enc
         points, arrived = scaled.project(starts, steps=20)
         if np.abs(points[arrived]).max(initial=0) > FAR_OUT:
             return Enclosure(piece.box, nowhere, is_unbounded=True)
-        yield from search.find_box(piece)
+        yield from find_box(search, piece)
     points = nowhere
     if piece.floor < INFINITY and piece.box.bounded:
         scaling = piece.box.invertible_scaling()
@@ -91,7 +93,7 @@ def _enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Enc
                 for j in range(basic_set.dim)
                 if j not in piece.box.fixed and _is_loose(scaled, unit, j)
             ]
-            yield from search.find_box(piece, loose)
+            yield from find_box(search, piece, loose)
     if piece.floor < INFINITY and not len(points):
         yield from search.steps()
         points = search.incumbents.points

@@ -11,57 +11,151 @@ from functools import partial
 import numpy as np
 
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import TWO, rational
+from ..algebra.rationals import TWO, ZERO, binary_size, rational
 from ..budget import Budget
-from ..certificates.proof import Cases, Split
+from ..certificates.proof import Cases, Proof, Split, Substitution
 from ..common import Array
 from ..extraction.reading import RelaxedMeasure
+from ..local.incumbents import Incumbents
 from ..local.search import LocalSearch
 from ..sets.basic import BasicSet
 from .piece import Piece
 
-# A split lies this share of the way from the middle of the range to the mean.
+# A split lies this share of the way from the middle of the range to the mean, but no
+# further out than the second share.
 TOWARDS_MEAN = 0.7
-SPLIT_BITS = 6
+OUTERMOST = 0.9
+SPLIT_BITS = 7
 # A range that is this small beside its centre cannot be split usefully in floats.
 NARROWEST = 1e-13
 # Every variable has at least this share of the largest spread, so that none is left wide for ever.
 LEAST_SPREAD = 1e-6
+# A piece without a box is split only if it has few open ends, and not for ever. Each cut lies 2 to
+# the last number further out than the one before.
+MOST_OPEN_ENDS = 6
+MOST_OPEN_DEPTH = 6
+OPEN_GROWTH_BITS = 2
 
 
 def split(
     piece: Piece, root: BasicSet, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
 ) -> None:
     """Give the piece its children, if it can be split."""
-    module = local.module
-    mean = np.zeros(module.dim) if measure is None else measure.mean
     violations, scores = _scores(local, measure)
-    first_equality = len(module.inequalities)
-    is_open = module.box is None
-    for k in np.argsort(-violations[first_equality:], kind="stable"):
-        if is_open or violations[first_equality + k] >= violations.max() / 4 > 0:
-            factors = linear_factors(module.equalities[k].user, piece)
-            if factors:
-                piece.divide = partial(Cases, factors)
-                piece.children = [
-                    piece.child(piece.set & BasicSet(root.variables, (), (h,))) for h in factors
-                ]
-                for child in piece.children:
-                    child.narrow(root, [], budget)
-                return
-    centres, scales = module.scaling.floats
-    scores[scales <= NARROWEST * np.abs(centres)] = 0
-    if is_open or not scores.max(initial=0) > 0:
+    if factors := _vanishing_product(piece, local, violations):
+        piece.divide = partial(Cases, factors)
+        cases = (piece.set & BasicSet(root.variables, (), (h,)) for h in factors)
+        piece.children = [piece.child(case) for case in cases]
+        for child in piece.children:
+            child.narrow(root, [], budget)
         return
+    if piece.box.bounded:
+        side = _side_in_box(local, measure, scores)
+    else:
+        side = _side_without_box(piece, local.incumbents)
+    if side is not None:
+        piece.divide = partial(Split, side)
+        piece.children = [piece.child(), piece.child()]
+        for child, constraint in zip(piece.children, (side, -side)):
+            child.narrow(root, [constraint], budget)
+
+
+def _vanishing_product(
+    piece: Piece, local: LocalSearch, violations: Array
+) -> tuple[Polynomial, ...]:
+    """The factors of the equality that the mean breaks most, if that is among the worst."""
+    module = local.module
+    own = violations[len(module.inequalities) :]
+    for k in np.argsort(-own, kind="stable"):
+        matters = module.box is None or own[k] >= violations.max() / 4 > 0
+        if matters and (factors := linear_factors(module.equalities[k].user, piece)):
+            return factors
+    return ()
+
+
+def _side_in_box(
+    local: LocalSearch, measure: RelaxedMeasure | None, scores: Array
+) -> Polynomial | None:
+    scaling = local.module.scaling
+    centres, scales = scaling.floats
+    scores = np.where(scales > NARROWEST * np.abs(centres), scores, 0.0)
+    if local.module.box is None or not scores.max(initial=0) > 0:
+        return None
     j = int(scores.argmax())
-    share = (
-        rational(np.rint(TOWARDS_MEAN * np.clip(mean[j], -1, 1) * 2**SPLIT_BITS)) / TWO**SPLIT_BITS
+    place = 0.0
+    if measure is not None:
+        # Both sides must cut into the relaxed measure, or one of them repeats its parent's bound.
+        mean = measure.mean[j]
+        reach = np.sqrt(measure.variances[j]) / 2
+        place = np.clip(TOWARDS_MEAN * mean, mean - reach, mean + reach) if reach else mean / 2
+    share = rational(np.rint(np.clip(place, -OUTERMOST, OUTERMOST) * 2**SPLIT_BITS)) / 2**SPLIT_BITS
+    return Polynomial.variable(j) - (scaling.centre[j] + scaling.scale[j] * share)
+
+
+def _side_without_box(piece: Piece, incumbents: Incumbents) -> Polynomial | None:
+    """A cut across an open range, beyond the best point. The far side is often plainly worse."""
+    ends = _open_ends(piece)
+    if not incumbents or not _has_few_open_ends(piece):
+        return None
+    curved = {j for p in piece.set.g + piece.set.h if p.degree > 1 for j in p.variables}
+    j, side = min(ends, key=lambda end: end[0] not in curved)
+    sign = 2 * side - 1
+    best = incumbents.members[0].exact[j]
+    other = piece.box[j][1 - side]
+    distance = max(
+        abs(best), ZERO if other is None else abs(other), rational(incumbents.lengths[j])
     )
-    side = Polynomial.variable(j) - (module.scaling.centre[j] + module.scaling.scale[j] * share)
-    piece.divide = partial(Split, side)
-    piece.children = [piece.child(), piece.child()]
-    for child, constraint in zip(piece.children, (side, -side)):
-        child.narrow(root, [constraint], budget)
+    return Polynomial.variable(j) - sign * TWO ** (binary_size(distance) + OPEN_GROWTH_BITS)
+
+
+def _open_ends(piece: Piece) -> list[tuple[int, int]]:
+    return [
+        (j, side) for j in range(piece.set.dim) for side in (0, 1) if piece.box[j][side] is None
+    ]
+
+
+def _has_few_open_ends(piece: Piece) -> bool:
+    is_few = len(_open_ends(piece)) <= MOST_OPEN_ENDS and piece.depth < MOST_OPEN_DEPTH
+    return is_few and piece.set.degree > 1
+
+
+def can_split_without_box(piece: Piece) -> bool:
+    return _has_few_open_ends(piece) or any(linear_factors(h, piece) for h in piece.set.h)
+
+
+def reflection(objective: Polynomial, basic_set: BasicSet) -> dict[int, Polynomial] | None:
+    """The reflection through the centre of the set's box, if it changes nothing in the problem."""
+    box = basic_set.box
+    if not box.bounded:
+        return None
+    images = {j: -Polynomial.variable(j) + 2 * c for j, c in enumerate(box.scaling.centre)}
+    for part in ([objective], basic_set.g, basic_set.h):
+        known = set(part)
+        if not all(p.composed(images) in known for p in part):
+            return None
+    return images
+
+
+def halve_by_symmetry(
+    piece: Piece, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
+) -> None:
+    """If a whole set is symmetric, give it one child. That child's proof serves both halves."""
+    images = reflection(local.objective.user, piece.set)
+    if images is None or not local.module.variables:
+        return
+    j = int(_scores(local, measure)[1].argmax())
+    side = (Polynomial.variable(j) - images[j]) / TWO
+    steps = tuple(piece.steps)
+
+    def divide(proofs: tuple[Proof, ...]) -> Split:
+        # New variables start without ranges, so the piece's own steps are taken again.
+        again = Proof((*steps, *proofs[0].steps), proofs[0].conclusion)
+        return Split(side, (proofs[0], Proof((), Substitution(images, images, (again,)))))
+
+    piece.divide = divide
+    piece.is_halved = True
+    piece.children = [piece.child()]
+    piece.children[0].narrow(piece.set, [side], budget)
 
 
 def linear_factors(h: Polynomial, piece: Piece) -> tuple[Polynomial, ...]:

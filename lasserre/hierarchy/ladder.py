@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -20,9 +20,16 @@ EXTRA_ORDERS = 6
 # A sparser relaxation is skipped if the denser one takes at most this factor longer, or this long.
 SPARSE_GAIN = 2.5
 QUICK_SECONDS = 0.06
+# Single cliques may rise this many orders above their rung, if that multiplies its cost by at most
+# the second number. The cliques that are this many steps away rise with them.
+LOCAL_ORDERS = 1
+LOCAL_COST = 1.5
+NEIGHBOURS = 3
 
 
 class Density(IntEnum):
+    """What must lie within one clique of variables: each term, each constraint, or everything."""
+
     TERMS = 0
     CORRELATIVE = 1
     DENSE = 2
@@ -95,6 +102,26 @@ class Ladder:
         return self._worthwhile(
             self.first_order, Density.TERMS if by_terms else Density.CORRELATIVE
         )
+
+    def raise_around(self, index: int, variables: set[int]) -> bool:
+        """Give a rung one more order near some variables, if that costs little. Returns whether."""
+        rung = self._rungs[index]
+        near = set(variables)
+        for _ in range(NEIGHBOURS):
+            near.update(*(c.variables for c in rung.cliques if not near.isdisjoint(c.variables)))
+        cliques = []
+        for clique in rung.cliques:
+            order = clique.order + 1
+            is_allowed = order <= rung.order + LOCAL_ORDERS and not self._options.forbids(order)
+            # At order 1, the constraints that would give a higher order its strength span cliques.
+            rises = is_allowed and clique.order > 1 and not near.isdisjoint(clique.variables)
+            cliques.append(Clique(clique.variables, 2 * order) if rises else clique)
+        raised = replace(rung, cliques=cliques)
+        is_cheap = raised.size.seconds < LOCAL_COST * rung.size.seconds
+        if cliques == rung.cliques or not is_cheap or not raised.size.fits(self._options.budget):
+            return False
+        self._rungs[index] = raised
+        return True
 
     def __getitem__(self, index: int) -> Rung | None:
         while len(self._rungs) <= index and not self.end:

@@ -6,15 +6,19 @@ as plain sequential code, and it may hand over to another search with `yield fro
 
 from __future__ import annotations
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
-from ..budget import OutOfTime, TooLarge
+from ..budget import Budget, OutOfTime, TooLarge
+from ..common import one_thread, parallel_map
 from ..problem.options import Options
 from ..relaxation.relaxation import RelaxedProblem
-from ..sdp.dispatch import ACCURACY
+from ..sdp.dispatch import ACCURACY, Solver
 from ..sdp.monitor import Monitor
-from ..sdp.program import SDPSolution
+from ..sdp.program import SDP, SDPSolution
 
 # Building and recording any relaxation takes about this much work.
 STEP_WORK = 6e-3
@@ -36,37 +40,104 @@ class Step(Monitor, ABC):
     def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         """Take the bound and the atoms from its solution."""
 
+    def monitor(self) -> Monitor:
+        return self
+
+    @property
+    def parts(self) -> Sequence[Step]:
+        return [self]
+
+
+class Batch(Step):
+    """Steps that do not depend on each other, so that workers may solve them at once."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._steps = steps
+
+    @property
+    def parts(self) -> Sequence[Step]:
+        return self._steps
+
+    def relax(self) -> RelaxedProblem:
+        raise TypeError("only the parts of a batch are relaxed")
+
+    def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
+        raise TypeError("only the parts of a batch are recorded")
+
+
+def together(searches: Sequence[Iterator[Step]]) -> Iterator[Step]:
+    """The next step of each search, until all have ended."""
+    while steps := [step for search in searches if (step := next(search, None))]:
+        yield Batch(steps)
+
 
 def run(steps: Iterable[Step], options: Options) -> None:
     try:
         for step in steps:
-            options.budget.check()
-            try:
-                _take(step, options)
-            except TooLarge as error:
-                step.refusal = error
-            except MemoryError:
-                step.refusal = TooLarge(
-                    "a relaxation ran out of memory. Try a lower order or degree."
-                )
+            _take(step.parts, options)
     except OutOfTime:
         options.budget.expire()
 
 
-def _take(step: Step, options: Options) -> None:
-    relaxation = step.relax()
-    solver = options.solver
-    if step.is_side_question and solver.is_native:
-        solver = solver.native
-    if solver.verbose:
-        print(relaxation.description())
-    if relaxation.is_hopeless:
-        solution = SDPSolution.empty(relaxation.sdp, "unbounded")
-    else:
-        solution = solver(relaxation.sdp, step, step.accuracy)
-    if solver.verbose:
-        print(f"  {solution.status}, with error {solution.error:.1e}")
-    options.budget.charge(
-        STEP_WORK + relaxation.size.build_seconds + solution.steps * relaxation.step_seconds
-    )
-    step.record(relaxation, solution)
+def _take(steps: Sequence[Step], options: Options) -> None:
+    budget = options.budget
+    relaxations: dict[Step, RelaxedProblem] = {}
+    for step in steps:
+        budget.check()
+        with _refusals(step):
+            relaxations[step] = step.relax()
+    # Monitors are made before any solution is recorded, so the number of workers changes nothing.
+    tasks = {step: _Task(step, relaxation, options) for step, relaxation in relaxations.items()}
+    portable = [step for step, task in tasks.items() if task.monitor is not step]
+    solved: dict[Step, SDPSolution] = {}
+    if options.n_jobs not in (None, 1) and len(portable) > 1:
+        sent = [tasks[step] for step in portable]
+        found = parallel_map(_Task.elsewhere, sent, n_jobs=options.n_jobs, description="pieces")
+        solved = dict(zip(portable, found))
+    for step, relaxation in relaxations.items():
+        budget.check()
+        with _refusals(step):
+            if options.solver.verbose:
+                print(relaxation.description())
+            solution = solved.get(step) or tasks[step].solve()
+            if options.solver.verbose:
+                print(f"  {solution.status}, with error {solution.error:.1e}")
+            solving = solution.steps * relaxation.step_seconds
+            budget.charge(STEP_WORK + relaxation.size.build_seconds + solving)
+            step.record(relaxation, solution)
+
+
+@contextmanager
+def _refusals(step: Step) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge as error:
+        step.refusal = error
+    except MemoryError:
+        step.refusal = TooLarge("a relaxation ran out of memory. Try a lower order or degree.")
+
+
+class _Task:
+    """What a solver needs of one step."""
+
+    def __init__(self, step: Step, relaxation: RelaxedProblem, options: Options) -> None:
+        is_native = step.is_side_question and options.solver.is_native
+        self.solver: Solver = options.solver.native if is_native else options.solver
+        self.program: SDP = relaxation.sdp
+        self.is_hopeless = relaxation.is_hopeless
+        self.monitor = step.monitor()
+        self.accuracy = step.accuracy
+        self.seconds_left = options.budget.seconds_left
+
+    def solve(self) -> SDPSolution:
+        if self.is_hopeless:
+            return SDPSolution.empty(self.program, "unbounded")
+        return self.solver(self.program, self.monitor, self.accuracy)
+
+    @one_thread()
+    def elsewhere(self) -> SDPSolution:
+        """Solve in a worker, whose clock may not be the caller's."""
+        deadline = time.monotonic() + self.seconds_left
+        budget = Budget(deadline, self.solver.budget.memory_limit)
+        self.solver = replace(self.solver, budget=budget)
+        return self.solve()

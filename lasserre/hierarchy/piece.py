@@ -23,15 +23,16 @@ INFINITY = TWO**20_000
 
 @dataclass(eq=False)
 class Piece:
-    """The points of `set` in `box`, as far as they are below the ceilings in `steps`.
+    """A node of the search: the points of `set` in `box`, below the ceilings in `steps`.
 
     Attributes:
         set_index: Which set of the domain it is a part of.
         steps: What was inferred since it was made from its parent.
         floor: The bound that `evidence` proves. A new piece starts with its parent's.
         divide: Makes the proof of the split from those of the `children`.
+        is_halved: Its one child is half of it, and the other half is that child's mirror image.
         rung: The place on the ladder at which it is relaxed next.
-        is_complete: Says whether a relaxation showed that no minimiser in it is missing.
+        is_flat: Says whether a relaxation showed that no minimiser in it is missing.
     """
 
     set: BasicSet
@@ -41,11 +42,12 @@ class Piece:
     floor: fmpq = -INFINITY
     evidence: Proof | None = None
     depth: int = 0
+    is_halved: bool = False
     rung: int = 0
     cuts: list[Cut] = field(default_factory=list)
     children: list[Piece] = field(default_factory=list)
     divide: Callable[[tuple[Proof, ...]], Division] | None = None
-    is_complete: Callable[[], bool] | None = None
+    is_flat: Callable[[], bool] | None = None
 
     @classmethod
     def of(cls, basic_set: BasicSet, set_index: int) -> Piece:
@@ -55,8 +57,17 @@ class Piece:
         return piece
 
     def child(self, basic_set: BasicSet | None = None) -> Piece:
-        parts = (self.floor, self.evidence, self.depth + 1, self.rung, self.cuts)
-        return Piece(basic_set or self.set, self.set_index, self.box, [], *parts)
+        return Piece(
+            basic_set or self.set,
+            self.set_index,
+            self.box,
+            steps=[],
+            floor=self.floor,
+            evidence=self.evidence,
+            depth=self.depth + 1,
+            rung=self.rung,
+            cuts=self.cuts,
+        )
 
     def raise_floor(self, floor: fmpq, evidence: Proof) -> None:
         if floor > self.floor:
@@ -74,7 +85,7 @@ class Piece:
         equalities = self.set.h[len(root.h) :]
         extra = [Inequality(g) for g in (*constraints, *equalities, *(-h for h in equalities))]
         box, narrowings = root.propagator(self.box, budget, extra, changed=())
-        budget.charge(1e-3 + 2e-4 * len(narrowings))
+        budget.charge(1e-3 + 5e-4 * len(narrowings))
         self.steps += narrowings
         if box is None:
             self.raise_floor(INFINITY, Proof((), None))

@@ -25,9 +25,18 @@ STATIONS = (fmpq(3, 64), fmpq(13, 64), fmpq(33, 64), fmpq(53, 64))
 
 
 class Incumbents:
-    """`members` all attain the least value found, and the best comes first."""
+    """`members` all attain the least value found, and the best comes first.
 
-    def __init__(self, gate: Gate, all_points: bool) -> None:
+    Attributes:
+        goal: If given, the question is only whether the minimum lies below this value.
+        spacing: If not zero, any two values of the objective differ by a multiple of it.
+        effort: The work that local searches have spent on them.
+    """
+
+    def __init__(self, gate: Gate, all_points: bool, goal: fmpq | None = None) -> None:
+        self.goal = goal
+        self.spacing = fmpq(0)
+        self.effort = 0.0
         self.gate = gate
         self.members: list[Member] = []
         self._share = TIE if all_points else NEAR_TIE
@@ -44,6 +53,13 @@ class Incumbents:
     @property
     def allowed_gap(self) -> fmpq:
         return self.gate.allowed_gap(self.members[0])
+
+    @property
+    def enough(self) -> fmpq | None:
+        """A lower bound that answers the question, if there is one yet."""
+        if self.goal is not None or not self.members:
+            return self.goal
+        return self.value - max(self.allowed_gap, self.spacing * fmpq(1023, 1024))
 
     @property
     def tie(self) -> fmpq:

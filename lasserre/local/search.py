@@ -4,20 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..algebra.nodes import scattered
 from ..algebra.rationals import to_floats
-from ..algebra.system import Jet
+from ..algebra.system import Jet, System
 from ..budget import Budget
 from ..certificates.bounds import Normalised
 from ..common import Array
 from ..extraction.merging import distinct
 from ..sets.stiffness import stiffness_at
+from ..sets.two_valued import two_values
 from ..structure.module import QuadraticModule
+from .barrier import barrier_descent
 from .incumbents import Incumbents
 from .refinement import refined
+
+if TYPE_CHECKING:
+    from .tabu import TabuSearch
 
 # Only points this close to the best, beside the objective's height, are worth an exact look.
 CONTENDER = 1e-9
@@ -35,6 +41,9 @@ COARSE = 1e3
 # With many variables a poor start crawls, and a relaxation soon gives a better one.
 SPARSE_STEPS = 25
 DENSE_STEPS = 100
+BARRIER_STARTS = 2
+# With fewer two-valued variables than this, rounding the relaxation's atoms does as well.
+TABU_DIM = 16
 EXPLORATIONS = 48
 ROUND_BITS = (10, 6, 3, 1)
 
@@ -72,6 +81,9 @@ class LocalSearch:
     def explore(self) -> None:
         """Descend from points spread over the box, or without one over several sizes."""
         self.has_explored = True
+        if self.incumbents and not self.scaled.is_dense:
+            # Among so many variables, a blind start is no match for a relaxation's.
+            return
         count = self.affordable(EXPLORATIONS)
         spread = 1.0 if self.module.box else np.resize([1.0, 3.0, 0.3, 10.0], (count, 1))
         self.offer(scattered(self.module.dim, count) * spread)
@@ -86,11 +98,53 @@ class LocalSearch:
         starts = starts[np.isfinite(starts).all(axis=1)]
         if not len(starts) or not self.budget.has_time_for(0):
             return
-        steps = DENSE_STEPS if self.scaled.is_dense else SPARSE_STEPS
-        ends, values = self.scaled.descend(self.jet, starts, steps, self.budget)
-        self.budget.charge(
-            4e-3 + len(starts) * 2e-5 * min(self.module.dim, 60) * self.module.dim**0.5
+        started = self.budget.work
+        self._offer_ends(*self._descend(starts))
+        self.incumbents.effort += self.budget.work - started
+
+    def _descend(self, starts: Array) -> tuple[Array, Array]:
+        """By the method that suits the set. Values are infinite where no point was feasible."""
+        scaled = self.scaled
+        self.budget.charge(4e-3)
+        if self._tabu:
+            self.budget.charge(len(starts) * self._tabu.work)
+            ends, values = self._tabu(starts, self.module.scaling.floats[1] > 0)
+            if np.isfinite(values).any():
+                return ends, values
+        if scaled.is_dense:
+            return scaled.descend(self.jet, starts, DENSE_STEPS, self.budget)
+        if all(len(p.variables) == 1 for p in scaled.inequalities + scaled.equalities):
+            return scaled.descend(self.jet, starts, SPARSE_STEPS, self.budget)
+        objective = System([self.objective.scaled], scaled.dim)
+        found = []
+        for start in starts:
+            found.append(barrier_descent(objective, scaled, start, self.budget))
+            # These descents are dear, and the first starts are the most promising.
+            if len(found) >= BARRIER_STARTS - bool(self.incumbents) and np.isfinite(found[-1][1]):
+                break
+        return np.array([end for end, _ in found]), np.array([value for _, value in found])
+
+    @cached_property
+    def is_on_signs(self) -> bool:
+        """Whether each variable that moves must be -1 or 1, in these coordinates."""
+        module = self.module
+        values = two_values(module.set)
+        ends = zip(module.scaling.centre, module.scaling.scale)
+        return module.box is not None and all(
+            values.get(j) == (centre - scale, centre + scale)
+            for j, (centre, scale) in enumerate(ends)
+            if scale
         )
+
+    @cached_property
+    def _tabu(self) -> TabuSearch | None:
+        if len(self.module.variables) < TABU_DIM or not self.is_on_signs:
+            return None
+        from .tabu import TabuSearch
+
+        return TabuSearch(self.objective.scaled, self.scaled)
+
+    def _offer_ends(self, ends: Array, values: Array) -> None:
         order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
         ends, values = ends[order], values[order]
         self.visited = np.vstack([ends, self.visited])[:MOST_POINTS]

@@ -15,7 +15,8 @@ from ..sets.basic import BasicSet
 class Reduction:
     """Each lower bound of `objective` on `set` is one for the original problem.
 
-    Points are rational. What comes back need not be feasible: the gate judges it afterwards.
+    It has as many variables, and its bounds need no conversion. Points are rational.
+    What comes back need not be feasible: the gate judges it afterwards.
     """
 
     objective: Polynomial

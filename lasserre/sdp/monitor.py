@@ -31,3 +31,20 @@ class Monitor:
     def atoms(self, variables: Array, error: float) -> Array | None:
         """From an unfinished solution, the variables of atoms that may be optimal."""
         return None
+
+
+class Thresholds(Monitor):
+    """Fixed numbers only, so that it can go to another process."""
+
+    def __init__(self, best: float, cutoff: float, may_abandon: bool) -> None:
+        self._best = best
+        self._cutoff = cutoff
+        self.may_abandon = may_abandon
+
+    @property
+    def best(self) -> float:
+        return self._best
+
+    @property
+    def cutoff(self) -> float:
+        return self._cutoff

@@ -80,7 +80,7 @@ class BasicSet:
     @cached_property
     def narrowings(self) -> list[Narrowing]:
         """The steps by which `box` follows from the constraints."""
-        return self.propagator(Box.everywhere(self.dim), Budget())[1]
+        return self.propagator.from_scratch(self.dim, Budget())
 
     @property
     def is_plainly_empty(self) -> bool:

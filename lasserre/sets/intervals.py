@@ -19,6 +19,10 @@ ISOLATION_BITS = 100
 
 def product(first: Interval, second: Interval) -> Interval:
     """The range of x y."""
+    (a, b), (c, d) = first, second
+    if a is not None and b is not None and c is not None and d is not None:
+        corners = (a * c, a * d, b * c, b * d)
+        return min(corners), max(corners)
     values = []
     rises = falls = False
     for a, a_side in zip(first, (-1, 1)):
@@ -56,6 +60,11 @@ def peak(p: fmpq_poly, interval: Interval) -> End:
     if (upper is None and leading > 0) or (lower is None and leading * (-1) ** p.degree() > 0):
         return None
     values = [p(end) for end in interval if end is not None]
+    if p.degree() == 2:
+        vertex = -p[1] / (2 * leading)
+        return (
+            p(vertex) if leading < 0 and intersection((vertex, vertex), interval) else max(values)
+        )
     for a, b in real_roots(p.derivative()):
         if intersection((a, b), interval):
             taylor = p(fmpq_poly([a, b - a])).coeffs() or [ZERO]

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from flint import fmpq, fmpq_mat, fmpq_poly
 
 from ..algebra.definite import is_clearly_definite
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import TWO, ZERO, binary_size
+from ..algebra.rationals import ONE, TWO, ZERO, binary_size
 from ..budget import Budget
 from . import intervals
 from .box import Box, End, Interval, intersection
@@ -76,10 +76,34 @@ class Inequality:
 
     def highest(self, ranges: Ranges) -> End:
         """An upper bound of g on a box."""
-        total, infinite = self._peaks(ranges)[:2]
+        total, infinite = self._peaks(ranges, self._spans(ranges))[:2]
         return None if infinite else total
 
-    def _peaks(self, ranges: Ranges) -> tuple[fmpq, int, dict[int, fmpq], dict[int, int]]:
+    def _spans(self, ranges: Ranges) -> list[Interval]:
+        """The range of each mixed term."""
+        return [_range(word, value, ranges) for word, value in self.mixed]
+
+    def _holds_throughout(self, j: int, rest: fmpq, ranges: Ranges, spans: list[Interval]) -> bool:
+        """Whether even the least of x_j's own terms leaves g nonnegative, so that none is cut."""
+        lows = [spans[k][0] for k in self._places[j]]
+        if j in self.parts:
+            depth = intervals.peak(-self.parts[j], ranges[j])
+            lows.append(None if depth is None else -depth)
+        finite = [low for low in lows if low is not None]
+        return len(finite) == len(lows) and bool(sum(finite, rest) >= 0)
+
+    @cached_property
+    def _places(self) -> dict[int, list[int]]:
+        """For each variable, the mixed terms that hold it."""
+        places: dict[int, list[int]] = {}
+        for k, (word, _) in enumerate(self.mixed):
+            for j, _ in word:
+                places.setdefault(j, []).append(k)
+        return places
+
+    def _peaks(
+        self, ranges: Ranges, spans: list[Interval]
+    ) -> tuple[fmpq, int, dict[int, fmpq], dict[int, int]]:
         """The sum of the summands' finite peaks, and the number of infinite ones.
 
         Then the same for the summands that hold each variable.
@@ -91,8 +115,8 @@ class Inequality:
                 peaks.append(((j,), None if end is None else self._slopes[j] * end))
             else:
                 peaks.append(((j,), intervals.peak(part, ranges[j])))
-        for word, value in self.mixed:
-            peaks.append(([j for j, _ in word], _range(word, value, ranges)[1]))
+        for (word, _), (_, peak) in zip(self.mixed, spans):
+            peaks.append(([j for j, _ in word], peak))
         total = self.polynomial.offset
         infinite = 0
         own_total = dict.fromkeys(self.polynomial.variables, ZERO)
@@ -109,7 +133,8 @@ class Inequality:
         return total, infinite, own_total, own_infinite
 
     def _by_terms(self, ranges: Ranges) -> dict[int, Interval] | None:
-        total, infinite, own_total, own_infinite = self._peaks(ranges)
+        spans = self._spans(ranges)
+        total, infinite, own_total, own_infinite = self._peaks(ranges, spans)
         if not infinite and total < 0:
             return None
         found = {}
@@ -118,6 +143,8 @@ class Inequality:
                 continue
             rest = total - own_total[j]
             if j in self._holders:
+                if self._holds_throughout(j, rest, ranges, spans):
+                    continue
                 hull = self._with_mixed_terms(j, rest, ranges)
             elif j in self._slopes:
                 root = -rest / self._slopes[j]
@@ -187,11 +214,10 @@ class Inequality:
 
 
 def _range(word: Word, value: fmpq, ranges: Ranges) -> Interval:
-    result: Interval = (value, value)
-    for j, power in word:
-        factor = ranges[j] if power == 1 else intervals.power(ranges[j], power)
-        result = intervals.product(result, factor)
-    return result
+    factors = (ranges[j] if power == 1 else intervals.power(ranges[j], power) for j, power in word)
+    ends = reduce(intervals.product, factors) if word else (ONE, ONE)
+    lower, upper = (None if end is None else value * end for end in ends)
+    return (lower, upper) if value > 0 else (upper, lower)
 
 
 class Propagator:
@@ -201,11 +227,20 @@ class Propagator:
         self._inequalities = sorted(
             map(Inequality, inequalities), key=lambda one: len(one.polynomial.variables)
         )
+        self._from_scratch: list[Narrowing] | None = None
         self._users: dict[int, list[Inequality]] = {}
         for one in self._inequalities:
             if len(one.polynomial.variables) > 1 or one.polynomial.degree > 1:
                 for j in one.polynomial.variables:
                     self._users.setdefault(j, []).append(one)
+
+    def from_scratch(self, dim: int, budget: Budget) -> list[Narrowing]:
+        """The steps from all of space, which are kept. `OutOfTime` if they were cut short."""
+        if self._from_scratch is None:
+            steps = self(Box.everywhere(dim), budget)[1]
+            budget.check()
+            self._from_scratch = steps
+        return self._from_scratch
 
     def __call__(
         self,

@@ -195,6 +195,8 @@ class ScaledSet:
         # This is the share of Newton's step that each point takes.
         share = np.ones(len(live))
         for _ in range(steps):
+            if budget:
+                budget.charge(self._step_work(len(live)))
             here = points[live]
             reach = 1 + np.abs(here).max(axis=1)
             moves, active = self._step(here, gradients, hessians, caution / reach, share)
@@ -226,6 +228,11 @@ class ScaledSet:
             if not len(live) or (budget and not budget.has_time_for(0)):
                 break
         return points, np.where(np.isnan(values), np.inf, values)
+
+    def _step_work(self, count: int) -> float:
+        """About the seconds of one step of `descend` from that many points."""
+        size = self.dim + len(self.is_equality)
+        return 7e-4 + count * (3e-7 * size * self.dim if self.is_dense else 4e-3 + 5e-6 * size)
 
     @np.errstate(all="ignore")
     def undamped_path(self, jet: Callable[[Array], Jet], start: Array, steps: int) -> Array:

@@ -142,16 +142,29 @@ class SparseTangents(Tangents):
 
 
 def solve_kkt(
-    curvature: sparse.csr_array | None, normals: sparse.csr_array, top: Array, bottom: Array
+    curvature: sparse.csr_array | None,
+    normals: sparse.csr_array,
+    top: Array,
+    bottom: Array,
+    softness: Array | float = DEPENDENT_ROWS,
 ) -> tuple[Array, Array]:
-    """s and m with curvature s - normals' m = top, and normals s = bottom; NaN if singular."""
+    """s and m with curvature s - normals' m = top, and normals s + softness m = bottom.
+
+    They are NaN if the system is singular.
+    """
     from scipy.sparse.linalg import splu
 
     height, dim = normals.shape
-    corner = sparse.eye_array(dim) if curvature is None else curvature
-    parts = [[corner, normals.T], [normals, -DEPENDENT_ROWS * sparse.eye_array(height)]]
+    corner = sparse.coo_array(sparse.eye_array(dim) if curvature is None else curvature)
+    border = normals.tocoo()
+    below = dim + np.arange(height)
+    values = [corner.data, border.data, border.data, -softness * np.ones(height)]
+    rows = [corner.row, dim + border.row, border.col, below]
+    columns = [corner.col, border.col, dim + border.row, below]
+    entries = (np.concatenate(values), (np.concatenate(rows), np.concatenate(columns)))
     try:
-        solution = splu(sparse.block_array(parts, format="csc")).solve(np.append(top, bottom))
+        matrix = sparse.csc_array(entries, (dim + height,) * 2)
+        solution = splu(matrix).solve(np.append(top, bottom))
     except RuntimeError:
         solution = np.full(dim + height, np.nan)
     return solution[:dim], -solution[dim:]

@@ -13,6 +13,8 @@ from ..algebra.polynomial import Terms, degree_of
 from .blocks import Clique
 
 Group = tuple[int, ...]
+# Overlapping cliques that are larger than this cost more than their union does.
+LARGEST_BAG = 130
 
 
 def correlative_cliques(
@@ -64,14 +66,14 @@ def chordal_cliques(groups: Collection[Group], variables: Sequence[int]) -> list
         degree, vertex = heapq.heappop(queue)
         if vertex not in neighbours or len(neighbours[vertex]) != degree:
             continue
-        if degree == len(neighbours) - 1:
+        if degree == len(neighbours) - 1 or degree > LARGEST_BAG:
             break
         bags[vertex] = bag = frozenset(neighbours.pop(vertex))
         for other in bag:
             neighbours[other] |= bag
             neighbours[other] -= {vertex, other}
             heapq.heappush(queue, (len(neighbours[other]), other))
-    # What is left when the loop stops is one complete graph.
+    # What is left when the loop stops is one complete graph, or is treated as one.
     cliques = [frozenset(neighbours)]
     place = {cliques[0]: 0}
     for vertex, bag in reversed(bags.items()):

@@ -30,11 +30,16 @@ def family_for(is_boxed: bool, dim: int, degree: int) -> Family:
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """`user >= 0`, or `= 0`. In scaled coordinates, `user` is `height * scaled`."""
+    """`user >= 0`, or `= 0`. In scaled coordinates, `user` is `height * scaled`.
+
+    If the set does not declare it, it is the sum of `summands`, each of which a checker knows to
+    be nonnegative.
+    """
 
     user: Polynomial
     scaled: Expansion
     height: fmpq
+    summands: tuple[Polynomial, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

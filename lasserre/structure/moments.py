@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -27,11 +28,16 @@ class MomentSpace:
 
     An equality times a word is a row of `ideal`. With one clique, those rows are eliminated, so
     that the moments are `elimination.basis @ u`. `flips` are sign changes that the problem is
-    invariant under: the moments that they change are then zero.
+    invariant under: the moments that they change are then zero. Those of `blocks` that lie in
+    none of the cliques add moments of their own.
     """
 
     def __init__(
-        self, module: QuadraticModule, cliques: Sequence[Clique], flips: Array | None = None
+        self,
+        module: QuadraticModule,
+        cliques: Sequence[Clique],
+        flips: Array | None = None,
+        blocks: Sequence[GramBlock] = (),
     ) -> None:
         self.module = module
         self.cliques = list(cliques)
@@ -48,8 +54,28 @@ class MomentSpace:
                 self.columns[clique] = np.array(
                     [self.index.setdefault(w, len(self.index)) for w in words]
                 )
+        self._outside = {
+            block: self._entries(block)
+            for block in blocks
+            if block.clique and block.clique not in self.columns
+        }
         self.size = len(self.index)
         self._equalities, self._long_equalities = distribute(module.equalities, cliques)
+
+    def _entries(self, block: GramBlock) -> tuple[sparse.csr_array, Array]:
+        """`localizing`, word by word. Moments that are new get their numbers here."""
+        family, generator = self.module.family, block.generator.polynomial
+        rows, moments, values = [], [], []
+        for row, (left, right) in enumerate(product(block.words, repeat=2)):
+            squares = family.product(left, right)
+            for square, (word, value) in product(squares, zip(generator.terms, generator.floats)):
+                results = family.product(square, word)
+                rows += [row] * len(results)
+                moments += [self.index.setdefault(w, len(self.index)) for w in results]
+                values += [value / len(squares) / len(results)] * len(results)
+        columns, places = np.unique(moments, return_inverse=True)
+        shape = (len(block.basis) ** 2, len(columns))
+        return sparse.csr_array((values, (rows, places)), shape), columns
 
     @cached_property
     def is_odd(self) -> Array:
@@ -115,6 +141,8 @@ class MomentSpace:
 
     def localizing(self, block: GramBlock) -> tuple[sparse.csr_array, Array]:
         """A matrix that maps the moments at some columns to the block's matrix, by rows."""
+        if block in self._outside:
+            return self._outside[block]
         if block.clique is None:
             words = block.generator.polynomial.terms
             row = (block.generator.polynomial.floats, np.arange(len(words)), [0, len(words)])

@@ -1,4 +1,9 @@
-"""The passes in their order: from a module and its cliques to the Gram blocks of one measure."""
+"""From a module and its cliques to the Gram blocks of one measure, one pass after another.
+
+`_proposed` lists the passes that add blocks. Their result gives the size, before anything is built.
+`Structure.of` then runs those that shrink blocks: sign symmetry, and the equalities' quotient.
+`Structure.pruned` comes last, since it needs to know which moments the whole problem uses.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +18,9 @@ from ..algebra.elimination import stack_spread
 from ..algebra.families import Expansion
 from ..budget import Budget
 from ..common import Array
-from .blocks import Clique, GramBlock
+from .blocks import Clique, GramBlock, distribute
 from .cuts import Cut, Cuts
+from .long_constraints import long_constraint_blocks
 from .module import QuadraticModule
 from .moments import MomentSpace
 from .products import Products, full_blocks
@@ -51,10 +57,7 @@ class Structure:
         """
         order = max(clique.order for clique in cliques)
         Size.of_cliques(cliques).check(order, budget)
-        blocks = full_blocks(module, cliques, products)
-        size = Size.of_blocks(
-            blocks, moment_count(cliques), len(cliques) > 1, _eliminated(module, cliques)
-        )
+        blocks, size = _proposed(module, cliques, products)
         size.check(order, budget)
         budget.reserve(size.build_seconds)
 
@@ -73,7 +76,7 @@ class Structure:
             if found[:, cliques[0].variables].any():
                 flips = found
                 blocks = split_by_symmetry(blocks, flips)
-        space = MomentSpace(module, cliques, flips)
+        space = MomentSpace(module, cliques, flips, blocks)
         blocks = reduce_modulo_equalities(blocks, space)
         return cls(space, blocks, Cuts(space), size)
 
@@ -114,10 +117,31 @@ class Structure:
         return stack_spread(self.localizing, self.space.size)
 
 
+def planned_size(module: QuadraticModule, cliques: Sequence[Clique], products: Products) -> Size:
+    return _proposed(module, cliques, products)[1]
+
+
+def _proposed(
+    module: QuadraticModule, cliques: Sequence[Clique], products: Products
+) -> tuple[list[GramBlock], Size]:
+    blocks = full_blocks(module, cliques, products)
+    moments = moment_count(cliques)
+    if products != "none" and len(cliques) > 1:
+        added = long_constraint_blocks(module, cliques)
+        blocks += added
+        known = set(cliques)
+        outside = [block for block in added if block.clique not in known]
+        moments += sum(len(block.basis) * (len(block.basis) - 1) // 2 for block in outside)
+    return blocks, Size.of_blocks(blocks, moments, len(cliques) > 1, _eliminated(module, cliques))
+
+
 def _eliminated(module: QuadraticModule, cliques: Sequence[Clique]) -> int:
-    """The number of equations in the elimination of a single clique's equalities."""
-    variables, degree = cliques[0]
-    degrees = [h.scaled.degree for h in module.equalities]
-    if len(cliques) > 1 or not degrees or (degree == 2 and min(degrees) == 2):
+    """The number of equations that the equalities put on the moments, unless they are few."""
+    is_order_one = len(cliques) == 1 and cliques[0].degree == 2
+    if is_order_one and all(h.scaled.degree == 2 for h in module.equalities):
         return 0
-    return sum(basis_size(len(variables), degree - own) for own in degrees)
+    return sum(
+        basis_size(len(variables), degree - h.scaled.degree)
+        for (variables, degree), own in zip(cliques, distribute(module.equalities, cliques)[0])
+        for h in own
+    )

@@ -28,6 +28,8 @@ WORKSPACE_BYTES = 2.4e7
 # Python spends this long on each step and on each block, whatever their size.
 STEP_OVERHEAD = 6e-4
 BLOCK_OVERHEAD = 8e-5
+# Blocks of one shape are one batch, and each batch costs this much in each step.
+SHAPE_OVERHEAD = 2e-4
 # With fewer moments than this, a dense Schur matrix is always the faster.
 SPARSE_MOMENTS = 250
 # Pivoted QR, which eliminates equalities, runs at this many operations a second.
@@ -63,11 +65,12 @@ class Size:
     def of_blocks(
         cls, blocks: Iterable[GramBlock], moments: int, may_separate: bool, eliminated: int
     ) -> Size:
-        """`eliminated` counts the equations that are solved while the relaxation is built."""
+        """`eliminated` counts the equations on the moments. One clique's are solved beforehand."""
         shapes: Counter[tuple[int, int]] = Counter()
         for block in blocks:
             terms = len(block.generator.polynomial.terms)
-            reach = basis_size(block.basis.dim, 2 * block.basis.degree) * terms
+            pairs = len(block.basis) * (len(block.basis) + 1) // 2
+            reach = min(basis_size(block.basis.dim, 2 * block.basis.degree), pairs) * terms
             shapes[len(block.basis), min(reach, block.clique.moments if block.clique else 12)] += 1
         return cls._of(shapes, moments, may_separate, eliminated)
 
@@ -82,7 +85,12 @@ class Size:
         entries = sum(count * n**2 for (n, _), count in shapes.items())
         schur = sum(count * m**2 for (_, m), count in shapes.items())
         work = sum(count * (60 * n**3 + 2 * n * m**2) for (n, m), count in shapes.items())
-        step = STEP_OVERHEAD + work / OPERATIONS_PER_SECOND + 5e-7 * entries
+        step = (
+            STEP_OVERHEAD
+            + SHAPE_OVERHEAD * len(shapes)
+            + work / OPERATIONS_PER_SECOND
+            + 5e-7 * entries
+        )
         memory = float(TABLE_ENTRY_BYTES * entries)
         build = BLOCK_OVERHEAD * shapes.total() + TABLE_ENTRY_SECONDS * entries + 3e-6 * moments
         is_separable = may_separate and moments > SPARSE_MOMENTS and 6 * schur < moments**2
@@ -93,9 +101,14 @@ class Size:
             memory += SPARSE_ENTRY_BYTES * schur
         else:
             step += dense_step_seconds(moments)
+            # Rows that were not eliminated are orthogonalised in the Schur matrix's metric.
+            rows = min(eliminated, moments) if may_separate else 0
+            step += 5 * rows * moments**2 / OPERATIONS_PER_SECOND
             # A single large block can go to a first-order method, which has no Schur matrix.
             if moments <= SCHUR_MOMENTS or may_separate:
                 memory += dense_step_bytes(moments) + min(WORKSPACE_BYTES, 24.0 * moments**2)
+        if may_separate:
+            return cls(moments, side, memory, step, build, is_separable)
         equations = min(eliminated, moments)
         build += 2 * eliminated * equations * moments / QR_OPERATIONS_PER_SECOND
         memory += 40.0 * eliminated * moments

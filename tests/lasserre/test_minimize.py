@@ -384,9 +384,9 @@ def test_too_large_is_refused_with_its_size():
 
 def test_time_limit_returns_the_best_bounds_so_far(monkeypatch):
     clock = iter(range(10**6))
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock) / 100)
     case = CASES["floudas_3_5_outside_ellipsoid"]
-    result = ls.minimize(case.objective, case.domain(), time_limit=12)
+    result = ls.minimize(case.objective, case.domain(), time_limit=0.6)
     assert result.status == "bound" and "time_limit" in result.message
     assert -np.inf < result.lower_bound < -4 <= result.upper_bound + 1e-12
 

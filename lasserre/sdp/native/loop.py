@@ -251,7 +251,9 @@ def _settled(model: Model, residuals: Residuals, monitor: Monitor) -> SolverStat
 def _is_hopeless(model: Model, residuals: Residuals, monitor: Monitor) -> bool:
     lead = monitor.best / model.objective_unit - residuals.value
     error = max(residuals.error, residuals.gap)
-    return monitor.may_abandon and np.isfinite(lead) and lead > ABANDON_FACTOR * error
+    # Small residuals on very many blocks can add up to a large error in the value.
+    doubt = max(ABANDON_FACTOR * error, 5 * abs(residuals.value - residuals.bound - residuals.gap))
+    return monitor.may_abandon and np.isfinite(lead) and lead > doubt
 
 
 def _early_stop(

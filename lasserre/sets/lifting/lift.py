@@ -71,6 +71,9 @@ class Lift:
         self.parser = parser
         self._has_factors = factors
         self._integrands = integrands
+
+        if all(clause.polynomial.degree == 2 for clause in clauses):
+            parser.name_convex_costs(objective, sign)
         numerator, denominator = parser.quotient(objective, "objective")
         numerator = parser.real(numerator, "the objective")
         exact = [parser.real(parser(one, "the integrand"), "the integrand") for one in integrands]

@@ -43,6 +43,9 @@ MOST_ROOT = 64
 SIMPLE_DENOMINATOR = 1000
 # From this many angles on, relaxations of high degree cost more than a chain of new variables.
 CHAIN_ANGLES = 5
+# The square of a quadratic is named in problems of this many variables, if it holds the second.
+MANY_VARIABLES = 16
+COST_VARIABLES = 3
 # An imaginary part below this share of the real part comes from the rounding of float data.
 NEGLIGIBLE = fmpq(1, 10**12)
 
@@ -67,6 +70,18 @@ def reduced(p: Polynomial) -> Polynomial:
         return p
     real, imaginary = real_and_imaginary(p)
     return real + imaginary * IMAGINARY_UNIT
+
+
+def _plain_degree(node: sp.Expr, depth: int = 6) -> float:
+    """The degree as written. It is infinite for what is no polynomial, or is nested deeply."""
+    if node.is_number or is_variable(node):
+        return float(not node.is_number)
+    if depth and (node.is_Add or node.is_Mul):
+        degrees = [_plain_degree(part, depth - 1) for part in node.args]
+        return max(degrees) if node.is_Add else sum(degrees)
+    if depth and node.is_Pow and node.exp.is_Integer and node.exp > 0:
+        return int(node.exp) * _plain_degree(node.base, depth - 1)
+    return math.inf
 
 
 class LiftingParser(Parser):
@@ -95,11 +110,33 @@ class LiftingParser(Parser):
         # Until the imaginary unit has been met, nothing needs to be searched for it.
         self._is_all_real = not self.imaginary
         self._chain = Chain(self.define)
+        self._costs: set[sp.Expr] = set()
         self._defined: dict[Definition, Polynomial] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """What was read is known by the ids of its nodes, which pickling changes."""
         return vars(self) | {"_known": {}}
+
+    def name_convex_costs(self, objective: sp.Expr, sign: int) -> None:
+        """Name each quadratic q, if the objective is a quadratic but for a few terms c q^2, c > 0.
+
+        In many variables order 1 is then within reach, and being convex in q loses nothing there.
+        """
+        if self.count < MANY_VARIABLES or self.imaginary:
+            return
+        squares = set()
+        for term in sp.Add.make_args(objective):
+            number, rest = term.as_coeff_Mul()
+            degree = _plain_degree(rest)
+            is_square = rest.is_Pow and rest.exp == 2 and rest.base.is_Add and sign * number > 0
+            if is_square and degree == 4 and len(rest.free_symbols) >= COST_VARIABLES:
+                squares.add(rest)
+            elif degree > 2:
+                return
+        # With as many squares as variables it is a least-squares problem, which order 1 cannot see.
+        if squares and len(squares) <= self.count / 2:
+            self._costs = squares
+            self.is_plain = False
 
     def _new(self) -> int:
         self.count += 1
@@ -144,6 +181,8 @@ class LiftingParser(Parser):
             self.floors[square] = ZERO
             below = {factor: 2 * power for factor, power in below.items()}
             return self._power((square, below), int(node.exp) // 2)
+        if self._costs and node in self._costs:
+            return self.define(Name(self(node.base, self._name))) ** 2, {}
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
         numerator, denominator = super()._read(node)

@@ -1,0 +1,62 @@
+"""After the bounds have met: more relaxations, for the evidence that no minimiser is missing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .loop import Step
+from .piece import Piece
+from .state import WIDE, SearchState, shrinkage
+from .unboxed import open_scaling
+
+# A higher rung may take the first number of seconds, or the second multiple of the work so far,
+# but never more than the third.
+LEAST_SECONDS = 0.4
+SHARE_OF_WORK = 1.0
+MOST_SECONDS = 2.0
+MOST_RUNGS = 2
+MOST_RESCALINGS = 2
+# With more pieces in doubt than this, flatness is given up.
+MOST_PIECES = 12
+
+
+def look_for_flatness(search: SearchState) -> Iterator[Step]:
+    pieces: list[Piece] = []
+    for root in search.roots:
+        pieces += [root] if search.is_settled(root) else root.leaves()
+    doubtful = [piece for piece in pieces if not search.is_complete(piece)]
+    if not all(map(search.is_settled, pieces)) or len(doubtful) > MOST_PIECES:
+        return
+    seconds = min(max(LEAST_SECONDS, SHARE_OF_WORK * search.budget.work), MOST_SECONDS)
+    for piece in doubtful:
+        yield from _flatten(search, piece, seconds)
+        if not search.is_complete(piece):
+            search.note = search.note or search.ladder(piece).end
+            if piece.depth:
+                return
+
+
+def _flatten(search: SearchState, piece: Piece, seconds: float) -> Iterator[Step]:
+    last_rung = piece.rung + MOST_RUNGS
+    attempt = None if piece.depth else search.relaxed.get(piece.set_index)
+    scaling = None
+    if not piece.box.bounded:
+        scaling = attempt.module.scaling if attempt else open_scaling(search, piece)
+    is_solved = bool(attempt and attempt.relaxation and not attempt.relaxation.is_pruned)
+    rescalings = 0
+    while not search.is_complete(piece) and not search.budget.exhausted:
+        if is_solved:
+            # Minimisers that are soft in this box may be firm, and apart, in a smaller one.
+            may_rescale = scaling is None and rescalings < MOST_RESCALINGS
+            trial = search.tightened(piece, attempt) if may_rescale else piece
+            if shrinkage(piece.box, trial.box).min(initial=WIDE) >= WIDE and may_rescale:
+                search.adopt(piece, trial)
+                rescalings += 1
+            elif piece.rung < last_rung and search.next_rung_takes(piece, seconds, scaling):
+                piece.rung += 1
+            else:
+                return
+        local = search.view(piece, scaling)
+        attempt = search.attempt(piece, local, reads_only=scaling is not None, is_thorough=True)
+        yield from search.with_cuts(attempt)
+        is_solved = True

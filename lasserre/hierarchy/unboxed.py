@@ -1,0 +1,139 @@
+"""A piece that has no box yet. No residual can be charged on it, so its bounds must be exact.
+
+In turn: new variables that straighten the objective; a relaxation in the polynomials' natural
+units; a curve along which the objective falls without end; a relaxation centred on the best point;
+a box around the points that are as good as that one; and higher rungs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rationals
+from ..algebra.scaling import Scaling
+from ..certificates.proof import Ceiling, Lemma
+from ..local.escape import find_curve, has_run_away
+from ..problem.options import Options
+from ..reductions.straighten import straighten
+from ..sets.basic import BasicSet
+from .loop import Step
+from .piece import INFINITY, Piece
+from .state import Role, SearchState
+
+# A bound on a variable is wanted to this share of its size. With more open variables than the
+# second number, a box is not looked for.
+BOX_TOLERANCE = 1e-2
+MOST_OPEN_VARIABLES = 40
+# Two scalings are alike if no unit differs by the first factor, and no centre by the second
+# number of units.
+ALIKE_FACTOR = 6
+ALIKE_DISTANCE = 2
+CENTRE_BITS = 20
+
+
+def open_scaling(search: SearchState, piece: Piece) -> Scaling:
+    return piece.set.scaling([search.objective], piece.box)
+
+
+def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Step]:
+    """It ends with the piece settled, or in a box, or as well bounded as it can be."""
+    tighten = search.options.tighten
+    if piece.depth:
+        search.adopt(piece, search.tightened(piece, None))
+    elif tighten and search.role in (Role.CALLER, Role.REDUCED):
+        yield from search.search_reduced(piece, straighten(search.objective, piece.set))
+    if piece.box.bounded or search.is_settled(piece):
+        return
+
+    scaling = open_scaling(search, piece)
+    local = search.view(piece, scaling)
+    yield from search.relax(piece, scaling)
+    if not piece.depth and piece.floor == -INFINITY:
+        search.curve = find_curve(local)
+    if search.is_settled(piece) or search.budget.exhausted:
+        return
+
+    is_tame = not has_run_away(local)
+    if is_tame and not piece.depth and (centred := _scaling_at_best(search, scaling)):
+        before = piece.floor
+        yield from search.relax(piece, centred)
+        scaling = centred if piece.floor > before else scaling
+    if tighten and search.role != Role.RANGE and not search.is_settled(piece):
+        search.adopt(piece, search.tightened(piece, None))
+        if is_tame and not piece.box.bounded and not piece.depth:
+            yield from find_box(search, piece)
+
+    if not piece.set.g and not piece.set.h and not piece.box.bounded:
+        search.note = "without constraints, higher orders prove no more"
+        return
+    while not piece.depth and not piece.box.bounded and not search.is_settled(piece):
+        if not search.may_climb(piece, False, scaling):
+            return
+        piece.rung += 1
+        yield from search.relax(piece, scaling)
+
+
+def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
+    """Coordinates centred on the best points, unless those are much like the old ones."""
+    if not search.incumbents:
+        return None
+    points = search.incumbents.points
+    sizes = np.maximum(search.incumbents.lengths, np.ptp(points, axis=0) / 2)
+    centre = list(old.centre)
+    scale = [ZERO] * len(centre)
+    is_alike = True
+    for j, (size, middle) in enumerate(zip(rationals(sizes), rationals(points.mean(axis=0)))):
+        if size and old.scale[j]:
+            scale[j] = TWO ** binary_size(size)
+            centre[j] = nearest_multiple(middle, scale[j] / 2**CENTRE_BITS)
+            small, large = sorted([scale[j], old.scale[j]])
+            is_alike &= large < ALIKE_FACTOR * small
+            is_alike &= abs(centre[j] - old.centre[j]) < ALIKE_DISTANCE * small
+    return None if is_alike else Scaling(tuple(centre), tuple(scale))
+
+
+def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> Iterator[Step]:
+    """Bound the open ends, and the `loose` variables, each by a minimisation of its own."""
+    dim = piece.set.dim
+    ends = [(j, side) for j in range(dim) for side in (0, 1)]
+    ends = [(j, side) for j, side in ends if piece.box[j][side] is None or j in loose]
+    if len(ends) > 2 * MOST_OPEN_VARIABLES:
+        return
+    trial = piece.child()
+    known = []
+    if search.incumbents and search.objective.degree:
+        trial.steps.append(Ceiling(search.ceiling))
+        known.append(-search.objective + search.ceiling)
+    solver = search.options.solver.native
+    options = Options(tol=BOX_TOLERANCE, all_points=False, split=False, solver=solver)
+    for j, side in ends:
+        if (trial.box[j][side] is not None and j not in loose) or trial.floor == INFINITY:
+            continue
+        direction = Polynomial.variable(j) * (1 - 2 * side)
+        where = piece.set & BasicSet(piece.set.variables, (*known, *_new_sides(trial)))
+        inner = search.inner(direction, where, options, search.incumbents.points[:1], Role.RANGE)
+        yield from inner.steps()
+        found = inner.bounds()
+        if not found.proofs or search.budget.exhausted:
+            break
+        if found.status == "infeasible" or found.lower is None:
+            trial.raise_floor(INFINITY, found.proofs[0])
+            break
+        step = TWO ** (binary_size(found.scale) - 10)
+        floor = (found.lower / step).floor() * step
+        trial.steps.append(Lemma(direction, floor, found.proofs[0]))
+        trial.narrow(search.sets[piece.set_index], [direction - floor, *known], search.budget)
+    search.adopt(piece, trial)
+
+
+def _new_sides(piece: Piece) -> list[Polynomial]:
+    """The sides of the piece's box that its set does not imply by itself, as constraints."""
+    return [
+        (Polynomial.variable(j) - end) * (1 - 2 * side)
+        for j in range(piece.set.dim)
+        for side, end in enumerate(piece.box[j])
+        if end is not None and end != piece.set.box[j][side]
+    ]

@@ -1,0 +1,167 @@
+"""Problems on which the order cannot rise: cuts, splitting, and the structure that is found."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+import sympy as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from joblib import parallel_config
+from scipy import optimize
+
+import lasserre as ls
+from benchmarks.core import families, public
+from lasserre.hierarchy import ladder, low_rank, state
+
+
+def solved(model, **options):
+    result = ls.minimize(model.objective, model.domain(), **options)
+    assert result.certificate.verify()
+    return result
+
+
+@pytest.fixture
+def only_splitting(monkeypatch):
+    """No higher rung, and no cuts."""
+    monkeypatch.setattr(ladder, "EXTRA_ORDERS", 0)
+    monkeypatch.setattr(state, "MOST_ROUNDS", 1)
+
+
+def least_over_signs(nodes, edges):
+    signs = 1 - 2 * (np.arange(2 ** (nodes - 1))[:, None] >> np.arange(nodes) & 1).astype("i1")
+    return sum((signs[:, i] * signs[:, j]).astype("i2") for i, j in edges).min()
+
+
+def least_over_faces(model, dim):
+    """A box QP's minimum is stationary on one of the box's faces."""
+    z = sp.symbols(f"x:{dim}")
+    Q = np.array(sp.hessian(model.objective, z), float)
+    c = np.array([model.objective.diff(v).subs(dict.fromkeys(z, 0)) for v in z], float)
+    best = np.inf
+    for face in map(np.array, itertools.product([0.0, 1.0, np.nan], repeat=dim)):
+        free = np.isnan(face)
+        point = np.nan_to_num(face)
+        point[free] = np.linalg.lstsq(Q[np.ix_(free, free)], -(c + Q @ point)[free])[0]
+        point = point.clip(0, 1)
+        best = min(best, point @ Q @ point / 2 + c @ point)
+    return best
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 10**6))
+def test_box_qp_against_all_faces(seed):
+    model = public.box_qp(6, 1.0, seed)
+    result = solved(model)
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(least_over_faces(model, 6), abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_max_cut_is_split_by_symmetry_and_rounded_to_its_lattice(seed, only_splitting):
+    result = solved(public.max_cut(18, 0.5, seed))
+    best = least_over_signs(18, public.random_edges(18, 0.5, seed))
+    assert (result.status, result.lower_bound, result.value) == ("optimal", best, best)
+    assert len(result.certificate.pieces) > 1
+    assert {tuple(-point) for point in result.points} == set(map(tuple, result.points))
+    assert pickle.loads(pickle.dumps(result)).certificate.exact().verify()
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_workers_change_nothing(backend, only_splitting):
+    model = public.box_qp(20, 1.0, 0)
+    alone = solved(model)
+    with parallel_config(backend):
+        shared = solved(model, n_jobs=2)
+    assert (shared.lower_bound, shared.value) == (alone.lower_bound, alone.value)
+    assert len(shared.certificate.pieces) == len(alone.certificate.pieces) > 2
+
+
+def test_more_effort_makes_neither_bound_worse():
+    model = public.max_cut(24, 0.5, 1)
+    results = [
+        solved(model, **effort) for effort in ({"order": 1, "tighten": False}, {"order": 1}, {})
+    ]
+    for less, more in itertools.pairwise(results):
+        assert less.lower_bound <= more.lower_bound <= more.value <= less.value
+
+
+def test_a_stable_set_against_integer_programming():
+    edges = public.random_edges(26, 0.25, 0)
+    incidence = np.eye(26)[np.array(edges)].sum(axis=1)
+    rows = optimize.LinearConstraint(incidence, ub=1)
+    best = optimize.milp(-np.ones(26), constraints=rows, integrality=1, bounds=(0, 1)).fun
+    result = solved(public.stable_set(26, 0.25, 0))
+    assert (result.status, result.value) == ("optimal", round(best))
+
+
+def test_the_low_rank_bound_is_that_of_the_interior_point_method(monkeypatch):
+    model = public.max_cut(30, 0.5, 0)
+    plain = solved(model, order=1, tighten=False)
+    monkeypatch.setattr(low_rank, "TRIANGLE_DIM", 10)
+    thin = solved(model, order=1, tighten=False)
+    assert thin.ranks == () != plain.ranks
+    assert thin.lower_bound == pytest.approx(plain.lower_bound, rel=1e-5)
+    assert thin.value == plain.value
+
+
+def test_a_chain_on_balls_closes_in_small_blocks():
+    model = public.chain_on_balls("Rosenbrock", 40)
+    result = solved(model, tol=1e-6, all_points=False)
+    z = sp.symbols("x:40")
+    f = sp.lambdify([z], model.objective)
+    balls = {"type": "ineq", "fun": lambda p: 1 - (p.reshape(2, 20) ** 2).sum(axis=1)}
+    local = optimize.minimize(f, np.eye(40)[0] * 0.7, constraints=balls, tol=1e-12)
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(local.fun, rel=1e-7)
+    assert max(len(term.basis) for term in result.certificate.terms) <= 41
+
+
+def test_only_the_cliques_that_need_it_get_a_higher_order():
+    f, z, a, b = families.double_wells(150, 0)
+    u, v, w = sp.symbols("u v w")
+    # Choi and Lam's quartic has the minimum 0, and is no sum of squares.
+    hard = 1 + u**2 * v**2 + v**2 * w**2 + w**2 * u**2 - 4 * u * v * w
+    result = ls.minimize(f + hard, ls.box(dict.fromkeys([*z, u, v, w], (-2, 2))), split=False)
+    assert (result.status, result.order) == ("optimal", 3)
+    assert result.value == pytest.approx(families.best_chain(a, b), abs=1e-7)
+    sides = [len(term.basis) for term in result.certificate.terms]
+    assert sides.count(20) == 1 and sides.count(6) > 120
+
+
+def test_rotations_are_found_by_the_barrier_method():
+    result = solved(public.rotation_averaging(8, 0))
+    rotations = result.points[0].reshape(8, 3, 3)
+    assert result.status == "optimal"
+    assert rotations.mT @ rotations == pytest.approx(np.tile(np.eye(3), (8, 1, 1)), abs=1e-9)
+
+
+def test_a_pool_with_no_stated_bounds():
+    """Haverly's first problem. The pool's quality is free while nothing flows."""
+    a, b, px, py, cx, cy, quality = z = sp.symbols("a b px py cx cy quality")
+    profit = 9 * (px + cx) + 15 * (py + cy) - 6 * a - 16 * b - 10 * (cx + cy)
+    relations = [
+        *(v >= 0 for v in z),
+        sp.Eq(a + b, px + py),
+        sp.Eq(quality * (px + py), 3 * a + b),
+        quality * px + 2 * cx <= 2.5 * (px + cx),
+        quality * py + 2 * cy <= 1.5 * (py + cy),
+        px + cx <= 100,
+        py + cy <= 200,
+    ]
+    result = ls.maximize(profit, ls.Domain(relations))
+    assert (result.status, result.value) == ("optimal", pytest.approx(400))
+    assert result.certificate.verify()
+
+
+def test_a_cost_that_is_convex_in_a_quadratic_stays_at_order_one():
+    z = sp.symbols("z:18")
+    powers = [z[i] ** 2 + z[i + 1] ** 2 + z[i] * z[i + 2] for i in range(0, 18, 3)]
+    cost = sp.Add(*(k * p**2 + 2 * p for k, p in enumerate(powers, 1)))
+    domain = ls.Domain([sp.Add(*powers) >= 1]) & ls.box(dict.fromkeys(z, (-1, 1)))
+    result = ls.minimize(cost, domain, all_points=False)
+    # At the optimum all marginal costs are equal, so power k is proportional to 1 / k.
+    assert result.value == pytest.approx(2 + 1 / sum(1 / k for k in range(1, 7)), rel=1e-7)
+    assert (result.status, result.order, result.points.shape[1]) == ("optimal", 1, 18)
+    assert result.certificate.verify()
