@@ -34,7 +34,7 @@ package: .venv-docs/ready
 
 bench: .venv-peers/ready .venv-pyoptex/ready
 	@command -v csdp >/dev/null || { echo "CSDP is needed: apt-get install coinor-csdp"; exit 1; }
-	for name in core control superres designs highdim latent; do \
+	for name in core core.field control superres designs highdim latent; do \
 		PYOPTEX_PYTHON=.venv-pyoptex/bin/python .venv-peers/bin/python -m benchmarks.$$name || exit 1; \
 	done
 
