@@ -59,7 +59,7 @@ def meet(lower: float, upper: float) -> bool:
     return bool(upper <= lower + EXACT * max(abs(lower), EXACT**0.5))
 
 
-class Budget:
+class SearchAllowance:
     """The work that is left."""
 
     def __init__(self, effort: float) -> None:

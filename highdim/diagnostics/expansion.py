@@ -8,7 +8,16 @@ from lasserre.common import Array, as_number
 
 from ..inputs import largest
 from .bounds import safe_side
-from .constant import STARTS, Budget, Constant, as_order, design_for_pairs, meet, subsets, top_sum
+from .constant import (
+    STARTS,
+    Constant,
+    SearchAllowance,
+    as_order,
+    design_for_pairs,
+    meet,
+    subsets,
+    top_sum,
+)
 
 
 def expansion(X: Any, size: int, *, effort: float = 1.0) -> Constant:
@@ -22,7 +31,7 @@ def expansion(X: Any, size: int, *, effort: float = 1.0) -> Constant:
     >>> expansion([[1, 0, 1], [1, 1, 0], [0, 1, 1]], 2).value
     0.25
     """
-    graph, budget = design_for_pairs(X).T != 0, Budget(effort)
+    graph, budget = design_for_pairs(X).T != 0, SearchAllowance(effort)
     (p, n), degrees = graph.shape, graph.sum(axis=1)
     size, degree = as_order(size, "size", p), int(degrees[0])
     if not degree or (degrees != degree).any():

@@ -12,8 +12,8 @@ from ..inputs import SAFE_RANGE, column_norms, largest, unit_columns
 from .constant import (
     CALL_WORK,
     STARTS,
-    Budget,
     Constant,
+    SearchAllowance,
     as_order,
     design_for_pairs,
     meet,
@@ -72,7 +72,7 @@ def restricted_isometry(
     s = as_order(s, "s", len(gram))
     sides = []
     for name, sign in (("c_min", -1), ("c_max", 1)):
-        lower, upper, witness, proof = sparse_eigenvalue(sign * gram, s, Budget(effort))
+        lower, upper, witness, proof = sparse_eigenvalue(sign * gram, s, SearchAllowance(effort))
         if sign < 0 and upper > 0:
             lower, upper, proof = min(lower, 0.0), 0.0, "a squared norm is not negative"
         ends = max(lower - sign, 0.0), max(upper - sign, 0.0)
@@ -96,7 +96,7 @@ def restricted_orthogonality(
     1.0
     """
     cross = _gram(X, normalize)
-    p, budget = len(cross), Budget(effort)
+    p, budget = len(cross), SearchAllowance(effort)
     as_order(as_order(s, "s", p) + as_order(t, "t", p), "s + t", p)
     np.fill_diagonal(cross, 0.0)
     small, large = sorted((int(s), int(t)))
@@ -111,7 +111,9 @@ def restricted_orthogonality(
         upper, proof = min((upper, proof), (searched, "enumeration"))
     if not meet(lower, upper):
         # <b, Gc> is a quarter of the difference of the form at b + c and at b - c.
-        above, below = (relaxation(side * cross, s + t, Budget(effort / 2)) for side in (1, -1))
+        above, below = (
+            relaxation(side * cross, s + t, SearchAllowance(effort / 2)) for side in (1, -1)
+        )
         upper, proof = min((upper, proof), ((above[0] + below[0]) / 2, above[1]))
     witness = np.zeros((2, p))
     _, witness[0, pair[0]], witness[1, pair[1]] = _top_singular(cross, *pair)
@@ -143,7 +145,7 @@ def _alternate(cross: Array, start: int, s: int, t: int) -> tuple[float, tuple[A
 
 
 def _search(
-    cross: Array, s: int, t: int, lower: float, pair: tuple[Array, Array], budget: Budget
+    cross: Array, s: int, t: int, lower: float, pair: tuple[Array, Array], budget: SearchAllowance
 ) -> tuple[float, float, tuple[Array, Array]]:
     """For each support of size s, the best partner is a sparse eigenvalue problem."""
     p, squares, unsettled = len(cross), cross**2, 0.0

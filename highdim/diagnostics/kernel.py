@@ -17,9 +17,9 @@ from ..inputs import (
     safe_cholesky,
     unit_columns,
 )
-from ..regression.problem import Problem
+from ..regression.problem import RegressionProblem
 from ..regression.pursuit import least_l1
-from .constant import CALL_WORK, STARTS, Budget, meet, subsets
+from .constant import CALL_WORK, STARTS, SearchAllowance, meet, subsets
 
 RANK = 1e-12  # Singular values of unit columns below this count as zero.
 BATCH_ENTRIES = 500_000
@@ -49,7 +49,7 @@ class Kernel:
         if size <= SLACK * np.linalg.norm(e):
             return np.zeros(self.p), shadow
         equations = np.vstack([self.rows, shadow / size])
-        point, dual = least_l1(Problem.of(equations, np.eye(len(equations))[-1]))
+        point, dual = least_l1(RegressionProblem.of(equations, np.eye(len(equations))[-1]))
         mirror = shadow + dual[:-1] @ self.rows * (size / dual[-1]) if dual[-1] else shadow
         return on_sphere(self.project(point)), mirror
 
@@ -61,7 +61,7 @@ class Kernel:
         mirrors[better] = others[better]
         return mirrors
 
-    def mirrors(self, budget: Budget) -> tuple[Array, Array]:
+    def mirrors(self, budget: SearchAllowance) -> tuple[Array, Array]:
         """The best mirrors that half of the budget buys, and points of the section, as rows."""
         mirrors = self.cheap_mirrors()
         order = np.argsort(-caps(mirrors))
@@ -80,7 +80,7 @@ class Kernel:
         points: Array,
         score: Callable[[Array], Array],
         slope: Callable[[Array], Array],
-        budget: Budget,
+        budget: SearchAllowance,
     ) -> Array:
         """A local maximum of a convex `score` on the section, by linearising it in turn."""
         order = np.argsort(-score(points))

@@ -10,7 +10,7 @@ import numpy as np
 
 from lasserre.common import Array, one_thread
 
-from .constant import EXACT, Budget, Constant, as_order, design_for_pairs, meet, top_sum
+from .constant import EXACT, Constant, SearchAllowance, as_order, design_for_pairs, meet, top_sum
 from .kernel import Kernel, caps, top_signs
 
 TRIVIAL = "the kernel is {0}"
@@ -54,7 +54,7 @@ def null_space_property(X: Any, s: int, *, effort: float = 1.0) -> NullSpaceProp
     >>> round(result.value, 6), result.holds, round(result.dilatation.value, 6)
     (0.333333, True, 2.0)
     """
-    kernel, budget = Kernel(design_for_pairs(X)), Budget(effort)
+    kernel, budget = Kernel(design_for_pairs(X)), SearchAllowance(effort)
     s = as_order(s, "s", kernel.p)
     name = f"null space constant of order {s}"
     if kernel.rank == kernel.p:
@@ -82,7 +82,7 @@ def null_space_property(X: Any, s: int, *, effort: float = 1.0) -> NullSpaceProp
 
 
 def _branch_and_bound(
-    kernel: Kernel, limits: Array, s: int, best: Array, budget: Budget
+    kernel: Kernel, limits: Array, s: int, best: Array, budget: SearchAllowance
 ) -> tuple[float, Array]:
     """Best-first search over signed supports, with columns in decreasing order of their limit.
 
@@ -131,7 +131,7 @@ def kernel_distortion(X: Any, *, effort: float = 1.0) -> Constant:
     >>> round(kernel_distortion([[1, 1, 1, 1]]).value, 6)
     1.414214
     """
-    kernel, budget = Kernel(design_for_pairs(X)), Budget(effort)
+    kernel, budget = Kernel(design_for_pairs(X)), SearchAllowance(effort)
     name = "distortion of the kernel"
     if kernel.rank == kernel.p:
         return Constant(name, 1.0, 1.0, None, TRIVIAL)

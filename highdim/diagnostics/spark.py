@@ -9,7 +9,7 @@ from scipy.linalg import qr, solve_triangular
 from lasserre.common import Array, one_thread
 
 from ..inputs import SLACK, column_norms, nonzero
-from .constant import CALL_WORK, EXACT, Budget, Constant, design_for_pairs
+from .constant import CALL_WORK, EXACT, Constant, SearchAllowance, design_for_pairs
 from .kernel import RANK, Kernel, caps
 from .nullspace import RELAXATION, TRIVIAL
 from .sparse_eigen import enumeration_work
@@ -30,7 +30,7 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
     >>> spark([[1, 0, 1, 1], [0, 1, 1, 2]]).value
     3
     """
-    X, budget = design_for_pairs(X), Budget(effort)
+    X, budget = design_for_pairs(X), SearchAllowance(effort)
     norms = nonzero(column_norms(X))
     X = X / norms
     kernel = Kernel(X)
@@ -52,8 +52,8 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
             lower, proof = size + 1, "enumeration"
         else:
             best = found
-    if lower < np.count_nonzero(best) and Budget(effort).spend(2 * kernel.program_work):
-        mirrors, points = kernel.mirrors(Budget(effort))
+    if lower < np.count_nonzero(best) and SearchAllowance(effort).spend(2 * kernel.program_work):
+        mirrors, points = kernel.mirrors(SearchAllowance(effort))
         lower, proof = max((lower, proof), (_least_support(mirrors), RELAXATION))
         best = min(best, *(_trimmed(columns, h * rescale) for h in points), key=_support_size)
     upper, witness = int(np.count_nonzero(best)), best * (norms.min() / norms)
@@ -86,7 +86,7 @@ def _sparsest_circuit(columns: Array, rank: int) -> Array:
 
 
 def _dependent_set(
-    columns: Array, gram: Array, size: int, budget: Budget
+    columns: Array, gram: Array, size: int, budget: SearchAllowance
 ) -> tuple[bool, Array | None]:
     """Whether the search finished, and a kernel vector on `size` columns if there is one."""
     if not budget.spend(enumeration_work(len(gram), size)):

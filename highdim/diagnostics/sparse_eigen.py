@@ -9,13 +9,15 @@ from scipy.linalg.lapack import dsyevr
 from lasserre.common import Array
 
 from ..inputs import ROUNDING, largest
-from .constant import CALL_WORK, STARTS, Budget, meet, subsets, top_sum
+from .constant import CALL_WORK, STARTS, SearchAllowance, meet, subsets, top_sum
 
 RELAXATION_STEPS = 6  # Trial points of the semidefinite dual; each costs one eigenvalue.
 SWAPS = 30
 
 
-def sparse_eigenvalue(matrix: Array, s: int, budget: Budget) -> tuple[float, float, Array, str]:
+def sparse_eigenvalue(
+    matrix: Array, s: int, budget: SearchAllowance
+) -> tuple[float, float, Array, str]:
     """A lower bound, an upper bound, an s-sparse unit vector at the lower one, and the proof."""
     lower, block = _local_search(matrix, s)
     upper, proof = _gershgorin(matrix, s), "Gershgorin's discs"
@@ -103,12 +105,12 @@ def _local_search(matrix: Array, s: int) -> tuple[float, Array]:
     return max(map(climb, starts), key=lambda pair: pair[0])
 
 
-def relaxation(matrix: Array, s: int, budget: Budget) -> tuple[float, str]:
+def relaxation(matrix: Array, s: int, budget: SearchAllowance) -> tuple[float, str]:
     """The best upper bound that the budget allows, short of enumeration."""
     return min(_upper_bounds(matrix, s, budget))
 
 
-def _upper_bounds(matrix: Array, s: int, budget: Budget) -> Iterator[tuple[float, str]]:
+def _upper_bounds(matrix: Array, s: int, budget: SearchAllowance) -> Iterator[tuple[float, str]]:
     yield _gershgorin(matrix, s), "Gershgorin's discs"
     p, rest = len(matrix), _off_diagonal(matrix)
     # For unit s-sparse x and a hollow U with entries at most t, x'Ux <= (s - 1) t.

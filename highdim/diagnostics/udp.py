@@ -16,8 +16,8 @@ from .constant import (
     CALL_WORK,
     EXACT,
     STARTS,
-    Budget,
     Constant,
+    SearchAllowance,
     as_order,
     design_for_pairs,
     meet,
@@ -41,7 +41,7 @@ def universal_distortion(X: Any, s: int, kappa: float, *, effort: float = 1.0) -
     >>> round(universal_distortion(2 * np.eye(4), 1, 0.25).value, 6)
     0.75
     """
-    X, budget = design_for_pairs(X), Budget(effort)
+    X, budget = design_for_pairs(X), SearchAllowance(effort)
     n, p = X.shape
     s, kappa = as_order(s, "s", p), as_number(kappa, "kappa", above=0, below=0.5)
     unit = float(column_norms(X).max()) or 1.0
@@ -92,7 +92,7 @@ class _Distortion:
         u = np.linalg.lstsq(self.X[:, tight].T, e[tight] - kappa * np.sign(h[tight]))[0]
         return (u if np.abs(e - u @ self.X).max() <= kappa + 10 * SLACK else None), h
 
-    def local_search(self, budget: Budget) -> Array:
+    def local_search(self, budget: SearchAllowance) -> Array:
         """The best of the coordinates, their projections on the kernel, and climbs from those."""
         leverages = np.vecdot(self.kernel.rows.T, self.kernel.rows.T)
         units = np.equal.outer(np.argsort(leverages)[:STARTS], np.arange(self.p)).astype(float)
@@ -124,7 +124,7 @@ class _Distortion:
                     return lower, best
         return upper, best
 
-    def multipliers(self, budget: Budget) -> Iterator[Array]:
+    def multipliers(self, budget: SearchAllowance) -> Iterator[Array]:
         """Matrices whose row i is a guess at u for the coordinate i."""
         for guess in (
             self.X.T / nonzero(column_norms(self.X) ** 2)[:, None],

@@ -11,7 +11,7 @@ from ..curves.transitions import weak_tau
 from ..inputs import SAFE_RANGE
 from .certificates import penalized_gap, residual
 from .descent import descend
-from .problem import CERTIFIED, LinearModel, Problem, status_of
+from .problem import CERTIFIED, LinearModel, RegressionProblem, status_of
 from .tuning import square_root_rule
 
 BLOW_UP = 10.0  # In theory the effective noise only falls; this much growth is divergence.
@@ -90,7 +90,7 @@ def amp(
     >>> fit.support, fit.coef[fit.support].round(6)
     (array([5, 9]), array([ 3., -1.]))
     """
-    problem = Problem.of(X, y)
+    problem = RegressionProblem.of(X, y)
     n, p = problem.X.shape
     if tau is None:
         tau = weak_tau(min(n / p, DENSEST_DEFAULT))
@@ -112,7 +112,7 @@ def amp(
 
 
 def _iterate(
-    problem: Problem, tau: float, power: float, tol: float, limit: int
+    problem: RegressionProblem, tau: float, power: float, tol: float, limit: int
 ) -> tuple[Array, Array]:
     """The last iterate and the effective noises; `power` is the squared norm of a column."""
     n, p = problem.X.shape

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpotrs
 from lasserre.common import Array, as_number, one_thread
 
 from ..inputs import EPS, SAFE_RANGE, nonzero, safe_cholesky
-from .problem import Fit, Problem
+from .problem import Fit, RegressionProblem
 from .tuning import tuned_problem
 
 GCV_GRID = np.logspace(-8, 4, 241)  # Candidate penalties, over the mean eigenvalue of X'X.
@@ -26,7 +26,7 @@ def least_squares(X: Any, y: Any, *, intercept: bool = False) -> Fit:
     >>> least_squares([[1, 1]], [4]).coef
     array([2., 2.])
     """
-    problem = Problem.of(X, y, intercept)
+    problem = RegressionProblem.of(X, y, intercept)
     return _report("least squares", problem, _solve(problem, _gram(problem.X), 0.0), 0.0, {})
 
 
@@ -34,7 +34,7 @@ def _gram(X: Array) -> Array:
     return X.T @ X if len(X) >= X.shape[1] else X @ X.T
 
 
-def _solve(problem: Problem, gram: Array, shift: float) -> Array:
+def _solve(problem: RegressionProblem, gram: Array, shift: float) -> Array:
     """The least-norm minimiser of `|y - Xb|^2 + shift |b|^2`."""
     X, y, norms = problem.X, problem.y, nonzero(problem.norms)
     tall, cutoff = len(X) >= len(norms), EPS * max(X.shape)
@@ -88,7 +88,7 @@ def ridge(
     return _report("ridge", problem, _solve(problem, gram, shift), shift, {"lam": lam})
 
 
-def _cross_validated(problem: Problem, gram: Array) -> float:
+def _cross_validated(problem: RegressionProblem, gram: Array) -> float:
     X, y = problem.X, problem.y
     values, vectors = eigh(gram, driver="evd", check_finite=False)
     kept = values > EPS * len(values) * values[-1]
@@ -104,7 +104,7 @@ def _cross_validated(problem: Problem, gram: Array) -> float:
 
 
 def _report(
-    name: str, problem: Problem, coef: Array, shift: float, tuning: dict[str, float]
+    name: str, problem: RegressionProblem, coef: Array, shift: float, tuning: dict[str, float]
 ) -> Fit:
     rest = problem.y - problem.X @ coef
     errors = np.abs(rest @ problem.X - shift * coef)

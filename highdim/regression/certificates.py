@@ -11,10 +11,10 @@ import numpy as np
 from lasserre.common import Array
 
 from ..inputs import ROUNDING, nonzero
-from .problem import Problem
+from .problem import RegressionProblem
 
 
-def residual(problem: Problem, coef: Array) -> Array:
+def residual(problem: RegressionProblem, coef: Array) -> Array:
     support = np.flatnonzero(coef)
     if 8 * len(support) > len(coef):
         return problem.y - problem.X @ coef
@@ -22,7 +22,7 @@ def residual(problem: Problem, coef: Array) -> Array:
 
 
 def penalized_gap(
-    problem: Problem, coef: Array, rest: Array, dual: Array, level: Array | float
+    problem: RegressionProblem, coef: Array, rest: Array, dual: Array, level: Array | float
 ) -> tuple[float, Array]:
     """For `|r|^2 / 2 + level |b|_1`, with dual `y'u - |u|^2 / 2` on `|X'u| <= level`.
 
@@ -41,7 +41,7 @@ def penalized_gap(
 
 
 def constrained_gap(
-    problem: Problem, coef: Array, rest: Array, dual: Array, radius: float
+    problem: RegressionProblem, coef: Array, rest: Array, dual: Array, radius: float
 ) -> tuple[float, Array]:
     """For `|r|^2 / 2` on `|b|_1 <= radius`, with dual `y'u - |u|^2 / 2 - radius |X'u|_inf`."""
     scores, peak = _correlations(problem, dual)
@@ -52,7 +52,7 @@ def constrained_gap(
 
 
 def square_root_gap(
-    problem: Problem, coef: Array, rest: Array, direction: Array, ratio: float
+    problem: RegressionProblem, coef: Array, rest: Array, direction: Array, ratio: float
 ) -> tuple[float, Array]:
     """For `|r| + ratio |b|_1`, with dual `y'u` on `|u| <= 1` and `|X'u| <= ratio`."""
     size = max(np.linalg.norm(direction), _correlations(problem, direction)[1] / ratio)
@@ -64,7 +64,7 @@ def square_root_gap(
 
 
 def pursuit_gap(
-    problem: Problem, coef: Array, rest: Array, direction: Array, radius: float
+    problem: RegressionProblem, coef: Array, rest: Array, direction: Array, radius: float
 ) -> tuple[float, Array]:
     """For `|b|_1` on `|r| <= radius`, with dual `y'u - radius |u|` on `|X'u| <= 1`."""
     peak = _correlations(problem, direction)[1]
@@ -75,7 +75,9 @@ def pursuit_gap(
     return max(gap, violation), dual
 
 
-def dantzig_gap(problem: Problem, coef: Array, dual: Array, bound: float) -> tuple[float, Array]:
+def dantzig_gap(
+    problem: RegressionProblem, coef: Array, dual: Array, bound: float
+) -> tuple[float, Array]:
     """For `|b|_1` on `|X'r| <= bound`, with dual `y'Xu - bound |u|_1` on `|X'Xu| <= 1`."""
     image = problem.X @ dual
     peak = max(_correlations(problem, image)[1], 1.0)
@@ -86,7 +88,7 @@ def dantzig_gap(problem: Problem, coef: Array, dual: Array, bound: float) -> tup
     return max(gap, float(violation)), dual / peak
 
 
-def _correlations(problem: Problem, vector: Array) -> tuple[Array, Any]:
+def _correlations(problem: RegressionProblem, vector: Array) -> tuple[Array, Any]:
     scores = vector @ problem.X
     noise = ROUNDING * np.sqrt(np.vecdot(vector, vector))[..., None] * problem.norms
     return scores, (problem.pull(scores) - noise).max(axis=-1, initial=0.0)

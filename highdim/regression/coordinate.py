@@ -11,14 +11,14 @@ from lasserre.common import Array
 
 from ..inputs import ROUNDING
 from .descent import CHEAP_GRAM
-from .problem import CERTIFIED, Problem
+from .problem import CERTIFIED, RegressionProblem
 
 LARGE_SUPPORT = 128  # About where one Gram matrix costs as much as the sweeps.
 MAX_SWEEPS = 40  # Weakly correlated columns need about 15; the others are left to pivoting.
 TILE = 128  # Rows transposed at a time, so that they stay in cache.
 
 
-def sweep(problem: Problem, level: float) -> Array | None:
+def sweep(problem: RegressionProblem, level: float) -> Array | None:
     """Coefficients for the caller to check, or None if the problem is not of that kind."""
     X, y = problem.X, problem.y
     n, p = X.shape

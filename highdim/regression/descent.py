@@ -14,10 +14,10 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from lasserre.common import Array
 
 from ..inputs import ROUNDING, SINGULAR, SLACK, independent_columns, largest
-from .homotopy import TIE, Face, pieces
-from .problem import Problem
+from .homotopy import TIE, PathSegment, pieces
+from .problem import RegressionProblem
 
-Rule = Callable[[Face], float]
+Rule = Callable[[PathSegment], float]
 
 FIRST_BATCH = 24  # Columns that enter in the first pivot; later ones double the support.
 CHEAP_GRAM = 1e7  # Up to this n p^2, the whole Gram matrix costs less than a few more pivots.
@@ -27,16 +27,18 @@ MAX_JUMPS = 40
 MAX_PIVOTS = 40
 
 
-def descend(problem: Problem, rule: Rule) -> tuple[Face, float]:
+def descend(problem: RegressionProblem, rule: Rule) -> tuple[PathSegment, float]:
     """The piece of the path on which `rule` stops, and the level there."""
     face, level, arrived = jump(problem, rule)
     return (face, level) if arrived else _walk(problem, rule, face, level)
 
 
-def jump(problem: Problem, rule: Rule, max_size: float = np.inf) -> tuple[Face, float, bool]:
+def jump(
+    problem: RegressionProblem, rule: Rule, max_size: float = np.inf
+) -> tuple[PathSegment, float, bool]:
     """As `descend`, but it may end early, at a level above the rule's; the flag says which."""
     pool = _Pool(problem)
-    face = above = Face.empty(problem.y)
+    face = above = PathSegment.empty(problem.y)
     high = top = float(problem.pull(pool.first_scores).max(initial=0.0))
     low, ratio, target = 0.0, LONGEST_JUMP ** (3 if pool.tall else 1), rule(face)
     if target >= top or (problem.pull(pool.first_scores) <= pool.noise).all():
@@ -64,7 +66,7 @@ def jump(problem: Problem, rule: Rule, max_size: float = np.inf) -> tuple[Face, 
     return above, high, False
 
 
-def _extends(face: Face, level: float) -> bool:
+def _extends(face: PathSegment, level: float) -> bool:
     """Whether a piece that fits y is still optimal at `level`: no column can enter it."""
     if face.rest.any() or level == np.inf:
         return False
@@ -74,7 +76,7 @@ def _extends(face: Face, level: float) -> bool:
 class _Pool:
     """The columns that were ever tried, as rows, with their Gram matrix."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: RegressionProblem) -> None:
         self.X, self.y, self.norms = problem.X, problem.y, problem.norms
         self.pull = problem.pull
         self.first_scores = self.y @ self.X
@@ -130,7 +132,7 @@ class _Pool:
             gram = gram.take(keep, axis=0).take(keep, axis=1)
         return active, signs, signs, gram
 
-    def pivot(self, start: Face, level: float) -> Face | None:
+    def pivot(self, start: PathSegment, level: float) -> PathSegment | None:
         """The optimal piece at `level`, or None if the objective stops falling before it."""
         active, signs = start.active, start.signs
         best, share = -1.0, 1.0
@@ -159,9 +161,9 @@ class _Pool:
             signs = np.concatenate([kept_signs, np.sign(scores[entering])])
         return None
 
-    def _face(self, active: Array, signs: Array, factor: Array) -> Face:
+    def _face(self, active: Array, signs: Array, factor: Array) -> PathSegment:
         if not len(active):
-            return Face.empty(self.y)
+            return PathSegment.empty(self.y)
 
         def solve(rhs: Array) -> Array:
             return dpotrs(factor, rhs, lower=True)[0]
@@ -172,11 +174,13 @@ class _Pool:
         refit = solve(self._correlate(active, rest))
         reslope = solve(signs - self._correlate(active, ray))
         rest, ray = rest - self._combine(active, refit), ray + self._combine(active, reslope)
-        face = Face(active, signs, fit + refit, slope + reslope, rest, ray)
+        face = PathSegment(active, signs, fit + refit, slope + reslope, rest, ray)
         return face.cleaned(self.y, self.norms)
 
 
-def _walk(problem: Problem, rule: Rule, start: Face, level: float) -> tuple[Face, float]:
+def _walk(
+    problem: RegressionProblem, rule: Rule, start: PathSegment, level: float
+) -> tuple[PathSegment, float]:
     """The homotopy on the columns that are nearest to entering, checked on all of them."""
     X, y, norms = problem.X, problem.y, problem.norms
     nearness = problem.pull(start.residual(level) @ X)

@@ -26,7 +26,7 @@ KNOTS_PER_COLUMN = 50  # Paths can be exponentially long in theory; real ones ha
 
 
 @dataclass(frozen=True)
-class Face:
+class PathSegment:
     """One piece: `b = fit - level * slope` on `active`, with residual `rest + level * ray`.
 
     `fit` and `rest` belong to least squares on the active columns, so `rest` is orthogonal to
@@ -41,17 +41,17 @@ class Face:
     ray: Array
 
     @classmethod
-    def empty(cls, y: Array) -> "Face":
+    def empty(cls, y: Array) -> "PathSegment":
         nothing = np.zeros(0)
         return cls(nothing.astype(np.intp), nothing, nothing, nothing, y, np.zeros_like(y))
 
-    def cleaned(self, y: Array, norms: Array) -> "Face":
+    def cleaned(self, y: Array, norms: Array) -> "PathSegment":
         """The same piece, with rounding errors about zero removed."""
         parts = np.abs(self.fit) * norms[self.active]
         tiny = EXACT * np.sqrt(y @ y + parts @ parts)
         rest = self.rest if self.rest @ self.rest > tiny * tiny else np.zeros_like(y)
         fit = np.where(parts > tiny, self.fit, 0.0)
-        return Face(self.active, self.signs, fit, self.slope, rest, self.ray)
+        return PathSegment(self.active, self.signs, fit, self.slope, rest, self.ray)
 
     def coef(self, level: float, size: int) -> Array:
         values = self.fit - level * self.slope
@@ -67,7 +67,7 @@ class Face:
         return self.residual(level) if self.rest.any() else self.ray
 
 
-class Basis:
+class ActiveFactors:
     """A thin QR factorisation of the active columns."""
 
     def __init__(self, columns: Array) -> None:
@@ -102,26 +102,26 @@ class Basis:
                 self.q = q
         self.r = np.asfortranarray(self.r[:size, :size])
 
-    def face(self, y: Array, active: Array, signs: Array) -> Face:
+    def face(self, y: Array, active: Array, signs: Array) -> PathSegment:
         if not len(active):
-            return Face.empty(y)
+            return PathSegment.empty(y)
         q = self.q[:, : len(active)]
         inside = y @ q
         rest = y - q @ inside
         rest -= q @ (rest @ q)
         tilt = dtrtrs(self.r, signs, trans=1)[0]
         fit, slope = dtrtrs(self.r, inside)[0], dtrtrs(self.r, tilt)[0]
-        return Face(active, signs, fit, slope, rest, q @ tilt)
+        return PathSegment(active, signs, fit, slope, rest, q @ tilt)
 
 
 def pieces(
     X: Array, y: Array, norms: Array, active: Array, signs: Array, level: float, positive: bool
-) -> Iterator[tuple[Face, float]]:
+) -> Iterator[tuple[PathSegment, float]]:
     """Each piece below `level`, where `active` and `signs` are optimal, with its lower end.
 
     If `positive`, columns enter with a plus sign only.
     """
-    basis = Basis(X[:, active])
+    basis = ActiveFactors(X[:, active])
     dependent: list[int] = []
     correlations = _Correlations(X)
     for _ in range(KNOTS_PER_COLUMN * (min(X.shape) + 10)):
@@ -149,13 +149,13 @@ class _Correlations:
     def __init__(self, X: Array) -> None:
         self.X, self.age = X, np.inf
 
-    def on(self, face: Face) -> tuple[Array, Array]:
+    def on(self, face: PathSegment) -> tuple[Array, Array]:
         if self.X.size < LARGE or self.age >= REFRESH or not self._update(face):
             self.offset, self.rate, self.age = face.rest @ self.X, face.ray @ self.X, 0
         self.face = face
         return self.offset, self.rate
 
-    def _update(self, face: Face) -> bool:
+    def _update(self, face: PathSegment) -> bool:
         turn, drop = face.ray - self.face.ray, face.rest - self.face.rest
         # A short turn has an inaccurate direction, and a large drop leaves its errors behind.
         if turn @ turn <= 1e-8 * (face.ray @ face.ray) or drop @ drop > face.rest @ face.rest / 4:
@@ -170,7 +170,7 @@ class _Correlations:
 
 
 def _events(
-    offset: Array, rate: Array, norms: Array, face: Face, level: float, positive: bool
+    offset: Array, rate: Array, norms: Array, face: PathSegment, level: float, positive: bool
 ) -> tuple[Array, Array]:
     """The level at which each column enters or leaves (0 for never), and the signs of entry."""
     signs = np.ones_like(offset) if positive else np.sign(offset)

@@ -12,8 +12,8 @@ from ..inputs import SAFE_RANGE, as_flag, nonzero
 from .certificates import constrained_gap, penalized_gap, residual, square_root_gap
 from .coordinate import sweep
 from .descent import descend
-from .homotopy import Face
-from .problem import CERTIFIED, Fit, Problem
+from .homotopy import PathSegment
+from .problem import CERTIFIED, Fit, RegressionProblem
 from .tuning import lasso_tuning, pivotal_lam, square_root_rule, tuned_problem
 
 
@@ -66,7 +66,7 @@ def lasso(
     return _penalized(problem, lasso_tuning(problem, lam, sigma, alpha))[0]
 
 
-def _penalized(problem: Problem, tuning: dict[str, float]) -> tuple[Fit, Array]:
+def _penalized(problem: RegressionProblem, tuning: dict[str, float]) -> tuple[Fit, Array]:
     level = problem.level(tuning["lam"])
     coef = sweep(problem, level)
     if coef is not None:
@@ -81,7 +81,7 @@ def _penalized(problem: Problem, tuning: dict[str, float]) -> tuple[Fit, Array]:
     return problem.fit("Lasso", coef, value, gap, dual * problem.y_unit, **tuning), coef
 
 
-def _loss(problem: Problem, rest: Array) -> float:
+def _loss(problem: RegressionProblem, rest: Array) -> float:
     return float(rest @ rest) / (2 * len(rest)) * problem.y_unit * problem.y_unit
 
 
@@ -117,7 +117,7 @@ def constrained_lasso(
     radius = as_number(radius, "radius", at_least=0)
     size = min(radius / problem.y_unit * problem.x_unit, SAFE_RANGE**2)
 
-    def rule(face: Face) -> float:
+    def rule(face: PathSegment) -> float:
         if not len(face.active):
             return 0.0 if size else float(np.abs(problem.y @ problem.X).max())
         return max(float((face.signs @ face.fit - size) / (face.ray @ face.ray)), 0.0)

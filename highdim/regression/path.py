@@ -10,8 +10,8 @@ from lasserre.common import Array, Summary, as_array, as_count, as_number, curre
 
 from ..inputs import ROUNDING, check_size
 from .certificates import penalized_gap
-from .homotopy import TIE, Face, pieces
-from .problem import Problem, labels, status_of
+from .homotopy import TIE, PathSegment, pieces
+from .problem import RegressionProblem, labels, status_of
 
 LEGEND_SIZE = 12
 # With this many rows per column, and enough knots to come, one QR makes every step cheaper.
@@ -111,7 +111,7 @@ def lasso_path(
     >>> path.at(0.5)
     array([ 0. , -1.5,  0.5])
     """
-    problem = Problem.of(X, y, intercept, standardize, positive)
+    problem = RegressionProblem.of(X, y, intercept, standardize, positive)
     floor = problem.level(as_number(min_lam, "min_lam", at_least=0))
     limit = np.inf if max_knots is None else as_count(max_knots, "max_knots")
     X, y, norms = problem.X, problem.y, problem.norms
@@ -125,7 +125,7 @@ def lasso_path(
         short_X, short_y = r[:, :-1].copy(), r[:, -1].copy()
     duals = [short_y]
     if top > floor:
-        start = Face.empty(short_y)
+        start = PathSegment.empty(short_y)
         for face, end in pieces(short_X, short_y, norms, start.active, start.signs, top, positive):
             end = max(end, floor)
             if end >= levels[-1] * (1 - TIE):

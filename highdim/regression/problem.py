@@ -130,7 +130,7 @@ class Fit(LinearModel):
 
 
 @dataclass(frozen=True)
-class Problem:
+class RegressionProblem:
     """Centred and scaled data.
 
     The user's y is `y_unit * y`, and their weighted l1 norm is `y_unit / x_unit` times ours. If
@@ -156,7 +156,7 @@ class Problem:
         intercept: bool = False,
         standardize: bool = False,
         positive: bool = False,
-    ) -> "Problem":
+    ) -> "RegressionProblem":
         positive = as_flag(positive, "positive")
         names, means = column_names(X), None
         y = aligned(y, X)

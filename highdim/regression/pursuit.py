@@ -12,9 +12,9 @@ from lasserre.common import Array, as_number, one_thread
 from ..inputs import ROUNDING, SAFE_RANGE, column_norms, independent_columns, nonzero, unit_columns
 from .certificates import dantzig_gap, pursuit_gap, residual
 from .descent import descend, jump
-from .homotopy import Face
-from .problem import CERTIFIED, Fit, Problem
-from .sifting import SMALL_TABLEAU, System, minimize_l1
+from .homotopy import PathSegment
+from .problem import CERTIFIED, Fit, RegressionProblem
+from .sifting import SMALL_TABLEAU, ConstraintMatrix, minimize_l1
 from .tuning import lasso_tuning, noise_level, tuned_problem
 
 ROW_SPREAD = 16  # Equations whose norms differ by more than this factor are rescaled.
@@ -34,14 +34,14 @@ def basis_pursuit(X: Any, y: Any, *, intercept: bool = False, standardize: bool 
     >>> fit.support, fit.coef[fit.support].round(9), fit.status
     (array([ 3, 40]), array([ 2., -1.]), 'optimal')
     """
-    return _interpolate(Problem.of(X, y, intercept, standardize), {})
+    return _interpolate(RegressionProblem.of(X, y, intercept, standardize), {})
 
 
-def _interpolate(problem: Problem, tuning: dict[str, float]) -> Fit:
+def _interpolate(problem: RegressionProblem, tuning: dict[str, float]) -> Fit:
     scales = nonzero(column_norms(problem.X.T))
     equations = problem
     if scales.max() > ROW_SPREAD * scales.min():
-        equations = Problem.of(problem.X / scales[:, None], problem.y / scales)
+        equations = RegressionProblem.of(problem.X / scales[:, None], problem.y / scales)
     else:
         scales = np.ones(len(scales))
     coef, direction = least_l1(equations)
@@ -54,7 +54,7 @@ def _interpolate(problem: Problem, tuning: dict[str, float]) -> Fit:
     return problem.fit("basis pursuit", coef, problem.l1_norm(coef), gap, dual, **tuning)
 
 
-def least_l1(problem: Problem) -> tuple[Array, Array]:
+def least_l1(problem: RegressionProblem) -> tuple[Array, Array]:
     """The primal and dual points of basis pursuit, unchecked."""
     (n, p), norms = problem.X.shape, nonzero(problem.norms)
     row_sides, column_sides = np.zeros(n), np.zeros(p)
@@ -68,7 +68,7 @@ def least_l1(problem: Problem) -> tuple[Array, Array]:
         rows, columns = _crash(problem.X, norms, np.argsort(-nearness)[:n], problem.y)
         row_sides[rows] = 1.0
         column_sides[columns[0]] = columns[1]
-    system = System(problem.X, norms, gram=False)
+    system = ConstraintMatrix(problem.X, norms, gram=False)
     coef, dual = minimize_l1(system, problem.y, np.zeros(n), 1 / norms, row_sides, column_sides)
     return coef / norms, dual
 
@@ -86,8 +86,10 @@ def _crash(X: Array, norms: Array, columns: Array, y: Array) -> tuple[Array, tup
     return rows[:rank], (columns, np.where(values < 0, -1.0, 1.0))
 
 
-def _require_feasible(problem: Problem, radius: float, complaint: str, shown: Problem) -> None:
-    def distance(data: Problem) -> float:
+def _require_feasible(
+    problem: RegressionProblem, radius: float, complaint: str, shown: RegressionProblem
+) -> None:
+    def distance(data: RegressionProblem) -> float:
         columns = unit_columns(data.X)
         fit = lstsq(columns, data.y, cond=ROUNDING, lapack_driver="gelsy")[0]
         return float(np.linalg.norm(data.y - columns @ fit))
@@ -134,7 +136,7 @@ def noisy_basis_pursuit(
         return _interpolate(problem, tuning | {"lam": 0.0})
     radius = min(tuning["eta"] / problem.y_unit * n**0.5, SAFE_RANGE)
 
-    def rule(face: Face) -> float:
+    def rule(face: PathSegment) -> float:
         room = radius**2 - face.rest @ face.rest
         if not len(face.active):
             return 0.0 if room < 0 else float(np.abs(problem.y @ problem.X).max())
@@ -185,7 +187,7 @@ def dantzig(
     # The Lasso at the same level is a feasible vertex, and often the optimal one.
     face, _ = descend(problem, lambda _: level)
     sides = np.bincount(face.active, face.signs, p).astype(float)
-    system = System(problem.X, norms, gram=True)
+    system = ConstraintMatrix(problem.X, norms, gram=True)
     scores = problem.y @ problem.X / norms
     coef, dual = minimize_l1(system, scores, level / norms, 1 / norms, sides, sides.copy())
     coef = coef / norms

@@ -24,7 +24,7 @@ SHAKE = 1e-7  # The relative perturbation that ends a run of degenerate pivots.
 
 
 @dataclass(frozen=True)
-class System:
+class ConstraintMatrix:
     """The matrix A: X with unit columns, or the Gram matrix of that, which is never formed."""
 
     X: Array
@@ -50,7 +50,7 @@ class System:
 
 
 def minimize_l1(
-    system: System, c: Array, t: Array, w: Array, row_sides: Array, column_sides: Array
+    system: ConstraintMatrix, c: Array, t: Array, w: Array, row_sides: Array, column_sides: Array
 ) -> tuple[Array, Array]:
     """The primal and dual points (b, u) at the last basis, which the caller must check.
 

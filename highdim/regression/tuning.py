@@ -12,8 +12,8 @@ from lasserre.common import Array, as_count, as_number, one_thread
 
 from ..inputs import independent_columns, nonzero
 from .descent import Rule, descend
-from .homotopy import EXACT, Face
-from .problem import Problem
+from .homotopy import EXACT, PathSegment
+from .problem import RegressionProblem
 
 FEW_SPARE_ROWS = 3  # With this many more rows than columns, every column is a candidate.
 MANY_SPARE_ROWS = 30  # With this many, least squares alone is within about 13%.
@@ -55,7 +55,7 @@ def estimate_sigma(X: Any, y: Any, *, intercept: bool = False) -> float:
     >>> round(estimate_sigma(X, y), 1)
     0.5
     """
-    return noise_level(Problem.of(X, y, intercept, standardize=True), None)
+    return noise_level(RegressionProblem.of(X, y, intercept, standardize=True), None)
 
 
 def tuned_problem(
@@ -68,17 +68,17 @@ def tuned_problem(
     *,
     positive: bool = False,
     **defaults: Any,
-) -> Problem:
+) -> RegressionProblem:
     """The problem, standardized by default exactly when its tuning is automatic."""
     for option, value in defaults.items():
         if given is not None and value is not None:
             raise ValueError(f"{option} only sets the default of {name}: give one, not both")
     standardize = given is None if standardize is None else standardize
-    return Problem.of(X, y, intercept, standardize, positive)
+    return RegressionProblem.of(X, y, intercept, standardize, positive)
 
 
 def lasso_tuning(
-    problem: Problem, lam: float | None, sigma: float | None, alpha: float | None
+    problem: RegressionProblem, lam: float | None, sigma: float | None, alpha: float | None
 ) -> dict[str, float]:
     """`lam`, by default just above the correlations of the noise, and the `sigma` behind it."""
     if lam is not None:
@@ -87,7 +87,7 @@ def lasso_tuning(
     return {"lam": sigma * pivotal_lam(problem, alpha), "sigma": sigma}
 
 
-def pivotal_lam(problem: Problem, alpha: float | None) -> float:
+def pivotal_lam(problem: RegressionProblem, alpha: float | None) -> float:
     """The default penalty per unit of noise."""
     n, p = problem.X.shape
     return noise_quantile(p, alpha) * float(problem.norms.max()) * problem.x_unit / n
@@ -96,20 +96,20 @@ def pivotal_lam(problem: Problem, alpha: float | None) -> float:
 def square_root_rule(ratio: float) -> Rule:
     """Stop where the level is `ratio` times the norm of the residual."""
 
-    def rule(face: Face) -> float:
+    def rule(face: PathSegment) -> float:
         room = 1 - ratio * ratio * float(face.ray @ face.ray)
         return ratio * float(np.sqrt(face.rest @ face.rest / room)) if room > 0 else np.inf
 
     return rule
 
 
-def noise_level(problem: Problem, sigma: float | None) -> float:
+def noise_level(problem: RegressionProblem, sigma: float | None) -> float:
     """`sigma`, checked, or else an estimate, in the user's units."""
     if sigma is not None:
         return as_number(sigma, "sigma", at_least=0)
     y_unit, rows = problem.y_unit, len(problem.y) - (problem.means is not None)
     if not problem.standardized:
-        problem = Problem.of(problem.X, problem.y, standardize=True)
+        problem = RegressionProblem.of(problem.X, problem.y, standardize=True)
         y_unit *= problem.y_unit
     # A signal that a constraint on the signs would leave unexplained is not noise.
     problem = replace(problem, positive=False)

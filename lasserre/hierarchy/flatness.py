@@ -10,7 +10,7 @@ from .state import WIDE, SearchState, shrinkage
 from .unboxed import open_scaling
 
 # A higher rung may take the first number of seconds, or the second multiple of the work so far,
-# but never more than the third.
+# but never more than the third. It gets that much if several minimisers are known already.
 LEAST_SECONDS = 0.4
 SHARE_OF_WORK = 1.0
 MOST_SECONDS = 2.0
@@ -28,6 +28,8 @@ def look_for_flatness(search: SearchState) -> Iterator[Step]:
     if not all(map(search.is_settled, pieces)) or len(doubtful) > MOST_PIECES:
         return
     seconds = min(max(LEAST_SECONDS, SHARE_OF_WORK * search.budget.work), MOST_SECONDS)
+    if len(search.incumbents.members) > 1:
+        seconds = MOST_SECONDS
     for piece in doubtful:
         yield from _flatten(search, piece, seconds)
         if not search.is_complete(piece):

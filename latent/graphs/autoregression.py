@@ -20,7 +20,14 @@ from lasserre.common import Array
 
 from .evidence import NOISE_DRAWS, tail
 from .noise import FactorNoise
-from .sources import BLOCKS, FEWEST_REPLICATES, SHORTEST_BLOCK, SINGULAR, Source, from_factors
+from .sources import (
+    BLOCKS,
+    FEWEST_REPLICATES,
+    SHORTEST_BLOCK,
+    SINGULAR,
+    EstimateSource,
+    from_factors,
+)
 
 ROWS_PER_REGRESSOR = 3  # With fewer, least squares is too far from its asymptotic law.
 # Of M matrices of pure noise on N vertices, the best combination has a strength of at most
@@ -74,7 +81,9 @@ class Regression:
         return np.sqrt((leverages.mT @ leverages * covariance).sum(axis=(1, 2)) / size)
 
 
-def from_series(X: Array, labels: tuple[Hashable, ...], period: int) -> tuple[Source, float]:
+def from_series(
+    X: Array, labels: tuple[Hashable, ...], period: int
+) -> tuple[EstimateSource, float]:
     """K with its noise, and the p-value of "the dependence on the past is symmetric".
 
     The rows of X are consecutive, and NaN where they are missing.

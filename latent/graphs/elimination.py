@@ -15,7 +15,7 @@ FIRST_BATCH = 4
 
 
 @dataclass(frozen=True)
-class Step:
+class EliminationStep:
     """A support, its weights, and its least significant entry with that entry's statistic."""
 
     support: Array
@@ -24,7 +24,7 @@ class Step:
     statistic: float
 
 
-def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]:
+def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[EliminationStep]:
     """Yield the nested supports, down to a single entry.
 
     The order is that of computing every statistic at every step, but few are computed. A standard
@@ -52,7 +52,7 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]
                 if statistics[k := np.argmin(statistics)] < least:
                     best, least, row = batch[k], statistics[k], rows[k]
                 done += len(batch)
-            yield Step(support[alive], w[alive], int(support[best]), float(least))
+            yield EliminationStep(support[alive], w[alive], int(support[best]), float(least))
             if least == np.inf or row[best] <= 0:
                 return
             h = row / row[best]
@@ -69,7 +69,7 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Step]
         else:
             w, H, removed = w[alive], H[np.ix_(alive, alive)], removed[:, alive]
             H -= removed.T @ removed
-    yield Step(support, 1 / normal[support], int(support[0]), np.inf)
+    yield EliminationStep(support, 1 / normal[support], int(support[0]), np.inf)
 
 
 def _size(change: Array, weighted: bool) -> float:

@@ -12,7 +12,7 @@ from .autoregression import from_series
 from .commutator import Commutator
 from .entries import as_symmetric, labels_of
 from .evidence import FIT_LEVEL
-from .recovery import Options, candidates, recover, recover_exactly, refuse_large
+from .recovery import GraphOptions, candidates, recover, recover_exactly, refuse_large
 from .results import BackwardPath, GraphFit
 from .selectors import plain_normal, trajectory
 from .sources import from_matrix, from_samples
@@ -73,7 +73,7 @@ def graph_from_samples(
     >>> fit.status, list(fit.graph.edges)
     ('identified', [(0, 1), (1, 2), (2, 3), (2, 4), (3, 4)])
     """
-    options = Options(
+    options = GraphOptions(
         method, forbidden, allowed, loops, alpha, threshold, lam, splits, seed, n_jobs
     )
     fit = recover(from_samples(samples, noise), options)
@@ -123,7 +123,7 @@ def graph_from_series(
     >>> fit.status, list(fit.graph.edges)
     ('identified', [(0, 1), (1, 2), (2, 3), (2, 4), (3, 4)])
     """
-    options = Options(
+    options = GraphOptions(
         method, forbidden, allowed, loops, alpha, threshold, lam, splits, seed, n_jobs
     )
     period = 1 if period is None else as_count(period, "period")
@@ -181,7 +181,7 @@ def graph_from_matrix(
     >>> list(latent.graph_from_matrix(K, covariance=0.01**2 * np.eye(25)).graph.edges)
     [(0, 1), (1, 2), (2, 3), (2, 4), (3, 4)]
     """
-    options = Options(
+    options = GraphOptions(
         method, forbidden, allowed, loops, alpha, threshold, lam, splits, seed, n_jobs
     )
     if n_samples is None and covariance is None and replicates is None:

@@ -17,7 +17,7 @@ from .evidence import FIT_LEVEL, isotropy
 from .exhaustive import sparsest
 from .results import GraphFit
 from .selectors import Choice, backward, boosted, plain_normal, stepwise
-from .sources import MOST_VERTICES, Source
+from .sources import MOST_VERTICES, EstimateSource
 from .verdict import judge
 
 METHODS = ("stepwise", "backward", "boosted", "l0", "fixed")
@@ -25,7 +25,7 @@ MOST_CANDIDATES = 8000  # All pairs of 127 vertices. Time grows as the cube of t
 
 
 @dataclass(frozen=True)
-class Options:
+class GraphOptions:
     """The keywords that every front end takes; `graph_from_samples` describes them."""
 
     method: str
@@ -76,7 +76,7 @@ def refuse_large(entries: Entries) -> None:
 
 
 @one_thread()
-def recover(source: Source, options: Options) -> GraphFit:
+def recover(source: EstimateSource, options: GraphOptions) -> GraphFit:
     entries = candidates(source.labels, options.forbidden, options.loops, options.allowed)
     refuse_large(entries)
     method, threshold = options.method, options.threshold

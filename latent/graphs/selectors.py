@@ -9,7 +9,7 @@ import numpy as np
 from lasserre.common import Array, Seed, one_thread, parallel_map, spawn_seeds
 
 from .commutator import Commutator, Estimate, ratio
-from .elimination import Step, eliminate
+from .elimination import EliminationStep, eliminate
 from .entries import Entries
 from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit
 
@@ -59,7 +59,7 @@ def plain_normal(form: Commutator) -> Array:
     return guess
 
 
-def prune(form: Commutator, support: Array, normal: Array, threshold: float) -> Step:
+def prune(form: Commutator, support: Array, normal: Array, threshold: float) -> EliminationStep:
     """The first support on the backward path whose edges are all significant."""
     return next(step for step in eliminate(form, support, normal) if step.statistic > threshold)
 
@@ -113,7 +113,7 @@ def _starts(form: Commutator) -> Iterator[tuple[Array, Array]]:
         yield everything, next(normals(form))
 
 
-def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[Step], Array]:
+def trajectory(form: Commutator, normal: Array, K: Array) -> tuple[list[EliminationStep], Array]:
     """The whole backward path of `form`, and `|W K - K W| / |W|` along it."""
     steps = list(eliminate(form, np.arange(len(normal)), normal))
     criteria = []

@@ -25,7 +25,7 @@ LEAST_NOISE = 1e-5
 
 
 @dataclass(frozen=True)
-class Source:
+class EstimateSource:
     """An estimate, its vertices, and a way to draw the estimate that half the data would give."""
 
     estimate: Estimate
@@ -33,7 +33,7 @@ class Source:
     halve: Callable[[np.random.Generator], Estimate]
 
 
-def from_samples(samples: Any, noise: str) -> Source:
+def from_samples(samples: Any, noise: str) -> EstimateSource:
     """The sample covariance matrix."""
     one_of(noise, "noise", NOISES)
     X = as_array(samples, "samples", ndim=2)
@@ -62,7 +62,7 @@ def from_samples(samples: Any, noise: str) -> Source:
         blocks = FactorNoise(errors / count / np.sqrt(1 - 1 / len(parts)), len(parts) - 1)
         if noise == "blocks" or _exceeds(blocks, estimate):
             return _source(Estimate(estimate.values, estimate.U, blocks), labels)
-    return Source(estimate, labels, partial(_half_sample, X))
+    return EstimateSource(estimate, labels, partial(_half_sample, X))
 
 
 def refuse_wide(X: Array, name: str) -> None:
@@ -99,7 +99,7 @@ def _half_sample(X: Array, rng: np.random.Generator) -> Estimate:
     return Estimate(values, U, WishartNoise(np.abs(values), max(len(half), 1)))
 
 
-def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -> Source:
+def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -> EstimateSource:
     """A matrix with exactly one description of its noise."""
     K, labels = as_symmetric(matrix, "K")
     if sum(given is not None for given in (n_samples, covariance, replicates)) != 1:
@@ -124,7 +124,9 @@ def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -
     return from_factors(K / scale, factors, freedom, labels)
 
 
-def from_factors(K: Array, factors: Array, freedom: float, labels: tuple[Hashable, ...]) -> Source:
+def from_factors(
+    K: Array, factors: Array, freedom: float, labels: tuple[Hashable, ...]
+) -> EstimateSource:
     """K, of about unit size, whose error is a standard Gaussian combination of the `factors`."""
     values, U = np.linalg.eigh(K)
     if (size := np.linalg.norm(factors, axis=0).max()) == 0:
@@ -153,8 +155,8 @@ def _factors(covariance: Any, size: int) -> Array:
     return factors
 
 
-def _source(estimate: Estimate, labels: tuple[Hashable, ...]) -> Source:
-    return Source(estimate, labels, partial(_perturbed, estimate))
+def _source(estimate: Estimate, labels: tuple[Hashable, ...]) -> EstimateSource:
+    return EstimateSource(estimate, labels, partial(_perturbed, estimate))
 
 
 def _perturbed(estimate: Estimate, rng: np.random.Generator) -> Estimate:

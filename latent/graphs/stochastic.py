@@ -16,7 +16,7 @@ PATIENCE = 3  # Block pivots that may fail to help before single ones take over.
 
 
 @dataclass(frozen=True)
-class Solution:
+class StochasticFit:
     """The matrix, its standard errors, the smallest singular value of the problem, and two
     p-values: that this singular value is zero, and that the matrix commutes with Q."""
 
@@ -27,7 +27,7 @@ class Solution:
     pvalue: float
 
 
-def commuting_chain(Q: Array, visits: Array, allowed: Array) -> Solution:
+def commuting_chain(Q: Array, visits: Array, allowed: Array) -> StochasticFit:
     """Minimise `|Q A - A Q|` over A >= 0 on `allowed` with rows summing to 1.
 
     Row i of Q holds the frequencies of `visits[i]` draws.
@@ -55,7 +55,7 @@ def commuting_chain(Q: Array, visits: Array, allowed: Array) -> Solution:
     # An orthonormal basis of the changes that keep every row sum.
     tangent = block_diag(*(helmert(count).T for count in allowed.sum(axis=1)))
     if not tangent.size:
-        return Solution(P, np.zeros_like(P), np.inf, 0.0, pvalue)
+        return StochasticFit(P, np.zeros_like(P), np.inf, 0.0, pvalue)
     squares, vectors = np.linalg.eigh(tangent.T @ gram @ tangent)
     directions = tangent @ vectors
     H = (directions / np.maximum(squares, RIDGE)) @ directions.T
@@ -70,7 +70,7 @@ def commuting_chain(Q: Array, visits: Array, allowed: Array) -> Solution:
     zero = (
         1.0 if smallest**2 < 100 * RIDGE else tail(smallest**2, left * noise, 2 * left * noise**2)
     )
-    return Solution(P, errors, smallest, zero, pvalue)
+    return StochasticFit(P, errors, smallest, zero, pvalue)
 
 
 def _on_simplices(gram: Array, rows: Array, size: int) -> Array:

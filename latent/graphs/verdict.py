@@ -8,7 +8,7 @@ from lasserre.common import Array
 
 from .commutant import generic_dimension
 from .commutator import Commutator
-from .elimination import Step
+from .elimination import EliminationStep
 from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit, rival
 from .selectors import Choice, prune
 
@@ -19,22 +19,26 @@ DENSE = 0.5  # With more than this share of the candidate edges, sparsity settle
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GraphVerdict:
     status: str
     message: str
     pvalue: float
     unique: bool
-    alternative: Step | None = None
+    alternative: EliminationStep | None = None
 
 
-def judge(form: Commutator, choice: Choice, weakest: float, threshold: float | None) -> Verdict:
+def judge(
+    form: Commutator, choice: Choice, weakest: float, threshold: float | None
+) -> GraphVerdict:
     """Check a support on the weighted form. There is no `threshold` if nothing was selected."""
     support, entries = choice.support, form.entries
     w = form.solve(support, choice.normal)[0]
     pvalue, unique = misfit(form, support, w)[1], rival(form) < RIVAL_LEVEL
 
-    def verdict(status: str, message: str, alternative: Step | None = None) -> Verdict:
-        return Verdict(status, message, pvalue, unique and alternative is None, alternative)
+    def verdict(
+        status: str, message: str, alternative: EliminationStep | None = None
+    ) -> GraphVerdict:
+        return GraphVerdict(status, message, pvalue, unique and alternative is None, alternative)
 
     remedy = "forbid more edges, or bring more data"
     if pvalue < FIT_LEVEL:
@@ -89,7 +93,9 @@ def judge(form: Commutator, choice: Choice, weakest: float, threshold: float | N
     )
 
 
-def _alternative(form: Commutator, support: Array, w: Array, threshold: float) -> Step | None:
+def _alternative(
+    form: Commutator, support: Array, w: Array, threshold: float
+) -> EliminationStep | None:
     """A clear graph that fits, under a normalisation that excludes the multiples of w."""
     found = np.zeros(len(form.entries))
     found[support] = w / np.linalg.norm(w)

@@ -18,7 +18,7 @@ MIXING = 1e-9  # Keeps the stationary law unique when a trial step disconnects t
 
 
 @dataclass(frozen=True)
-class Fit:
+class ContrastFit:
     """Emission coefficients in a sieve, a transition matrix, and their contrast."""
 
     sieve: Sieve
@@ -57,7 +57,7 @@ def contrast(A: Array, Q: Array, T: Array) -> tuple[float, Array, Array]:
     return float(value), 2 * d_A, 2 * d_Q
 
 
-def least_squares(sieve: Sieve, probabilities: Array, Q: Array, *, free: bool) -> Fit:
+def least_squares(sieve: Sieve, probabilities: Array, Q: Array, *, free: bool) -> ContrastFit:
     """Minimise the contrast by L-BFGS from the given laws, and over Q too if `free`.
 
     Every emission law keeps a total mass of 1. Q is the square of a matrix, with rows rescaled.
@@ -94,7 +94,7 @@ def least_squares(sieve: Sieve, probabilities: Array, Q: Array, *, free: bool) -
     result = minimize(
         objective, start, jac=True, method="L-BFGS-B", options={**options, "gtol": 0, "maxcor": 20}
     )
-    return Fit(sieve, *unpack(result.x), float(result.fun))
+    return ContrastFit(sieve, *unpack(result.x), float(result.fun))
 
 
 def _rescaled(squares: Array) -> Array:

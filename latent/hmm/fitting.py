@@ -9,7 +9,7 @@ from lasserre.common import Array
 
 from ..chains import floored, stationary
 from .binning import Binned
-from .contrast import Fit, contrast, least_squares
+from .contrast import ContrastFit, contrast, least_squares
 from .emissions import Emissions
 from .moments import Sieve, Triples
 from .polish import polish
@@ -38,7 +38,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Model:
+class FittedChain:
     emissions: Emissions
     transitions: Array
     start: Array
@@ -64,7 +64,7 @@ def tabulate(sample: Binned, largest: int) -> Triples:
     return triples
 
 
-def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> Model:
+def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> FittedChain:
     largest = _largest_size(sample, settings)
     triples = tabulate(sample, largest)
     count = rank_test(triples, 1, RANK_LEVEL)
@@ -105,7 +105,9 @@ def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> M
     else:
         reference = sample.volumes if sample.grid.bounded else sample.marginal
         laws = reference[:, None] * np.maximum(ratios, RATIO_FLOOR)
-    return Model(*_ordered(sample, laws, Q, start), sieve.size, selection, count, status, message)
+    return FittedChain(
+        *_ordered(sample, laws, Q, start), sieve.size, selection, count, status, message
+    )
 
 
 def _ordered(
@@ -153,7 +155,9 @@ def _largest_size(sample: Binned, settings: Settings) -> int:
     return given
 
 
-def _select(first: Fit, basis: str, rule: str, sizes: list[int]) -> tuple[Sieve, SizeSelection]:
+def _select(
+    first: ContrastFit, basis: str, rule: str, sizes: list[int]
+) -> tuple[Sieve, SizeSelection]:
     """Least squares at each size, all with the transitions of `first`, and the best of them."""
     triples, path = first.sieve.triples, [first]
     for size in sizes:
@@ -167,14 +171,14 @@ def _select(first: Fit, basis: str, rule: str, sizes: list[int]) -> tuple[Sieve,
     return path[1 + sizes.index(selection.size)].sieve, selection
 
 
-def _spectral(sieve: Sieve, states: int, rng: np.random.Generator) -> Fit | None:
+def _spectral(sieve: Sieve, states: int, rng: np.random.Generator) -> ContrastFit | None:
     features, law = sieve.features, sieve.triples.table
     P12, P13 = (features.T @ law.sum(axis=a) @ features / sieve.triples.count for a in (2, 1))
     P1 = features.T @ law.sum(axis=(1, 2)) / sieve.triples.count
     if (estimate := spectral_estimate(P1, P12, P13, sieve.tensor, states, rng)) is None:
         return None
     A, Q = estimate[0], floored(estimate[1], TRANSITION_FLOOR)
-    return Fit(sieve, A, Q, contrast(A, Q, sieve.tensor)[0])
+    return ContrastFit(sieve, A, Q, contrast(A, Q, sieve.tensor)[0])
 
 
 def _diagnose(triples: Triples, count: StateCount, states: int) -> tuple[str, str]:

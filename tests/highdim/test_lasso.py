@@ -12,7 +12,7 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 
 import highdim as hd
 from highdim.regression.certificates import penalized_gap
-from highdim.regression.problem import Problem
+from highdim.regression.problem import RegressionProblem
 from tests.highdim.references import KINDS, assert_lasso_optimal, awkward, sparse_model
 
 seeds = st.integers(0, 10**6)
@@ -68,7 +68,7 @@ def test_agrees_with_coordinate_descent():
 
 def test_the_gap_bounds_the_excess_of_a_wrong_answer():
     X, _, y = sparse_model(20, 30, 3, 0.5)
-    problem = Problem.of(X, y)
+    problem = RegressionProblem.of(X, y)
     best, wrong = hd.lasso(X, y, 0.1), hd.lasso(X, y, 0.12).coef
     rest = (y - X @ wrong) / problem.y_unit
     gap, _ = penalized_gap(problem, wrong / problem.y_unit, rest, rest, problem.level(0.1))

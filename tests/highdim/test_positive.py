@@ -10,7 +10,7 @@ from sklearn.linear_model import Lasso
 
 import highdim as hd
 from highdim.regression.certificates import penalized_gap
-from highdim.regression.problem import Problem
+from highdim.regression.problem import RegressionProblem
 from tests.highdim.references import KINDS, assert_lasso_optimal, awkward, sparse_model
 
 seeds = st.integers(0, 10**6)
@@ -60,7 +60,7 @@ def test_negative_effects_give_zero_and_are_not_taken_for_noise():
 
 
 def test_the_check_refuses_a_negative_coefficient_and_a_missed_column():
-    problem = Problem.of(np.eye(2), [1.0, -1.0], positive=True)
+    problem = RegressionProblem.of(np.eye(2), [1.0, -1.0], positive=True)
 
     def gap(*coef):
         rest = problem.y - coef

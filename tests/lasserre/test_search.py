@@ -70,7 +70,10 @@ def test_max_cut_is_split_by_symmetry_and_rounded_to_its_lattice(seed, only_spli
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_workers_change_nothing(backend, only_splitting):
-    model = public.box_qp(20, 1.0, 0)
+    z = sp.symbols("z:10")
+    weights = np.random.default_rng(0).uniform(0.9, 1.1, 45).tolist()
+    cut = sp.Add(*(w * a * b for w, (a, b) in zip(weights, itertools.combinations(z, 2))))
+    model = public.Model(cut, [], [v**2 - 1 for v in z])
     alone = solved(model)
     with parallel_config(backend):
         shared = solved(model, n_jobs=2)
