@@ -118,6 +118,13 @@ class Incumbents:
         lengths = self.gate.membership(new.set_index).lengths(new.point)
         reach = NEIGHBOURS * np.maximum(lengths, self.lengths)
         is_near = (np.abs(self.points - new.point) <= reach).all(axis=1)
+        # A point that ties with the best, but by more than rounding, may be on its slope anywhere.
+        best = self.members[0]
+        level = best.value + 4 * self.gate.neighbourhood(best).resolution
+        if new is best:
+            is_near |= np.array([one.value > level for one in self.members])
+        elif new.value > level:
+            is_near[0] = True
         for other in [one for one in compress(self.members, is_near) if one is not new]:
             better, worse = sorted((other, new), key=self.members.index)
             if self._descends(worse, better):

@@ -7,10 +7,13 @@ from random import Random
 import numpy as np
 import pytest
 import sympy as sp
+from flint import fmpq
 
 import lasserre as ls
 from lasserre.budget import Budget
 from lasserre.certificates.exact import exact_proofs
+from lasserre.certificates.gate import Gate
+from lasserre.local.incumbents import Incumbents
 from tests.lasserre import campaign
 from tests.lasserre.families import Minimum
 from tests.lasserre.helpers import assert_same_points
@@ -60,6 +63,16 @@ def test_the_low_ridge_between_two_minimisers_is_not_one():
     objective = ((v - 9 * u / 5) ** 2 + (u - R(8, 5)) ** 2 * (u - R(161, 100)) ** 2) / 10**4
     wide = ls.Domain([side * z <= 3 * 10**16 for z in (u, v) for side in (1, -1)])
     assert_same_points(ls.minimize(objective, wide).points[:, :1], [[8600], [8610]], tol=1e-3)
+
+
+@pytest.mark.parametrize("offered", [[-5, 5, 0], [0, -5, 5]])
+def test_a_ridge_is_dropped_however_far_it_is_from_the_minimisers(offered):
+    # Beside the constant, the ridge at 0 is so low that its value ties with the minimum.
+    p = ls.parse((x**2 - 25) ** 2 / 10**12 + (y - 10**7) ** 2 - 1000, [x, y])
+    incumbents = Incumbents(Gate(p, ls.Domain([], [x, y]).pieces, 1e-7), all_points=True)
+    for place in offered:
+        incumbents.offer(np.array([fmpq(place), fmpq(10**7)]), 0)
+    assert sorted(incumbents.points[:, 0]) == [-5, 5]
 
 
 def test_no_measure_has_a_negative_variance_far_from_the_origin():
