@@ -112,9 +112,10 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
     # Among the lowest bins, red noise has peaks of any height.
     tall = (background.power > max(usual, least)) & (abs(frequencies) * op.length > LOW_BINS)
     ratios = background.power[tall] / background.local(frequencies[tall], search.chance)[1]
-    if ratios.max(initial=0) > LARGE_PEAK:
-        frequency = frequencies[tall][ratios.argmax()]
-        return f"a large peak at {frequency * unit:.6g} is left, which no line fits"
+    large = frequencies[tall][np.argsort(-ratios)[: np.count_nonzero(ratios > LARGE_PEAK)]]
+    large = large[~search.are_aliased_noise(fit, op.space.steady(large))]
+    if len(large):
+        return f"a large peak at {large[0] * unit:.6g} is left, which no line fits"
     if not search.has_room(fit):
         return "there are as many lines as these samples can determine"
     if _is_changing(search, fit):

@@ -30,6 +30,7 @@ EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part o
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
 LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
 RED = 0.2  # Noise with a higher correlation between neighbours is red.
+LOST_BY_DIFFERENCES = 0.5  # A peak that keeps a smaller share of its amplitude is no line.
 DECAY_COST = 0.8  # Of what a line must explain.
 OWN_SKIRT = 7.0  # A line's frequency and decay feel its skirt c as they would white noise of 7 c.
 WIDEST_SKIRT = 0.01  # Of a line's own power. So a skirt never hides a line of like amplitude.
@@ -223,7 +224,8 @@ class LineSelection(Stepwise[LineFit]):
         if not len(lines):
             return lines
         ratios = gains / (self._needed_by(fit, lines, False) * (1 + DECAY_COST / 2))
-        return lines[[int(ratios.argmax())]] if ratios.max() > SURE_TRIAL else lines[:0]
+        lines = lines[np.argsort(-ratios)[: np.count_nonzero(ratios > SURE_TRIAL)]]
+        return lines[~self.are_aliased_noise(fit, lines.points)][:1]
 
     def _needed_by(self, fit: LineFit, lines: Atoms, fitted: bool) -> Array:
         """`needed`, and for a damped line what slow noise leaks into it at its abrupt start."""
@@ -256,10 +258,35 @@ class LineSelection(Stepwise[LineFit]):
             apart = abs(self._folded(peaks)[:, None] - lines).min(axis=1, initial=np.inf)
             apart = np.minimum(apart * self.op.length, self.bins_from(peaks, 0.0))
             peaks = peaks[(ratios > SURE_TRIAL) | (apart < 3 * CLOSE)]
+        peaks = peaks[~self.are_aliased_noise(fit, peaks.points)]
         # Lower peaks may be the sidelobes or the aliases of the highest, so they wait a round.
         share = np.clip(2.5 * self.window.sidelobe, SIDELOBE, 1.0)
         peaks = peaks[peaks.masses >= share * peaks.masses.max(initial=0)]
         return peaks[fit.correlation.summits(peaks.points[:, 0])]
+
+    def are_aliased_noise(self, fit: LineFit, places: Array, weights: Array | None = None) -> Array:
+        """Which peaks are slow noise that regular gaps, such as weekends, have carried there.
+
+        The differences of successive samples keep a line's amplitude, and lose that of such noise.
+        With `weights`, the places are those of fitted lines.
+        """
+        op, aliased = self.op, np.zeros(len(places), dtype=bool)
+        if self.window.sidelobe < SIDELOBE / 3 or not len(places) or fit.innovation[1] < 0.5:
+            return aliased
+        gain = op.gain[op.observed]
+        residual = fit.residual[op.observed] * (2 / self.parts)
+        shares = 1 / (gain[1:] ** -2 + gain[:-1] ** -2)
+        changes = np.diff(residual / gain) * shares
+        for index in range(len(places)):
+            wave = op.waves(places[[index]])[0, op.observed]
+            steps = np.diff(wave / gain)
+            kept = np.vdot(steps, changes) / (abs(steps) ** 2 @ shares + 1e-300)
+            if weights is None:
+                plain = np.vdot(wave, residual) / np.vdot(wave, wave)
+            else:
+                plain, kept = weights[index], weights[index] + kept
+            aliased[index] = abs(kept) < LOST_BY_DIFFERENCES * abs(plain)
+        return aliased
 
     def _folded(self, atoms: Atoms) -> Array:
         return self.op.space.folded(atoms.points[:, 0])
@@ -283,6 +310,7 @@ class LineSelection(Stepwise[LineFit]):
         # An amplitude within about two errors of zero belongs to a pair that cancels.
         errors = np.einsum("kii->k", fit.uncertainty.covariances()[:, :2, :2]) * alone
         worth = np.minimum(worth, atoms.masses**2 / errors * surprise / 2)
+        worth[self.are_aliased_noise(fit, atoms.points, atoms.weights)] = 0
         decay_worth = np.full(len(atoms), np.inf)
         if is_damped.any():
             # In coloured noise, any skirt may be the wandering that a mild decay has caught.
@@ -309,7 +337,7 @@ class LineSelection(Stepwise[LineFit]):
     def run(self) -> LineFit:
         none = Atoms(np.empty((0, 3)), np.empty(0), np.empty(0, dtype=complex))
         fit = self._as_pairs(self.climb(self.evaluate(none)))
-        if self.window.sidelobe > 0.6:
+        if self.window.sidelobe > 0.6 and self.is_white(fit):
             fit = self._at_best_aliases(fit)
         return self.polish(fit.atoms)
 

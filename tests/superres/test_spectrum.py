@@ -263,3 +263,13 @@ def test_faster_lines_than_were_asked_for_stay_in_the_residual():
     result = superres.line_spectrum(tones(t, [0.1, 0.3], [1, 50], 0), max_frequency=0.2)
     assert result.frequencies == pytest.approx([0.1])
     assert result.residuals == pytest.approx(tones(t, [0.3], [50], 0))
+
+
+def test_weekends_do_not_turn_a_random_walk_into_lines():
+    generator, index = np.random.default_rng(13), pd.bdate_range("2019-01-01", periods=750)
+    days = np.asarray((index - index[0]).days)
+    for _ in range(5):
+        walk = 100 + generator.normal(0, 0.2, 750).cumsum()
+        result = superres.line_spectrum(pd.Series(walk + 2 * np.sin(2 * np.pi * days / 30), index))
+        assert moving(result).periods == pytest.approx([30], abs=0.1)
+        assert result.status == "fitted"
