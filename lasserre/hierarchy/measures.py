@@ -209,7 +209,9 @@ class MomentSearch:
 
     def _salvage(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         """An unfinished solution may show infeasibility. In boxes, any duals give some bound."""
-        if solution.status not in ("unbounded", "time limit") and not self.best:
+        # Where the answer is the dual, that would only show that its objective has no limit.
+        doubts = ("infeasible",) if self.options.exact else ("infeasible", "stalled", "inaccurate")
+        if solution.status in doubts and not self.best:
             self._refute(relaxation, solution)
         is_boxed = all(one.box is not None for one in self.placements) and not self.problem.scalars
         has_iterate = not solution.is_ray and solution.error < math.inf

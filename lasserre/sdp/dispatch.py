@@ -66,6 +66,8 @@ class Solver:
         # CVXOPT cannot be stopped, so it is not started under a deadline.
         may_fall_back = self.name == "auto" and self.budget.deadline == math.inf
         failed = solution.status == "stalled" and solution.error > HOPELESS
+        # With many rows, the native solver has already tried the QR steps that CVXOPT takes.
+        may_fall_back &= len(program.rhs) <= loop.MANY_ROWS or program.smooth is not None
         if failed and may_fall_back and program.width <= FALLBACK_MOMENTS:
             second = self._external(program, "cvxopt")
             if second.status != "stalled":

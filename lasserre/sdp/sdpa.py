@@ -9,6 +9,8 @@ from ..algebra.elimination import INCONSISTENT, NEGLIGIBLE_ENTRY, eliminate
 from ..common import Array
 from .program import SDP
 
+REFINEMENTS = 3
+
 
 def write(program: SDP, path: str | os.PathLike[str], gain: float, offset: float) -> None:
     """Write a linear program whose optimal value is `gain * cost + offset`, for a positive gain.
@@ -17,7 +19,10 @@ def write(program: SDP, path: str | os.PathLike[str], gain: float, offset: float
     a last variable, which is 1 at the optimum, carries the constant.
     """
     solved = eliminate(program.rows)
-    particular = solved.inverse.T @ program.rhs
+    particular = np.zeros(program.width)
+    # Rows that nearly depend on each other have a rough inverse, which refinement makes up for.
+    for _ in range(REFINEMENTS):
+        particular += solved.inverse.T @ (program.rhs - program.rows @ particular)
     misfit = np.abs(program.rows @ particular - program.rhs).max(initial=0)
     if misfit > INCONSISTENT * np.abs(program.rhs).max(initial=0):
         raise ValueError(

@@ -223,3 +223,14 @@ def test_an_unfinished_solve_still_gives_a_bound(monkeypatch):
     solution = models.region_of_attraction(5).solve(order=5, solver="native")
     assert solution.relaxed.status == "stalled" and np.isfinite(solution.relaxed.value)
     assert 5.5706 < solution.upper_bound < np.inf
+
+
+def test_nearly_dependent_rows_are_exported(tmp_path):
+    square = ls.box({x: (0, 1)})
+    part, rest = ls.Measure(square), ls.Measure(square)
+    powers = [x**k for k in range(15)]
+    rows = [part(powers) + rest(powers) == [1 / (k + 1) for k in range(15)]]
+    path = tmp_path / "rows.dat-s"
+    ls.MomentProblem(maximize=part(x), subject_to=rows).relax(7).write_sdpa(path)
+    # Of the 30 moments 15 stay free, and one more variable carries the constant.
+    assert path.read_text().split()[0] == "16"
