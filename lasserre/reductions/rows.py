@@ -59,17 +59,20 @@ def recombined(problem: Problem, scalings: Sequence[Scaling]) -> RecombinedRows 
     program = problem.program
     is_far = any(abs(c) > FAR_CENTRE * s for one in scalings for c, s in zip(one.centre, one.scale))
     has_series = any(isinstance(one.polynomials, Series) for one in problem.integrals)
-    first_scalar = problem.starts[-1]
-    if (
-        not is_far
-        or has_series
-        or not len(program.rhs)
-        or (program.rows.indices >= first_scalar).any()
-    ):
+    has_scalars = (program.rows.indices >= problem.starts[-1]).any()
+    if not is_far or has_series or has_scalars or not len(program.rhs):
         return None
     forms = sparse.vstack([sparse.csr_array(program.cost[None]), program.rows], format="csr")
-    count = forms.shape[0]
-    polynomials = [problem.polynomials_of(forms[[i]]) for i in range(count)]
+    polynomials = [problem.polynomials_of(forms[[i]]) for i in range(forms.shape[0])]
+    change = _to_echelon_form(polynomials, scalings)
+    return None if change is None else _changed(problem, polynomials, change)
+
+
+def _to_echelon_form(
+    polynomials: list[list[Polynomial]], scalings: Sequence[Scaling]
+) -> list[list[fmpq]] | None:
+    """The matrix `change`, from what the cost and each row integrate against each measure."""
+    count = len(polynomials)
     expansions = [[s.expand(p) for s, p in zip(scalings, row)] for row in polynomials]
     keys = sorted(
         {(-degree_of(w), k, w) for row in expansions for k, p in enumerate(row) for w in p.terms}
@@ -86,28 +89,28 @@ def recombined(problem: Problem, scalings: Sequence[Scaling]) -> RecombinedRows 
         pivot = next(k for k, value in enumerate(row) if value)
         if pivot < len(keys):
             cost = [a - cost[pivot] * b for a, b in zip(cost, row)]
-    change = [row[len(keys) :] for row in (cost, *echelon)]
+    return [row[len(keys) :] for row in (cost, *echelon)]
+
+
+def _changed(
+    problem: Problem, polynomials: list[list[Polynomial]], change: list[list[fmpq]]
+) -> RecombinedRows:
+    def combination(row: list[fmpq], measure: int) -> Polynomial:
+        return Polynomial.total(own[measure] * c for own, c in zip(polynomials, row) if c)
+
     added = [
-        Integrals(
-            tuple(
-                Polynomial.total(own[k] * c for own, c in zip(polynomials, row) if c)
-                for row in change
-            ),
-            {k: 1},
-        )
-        for k in range(len(scalings))
+        Integrals(tuple(combination(row, k) for row in change), {k: 1})
+        for k in range(len(problem.sets))
     ]
     reduced = problem.with_integrals(added)
     moved = reduced.program
-    width = moved.width
-    first_added = sparse.csr_array((count, first_scalar))
-    sums = sparse.hstack([first_added, *[sparse.eye_array(count)] * len(added)], format="csr")
-    sums.resize((count, width))
-    levels = (
-        fmpq_mat(change) * fmpq_mat([[ZERO], *([read_float(b)] for b in program.rhs.tolist())])
-    ).entries()
-    new_cost = np.where(np.arange(width) < first_scalar, 0.0, moved.cost) + sums[[0]].toarray()[0]
-    moved = replace(
-        moved, cost=new_cost, rows=sums[1:], rhs=np.array([to_float(b) for b in levels[1:]])
-    )
-    return RecombinedRows(replace(reduced, program=moved), fmpq_mat(change), -to_float(levels[0]))
+    count = len(change)
+    first_added = problem.starts[-1]
+    unused = sparse.csr_array((count, first_added))
+    sums = sparse.hstack([unused, *[sparse.eye_array(count)] * len(added)], format="csr")
+    sums.resize((count, moved.width))
+    old_levels = fmpq_mat([[ZERO], *([read_float(b)] for b in problem.program.rhs.tolist())])
+    levels = np.array([to_float(b) for b in (fmpq_mat(change) * old_levels).entries()])
+    cost = np.where(np.arange(moved.width) < first_added, 0.0, moved.cost) + sums[[0]].toarray()[0]
+    moved = replace(moved, cost=cost, rows=sums[1:], rhs=levels[1:])
+    return RecombinedRows(replace(reduced, program=moved), fmpq_mat(change), -float(levels[0]))
