@@ -154,8 +154,13 @@ def whole_power(node: sp.Expr) -> int | None:
     return power if node.exp.is_Integer or (node.exp - power).is_zero else None
 
 
-def _bottom_up(root: sp.Expr, is_done: Callable[[sp.Expr], bool]) -> Iterator[sp.Expr]:
-    """The parts of an expression that are not done, each after its own parts."""
+def _bottom_up(
+    root: sp.Expr, is_done: Callable[[sp.Expr], bool], is_whole: Callable[[sp.Expr], bool]
+) -> Iterator[sp.Expr]:
+    """The parts of an expression that are not done, each after its own parts.
+
+    A product that `is_whole` is not taken apart.
+    """
     stack = [(root, False)]
     while stack:
         node, expanded = stack.pop()
@@ -163,7 +168,7 @@ def _bottom_up(root: sp.Expr, is_done: Callable[[sp.Expr], bool]) -> Iterator[sp
             yield node
         elif not is_done(node):
             stack.append((node, True))
-            if node.is_Add or node.is_Mul:
+            if node.is_Add or (node.is_Mul and not is_whole(node)):
                 stack += [(part, False) for part in node.args if not is_done(part)]
             elif whole_power(node) is not None:
                 stack.append((node.base, False))
@@ -215,10 +220,14 @@ class Parser:
         def is_done(node: sp.Expr) -> bool:
             return id(node) in known or node.is_Float or node.is_Rational
 
-        for node in _bottom_up(root, is_done):
+        for node in _bottom_up(root, is_done, self._is_whole):
             self._budget.check()
             known[id(node)] = node, self._read(node)
         return self._value(root)
+
+    def _is_whole(self, product: sp.Expr) -> bool:
+        """Whether `_read` deals with a product itself, before its factors are read."""
+        return False
 
     def _value(self, node: sp.Expr) -> Quotient:
         if node.is_Float or node.is_Rational:

@@ -13,7 +13,7 @@ from ...algebra.parsing import to_sympy
 from ...algebra.polynomial import Polynomial
 from ...algebra.rationals import ONE, TWO, ZERO, binary_size
 from .. import intervals
-from ..box import Interval
+from ..box import Interval, intersection
 from ..propagation import Inequality
 
 # Irrational values are computed to this many bits.
@@ -72,10 +72,14 @@ class Definition(ABC):
 
 @dataclass(frozen=True)
 class Name(Definition):
-    """t = p, which lowers the degree of what holds p. It may be known that p >= `floor`."""
+    """t = p, which lowers the degree of what holds p.
+
+    It may be known as a product of `factors`: each is a polynomial, its power, and perhaps a lower
+    bound of the polynomial. Their ranges give a better one than the expansion does.
+    """
 
     p: Polynomial
-    floor: fmpq | None = None
+    factors: tuple[tuple[Polynomial, int, fmpq | None], ...] = ()
 
     @property
     def arguments(self) -> tuple[Polynomial, ...]:
@@ -88,8 +92,14 @@ class Name(Definition):
         return self.p(point)
 
     def enclosure(self, ranges: Sequence[Interval]) -> Interval:
-        lower, upper = range_of(self.p, ranges)
-        return max((end for end in (lower, self.floor) if end is not None), default=None), upper
+        whole = range_of(self.p, ranges)
+        if not self.factors:
+            return whole
+        product: Interval = (ONE, ONE)
+        for factor, power, floor in self.factors:
+            own = intersection(range_of(factor, ranges), (floor, None)) or (floor, floor)
+            product = intervals.product(product, intervals.power(own, power))
+        return intersection(whole, product) or product
 
     def expression(self, coordinates: Sequence[sp.Expr]) -> sp.Expr:
         return to_sympy(self.p, coordinates)

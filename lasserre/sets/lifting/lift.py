@@ -74,8 +74,7 @@ class Lift:
 
         if all(clause.polynomial.degree == 2 for clause in clauses):
             parser.name_convex_costs(objective, sign)
-        numerator, denominator = parser.quotient(objective, "objective")
-        numerator = parser.real(numerator, "the objective")
+        numerator, denominator = parser.objective(objective)
         exact = [parser.real(parser(one, "the integrand"), "the integrand") for one in integrands]
         self.rounded = parser.take_rounded()
         read = [self._read(clause) for clause in clauses]

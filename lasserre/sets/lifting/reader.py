@@ -154,6 +154,14 @@ class LiftingParser(Parser):
         """The expression as a polynomial, which may hold the imaginary unit."""
         return self._whole(self.quotient(expression, name))
 
+    def objective(self, expression: sp.Expr) -> Quotient:
+        """A rational function stays one. Beside other new variables, a fraction gets its own."""
+        numerator, denominator = self.quotient(expression, "objective")
+        numerator = self.real(numerator, "the objective")
+        if self.definitions:
+            return self._whole((numerator, denominator)), {}
+        return numerator, denominator
+
     def lowered(self, p: Polynomial) -> Polynomial:
         """A constraint, as a quadratic one if it multiplies the sines of many angles."""
         if not self.angles or len(self._units) < CHAIN_ANGLES:
@@ -173,6 +181,9 @@ class LiftingParser(Parser):
             )
         return real
 
+    def _is_whole(self, product: sp.Expr) -> bool:
+        return _with_roots_joined(product) is not product
+
     def _read(self, node: sp.Expr) -> Quotient:
         if node.is_Pow and isinstance(node.base, sp.Abs) and (whole_power(node) or 1) % 2 == 0:
             self.is_plain = False
@@ -185,6 +196,8 @@ class LiftingParser(Parser):
             return self.define(Name(self(node.base, self._name))) ** 2, {}
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
+        if node.is_Mul and (joined := _with_roots_joined(node)) is not node:
+            return self.quotient(joined, self._name)
         numerator, denominator = super()._read(node)
         if not self._is_all_real:
             numerator = reduced(numerator)
@@ -260,7 +273,8 @@ class LiftingParser(Parser):
         multiple = coefficient / (root**power).terms[word]
         if below.degree > 1:
             # Interval arithmetic then bounds the denominator as a whole, in every part of a box.
-            below = self.define(Name(below, self.floors.get(below)))
+            factors = tuple((q, k // power, self.floors.get(q)) for q, k in denominator.items())
+            below = self.define(Name(below, factors))
         return self.define(Ratio(root / root.height, below)) ** power * (
             multiple * root.height**power
         )
@@ -293,7 +307,7 @@ class LiftingParser(Parser):
 
     def _modulus(self, p: Polynomial) -> Polynomial:
         if UNIT not in p.variables:
-            return self._maximum([p, -p])
+            return self.define(Maximum((p, -p)))
         square = reduced(self.times(p, conjugate(p)))
         self.floors[square] = ZERO
         return self.define(Root(square, 2))
@@ -379,6 +393,19 @@ def _fraction(number: sp.Number) -> fmpq:
     value = read_number(number)
     simple = simplest_within(value, abs(value) / 2**51)
     return simple if number.is_Float and simple.q <= SIMPLE_DENOMINATOR else value
+
+
+def _with_roots_joined(node: sp.Mul) -> sp.Expr:
+    """sympy writes sqrt(2 x) as sqrt(2) sqrt(x). Undoing that keeps the coefficients rational."""
+    roots = [part for part in node.args if part.is_Pow and part.exp.is_Rational and part.exp.q == 2]
+    numbers = [part for part in roots if part.base.is_Rational and part.exp == sp.S.Half]
+    others = [part for part in roots if numbers and symbols_of(part.base)]
+    if not others:
+        return node
+    number, (base, exponent) = numbers[0].base, others[0].args
+    root = sp.Pow(sp.Mul(number, base, evaluate=False), exponent, evaluate=False)
+    rest = [part for part in node.args if part is not numbers[0] and part is not others[0]]
+    return sp.Mul(number ** (sp.S.Half - exponent), root, *rest, evaluate=False)
 
 
 def _with_real_variables(node: sp.Expr) -> sp.Expr:
