@@ -30,7 +30,9 @@ from .tied import projected, tied_minimum
 MOST_GROUPS = 48
 SINGULAR_LOSS = 1e6  # Stands for an infinite loss, which SciPy's line searches do not take.
 EXTRA_CANDIDATES = 10
-SWEEPS = 32  # In blocks, more starts do more good than a slower cooling.
+# In blocks, more starts do more good than a slower or a longer cooling.
+SWEEPS = 20
+COLDEST = 0.013
 # A coordinate this near a hundredth of its half range is put there, if that costs nothing.
 TIDY = 2e-4
 
@@ -179,7 +181,7 @@ class BlockedSearch:
             surrogate.draws
         )
         sweeps = min(affordable_sweeps(work), SWEEPS)
-        schedule = heats(heat, width, self._layout.runs, sweeps)
+        schedule = heats(heat, width, self._layout.runs, sweeps, COLDEST)
         available = self._pool.available(table[0], points)
         plan = exchange.annealed(plan, available, schedule, rng, self._limits, sweeps)
         return table[plan.groups[plan.blocks], plan.chosen][self._settings]

@@ -27,13 +27,13 @@ def affordable_sweeps(work: float) -> int:
     return int(np.clip(SWEEP_WORK / work, 2, SWEEPS))
 
 
-def heats(heat: float, size: int, runs: int, sweeps: int) -> Array:
+def heats(heat: float, size: int, runs: int, sweeps: int, last: float = COLD) -> Array:
     """The heat of each sweep. A warm start takes a quarter of them."""
     if not heat:
         return np.empty(0)
     sweeps //= 1 if heat == HOT else 4
     # What one exchange changes falls with the square of a run's leverage.
-    return min(1.5 * size / runs, 1.0) ** 2 * np.geomspace(COLD, heat, sweeps)[::-1]
+    return min(1.5 * size / runs, 1.0) ** 2 * np.geomspace(last, heat, sweeps)[::-1]
 
 
 class CandidatePool:

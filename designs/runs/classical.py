@@ -16,7 +16,7 @@ from .hadamard import conference, hadamard
 from .layout import Layout
 
 VARIANTS = 3  # Choices of rows and columns, where a design is not orthogonal.
-FRACTION_TRIES = 300
+FRACTION_TRIES = 300  # For a fraction of 64 runs. Small ones need fewer, and large ones cost more.
 # Orthogonal designs of more runs than this beyond their factors are smaller ones, stacked.
 LARGEST_EXCESS = 128
 LARGEST_FRACTION = 2500  # Runs. A larger design repeats one.
@@ -154,7 +154,7 @@ def _fraction(
     """The levels in `size` runs. The leading entries of a run's vector number its block."""
     vectors = np.array(list(product(range(prime), repeat=round(np.log(size) / np.log(prime)))))
     is_between = np.arange(size) % (size // blocks) == 0
-    for _ in range(FRACTION_TRIES * 64 // max(size, 64)):
+    for _ in range(int(FRACTION_TRIES * min((size / 64) ** 2, 64 / size)) + 10):
         generators = _generators(words, prime, factors, vectors, is_between, hard, rng)
         if generators is not None:
             return vectors @ generators.T % prime

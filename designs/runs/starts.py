@@ -18,10 +18,11 @@ from .search import LOOSE_PER_TERM, RunSearch, Start
 
 MOST_STARTS = 18  # By default. Small models have few local optima, and get fewer.
 # Over the runs that move and the squared number of terms: the starts that a large design can have.
-STARTS_WORK = 4e7
+STARTS_WORK = 8e6
 FINISHED = 3  # So many of the best starts are finished: their order can still change.
 IMPROVED = 2  # So many of the best starts in blocks get continuous moves.
-BLOCKED_STARTS = 9
+BLOCKED_STARTS = 16
+SPLIT_PLOT_STARTS = 10  # Each of these costs more.
 STAGED_WORK = 220  # Over the number of terms: the starts for E, each of which costs far more.
 OPTIMAL = 1e-8  # A design this near the approximate optimum needs no search.
 
@@ -40,11 +41,12 @@ def best_runs(
     is_staged = problem.objective.q < -8
     if starts is None:
         most = min(max(STAGED_WORK // size, 4), MOST_STARTS) if is_staged else MOST_STARTS
-        most = BLOCKED_STARTS if layout.blocks else most
+        most = min(4 + size, most)
         work = min(layout.free, LOOSE_PER_TERM * size) * size**2
         if layout.blocks:
             work = layout.free * (size + len(layout.blocks.sizes)) ** 2
-        starts = int(np.clip(STARTS_WORK / work, 2, min(4 + size, most)))
+            most = SPLIT_PLOT_STARTS if layout.blocks.hard else BLOCKED_STARTS
+        starts = int(np.clip(STARTS_WORK / work, 2, most))
     seeds = spawn_seeds(seed, starts + 1)
     tasks = [Start(number, own) for number, own in enumerate(seeds[:-1])]
     classical = classical_starts(problem, layout, np.random.default_rng(seeds[-1]))
