@@ -175,7 +175,11 @@ def solve(
     is_smooth = len(stages) == 1 and not stages[0].ridge
     # A small model on a cut domain is solved sooner than the lattice is ruled out.
     is_promising = space.is_box or problem.size >= POOLED
-    if is_smooth and is_promising and (fit := on_lattice(problem, stages[0], SETTLED, search_limits)):
+    if (
+        is_smooth
+        and is_promising
+        and (fit := on_lattice(problem, stages[0], SETTLED, search_limits))
+    ):
         if for_bound:
             peak = maximum(space, fit.sensitivity, fit.atoms.points, limits)
             if peak.lower <= 1 + limits.tol / 4:
