@@ -27,6 +27,8 @@ MAX_TERMS = 1_000_000
 # A pair of terms is multiplied in about this many seconds, at worst.
 SECONDS_PER_PAIR = 2e-6
 IRRATIONAL_DIGITS = 40
+# A sum of more terms than this is first tried as one that is expanded already.
+LONG_SUM = 30
 
 
 class NotPolynomial(ValueError):
@@ -216,6 +218,8 @@ class Parser:
         self._name = name
         root = as_expression(expression, name)
         known = self._known
+        if root.is_Add and len(root.args) > LONG_SUM and (plain := self._expanded_sum(root)):
+            return plain, {}
 
         def is_done(node: sp.Expr) -> bool:
             return id(node) in known or node.is_Float or node.is_Rational
@@ -228,6 +232,37 @@ class Parser:
     def _is_whole(self, product: sp.Expr) -> bool:
         """Whether `_read` deals with a product itself, before its factors are read."""
         return False
+
+    def _expanded_sum(self, root: sp.Expr) -> Polynomial | None:
+        """A sum of numbers times powers of real symbols, in one pass. None if it is not one."""
+        pairs: dict[int, tuple[int, int]] = {}
+        terms: dict[Word, fmpq] = {}
+        for term in root.args:
+            value = ONE
+            word = []
+            for factor in term.args if term.is_Mul else (term,):
+                if id(factor) in pairs:
+                    word.append(pairs[id(factor)])
+                elif factor.is_Float or factor.is_Rational:
+                    value *= read_number(factor)
+                elif pair := self._pair(factor):
+                    word.append(pairs.setdefault(id(factor), pair))
+                else:
+                    return None
+            key = tuple(sorted(word))
+            if key in terms or len(dict(word)) < len(word):
+                return None
+            terms[key] = value
+        return Polynomial(terms)
+
+    def _pair(self, factor: sp.Expr) -> tuple[int, int] | None:
+        """The variable and the power, if the factor is a positive power of a real symbol."""
+        if not (factor.is_Symbol or (factor.is_Pow and factor.base.is_Symbol)):
+            return None
+        if factor.is_Pow and not (factor.exp.is_Integer and factor.exp > 0):
+            return None
+        (word, *others) = self.quotient(factor, self._name)[0].terms
+        return word[0] if len(word) == 1 and not others else None
 
     def _value(self, node: sp.Expr) -> Quotient:
         if node.is_Float or node.is_Rational:

@@ -42,6 +42,11 @@ class Scaling:
     def _arrays(self) -> tuple[Array, Array]:
         return np.array(self.centre, dtype=object), np.array(self.scale, dtype=object)
 
+    @cached_property
+    def _moved(self) -> set[int]:
+        """The variables for which u is not x."""
+        return {j for j, (c, s) in enumerate(zip(self.centre, self.scale)) if c or s != 1}
+
     def to_unit(self, points: Array) -> Array:
         """The coordinates u of points, which may be floats or rationals."""
         if points.dtype == object:
@@ -62,6 +67,8 @@ class Scaling:
 
     def expand(self, polynomial: Polynomial, family: Family = MONOMIALS) -> Expansion:
         """A polynomial of x, written in u."""
+        if family == MONOMIALS and self._moved.isdisjoint(polynomial.variables):
+            return Expansion(polynomial.terms, family)
 
         def row(j: int, power: int) -> Row:
             return _row(self.centre[j], self.scale[j], power, MONOMIALS, family)

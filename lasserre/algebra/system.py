@@ -7,16 +7,16 @@ values. The cost therefore follows the terms, and not the number of variables.
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..common import Array
-from .families import MONOMIALS, Expansion
-from .polynomial import Terms
-from .rationals import ZERO, rationals, to_floats
+from .families import MONOMIALS, Expansion, Family
+from .polynomial import Terms, Word
+from .rationals import ONE, ZERO, rationals, to_floats
 
 # Values, gradients and Hessians.
 Jet = tuple[Array, Array, Array]
@@ -45,6 +45,14 @@ class System:
         self.coefficients = np.array(values, dtype=object if exact else float)
         self.degree = int(self.powers.max(initial=0))
         self._sums: dict[int, _Sums] = {}
+
+    @classmethod
+    def of_words(cls, words: Iterable[Word], family: Family, dim: int) -> System:
+        """Each word as a polynomial of its own."""
+        system = cls([Expansion(dict.fromkeys(words, ONE), family)], dim)
+        system.count = len(system.owners)
+        system.owners = np.arange(system.count)
+        return system
 
     @cached_property
     def majorant(self) -> System:

@@ -125,9 +125,7 @@ def _along_axes(
     is_own = (features < 1e-5 * plain) & (table[1] > 1e-3 * table[2] * features)
     is_real = np.isfinite(features) & (features > 1e3 * roundings) & ~is_own
     lengths = np.where(is_real, np.minimum(features, half_ranges), plain)
-    variation = float(
-        np.linalg.norm(np.where(table > 0, table * lengths**powers, 0)[1:].sum(axis=0))
-    )
+    variation = float(np.where(table > 0, table * lengths**powers, 0)[1:].sum())
     if not variation > 1e-12 * system.majorant.values((np.abs(origin) + lengths)[None])[0, 0]:
         # The objective is constant along each axis, as x y is at the origin.
         variation = float(system.majorant.values((np.abs(origin) + lengths)[None])[0, 0])

@@ -54,6 +54,7 @@ class Attempt(Step):
     Attributes:
         is_thorough: Look for all minimisers, and for the evidence that there are no others.
         reads_only: Keep every word, so that the moments can be read. No bound is taken.
+        was_misled: The solver gave up against a point that its own moments then improved on.
         measure: After the solve, the relaxed moments, if they are usable.
     """
 
@@ -95,6 +96,7 @@ class Attempt(Step):
         self.bound: SafeBound | None = None
         self.ranks: tuple[int, ...] = ()
         self._tries = 0
+        self.was_misled = False
 
     @property
     def _enough(self) -> fmpq:
@@ -161,8 +163,8 @@ class Attempt(Step):
         (space,) = relaxation.spaces
         measure = RelaxedMeasure(space, relaxation.moments(variables))
         allowance = 2 * LOCAL_SHARE * max(relaxation.size.seconds, 1.0)
-        is_affordable = not self.incumbents or self.incumbents.effort < allowance
-        if not self.piece.depth and is_affordable and 0.5 < measure.mass < 2:
+        is_spent = self.incumbents and self.local.is_dear and self.incumbents.effort > allowance
+        if not self.piece.depth and not is_spent and 0.5 < measure.mass < 2:
             # A symmetry can put the mean where no descent finds its way to the set.
             is_lost = self._tries and not self.incumbents
             guesses = measure.draws(1) if is_lost else measure.mean[None]
@@ -186,7 +188,10 @@ class Attempt(Step):
             self.measure = RelaxedMeasure(relaxation.spaces[0], moments, relaxation.known)
         if self.module.box is not None:
             self._bound_in_box(relaxation, solution)
+        best = self.best
         self._read(solution)
+        is_abandoned = self.may_abandon and solution.error > self.accuracy
+        self.was_misled = is_abandoned and self.best < best - self._room and best < math.inf
         if self.module.box is None and not self.reads_only:
             self._bound_without_box(relaxation, solution)
 

@@ -18,7 +18,7 @@ from ..problem.options import Options
 from ..sets.basic import BasicSet
 from ..sets.box import Box
 from ..sets.scaled import ScaledSet
-from .loop import Step
+from .loop import Work
 from .minimum import MinimumSearch
 from .piece import INFINITY, Piece
 from .state import Role
@@ -48,7 +48,7 @@ class Enclosure:
 _ENCLOSURES: WeakKeyDictionary[BasicSet, Enclosure] = WeakKeyDictionary()
 
 
-def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Step, None, Box | None]:
+def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Work, None, Box | None]:
     """A bounded box for the set, if it has one. For an empty set, that of its constraints."""
     coupled = {j for p in basic_set.g + basic_set.h if len(p.variables) > 1 for j in p.variables}
     is_hopeful = all(closed or j in coupled for j, closed in enumerate(basic_set.box.closed))
@@ -59,7 +59,7 @@ def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Step, No
     return box if box.bounded else None
 
 
-def enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Enclosure]:
+def enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enclosure]:
     if basic_set not in _ENCLOSURES:
         found = yield from _enclose(basic_set, options)
         if options.budget.exhausted:
@@ -68,7 +68,7 @@ def enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Encl
     return _ENCLOSURES[basic_set]
 
 
-def _enclose(basic_set: BasicSet, options: Options) -> Generator[Step, None, Enclosure]:
+def _enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enclosure]:
     nowhere = np.zeros((0, basic_set.dim))
     own = Options(all_points=False, split=False, solver=options.solver.native)
     search = MinimumSearch(Polynomial({}), [basic_set], own, role=Role.REDUCED)

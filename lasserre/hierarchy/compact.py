@@ -21,7 +21,7 @@ from ..sets.box import Box
 from ..sets.domain import Domain
 from ..sets.scaled import ScaledSet
 from .boxes import Enclosure, enclose, sample
-from .loop import Step, run
+from .loop import Work, run
 
 # Interpolation holds the square of this many terms.
 SERIES_TERMS = 15_000
@@ -137,7 +137,7 @@ def _enclosure(piece: BasicSet) -> Enclosure:
     options = Options()
     found: list[Enclosure] = []
 
-    def steps() -> Iterator[Step]:
+    def steps() -> Iterator[Work]:
         found.append((yield from enclose(piece, options)))
 
     run(steps(), options)

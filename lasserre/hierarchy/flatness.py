@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .loop import Step
+from .loop import Work
 from .piece import Piece
 from .state import WIDE, SearchState, shrinkage
 from .unboxed import open_scaling
@@ -20,7 +20,7 @@ MOST_RESCALINGS = 2
 MOST_PIECES = 12
 
 
-def look_for_flatness(search: SearchState) -> Iterator[Step]:
+def look_for_flatness(search: SearchState) -> Iterator[Work]:
     pieces: list[Piece] = []
     for root in search.roots:
         pieces += [root] if search.is_settled(root) else root.leaves()
@@ -38,7 +38,7 @@ def look_for_flatness(search: SearchState) -> Iterator[Step]:
                 return
 
 
-def _flatten(search: SearchState, piece: Piece, seconds: float) -> Iterator[Step]:
+def _flatten(search: SearchState, piece: Piece, seconds: float) -> Iterator[Work]:
     last_rung = piece.rung + MOST_RUNGS
     attempt = None if piece.depth else search.relaxed.get(piece.set_index)
     scaling = None

@@ -43,38 +43,25 @@ class Step(Monitor, ABC):
     def monitor(self) -> Monitor:
         return self
 
-    @property
-    def parts(self) -> Sequence[Step]:
-        return [self]
+
+# A search yields a step, or several that do not depend on each other and may be solved at once.
+Work = Step | list[Step]
 
 
-class Batch(Step):
-    """Steps that do not depend on each other, so that workers may solve them at once."""
-
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self._steps = steps
-
-    @property
-    def parts(self) -> Sequence[Step]:
-        return self._steps
-
-    def relax(self) -> RelaxedProblem:
-        raise TypeError("only the parts of a batch are relaxed")
-
-    def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        raise TypeError("only the parts of a batch are recorded")
-
-
-def together(searches: Sequence[Iterator[Step]]) -> Iterator[Step]:
+def together(searches: Sequence[Iterator[Work]]) -> Iterator[Work]:
     """The next step of each search, until all have ended."""
-    while steps := [step for search in searches if (step := next(search, None))]:
-        yield Batch(steps)
+    while steps := [step for search in searches for step in _listed(next(search, []))]:
+        yield steps
 
 
-def run(steps: Iterable[Step], options: Options) -> None:
+def _listed(work: Work) -> list[Step]:
+    return work if isinstance(work, list) else [work]
+
+
+def run(steps: Iterable[Work], options: Options) -> None:
     try:
-        for step in steps:
-            _take(step.parts, options)
+        for work in steps:
+            _take(_listed(work), options)
     except OutOfTime:
         options.budget.expire()
 

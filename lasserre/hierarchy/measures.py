@@ -26,7 +26,7 @@ from ..relaxation.units import measured_units, stated_units
 from ..sdp.program import SDPSolution
 from .attempt import TRUSTED
 from .ladder import EXTRA_ORDERS
-from .loop import Step
+from .loop import Step, Work
 from .moment_bounds import MomentBounds, SolvedRelaxation
 from .moment_structures import MomentStructures
 from .placement import Placement, stretched, zoomed
@@ -81,7 +81,7 @@ class MomentSearch:
         self._rows = recombined(self.original, scalings) if self.may_recombine else None
         self.problem = self._rows.problem if self._rows else self.original
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[Work]:
         """From the placements that `place` was given."""
         while True:
             earlier = self.lower
@@ -96,7 +96,7 @@ class MomentSearch:
                 return
             self.order += 1
 
-    def _solve_order(self) -> Iterator[Step]:
+    def _solve_order(self) -> Iterator[Work]:
         for _ in range(MOST_RESCALINGS + 1):
             step = _Order(self, prune=True)
             yield step

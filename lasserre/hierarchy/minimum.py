@@ -31,7 +31,7 @@ from .attempt import Attempt
 from .branching import can_split_without_box, halve_by_symmetry, reflection, split
 from .display import Display
 from .flatness import look_for_flatness
-from .loop import Step, together
+from .loop import Work, together
 from .piece import INFINITY, Piece
 from .state import SECONDS_BEFORE_SPLITTING, Role, SearchState, shrinkage
 from .unboxed import open_scaling, visit_without_box
@@ -55,7 +55,7 @@ SLOW_BATCH = 2
 
 
 class MinimumSearch(SearchState):
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[Work]:
         for index, basic_set in enumerate(self.sets):
             self.budget.check()
             self.roots.append(self._root(basic_set, index))
@@ -109,7 +109,7 @@ class MinimumSearch(SearchState):
                 break
         return batch
 
-    def _visit(self, piece: Piece) -> Iterator[Step]:
+    def _visit(self, piece: Piece) -> Iterator[Work]:
         if self.is_settled(self.roots[piece.set_index]):
             return
         if piece.depth:
@@ -138,7 +138,7 @@ class MinimumSearch(SearchState):
         for child in piece.children:
             self._push(child)
 
-    def _visit_in_box(self, piece: Piece) -> Iterator[Step]:
+    def _visit_in_box(self, piece: Piece) -> Iterator[Work]:
         may_reduce = self.role == Role.CALLER and not piece.depth
         raises = 0
         for round_number in count():
@@ -183,7 +183,7 @@ class MinimumSearch(SearchState):
         surface = BasicSet(piece.set.variables, (), piece.set.h, piece.set.rounded)
         return straighten(self.objective, surface)
 
-    def _climb_at_root(self, root: Piece) -> Iterator[Step]:
+    def _climb_at_root(self, root: Piece) -> Iterator[Work]:
         spent = self.budget.work - self.climbed_at[root.set_index] - SECONDS_BEFORE_SPLITTING
         seconds = min(spent, self.budget.seconds_left) / CLIMB_PATIENCE
         if root.box.bounded and self.next_rung_takes(root, seconds):
@@ -196,7 +196,7 @@ class MinimumSearch(SearchState):
         if self.role == Role.CALLER:
             self.prefers_splitting = self.options.split and can_split_without_box(root)
 
-    def _climb_without_box(self, root: Piece) -> Iterator[Step]:
+    def _climb_without_box(self, root: Piece) -> Iterator[Work]:
         """Where splitting was preferred and has failed, try the dearer exact bounds after all."""
         was_preferred = self.options.split and not root.box.bounded and can_split_without_box(root)
         is_open = not self.is_decided and root.best_proof()[0] < self.enough

@@ -22,7 +22,7 @@ from ..relaxation.relaxation import Multipliers
 from ..sdp.program import SolverStatus
 from ..sets.basic import BasicSet
 from .boxes import Enclosure, box_for_measure
-from .loop import Step, run
+from .loop import Work, run
 from .measures import MomentSearch
 from .minimum import MinimumSearch
 from .moment_bounds import MomentBounds, SolvedRelaxation
@@ -68,7 +68,7 @@ def solve(problem: Problem, options: Options) -> MomentBounds:
     return search.bounds()
 
 
-def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Step]:
+def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:
     """Find a box for each measure that has one, and then search."""
     boxes = []
     for basic_set in search.original.sets:

@@ -39,7 +39,7 @@ from ..structure.products import Products
 from . import low_rank
 from .attempt import Attempt
 from .ladder import QUICK_SECONDS, Ladder, Rung
-from .loop import Step
+from .loop import Work
 from .piece import INFINITY, Piece
 
 # Violated cuts are added while a round closes at least this share of the gap.
@@ -62,8 +62,8 @@ SECONDS_FOR_SIDE_QUESTION = 0.4
 FEW_RUNGS = 3
 # A longer objective than this is propagated only where it may cut down a wide box.
 PROPAGATED_TERMS = 1000
-# A variable is spread if it has this share of the largest variance.
-SPREAD = 0.02
+# A variable is spread if it has a share of the largest variance: the least that is affordable.
+SPREAD = (0.02, 0.2)
 # This many views are kept, which serves the pieces that are visited side by side.
 KEPT_VIEWS = 20
 
@@ -169,7 +169,7 @@ class SearchState(ABC):
             self.incumbents.spacing = value_lattice(objective, self._two_values)[1]
 
     @abstractmethod
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[Work]:
         """The relaxations to solve, each chosen once the one before is recorded."""
 
     def inner(
@@ -292,8 +292,9 @@ class SearchState(ABC):
         if attempt.measure is None or attempt.structure is None:
             return False
         variances = attempt.measure.variances
-        spread = np.flatnonzero(variances > SPREAD * variances.max(initial=0))
-        return self.ladder(piece).raise_around(piece.rung, set(spread.tolist()))
+        spreads = (np.flatnonzero(variances > share * variances.max(initial=0)) for share in SPREAD)
+        ladder = self.ladder(piece)
+        return any(ladder.raise_around(piece.rung, set(spread.tolist())) for spread in spreads)
 
     def attempt(
         self, piece: Piece, local: LocalSearch, reads_only: bool = False, is_thorough: bool = False
@@ -311,7 +312,7 @@ class SearchState(ABC):
             reads_only=reads_only,
         )
 
-    def relax(self, piece: Piece, scaling: Scaling | None = None) -> Iterator[Step]:
+    def relax(self, piece: Piece, scaling: Scaling | None = None) -> Iterator[Work]:
         """Solve the piece's rung: in its box, or with a scaling in those coordinates."""
         attempt = self.attempt(piece, self.view(piece, scaling))
         largest = max(len(clique.variables) for clique in attempt.cliques)
@@ -351,7 +352,7 @@ class SearchState(ABC):
             if inner:
                 self.view(piece, inner).explore()
 
-    def search_reduced(self, piece: Piece, reduction: Reduction | None) -> Iterator[Step]:
+    def search_reduced(self, piece: Piece, reduction: Reduction | None) -> Iterator[Work]:
         """Search an easier form of the piece, and take over its bound and its points."""
         if reduction is None:
             return
@@ -378,13 +379,15 @@ class SearchState(ABC):
             if found.is_complete:
                 piece.is_flat = lambda: len(self.incumbents.members) <= len(found.members)
 
-    def with_cuts(self, attempt: Attempt) -> Iterator[Step]:
+    def with_cuts(self, attempt: Attempt) -> Iterator[Work]:
         """One relaxation, again and again for as long as a round of cuts pays."""
         piece = attempt.piece
         for number in range(MOST_ROUNDS):
             before = self.gap(piece)
             yield attempt
             self._take_note(attempt)
+            if attempt.was_misled and not piece.depth and not self.is_settled(piece):
+                continue
             if not attempt.takes_cuts or self.is_settled(piece) or self.budget.exhausted:
                 return
             # With no point to measure the gap from, cuts cannot show their worth.

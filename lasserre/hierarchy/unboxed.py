@@ -19,7 +19,7 @@ from ..local.escape import find_curve, has_run_away
 from ..problem.options import Options
 from ..reductions.straighten import straighten
 from ..sets.basic import BasicSet
-from .loop import Step
+from .loop import Work
 from .piece import INFINITY, Piece
 from .state import Role, SearchState
 
@@ -38,7 +38,7 @@ def open_scaling(search: SearchState, piece: Piece) -> Scaling:
     return piece.set.scaling([search.objective], piece.box)
 
 
-def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Step]:
+def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
     """It ends with the piece settled, or in a box, or as well bounded as it can be."""
     tighten = search.options.tighten
     if piece.depth:
@@ -95,7 +95,7 @@ def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
     return None if is_alike else Scaling(tuple(centre), tuple(scale))
 
 
-def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> Iterator[Step]:
+def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> Iterator[Work]:
     """Bound the open ends, and the `loose` variables, each by a minimisation of its own."""
     dim = piece.set.dim
     ends = [(j, side) for j in range(dim) for side in (0, 1)]

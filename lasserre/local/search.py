@@ -31,6 +31,8 @@ CONTENDER = 1e-9
 SAME_END = 2e-7
 # With less stiffness than this, floats cannot place a minimiser, and another may hide beside it.
 SOFT = 1e-5
+# Points that agree to this many digits are equally firm.
+FIRM_DIGITS = 12
 # Floats may stop this far from a soft minimiser.
 SOFT_RADIUS = 3e-3
 # More soft minimisers than this are a curve of them, and no more are kept.
@@ -68,6 +70,7 @@ class LocalSearch:
         self.visited = np.zeros((0, module.dim))
         self.has_explored = False
         self._soft_points = 0
+        self._is_firm: dict[bytes, bool] = {}
 
     @cached_property
     def jet(self) -> Callable[[Array], Jet]:
@@ -113,7 +116,7 @@ class LocalSearch:
                 return ends, values
         if scaled.is_dense:
             return scaled.descend(self.jet, starts, DENSE_STEPS, self.budget)
-        if all(len(p.variables) == 1 for p in scaled.inequalities + scaled.equalities):
+        if not self.is_dear:
             return scaled.descend(self.jet, starts, SPARSE_STEPS, self.budget)
         objective = System([self.objective.scaled], scaled.dim)
         found = []
@@ -123,6 +126,12 @@ class LocalSearch:
             if len(found) >= BARRIER_STARTS - bool(self.incumbents) and np.isfinite(found[-1][1]):
                 break
         return np.array([end for end, _ in found]), np.array([value for _, value in found])
+
+    @cached_property
+    def is_dear(self) -> bool:
+        """Whether descents need the barrier method: many variables, with more than bounds."""
+        constraints = self.scaled.inequalities + self.scaled.equalities
+        return not self.scaled.is_dense and any(len(p.variables) > 1 for p in constraints)
 
     @cached_property
     def is_on_signs(self) -> bool:
@@ -166,9 +175,12 @@ class LocalSearch:
 
     def is_firm(self, point: Array) -> bool:
         """Whether the second-order conditions hold clearly, so that no minimiser is beside it."""
-        if self.scaled.is_singular(point[None])[0]:
-            return False
-        return stiffness_at(self.scaled, self.jet, point, self.module.variables).least > SOFT
+        key = np.round(point, FIRM_DIGITS).tobytes()
+        if key not in self._is_firm:
+            self._is_firm[key] = not self.scaled.is_singular(point[None])[0] and (
+                stiffness_at(self.scaled, self.jet, point, self.module.variables).least > SOFT
+            )
+        return self._is_firm[key]
 
     def _place(self, end: Array, value: float) -> bool:
         """Offer the end of a descent to the incumbents. Returns whether floats could place it."""

@@ -20,8 +20,9 @@ LARGEST_BAG = 130
 def correlative_cliques(
     objectives: Iterable[Terms], constraints: Iterable[Terms], variables: Sequence[int], order: int
 ) -> list[Clique]:
-    groups = {tuple([j for j, _ in word]) for p in objectives for word in p.terms}
-    groups.update(p.variables for p in constraints)
+    groups = {p.variables for p in constraints}
+    if tuple(variables) not in groups:
+        groups.update(tuple([j for j, _ in word]) for p in objectives for word in p.terms)
     return [Clique(group, 2 * order) for group in chordal_cliques(groups, variables)]
 
 

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from ..algebra.polynomial import Word
 from ..common import Array
-from .module import Constraint, is_bound
+from .module import Constraint
 from .moments import MomentSpace
 
 Cut = tuple[int, ...]
@@ -55,7 +55,7 @@ class Cuts:
         module = self.module
         forms = {2 * j + side: module.bound(j, side) for j in module.variables for side in (0, 1)}
         for number, g in enumerate(module.declared, 2 * module.dim):
-            if g.user.degree == g.scaled.degree == 1 and not is_bound(g):
+            if g.user.degree == g.scaled.degree == 1 and not g.is_bound:
                 forms[number] = g
         return forms
 
@@ -111,7 +111,7 @@ class Cuts:
     def violated(self, moments: Array, least: float, most: int) -> list[Cut]:
         """At most `most` new cuts that the moments break by more than `least`, the worst first."""
         found: dict[Cut, float] = {}
-        general = [(k, set(g.scaled.variables)) for k, g in self._forms.items() if not is_bound(g)]
+        general = [(k, set(g.scaled.variables)) for k, g in self._forms.items() if not g.is_bound]
         for clique, columns in self.space.columns.items():
             dim = len(clique.variables)
             if clique.order < 1 or dim < 2:

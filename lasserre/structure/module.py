@@ -41,6 +41,15 @@ class Constraint:
     height: fmpq
     summands: tuple[Polynomial, ...] = ()
 
+    @cached_property
+    def is_bound(self) -> bool:
+        return self.scaled.degree == 1 and len(self.scaled.variables) == 1
+
+    @cached_property
+    def room(self) -> fmpq:
+        """For a bound: how far it lies from the centre, outwards."""
+        return self.scaled.offset / abs(_slope(self))
+
 
 @dataclass(frozen=True, eq=False)
 class Generator:
@@ -112,9 +121,9 @@ class QuadraticModule:
     def declared_bounds(self) -> dict[tuple[int, int], Constraint]:
         """The tightest lower (side 0) and upper (side 1) bound that each variable was given."""
         tightest: dict[tuple[int, int], Constraint] = {}
-        for g in filter(is_bound, self.inequalities):
+        for g in (g for g in self.inequalities if g.is_bound):
             key = g.scaled.variables[0], int(_slope(g) < 0)
-            if key not in tightest or room(g) < room(tightest[key]):
+            if key not in tightest or g.room < tightest[key].room:
                 tightest[key] = g
         return tightest
 
@@ -136,14 +145,5 @@ class QuadraticModule:
         return max(math.ceil(self.set.degree / 2), 1)
 
 
-def is_bound(g: Constraint) -> bool:
-    return g.scaled.degree == 1 and len(g.scaled.variables) == 1
-
-
 def _slope(bound: Constraint) -> fmpq:
     return bound.scaled.terms[((bound.scaled.variables[0], 1),)]
-
-
-def room(bound: Constraint) -> fmpq:
-    """How far a bound lies from the centre, outwards."""
-    return bound.scaled.offset / abs(_slope(bound))

@@ -13,7 +13,6 @@ from ..algebra.basis import Basis, basis_size, renamed
 from ..algebra.elimination import Elimination, eliminate, stack_spread
 from ..algebra.families import Expansion, Family
 from ..algebra.polynomial import Word
-from ..algebra.rationals import ONE
 from ..algebra.system import System
 from ..common import Array
 from .blocks import Clique, GramBlock, distribute
@@ -165,8 +164,7 @@ class MomentSpace:
 
     @cached_property
     def system(self) -> System:
-        words = [Expansion({word: ONE}, self.module.family) for word in self.index]
-        return System(words, self.module.dim)
+        return System.of_words(self.index, self.module.family, self.module.dim)
 
 
 class LocalIdeal:

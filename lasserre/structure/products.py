@@ -13,7 +13,7 @@ from ..algebra.polynomial import Polynomial
 from ..sets.basic import BasicSet
 from ..sets.box import Box
 from .blocks import Clique, GramBlock, distribute
-from .module import Constraint, QuadraticModule, is_bound, room
+from .module import Constraint, QuadraticModule
 
 # "none" is the textbook relaxation. "linear" adds bounds and products of linear constraints, and
 # "all" the products of all pairs of constraints, where those are next to free.
@@ -54,7 +54,7 @@ def _factors(
 ) -> list[Factors]:
     if products == "none":
         return [(g,) for g in own]
-    others = [g for g in own if not is_bound(g)]
+    others = [g for g in own if not g.is_bound]
     linear = [g for g in others if g.scaled.degree == 1]
     bounds = {j: _bounds(module, j, with_linear=True) for j in clique.variables}
     count = len(linear) + sum(map(len, bounds.values()))
@@ -65,7 +65,7 @@ def _factors(
     factors: list[Factors] = [(g,) for g in others]
     for pair in bounds.values():
         # (x - a)(b - x) >= 0 implies both of its factors at the same order.
-        if len(pair) == 2 and clique.degree > 1 and room(pair[0]) + room(pair[1]) > 0:
+        if len(pair) == 2 and clique.degree > 1 and pair[0].room + pair[1].room > 0:
             factors.append(pair)
         else:
             factors += [(g,) for g in pair]
@@ -86,12 +86,12 @@ def _bounds(module: QuadraticModule, variable: int, with_linear: bool) -> Factor
     declared = [module.declared_bounds.get((variable, side)) for side in (0, 1)]
     if module.box is None:
         return tuple(g for g in declared if g)
-    if all(g is not None and room(g) <= 1 for g in declared):
+    if all(g is not None and g.room <= 1 for g in declared):
         return tuple(g for g in declared if g)
     implied = _implied_box(module.set, with_linear)[variable]
     bounds = []
     for side, (g, end, known) in enumerate(zip(declared, module.box[variable], implied)):
-        if g is not None and room(g) <= 1:
+        if g is not None and g.room <= 1:
             bounds.append(g)
         elif end != known:
             bounds.append(module.bound(variable, side))
