@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from flint import fmpq
 
 from ..algebra.nodes import scattered
 from ..algebra.rationals import to_floats
@@ -38,6 +39,8 @@ SOFT_RADIUS = 3e-3
 # More soft minimisers than this are a curve of them, and no more are kept.
 SOFT_POINTS = 12
 MOST_POINTS = 256
+# For a tolerance this loose, floats place even a soft minimiser well enough.
+ROUGH = fmpq(1, 200)
 # A scaling is too coarse for a point if its unit is this many times the point's own.
 COARSE = 1e3
 # With many variables a poor start crawls, and a relaxation soon gives a better one.
@@ -201,6 +204,9 @@ class LocalSearch:
         is_firm = not self.scaled.is_dense or self.is_firm(end)
         if is_firm and not is_coarse and incumbents.offer(exact, self.set_index):
             return True
+        if incumbents.gate.tol >= ROUGH and not is_coarse:
+            incumbents.offer(exact, self.set_index, SOFT_RADIUS * units)
+            return False
         self._soft_points = 1 if is_better else self._soft_points + 1
         if self._soft_points <= SOFT_POINTS:
             inside = self.module.set.box.clip(exact)

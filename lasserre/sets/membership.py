@@ -233,9 +233,9 @@ class Membership:
     @np.errstate(all="ignore")
     def _step(self, point: Array, values: Array, violated: Array, radii: Array) -> Array:
         """A short step, in units of the radius, that satisfies the linearised constraints."""
-        jacobian = sparse.csr_array(
-            self._exact.derivatives(point[None], 1).sparse_gradients(0) * radii
-        )
+        found = self._exact.derivatives(point[None], 1)
+        is_dense = len(point) <= DENSE_DIM
+        jacobian = found.gradients()[0] if is_dense else found.sparse_gradients(0)
         # A coordinate that sits on a bound stays there, so that terms which vanish stay zero.
         box = self.set.box
         free = np.array([x != a and x != b for x, a, b in zip(point, box.lower, box.upper)])
@@ -244,30 +244,29 @@ class Membership:
             [to_float(v / height) if v != ZERO else 0.0 for v, height in zip(values, heights)]
         )
         for movable in (free, np.ones_like(free)):
-            step = _shortest_step(
-                sparse.csr_array(jacobian * movable), levels, self._is_equality, violated
-            )
+            step = _shortest_step(jacobian * (radii * movable), levels, self._is_equality, violated)
             if step is not None:
                 return step
         return np.zeros(len(point))
 
 
 def _shortest_step(
-    jacobian: sparse.csr_array, values: Array, is_equality: Array, violated: Array
+    jacobian: Array | sparse.sparray, values: Array, is_equality: Array, violated: Array
 ) -> Array | None:
     """By least squares on the constraints that fail, or that the step would make fail."""
-    slopes = np.sqrt(jacobian.power(2).sum(axis=1))
+    slopes = np.sqrt((jacobian * jacobian).sum(axis=1))
     if (violated & (slopes == 0)).any():
         return None
-    normals = sparse.csr_array(jacobian / (slopes + TINY)[:, None])
+    normals = jacobian / (slopes + TINY)[:, None]
+    normals = sparse.csr_array(normals) if sparse.issparse(normals) else normals
     distances = values / (slopes + TINY)
     worst = np.abs(distances[violated]).max()
     targets = np.where(is_equality, 0.0, OVERSHOOT * worst) - distances
     held = (is_equality | violated) & (slopes > 0)
     while np.isfinite(worst):
         rows = normals[np.flatnonzero(held)]
-        if normals.shape[1] <= DENSE_DIM:
-            step = np.linalg.lstsq(rows.toarray(), targets[held], rcond=1e-13)[0]
+        if isinstance(rows, np.ndarray):
+            step = np.linalg.lstsq(rows, targets[held], rcond=1e-13)[0]
         else:
             step = solve_kkt(None, rows, np.zeros(normals.shape[1]), targets[held])[0]
         left = distances + normals @ step
