@@ -77,9 +77,9 @@ class System:
         """Shape (points, polynomials)."""
         return self._up_to(0)(points)
 
-    def derivatives(self, points: Array, order: int = 2) -> Derivatives:
+    def derivatives(self, points: Array, order: int = 2) -> SystemDerivatives:
         sums = self._up_to(order)
-        return Derivatives(sums, sums(points))
+        return SystemDerivatives(sums, sums(points))
 
     def jet(self, points: Array) -> Jet:
         """Values (k, m), gradients (k, m, d) and Hessians (k, m, d, d)."""
@@ -108,7 +108,7 @@ class System:
         return to_floats(table) if self.exact else table
 
 
-class Derivatives:
+class SystemDerivatives:
     """A system's derivatives at k points. They stay sparse until they are asked for."""
 
     def __init__(self, sums: _Sums, entries: Array) -> None:

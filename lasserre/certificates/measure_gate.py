@@ -9,7 +9,7 @@ import numpy as np
 from ..algebra.series import Series
 from ..algebra.system import System
 from ..common import Array
-from ..problem.problem import Atoms, Integrals, Problem
+from ..problem.problem import AtomicSolution, Integrals, Problem
 from ..relaxation.relaxation import Multipliers
 from ..sets.membership import EPSILON, Membership
 from .gate import MOST_SCALE, Status, status_of
@@ -34,7 +34,7 @@ class Feasible:
     owe to the rounding of the atoms.
     """
 
-    atoms: Atoms
+    atoms: AtomicSolution
     value: float
     variables: Array
     sizes: Array
@@ -50,14 +50,14 @@ class MeasureGate:
         self.memberships = [Membership(basic_set) for basic_set in problem.sets]
 
     @np.errstate(all="ignore")
-    def admit(self, atoms: Atoms) -> Feasible | None:
+    def admit(self, atoms: AtomicSolution) -> Feasible | None:
         numbers = [*atoms.points, *atoms.weights, atoms.scalars]
         if not all(np.isfinite(part).all() for part in numbers):
             return None
         if any((weights <= 0).any() for weights in atoms.weights) or self._cancel(atoms):
             return None
         tidy = [m.tidied(p) if len(p) else p for m, p in zip(self.memberships, atoms.points)]
-        atoms = Atoms(tidy, atoms.weights, atoms.scalars)
+        atoms = AtomicSolution(tidy, atoms.weights, atoms.scalars)
         if not all(m.contains(p).all() for m, p in zip(self.memberships, tidy) if len(p)):
             return None
         scalars = np.outer([1, 0, 0, 0], atoms.scalars)
@@ -74,7 +74,7 @@ class MeasureGate:
         rounding = float(np.abs(self.program.cost) @ errors)
         return Feasible(atoms, value, variables, sizes, variations, rounding)
 
-    def _cancel(self, atoms: Atoms) -> bool:
+    def _cancel(self, atoms: AtomicSolution) -> bool:
         """Opposite atoms at one place would overstate the total variation of a signed measure."""
         for first, second in self.problem.opposed:
             points = atoms.points[first]
@@ -83,7 +83,7 @@ class MeasureGate:
                 return True
         return False
 
-    def _integrated(self, integrals: Integrals, atoms: Atoms) -> Array:
+    def _integrated(self, integrals: Integrals, atoms: AtomicSolution) -> Array:
         """Rows: the integrals, their terms' sizes, their variations, and their rounding."""
         total = np.zeros((4, len(integrals)))
         given = integrals.polynomials

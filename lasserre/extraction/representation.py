@@ -13,7 +13,7 @@ from ..algebra.nodes import scattered
 from ..algebra.rationals import rational, to_floats
 from ..budget import Budget
 from ..common import Array
-from ..problem.problem import Atoms
+from ..problem.problem import AtomicSolution
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
 from ..sdp.program import Inequalities, SDPSolution
 from .atoms import Reading
@@ -95,7 +95,7 @@ class Extraction:
         weights = [reading.weights for reading in self.readings]
         return ScaledAtoms(self.spaces, points, weights, self.moments[self.relaxation.starts[-1] :])
 
-    def in_user_units(self, atoms: ScaledAtoms) -> Atoms:
+    def in_user_units(self, atoms: ScaledAtoms) -> AtomicSolution:
         units = self.relaxation.units
         points = []
         for space, scaled in zip(self.spaces, atoms.points):
@@ -103,9 +103,9 @@ class Extraction:
             exact = module.scaling.exactly_from_unit(scaled)
             points.append(np.clip(to_floats(exact), *module.set.box.floats()))
         weights = [w * self.unit * unit for w, unit in zip(atoms.weights, units.masses)]
-        return Atoms(points, weights, atoms.scalars * self.unit * units.scalars)
+        return AtomicSolution(points, weights, atoms.scalars * self.unit * units.scalars)
 
-    def candidates(self, slacks: Array | None) -> Iterator[Atoms]:
+    def candidates(self, slacks: Array | None) -> Iterator[AtomicSolution]:
         """From the cheapest guess to the dearest. `slacks` are the slack polynomials."""
         if self.is_flat or not self.is_overdetermined:
             yield from self._polished(self.read_off())
@@ -192,7 +192,7 @@ class Extraction:
         points = points[heights < min(heights.min(), 1e300) + 1e-5]
         return points[distinct(points, SAME_ZERO)]
 
-    def _polished(self, atoms: ScaledAtoms) -> Iterator[Atoms]:
+    def _polished(self, atoms: ScaledAtoms) -> Iterator[AtomicSolution]:
         for polish in (self._stationary, self._matched):
             try:
                 with np.errstate(all="ignore"):

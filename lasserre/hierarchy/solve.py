@@ -16,7 +16,7 @@ from ..certificates.measure_gate import MeasureGate
 from ..certificates.proof import Proof, PutinarCertificate
 from ..common import Array
 from ..problem.options import Options
-from ..problem.problem import Atoms, Problem
+from ..problem.problem import AtomicSolution, Problem
 from ..reductions.point_masses import PointMasses, as_point_masses
 from ..relaxation.relaxation import Multipliers
 from ..sdp.program import SolverStatus
@@ -93,7 +93,7 @@ def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) ->
     ]
     weights = [np.full(len(own), mass / max(len(found.members), 1)) for own in points]
     best = (
-        MeasureGate(problem, options.tol).admit(Atoms(points, weights, np.zeros(0)))
+        MeasureGate(problem, options.tol).admit(AtomicSolution(points, weights, np.zeros(0)))
         if found.members
         else None
     )

@@ -140,7 +140,7 @@ class Problem:
 
 
 @dataclass(frozen=True, eq=False)
-class Atoms:
+class AtomicSolution:
     """A candidate solution: points and weights for each measure, and the free scalars."""
 
     points: list[Array]
