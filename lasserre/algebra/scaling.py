@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -43,6 +44,11 @@ class Scaling:
         return np.array(self.centre, dtype=object), np.array(self.scale, dtype=object)
 
     @cached_property
+    def _expanded(self) -> dict[Family, dict[tuple[int, int], list]]:
+        """The powers of single variables that `expand` has met."""
+        return defaultdict(dict)
+
+    @cached_property
     def _moved(self) -> set[int]:
         """The variables for which u is not x."""
         return {j for j, (c, s) in enumerate(zip(self.centre, self.scale)) if c or s != 1}
@@ -73,7 +79,7 @@ class Scaling:
         def row(j: int, power: int) -> Row:
             return _row(self.centre[j], self.scale[j], power, MONOMIALS, family)
 
-        return Expansion(_substituted(polynomial.terms, row), family)
+        return Expansion(_substituted(polynomial.terms, row, self._expanded[family]), family)
 
     def restore(self, expansion: Expansion) -> Polynomial:
         """A polynomial of u, written in x."""
@@ -97,9 +103,13 @@ class Scaling:
         return _substituted(terms, row)
 
 
-def _substituted(terms: Mapping[Word, Coefficient], row: Callable) -> dict[Word, Coefficient]:
+def _substituted(
+    terms: Mapping[Word, Coefficient],
+    row: Callable,
+    known: dict[tuple[int, int], list] | None = None,
+) -> dict[Word, Coefficient]:
     """Each pair (j, k) replaced by the sum of c times (j, i), over the (i, c) in `row(j, k)`."""
-    rows: dict[tuple[int, int], list] = {}
+    rows = {} if known is None else known
 
     def horner(terms: Mapping[Word, Coefficient]) -> dict[Word, Coefficient]:
         result: dict[Word, Coefficient] = {}

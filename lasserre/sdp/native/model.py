@@ -31,6 +31,8 @@ SAMPLED_DIM = 5
 VANISHED_ROW = 1e-13
 # With fewer variables than this, their own Schur matrix is as cheap as that of the constraints.
 FEW_VARIABLES = 300
+# The compiled loop takes this many times as long for an operation as a Cholesky factor does.
+KERNEL_SLOWNESS = 6
 
 
 def has_few_constraints(program: SDP) -> bool:
@@ -38,10 +40,14 @@ def has_few_constraints(program: SDP) -> bool:
     if len(program.blocks) != 1 or program.smooth or program.width < FEW_VARIABLES:
         return False
     (block,) = program.blocks
+    count = len(program.rhs) + len(program.inequalities)
+    entries = program.rows.nnz + program.inequalities.matrix.nnz
     return (
         block.constant is None
         and program.width == len(block.columns) == block.size * (block.size + 1) // 2
-        and len(program.rhs) + len(program.inequalities) < program.width
+        and count < program.width
+        # Long constraints make their own Schur matrix dearer than that of the variables.
+        and KERNEL_SLOWNESS * entries * (block.size**2 + count) < program.width**3
         and block.matrix.nnz == block.size**2
     )
 
