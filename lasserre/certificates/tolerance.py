@@ -31,7 +31,8 @@ PROBE = 0.125
 PROBED_DIRECTIONS = 3
 # A rise that is not probed, and is below this share of the variation, is taken to be none.
 UNRESOLVED = 1e-13
-# A denominator with more bits than this is taken to come from a float.
+# A denominator with this many factors of 2 is taken to come from a float. Mere length is no sign
+# of one: exact decimals in large units have long denominators too.
 FLOAT_BITS = 30
 # Up to this many terms times degree, the objective is always expanded about the point exactly.
 SMALL = 600
@@ -67,7 +68,7 @@ def neighbourhood(
         rational(np.nan_to_num(system.majorant.values(np.abs(point)[None])[0, 0])) * varying.height
     )
     has_floats = any(
-        c.q.bit_length() > FLOAT_BITS
+        c.q % 2**FLOAT_BITS == 0
         for p in (objective, *basic_set.g, *basic_set.h)
         for c in p.terms.values()
     )

@@ -75,6 +75,17 @@ def test_a_ridge_is_dropped_however_far_it_is_from_the_minimisers(offered):
     assert sorted(incumbents.points[:, 0]) == [-5, 5]
 
 
+def test_exact_data_in_large_units_is_not_taken_for_noisy_floats():
+    u, v = 10**4 * (x - 2), y / 10**4 - 7
+    valley = (u + R(8, 5)) ** 2 + (v + R(1, 10)) ** 2 + 10**8 * (u**2 + v**2 - R(257, 100)) ** 2
+    gate = Gate(ls.parse((valley + 5) / 10**5, [x, y]), ls.Domain([], [x, y]).pieces, 1e-7)
+    incumbents = Incumbents(gate, all_points=True)
+    # Both points are on the valley's floor, and the second is higher by 0.8%.
+    incumbents.offer(np.array([fmpq(199_984, 10**5), fmpq(69_000)]), 0)
+    incumbents.offer(np.array([fmpq(199_984, 10**5), fmpq(71_000)]), 0)
+    assert incumbents.points[:, 1].tolist() == [69_000]
+
+
 def test_no_measure_has_a_negative_variance_far_from_the_origin():
     mu = ls.Measure(ls.box({x: (-3e7, 3e7)}))
     known = mu([1, x, x**2]) == [1, 2000, 2000**2 - 0.002]
