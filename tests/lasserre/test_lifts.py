@@ -115,13 +115,15 @@ def test_a_sum_of_distances_needs_only_the_first_order():
     assert result.value == pytest.approx(local.fun, abs=1e-7)
 
 
-def test_a_sum_of_fractions():
-    wells = [(1, 1, 0.2), (4, 4, 0.1), (8, 1, 0.3)]
-    f = -sum(1 / ((x - a) ** 2 + (y - b) ** 2 + c) for a, b, c in wells)
-    local = [descend(sp.lambdify([(x, y)], f), well[:2]).fun for well in wells]
-    assert solved(f, ls.box({x: (0, 10), y: (0, 10)}), all_points=False).value == pytest.approx(
-        min(local), abs=1e-7
-    )
+def test_shekel_with_ten_terms():
+    v = sp.symbols("x1:5")
+    pairs = [(4, 4), (1, 1), (8, 8), (6, 6), (3, 7), (2, 9), (8, 1), (6, 2), (7, 3.6)]
+    centres = [*(2 * pair for pair in pairs), (5, 5, 3, 3)]
+    widths = [0.1, 0.2, 0.2, 0.4, 0.4, 0.6, 0.7, 0.5, 0.5, 0.3]
+    distances = (sum((a - b) ** 2 for a, b in zip(v, centre)) for centre in centres)
+    f = -sum(1 / (distance + width) for distance, width in zip(distances, widths))
+    result = solved(f, ls.box(dict.fromkeys(v, (0, 10))))
+    assert result.value == pytest.approx(-10.5364, abs=5e-5)
 
 
 def test_triangulation_from_eight_views():

@@ -271,8 +271,9 @@ class LiftingParser(Parser):
         )
         word, coefficient = next(iter(numerator.terms.items()))
         multiple = coefficient / (root**power).terms[word]
-        if below.degree > 1:
-            # Interval arithmetic then bounds the denominator as a whole, in every part of a box.
+        # Interval arithmetic is exact for a quadratic without mixed terms, and t q = p then gives a
+        # stronger relaxation than a name does. Any other denominator needs a name for its range.
+        if below.degree > 2 or any(len(word) > 1 for word in below.terms):
             factors = tuple((q, k // power, self.floors.get(q)) for q, k in denominator.items())
             below = self.define(Name(below, factors))
         return self.define(Ratio(root / root.height, below)) ** power * (
