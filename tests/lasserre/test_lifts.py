@@ -314,7 +314,7 @@ def test_inverse_kinematics_of_a_pose():
 def test_the_nearest_posture_that_reaches_a_point():
     miss = hand_of_an_arm(JOINTS)[:, 3] - hand_of_an_arm(POSTURE)[:, 3]
     effort = sum(1 - sp.cos(q) for q in JOINTS)
-    result = solved(effort, [sp.Eq(miss, sp.zeros(3, 1))], all_points=False)
+    result = solved(effort, [sp.Eq(miss, sp.zeros(3, 1))], order=2, all_points=False)
     reaches = {"type": "eq", "fun": sp.lambdify([JOINTS], list(miss))}
     local = descend(sp.lambdify([JOINTS], effort), POSTURE, constraints=reaches, tol=1e-12)
     assert result.value == pytest.approx(local.fun, abs=1e-7)
