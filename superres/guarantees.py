@@ -128,7 +128,8 @@ def certificate(
     """
     points, weights = as_operator(op).measure(points, weights)
     _refuse_snapshots(weights, "certificate")
-    kind, signs = kind_of(op, positive, real), np.sign(weights)
+    kind = kind_of(op, positive, real)
+    signs = np.sign(weights)
     if not len(signs) or not signs.all():
         raise ValueError("weights must be nonzero, and there must be at least one")
     if kind != "complex" and (signs.imag.any() or (positive and signs.real.min() < 0)):
@@ -148,7 +149,8 @@ def _refuse_snapshots(weights: Array, name: str) -> None:
 
 
 def _verdict(solution: Spikes, points: Array, signs: Array, tol: float) -> tuple[bool | None, str]:
-    count, polynomial = len(signs), solution.dual_polynomial
+    count = len(signs)
+    polynomial = solution.dual_polynomial
     if solution.sigma == 0 and abs(solution.value - count) > max(SAME, 10 * tol) * count:
         if solution.value > count:
             raise ValueError("points must lie in the operator's domain")
@@ -240,8 +242,10 @@ def localization(
         raise ValueError("give the radius within which a spike is near, in the domain's units")
     radius = as_number(radius, "radius", above=0)
     distances, index = op.nearest(result.points, points)
-    near, masses = distances <= radius, np.abs(result.weights)
-    totals, spreads = np.zeros(len(points), dtype=complex), np.zeros(len(points))
+    near = distances <= radius
+    masses = np.abs(result.weights)
+    totals = np.zeros(len(points), dtype=complex)
+    spreads = np.zeros(len(points))
     np.add.at(totals, index[near], result.weights[near])
     np.add.at(spreads, index[near], masses[near] * distances[near] ** 2)
     return Localization(np.abs(totals - weights), spreads, float(masses[~near].sum()), radius)

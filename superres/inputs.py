@@ -31,7 +31,8 @@ def as_flag(flag: object, name: str) -> bool:
 
 
 def kind_of(op: Operator, positive: object, real: object) -> Kind:
-    positive, real = as_flag(positive, "positive"), as_flag(real, "real")
+    positive = as_flag(positive, "positive")
+    real = as_flag(real, "real")
     return "positive" if positive else "complex" if op.is_complex and not real else "signed"
 
 
@@ -151,9 +152,11 @@ class Observations:
         rows = np.where(single.observed, data.T, 0j if single.is_complex else 0.0)
         precision = stored_precision(rows)
         rows, scale = normalised(rows * self.factors)
-        op, mix = single, None
+        op = single
+        mix = None
         if data.ndim == 2 and data.shape[1] == 1:
-            rows, mix = rows[0], np.ones((1, 1))
+            rows = rows[0]
+            mix = np.ones((1, 1))
         elif data.ndim == 2:
             if self.kind == "positive":
                 raise ValueError("positive=True takes one snapshot: leave it out, or fit their sum")

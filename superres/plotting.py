@@ -74,7 +74,8 @@ def draw(
     ax: Axes | None,
 ) -> Axes:
     picture = _Picture(polynomial, weights)
-    op, shape = picture.op, picture.canvas.shape
+    op = picture.op
+    shape = picture.canvas.shape
     if truth is not None and (not isinstance(truth, tuple | list) or len(truth) != 2):
         raise TypeError("truth must be a pair (points, weights)")
     known = None if truth is None else op.measure(*truth)
@@ -124,13 +125,15 @@ def _line(
 def _plane(picture: _Picture, ax: Axes) -> Projection:
     """Rows of pixels go down, as in an image. A volume is seen along its first axis."""
     shape, lower, upper, samples = picture.canvas
-    dim, names = picture.op.dim, picture.op.names
+    dim = picture.op.dim
+    names = picture.op.names
     sideways, upward = (dim - 1, dim - 2) if shape == "pixels" else (0, 1)
     count = np.clip(samples, 200, 600) if dim == 2 else np.clip(samples, 40, 80)
     ticks = np.linspace(lower, upper, count).T
     across, up = np.meshgrid(ticks[sideways], ticks[upward])
     grid = np.zeros((*across.shape, dim))
-    grid[..., sideways], grid[..., upward] = across, up
+    grid[..., sideways] = across
+    grid[..., upward] = up
     if dim == 2:
         values = picture.values(grid)
     else:

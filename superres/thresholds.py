@@ -63,7 +63,8 @@ def tube_formula(volumes: tuple[float, ...], parts: int) -> Tube:
 
 def _crossing(tail: Callable[[Array], Array], alpha: float, top: float) -> float:
     """The highest point of [0, top] at which a tail formula comes down to alpha."""
-    low, high = 0.0, top
+    low = 0.0
+    high = top
     for _ in range(4):
         levels = low + (high - low) * _TICKS
         tails = tail(levels)

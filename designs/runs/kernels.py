@@ -25,7 +25,10 @@ def _along(table: Array, vector: Array, start: float, out: Array) -> None:
         out[n] = start
     whole = len(table) - len(table) % 4
     for i in range(0, whole, 4):  # Four rows a pass: the loop is bound by its stores.
-        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        a = vector[i]
+        b = vector[i + 1]
+        c = vector[i + 2]
+        d = vector[i + 3]
         for n in range(table.shape[1]):
             out[n] += (
                 a * table[i, n] + b * table[i + 1, n] + c * table[i + 2, n] + d * table[i + 3, n]
@@ -291,7 +294,8 @@ def block_moves(
     changes = 0
     for attempt in range(len(bars)):
         if attempt < len(regroupings):
-            block, group = regroupings[attempt, 0], regroupings[attempt, 1]
+            block = regroupings[attempt, 0]
+            group = regroupings[attempt, 1]
             count = starts[block + 1] - starts[block] if group != groups[block] else 0
             first = second = 0
         else:

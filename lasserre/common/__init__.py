@@ -4,6 +4,7 @@ from .checks import Array, as_array, as_count, as_number, as_points, one_of
 from .compilation import compiled
 from .kiefer import Kiefer, graded_svd, log_power_mean, prior_mean
 from .reporting import Summary, current_axes, progress, safe_label
+from .spectra import joint_eigenvalues
 from .threads import all_threads, one_thread
 from .workers import Seed, parallel_map, portable, spawn_seeds
 
@@ -20,6 +21,7 @@ __all__ = [
     "compiled",
     "current_axes",
     "graded_svd",
+    "joint_eigenvalues",
     "log_power_mean",
     "one_of",
     "one_thread",

@@ -14,11 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from ..algebra.basis import Basis, basis_size, graded_powers
-from ..common import Array
+from ..common import Array, joint_eigenvalues
 from .rank import flat_degree, rank_at_gap, truncation_ranks
-
-# This many generic combinations of the shift matrices are tried, to find one that parts the atoms.
-COMBINATIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,8 @@ class MomentMatrix:
     def atoms(self, degree: int, noise: float, rank: int | None = None) -> tuple[Array, Array]:
         """Points and weights from the truncation to a degree, which must be below the basis's."""
         dim = self.basis.dim
-        size, larger = basis_size(dim, degree), basis_size(dim, degree + 1)
+        size = basis_size(dim, degree)
+        larger = basis_size(dim, degree + 1)
         values, vectors = np.linalg.eigh(self.values[:size, :size])
         rank = min(rank or int(rank_at_gap(values, noise)), int((values > 0).sum()))
         whitening = vectors[:, size - rank :] / np.sqrt(values[size - rank :])
@@ -73,16 +71,6 @@ class MomentMatrix:
         while degree + 2 <= order and ranks[degree + 2] == ranks[degree] == ranks[degree + 1]:
             degree += 1
         return Reading(tuple(ranks), flat is not None, *self.atoms(degree, noise, ranks[degree]))
-
-
-def joint_eigenvalues(matrices: Array) -> tuple[Array, Array]:
-    """For d commuting symmetric matrices of side k: `(k, d)` eigenvalues, and the eigenvectors."""
-    count = len(matrices)
-    generic = np.cos(np.arange(1, COMBINATIONS * count + 1).reshape(COMBINATIONS, count) ** 2.0)
-    mixtures = np.tensordot(generic, matrices, 1)
-    spectra, axes = np.linalg.eigh(mixtures + mixtures.mT)
-    best = axes[np.diff(spectra).min(axis=1, initial=np.inf).argmax()]
-    return np.einsum("ak,jak->kj", best, matrices @ best), best
 
 
 @lru_cache(maxsize=64)

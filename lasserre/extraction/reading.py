@@ -109,7 +109,8 @@ class RelaxedMeasure:
             weights = weights[old] * shares / np.bincount(old, shares)[old]
             kept = np.argsort(-weights, kind="stable")[:most]
             flat &= len(old) <= most
-            points, weights = points[old[kept]], weights[kept]
+            points = points[old[kept]]
+            weights = weights[kept]
             points[:, variables] = reading.points[new[kept]]
         return Reading((), flat, np.where(np.isnan(points), self.mean, points), weights)
 

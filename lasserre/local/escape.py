@@ -119,7 +119,8 @@ def _imposed(
         )
         rest = Polynomial({w: c for w, c in p.terms.items() if (j, 1) not in w})
         curve = Curve(tuple(coordinates))
-        (a, b), (c, d) = curve(rest), curve(slope)
+        (a, b) = curve(rest)
+        (c, d) = curve(slope)
         if c != 0:
             common = (a * d).gcd(b * c)
             coordinates[j] = (-a * d / common, b * c / common)

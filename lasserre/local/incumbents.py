@@ -134,7 +134,8 @@ class Incumbents:
 
     def _descends(self, start: Member, end: Member) -> bool:
         """Whether the way between them is feasible, and nowhere higher than at its start."""
-        first, last = rationals(start.point), rationals(end.point)
+        first = rationals(start.point)
+        last = rationals(end.point)
         stations = [first + (last - first) * share for share in STATIONS]
         # The values are taken before rounding, which could raise them more than the slope does.
         values = map(self.gate.value, stations)

@@ -39,8 +39,10 @@ SOFT_RADIUS = 3e-3
 # More soft minimisers than this are a curve of them, and no more are kept.
 SOFT_POINTS = 12
 MOST_POINTS = 256
-# For a tolerance this loose, floats place even a soft minimiser well enough.
+# For a relative tolerance this loose, or an absolute one that is the second share of the
+# objective's height, floats place even a soft minimiser well enough.
 ROUGH = fmpq(1, 200)
+ROUGH_GAP = fmpq(1, 10**10)
 # A scaling is too coarse for a point if its unit is this many times the point's own.
 COARSE = 1e3
 # With many variables a poor start crawls, and a relaxation soon gives a better one.
@@ -158,7 +160,8 @@ class LocalSearch:
 
     def _offer_ends(self, ends: Array, values: Array) -> None:
         order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
-        ends, values = ends[order], values[order]
+        ends = ends[order]
+        values = values[order]
         self.visited = np.vstack([ends, self.visited])[:MOST_POINTS]
         soft_ends = np.zeros((0, self.module.dim))
         for k in distinct(ends, SAME_END):
@@ -187,7 +190,8 @@ class LocalSearch:
 
     def _place(self, end: Array, value: float) -> bool:
         """Offer the end of a descent to the incumbents. Returns whether floats could place it."""
-        incumbents, scaling = self.incumbents, self.module.scaling
+        incumbents = self.incumbents
+        scaling = self.module.scaling
         exact = scaling.exactly_from_unit(end)
         point = to_floats(exact)
         units = scaling.floats[1]
@@ -204,8 +208,13 @@ class LocalSearch:
         is_firm = not self.scaled.is_dense or self.is_firm(end)
         if is_firm and not is_coarse and incumbents.offer(exact, self.set_index):
             return True
-        if incumbents.gate.tol >= ROUGH and not is_coarse:
-            incumbents.offer(exact, self.set_index, SOFT_RADIUS * units)
+        gate = incumbents.gate
+        is_loose = gate.tol >= ROUGH or gate.atol >= ROUGH_GAP * self.objective.height
+        if (
+            is_loose
+            and not is_coarse
+            and incumbents.offer(exact, self.set_index, SOFT_RADIUS * units)
+        ):
             return False
         self._soft_points = 1 if is_better else self._soft_points + 1
         if self._soft_points <= SOFT_POINTS:

@@ -94,7 +94,8 @@ class Problem:
 
     def with_integrals(self, added: Sequence[Integrals]) -> Problem:
         """The same problem with more variables, which come before the scalars and are not used."""
-        extra, old = sum(map(len, added)), np.arange(self.program.width)
+        extra = sum(map(len, added))
+        old = np.arange(self.program.width)
         places = old + extra * (old >= self.starts[-1])
         program = self.program.composed(sparse.eye_array(len(old) + extra, format="csr")[places])
         return replace(self, integrals=(*self.integrals, *added), program=program)

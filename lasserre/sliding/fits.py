@@ -75,7 +75,9 @@ class MomentFit:
         loss: Callable[[Array], tuple[float, Array, Array]],
         unit: float = 1.0,
     ) -> None:
-        self.atoms, self._unit, self._jet = atoms, unit, features(atoms.points)
+        self.atoms = atoms
+        self._unit = unit
+        self._jet = features(atoms.points)
         self.moments = atoms.weights @ self._jet[0]
         value, self.gradient, self._hessian = loss(self.moments)
         self.value = float(value)

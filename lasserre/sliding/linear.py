@@ -32,7 +32,9 @@ class NewtonSystem:
     """
 
     def __init__(self, coupling: Array | Clustered, own: Array, projectors: Array | None) -> None:
-        self._coupling, self._own, self._projectors = coupling, own, projectors
+        self._coupling = coupling
+        self._own = own
+        self._projectors = projectors
         if isinstance(coupling, Clustered):
             self._factors = [
                 _factor(block, own[group], None if projectors is None else projectors[group])
@@ -53,7 +55,9 @@ class NewtonSystem:
         right = self._project(right)
         if not isinstance(self._coupling, Clustered):
             return self._project(_solve(self._factors[0], right))
-        solution, direction, before = np.zeros_like(right), np.zeros_like(right), np.inf
+        solution = np.zeros_like(right)
+        direction = np.zeros_like(right)
+        before = np.inf
         for count in range(MAX_PRODUCTS):
             guess = np.empty_like(right)
             for group, factor in zip(self._coupling.groups, self._factors):
@@ -63,7 +67,8 @@ class NewtonSystem:
                 enough = FORCING**2 * size
             if size <= enough:
                 break
-            direction, before = guess + size / before * direction, size
+            direction = guess + size / before * direction
+            before = size
             image = self._project(self.times(direction))
             bend = np.vdot(direction, image)
             if bend <= 0:

@@ -83,9 +83,12 @@ def slide(
     >>> np.sort(atoms.points.ravel()).round(9), atoms.weights.round(9)
     (array([-1.,  1.]), array([0.5, 0.5]))
     """
-    fit, rough = problem.evaluate(start), True
+    fit = problem.evaluate(start)
+    rough = True
     best: tuple[F, DualityGap] | None = None
-    record, idle, rounds = np.inf, 0, 0
+    record = np.inf
+    idle = 0
+    rounds = 0
     while True:
         last = rounds >= max_iter or idle >= PATIENCE
         if rough:
@@ -93,7 +96,8 @@ def slide(
             peaks = problem.peaks(fit, 2 * ROUGH)
         # Once peaks are small, a rough Newton method would not see the atoms put there.
         if tol < ROUGH and (not rough or last or idle or not len(peaks)):
-            fit, rough = problem.refine(fit, FINE * tol), False
+            fit = problem.refine(fit, FINE * tol)
+            rough = False
             peaks = problem.peaks(fit, tol)
         if last or not len(peaks):
             proof = problem.prove(fit, tol)
@@ -106,7 +110,8 @@ def slide(
                 why = "max_iter was reached" if rounds >= max_iter else "progress stopped"
                 return SlidingResult(*best, rounds, f"{why} at a gap of {best[1].gap:.1e}")
         idle = 0 if fit.value + PROGRESS * abs(fit.value) < record else idle + 1
-        record, rounds = min(record, fit.value), rounds + 1
+        record = min(record, fit.value)
+        rounds = rounds + 1
         fit = _grown(problem, fit, peaks)
 
 

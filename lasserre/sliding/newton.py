@@ -16,7 +16,9 @@ from .step import QuadraticModel, Unknowns
 F = TypeVar("F", bound=AtomFit)
 
 NOISE = 1e-14  # The rounding of a value, relative to the terms that it sums.
-LEAST_DAMPING, FIRST_DAMPING, MOST_DAMPING = 1e-15, 1e-11, 1e6
+LEAST_DAMPING = 1e-15
+FIRST_DAMPING = 1e-11
+MOST_DAMPING = 1e6
 MERGE_RADII = (0.3, 1e-2, 1e-4)  # In resolutions. A merge stands only if the value does not rise.
 MERGE_EVERY = 5
 
@@ -120,7 +122,8 @@ def _advance(
     while damping < MOST_DAMPING:
         step = model.step(damping)
         if step is not None and step[1] > -noise:
-            trial, fall = evaluate(step[0]), step[1]
+            trial = evaluate(step[0])
+            fall = step[1]
             if fit.value - trial.value >= 0.5 * fall - noise:
                 return trial, max(damping / 10, LEAST_DAMPING)
             if not trial.value <= fit.value and np.isfinite(trial.value) and len(trial.atoms):
@@ -134,13 +137,15 @@ def _advance(
 
 
 def _merged(evaluate: Callable[[Atoms], F], space: Manifold, fit: F) -> F:
-    atoms, tried = fit.atoms, 0
+    atoms = fit.atoms
+    tried = 0
     for radius in MERGE_RADII if len(atoms) > 1 else ():
         pairs = space.pairs(atoms.points, radius * space.resolution)
         if not len(pairs):
             break
         if len(pairs) != tried:
-            trial, tried = evaluate(_joined(atoms, pairs.tolist(), space)), len(pairs)
+            trial = evaluate(_joined(atoms, pairs.tolist(), space))
+            tried = len(pairs)
             if trial.value <= fit.value + _noise(fit):
                 return trial
     return fit
@@ -155,7 +160,9 @@ def _joined(atoms: Atoms, pairs: list[list[int]], space: Manifold) -> Atoms:
             used.update(pair)
             chosen.append(pair)
     first, second = np.transpose(chosen)
-    points, weights, masses = atoms.points.copy(), atoms.weights, atoms.masses
+    points = atoms.points.copy()
+    weights = atoms.weights
+    masses = atoms.masses
     share = masses[second] / np.maximum(masses[first] + masses[second], np.finfo(float).tiny)
     points[first] = space.between(points[first], points[second], share)
     weights[first] += weights[second]

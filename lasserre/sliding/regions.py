@@ -35,7 +35,8 @@ class RegionSpace(Manifold):
         self, region: CompactDomain, resolution: float = 0.25, samples: int = 2000
     ) -> None:
         super().__init__(resolution)
-        self.region, self._samples = region, samples
+        self.region = region
+        self._samples = samples
 
     @cached_property
     def sample(self) -> Array:
@@ -127,16 +128,20 @@ class _ActiveSet(TangentCone):
 
     def _linearise(self) -> tuple[Array, Array]:
         """Unit normals and distances, padded to the piece with the most constraints."""
-        pieces, (count, dim) = self.space.region.pieces, self.points.shape
+        pieces = self.space.region.pieces
+        (count, dim) = self.points.shape
         shape = count, max(1, *(len(piece.is_equality) for piece in pieces))
-        values, equal = np.ones(shape), np.zeros(shape, dtype=bool)
-        normals, hessians = np.zeros((*shape, dim)), np.zeros((*shape, dim, dim))
+        values = np.ones(shape)
+        equal = np.zeros(shape, dtype=bool)
+        normals = np.zeros((*shape, dim))
+        hessians = np.zeros((*shape, dim, dim))
         for index in np.unique(self._owners):
             mine = self._owners == index, slice(len(pieces[index].is_equality))
             values[mine], normals[mine], hessians[mine] = pieces[index].jet(self.points[mine[0]])
             equal[mine] = pieces[index].is_equality
         lengths = np.maximum(np.linalg.norm(normals, axis=2), DEPENDENT)
-        self._normals, self._distances = normals / lengths[..., None], values / lengths
+        self._normals = normals / lengths[..., None]
+        self._distances = values / lengths
         return equal, hessians / lengths[..., None, None]
 
     def _hold(self, held: Array) -> Array:

@@ -19,7 +19,8 @@ class TangentCone:
     bending: Array | float = 0.0
 
     def __init__(self, space: Manifold, points: Array) -> None:
-        self.space, self.points = space, points
+        self.space = space
+        self.points = points
 
     def block(self, steps: Array) -> bool:
         """Hold the constraints that `steps` would cross, and say whether there were any."""

@@ -87,7 +87,8 @@ class Cuts:
         """Each cut, as a row on the moments."""
         if not self.chosen:
             return sparse.csr_array((0, self.space.size))
-        table, side = self._table, self.module.dim + 1
+        table = self._table
+        side = self.module.dim + 1
         pairs = np.array([(k, *c) for k, c in enumerate(self.chosen) if len(c) == 2], dtype=int)
         owners, first, second = pairs.reshape(-1, 3).T
         counts = np.diff(table.indptr)
@@ -96,7 +97,8 @@ class Cuts:
         a, b = np.divmod(
             np.arange(len(pair)) - (np.cumsum(terms) - terms)[pair], counts[second][pair]
         )
-        a, b = a + table.indptr[first][pair], b + table.indptr[second][pair]
+        a = a + table.indptr[first][pair]
+        b = b + table.indptr[second][pair]
         parts = [(owners[pair], table.indices[a], table.indices[b], table.data[a] * table.data[b])]
         triangles = np.array([(k, *c) for k, c in enumerate(self.chosen) if len(c) == 3], dtype=int)
         owners, *corners = triangles.reshape(-1, 4).T

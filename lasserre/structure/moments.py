@@ -63,8 +63,11 @@ class MomentSpace:
 
     def _entries(self, block: GramBlock) -> tuple[sparse.csr_array, Array]:
         """`localizing`, word by word. Moments that are new get their numbers here."""
-        family, generator = self.module.family, block.generator.polynomial
-        rows, moments, values = [], [], []
+        family = self.module.family
+        generator = block.generator.polynomial
+        rows = []
+        moments = []
+        values = []
         for row, (left, right) in enumerate(product(block.words, repeat=2)):
             squares = family.product(left, right)
             for square, (word, value) in product(squares, zip(generator.terms, generator.floats)):

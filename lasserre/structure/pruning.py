@@ -25,7 +25,8 @@ def prune(
     entries = stack_spread(map(space.localizing, blocks), space.size)
     least = 0.0
     if space.elimination is not None:
-        entries, integrals = entries @ space.elimination.basis, integrals @ space.elimination.basis
+        entries = entries @ space.elimination.basis
+        integrals = integrals @ space.elimination.basis
         least = LEFT_OVER
     needed = np.zeros(entries.shape[1], dtype=bool)
     needed[integrals.indices[np.abs(integrals.data) > least]] = True
@@ -33,7 +34,9 @@ def prune(
         needed[space.ideal.indices] = True
     listed = entries.tocoo()
     relevant = ~needed[listed.col] & (np.abs(listed.data) > least)
-    flat, column, positive = listed.row[relevant], listed.col[relevant], listed.data[relevant] > 0
+    flat = listed.row[relevant]
+    column = listed.col[relevant]
+    positive = listed.data[relevant] > 0
     sizes = np.array([len(block.basis) for block in blocks], dtype=int)
     first_entries = np.cumsum(sizes**2) - sizes**2
     first_words = np.cumsum(sizes) - sizes
@@ -42,7 +45,10 @@ def prune(
     kept = np.ones(sizes.sum(), dtype=bool)
     while True:
         alive = kept[i] & kept[j]
-        i, j, column, positive = i[alive], j[alive], column[alive], positive[alive]
+        i = i[alive]
+        j = j[alive]
+        column = column[alive]
+        positive = positive[alive]
         rises, falls = np.zeros((2, len(needed)), dtype=bool)
         rises[column[positive | (i != j)]] = True
         falls[column[~positive | (i != j)]] = True

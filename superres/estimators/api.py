@@ -168,7 +168,8 @@ def blasso_path(
         ratio = as_number(ratio, "ratio", above=0, below=1)
         lams = (top or 1.0) * np.geomspace(1, ratio, as_count(count, "count"))
     lams = np.sort(as_array(lams, "lams", ndim=1))[::-1]
-    fits, atoms = [], None
+    fits = []
+    atoms = None
     for lam in progress(lams, "penalties"):
         step = task.at(lam)
         found = step.slide(atoms)

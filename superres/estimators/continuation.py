@@ -28,7 +28,8 @@ JITTER = 4e-14  # Larger rounding only shifts the spikes a little, which Newton 
 DUST = 1e-9  # Atoms with a smaller share of the mass are dropped if the fit survives it.
 NEARLY = 1.02  # A dual of at most this height is worth repairing, rather than a further stage.
 MAX_DENSE = 1000  # Exact fits of noise with more atoms are very slow, and mean nothing.
-MAX_STAGES, MAX_REPAIRS = 60, 4
+MAX_STAGES = 60
+MAX_REPAIRS = 4
 
 
 class Continuation:
@@ -102,7 +103,8 @@ class Continuation:
 
     def finish(self, lam: float, atoms: Atoms) -> PrimalDual:
         """Solve the BLasso at this penalty, with a proof."""
-        problem, accuracy = Blasso(self.objective, lam), self.accuracy(lam, self.tol)
+        problem = Blasso(self.objective, lam)
+        accuracy = self.accuracy(lam, self.tol)
         fit, height, message = problem.solve(atoms, accuracy, self.max_iter)
         found = problem.judge(self.objective, fit, height)
         if found.gap > self.tol and lam < STEADY * self.top:
@@ -118,12 +120,14 @@ class Continuation:
         return self.objective.judge(found.atoms, fit.residual, problem.dual(projected), height)
 
     def _minimal(self) -> PrimalDual:
-        lam, idle = STAGE * self.top, 0
+        lam = STAGE * self.top
+        idle = 0
         best: PrimalDual | None = None
         atoms = self.first_atoms(lam)
         for stage in range(MAX_STAGES):
             fit = self.sketch(lam, atoms, SKETCH / 10)
-            dual, last = fit.residual / (self.op.count * lam), lam * STAGE < RESOLVED * self.top
+            dual = fit.residual / (self.op.count * lam)
+            last = lam * STAGE < RESOLVED * self.top
             self._check_mass(fit, dual)
             if len(fit.atoms) > max(MAX_DENSE, self.op.count / 4):
                 raise ValueError(
@@ -140,16 +144,19 @@ class Continuation:
                 best = best if found is None else found.better(best)
             if best is not None and (best.gap <= self.tol or last or idle == 2):
                 break
-            lam, atoms = lam * STAGE, fit.atoms
+            lam = lam * STAGE
+            atoms = fit.atoms
         assert best is not None
         return best
 
     def _check_mass(self, fit: LeastSquares, dual: Array) -> None:
         """A dual bounds the mass from below. Above the mass that y states, it refutes y."""
-        objective, constant = self.objective, self.op.constant()
+        objective = self.objective
+        constant = self.op.constant()
         if objective.name != "bme" or objective.kind != "positive" or constant is None:
             return
-        mass, match = inner(objective.y, constant), inner(objective.y, dual)
+        mass = inner(objective.y, constant)
+        match = inner(objective.y, dual)
         doubt = max(objective.precision, self.tol) * inner(abs(objective.y), abs(dual))
         if match - doubt > 1.05 * mass:
             height, _ = self.op.dual_function(dual).supremum(
@@ -163,8 +170,10 @@ class Continuation:
 
         Returns None, unless told to `insist`, if the atoms cannot fit y.
         """
-        objective, size = self.objective, self.objective.size(self.objective.y)
-        lam, best = max(lam, STEADY * self.top / 10), None
+        objective = self.objective
+        size = self.objective.size(self.objective.y)
+        lam = max(lam, STEADY * self.top / 10)
+        best = None
         floor = max(10 * self.op.rounding, objective.precision / 100) * size
         for repairs in range(MAX_REPAIRS + 1):
             problem, fit, residual = self._multipliers(atoms, dual, lam, floor)
@@ -174,7 +183,8 @@ class Continuation:
             ):
                 break
             fits = [self._without_dust(fit.atoms, residual, floor), (fit.atoms, residual)]
-            proof, constant = problem.prove(fit, self.tol), self.op.constant()
+            proof = problem.prove(fit, self.tol)
+            constant = self.op.constant()
             best = self._judged(fits, problem.dual(fit), proof.evidence).better(best)
             if best.gap > self.tol and constant is not None:  # It certifies measures of one sign.
                 best = self._judged(fits, np.sign(fit.atoms.weights.sum()) * constant, 1.0).better(
@@ -185,7 +195,8 @@ class Continuation:
                 break
             # The atoms that this adds push the dual back below 1, and then fade.
             fit, height, _ = problem.solve(fit.atoms, self.tol / 2, min(self.max_iter, 30))
-            atoms, dual = fit.atoms, problem.dual(fit)
+            atoms = fit.atoms
+            dual = problem.dual(fit)
             best = self._judged(fits, dual, height).better(best)
             if best.gap > self.tol > height - 1:  # The measure lags: it gains from a lower penalty.
                 _, fit, residual = self._multipliers(atoms, dual, lam / 100, floor)
@@ -198,12 +209,14 @@ class Continuation:
         self, atoms: Atoms, dual: Array, lam: float, floor: float
     ) -> tuple[Blasso, LeastSquares, Array]:
         """Feed the residual back into y until it vanishes or stops falling."""
-        objective, misfit = self.objective, np.inf
+        objective = self.objective
+        misfit = np.inf
         for _ in range(12):
             problem = Blasso(objective, lam, objective.y + self.op.count * lam * dual)
             fit = problem.refine(problem.evaluate(atoms), self.tol / 100, 25)
             residual = objective.y - (problem.y - fit.residual)
-            atoms, dual = fit.atoms, problem.dual(fit)
+            atoms = fit.atoms
+            dual = problem.dual(fit)
             misfit, before = objective.size(residual), misfit
             if misfit < floor or misfit > before / 2:
                 break

@@ -62,9 +62,13 @@ class EliminatedWeights:
 
     @cached_property
     def derivatives(self) -> Derivatives:
-        lam, signs, masses, gram = self._lam, self._signs, self._masses, self._gram
+        lam = self._lam
+        signs = self._signs
+        masses = self._masses
+        gram = self._gram
         _, slopes, bends = map(self._part, self.fit.dictionary.jet(self.fit.correlation))
-        (count, dim, _), each = slopes.shape, np.arange(len(signs))
+        (count, dim, _) = slopes.shape
+        each = np.arange(len(signs))
         squares = (abs(signs) ** 2).sum(axis=1)
         gradients = -np.einsum("km,kdm->kd", signs.conj(), slopes).real
         curvatures = -np.einsum("km,kdem->kde", signs.conj(), bends).real
@@ -94,7 +98,8 @@ class EliminatedWeights:
 
 def refine_snapshots(fit: LeastSquares, tol: float, max_iter: int) -> LeastSquares:
     """`lasserre.sliding.refine`, for a fit whose weights are vectors."""
-    op, atoms = fit.op, fit.atoms
+    op = fit.op
+    atoms = fit.atoms
     if not len(atoms):
         return fit
     is_real = atoms.signs.dtype.kind != "c"

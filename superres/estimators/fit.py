@@ -113,7 +113,8 @@ class _Coupling:
 
     @cached_property
     def _groups(self) -> list[Array] | None:
-        count, most = len(self._atoms), self._op.dense_atoms
+        count = len(self._atoms)
+        most = self._op.dense_atoms
         if count <= most:
             return None
         return clusters(self._atoms.points, np.arange(count), min(most, GROUP))
@@ -144,6 +145,7 @@ def clusters(points: Array, index: Array, most: int) -> list[Array]:
     if len(index) <= most:
         return [index]
     line = points[index, np.ptp(points[index], axis=0).argmax()]
-    order, margin = np.argsort(line), len(index) // 3
+    order = np.argsort(line)
+    margin = len(index) // 3
     cut = margin + 1 + np.diff(line[order])[margin : len(index) - 1 - margin].argmax()
     return clusters(points, index[order[:cut]], most) + clusters(points, index[order[cut:]], most)

@@ -60,27 +60,36 @@ class SpikeProblem:
 
     def judge(self, atoms: Atoms, residual: Array, dual: Array, height: float) -> PrimalDual:
         """Compare the measure's value with the best multiple of a dual of at most that height."""
-        sigma, mass, lam = self.size(residual), float(atoms.masses.sum()), self.lam
-        match, norm = inner(self.y, dual), self.op.count * self.size(dual)
+        sigma = self.size(residual)
+        mass = float(atoms.masses.sum())
+        lam = self.lam
+        match = inner(self.y, dual)
+        norm = self.op.count * self.size(dual)
         scale = 1 / height if height > 0 else np.inf
         misfit = sigma / self.size(self.y)
         cancelled = 10 * self.op.rounding * mass * (self.op.energy / self.op.count) ** 0.5
         if misfit <= self.precision or sigma <= cancelled:
             # The measure's own moments are y, as far as y is known.
-            match, misfit, sigma = match - inner(residual, dual), 0.0, 0.0
+            match = match - inner(residual, dual)
+            misfit = 0.0
+            sigma = 0.0
         if self.name == "bme":
             scale = scale if match > 0 and height > 0 else 0.0
-            value, bound = mass, scale * match
+            value = mass
+            bound = scale * match
         else:
-            norm, misfit = norm * lam, 0.0
+            norm = norm * lam
+            misfit = 0.0
             if match <= 0 or norm == 0:
                 scale = 0.0
             elif self.name == "blasso":
                 scale = min(scale, lam * match / norm**2)
             else:
                 scale = min(scale, 1 / norm)
-            value, bound = sigma + lam * mass, lam * scale * match
+            value = sigma + lam * mass
+            bound = lam * scale * match
             if self.name == "blasso":
-                value, bound = sigma**2 / 2 + lam * mass, bound - (scale * norm) ** 2 / 2
+                value = sigma**2 / 2 + lam * mass
+                bound = bound - (scale * norm) ** 2 / 2
         gap = max(abs(value - bound) / value if value else 1.0, misfit)
         return PrimalDual(atoms, scale * dual, sigma, value, bound, gap)

@@ -18,7 +18,8 @@ from .objectives import PrimalDual, SpikeProblem
 
 def one_signed(objective: SpikeProblem, tol: float) -> PrimalDual | None:
     """The solution, if y is a sign times the moments of a nonnegative measure that can be read."""
-    op, y = objective.op, objective.y
+    op = objective.op
+    y = objective.y
     constant = op.constant()
     if constant is None:
         return None

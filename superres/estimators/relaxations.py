@@ -31,7 +31,8 @@ def state(objective: SpikeProblem, order: int | None) -> MomentStatement:
     select = np.eye(op.size)[op.observed]
     if op.is_complex:
         select = np.vstack([select, -1j * select])
-    matrix, data = (select @ (op.gain[:, None] * measure.matrix)).real, (select @ objective.y).real
+    matrix = (select @ (op.gain[:, None] * measure.matrix)).real
+    data = (select @ objective.y).real
     to_dual = select.conj().T
     if objective.name == "bme":
         if op.is_complex and objective.kind != "complex":  # Then k and -k say the same.
@@ -39,10 +40,12 @@ def state(objective: SpikeProblem, order: int | None) -> MomentStatement:
             matrix = independent.T @ matrix
             data = data @ independent
             to_dual = to_dual @ independent
-        rows, value = matrix @ measure.unknowns == data, measure.mass
+        rows = matrix @ measure.unknowns == data
+        value = measure.mass
     else:
         residual = ls.unknowns(len(data))
-        rows, to_dual = matrix @ measure.unknowns + residual == data, to_dual / objective.lam
+        rows = matrix @ measure.unknowns + residual == data
+        to_dual = to_dual / objective.lam
         if objective.name == "blasso":
             value = ls.sum_squares(residual) * (0.5 / op.count) + objective.lam * measure.mass
         else:

@@ -15,7 +15,9 @@ MAX_ALTERNATIONS = 500
 
 def touching_points(objective: SpikeProblem, dual: Array) -> Array:
     """The critical points of the height at which it is 1. There are none if it is constant."""
-    op, kind, function = objective.op, objective.kind, objective.op.dual_function(dual)
+    op = objective.op
+    kind = objective.kind
+    function = objective.op.dual_function(dual)
     places = function.critical_points(kind)
     places = places[heights(function(places), kind) > 1 - TOUCHING]
     return places[op.space.thin(places, 1e-2 * op.space.resolution)]
@@ -26,18 +28,25 @@ def amplitudes(objective: SpikeProblem, places: Array, dual: Array) -> Atoms:
 
     Sigma is 1 for the BLasso. For the square-root BLasso it alternates with the weights.
     """
-    op, y, kind = objective.op, objective.y, objective.kind
+    op = objective.op
+    y = objective.y
+    kind = objective.kind
     while len(places):
-        signs, dictionary = signs_of(op.dual_function(dual)(places), kind), op.dictionary(places)
+        signs = signs_of(op.dual_function(dual)(places), kind)
+        dictionary = op.dictionary(places)
         design = np.column_stack([dictionary.synthesize(unit) for unit in np.eye(len(places))])
-        gram, pull = design.conj().T @ design, design.conj().T @ y
+        gram = design.conj().T @ design
+        pull = design.conj().T @ y
         if kind != "complex":
-            gram, pull = gram.real, pull.real
+            gram = gram.real
+            pull = pull.real
         sides = np.column_stack([pull, op.count * objective.lam * signs])
         fitted, shrinkage = np.linalg.lstsq(gram, sides, rcond=1e-13)[0].T
         sigma = 1.0
         if objective.name == "sqrt_blasso":
-            rest, drift, sigma = y - design @ fitted, design @ shrinkage, objective.size(y)
+            rest = y - design @ fitted
+            drift = design @ shrinkage
+            sigma = objective.size(y)
             for _ in range(MAX_ALTERNATIONS):
                 sigma, before = min(objective.size(rest + sigma * drift), sigma), sigma
                 if before - sigma <= 1e-12 * objective.size(y):

@@ -35,14 +35,23 @@ def square_root(path: Continuation, start: LeastSquares | None = None) -> Primal
 
     On a fixed support the squared residual is A + B sigma^2, which gives the next sigma.
     """
-    objective, op, tol, lam = path.objective, path.op, path.tol, path.objective.lam
+    objective = path.objective
+    op = path.op
+    tol = path.tol
+    lam = path.objective.lam
     if start is None:
-        sigma, error = _first_guess(path), 1.0
+        sigma = _first_guess(path)
+        error = 1.0
         atoms = path.first_atoms(lam * sigma)
     else:
-        atoms, sigma, error = start.atoms, start.variance**0.5, SKETCH
+        atoms = start.atoms
+        sigma = start.variance**0.5
+        error = SKETCH
     size = objective.size(objective.y)
-    low, high, best, previous = 0.0, np.inf, None, None
+    low = 0.0
+    high = np.inf
+    best = None
+    previous = None
     for stage in range(MAX_STAGES):
         accuracy = max(min(SKETCH, error**2), tol)
         if error > SKETCH:
@@ -52,7 +61,8 @@ def square_root(path: Continuation, start: LeastSquares | None = None) -> Primal
             fit = problem.refine(
                 problem.evaluate(atoms), path.accuracy(lam * sigma, accuracy) / 100
             )
-        atoms, variance = fit.atoms, fit.variance
+        atoms = fit.atoms
+        variance = fit.variance
         # A residual a little below sigma keeps the dual inside its ball, and costs little.
         margin = min(tol / 10 * (sigma + lam * atoms.masses.sum()) / sigma, 0.1)
         error = abs(variance**0.5 / sigma - 1 + margin / 2)
@@ -64,17 +74,23 @@ def square_root(path: Continuation, start: LeastSquares | None = None) -> Primal
             if best.gap <= tol or last or stuck:
                 break
             fit = Blasso(objective, lam * sigma).evaluate(found.atoms)
-            atoms, variance, previous = fit.atoms, fit.variance, None
-            low, high, error = 0.0, np.inf, abs(found.sigma / sigma - 1)
+            atoms = fit.atoms
+            variance = fit.variance
+            previous = None
+            low = 0.0
+            high = np.inf
+            error = abs(found.sigma / sigma - 1)
         elif error > 10 * accuracy:
             low, high = (sigma, high) if variance > sigma**2 else (low, sigma)
         rest, slope = _line(path, fit, sigma, previous, error > SKETCH)
-        previous, room = (sigma, variance), (1 - margin / 2) ** 2 - slope
+        previous = (sigma, variance)
+        room = (1 - margin / 2) ** 2 - slope
         is_sparse = not op.coherent and len(atoms) <= min(op.single.count / 5, op.dense_atoms)
         guess = (max(rest, 0) / room) ** 0.5 if room > 0 else variance**2 / sigma**3
         if error > SETTLED and abs(guess / sigma - 1) < NEAR and lam * guess > STEADY * path.top:
             atoms, guess, error = *_by_newton(path, atoms, guess), 0.0
-            low, high = 0.0, np.inf
+            low = 0.0
+            high = np.inf
         elif guess < COLLAPSE * sigma and (guess < SETTLED * size or not is_sparse):
             dual = fit.residual / (op.count * lam * sigma)
             exact = path.limit(atoms, dual, lam * sigma / 100, insist=False)
@@ -97,11 +113,15 @@ def _line(
     far: bool,
 ) -> tuple[float, float]:
     """A and B: far from the solution by projecting the residual off the atoms, else by a secant."""
-    op, lam, count = path.op, path.objective.lam, len(fit.atoms)
+    op = path.op
+    lam = path.objective.lam
+    count = len(fit.atoms)
     if far and not op.coherent and 0 < count <= op.dense_atoms:
         slopes, gradients, _, coupling, _ = fit.derivatives
         sides = np.zeros((2, count, 1 + gradients.shape[1]))
-        sides[0, :, 0], sides[0, :, 1:], sides[1, :, 0] = slopes - fit.lam, gradients, lam
+        sides[0, :, 0] = slopes - fit.lam
+        sides[0, :, 1:] = gradients
+        sides[1, :, 0] = lam
         _, solved, failed = lapack.dposv(coupling(), sides.reshape(2, -1).T)
         if not failed:
             inside, slope = np.diag(sides.reshape(2, -1) @ solved)
@@ -123,7 +143,8 @@ def _by_newton(path: Continuation, atoms: Atoms, sigma: float) -> tuple[Atoms, f
 
 def _first_guess(path: Continuation) -> float:
     """The sigma of the solution if the first peaks were orthogonal spikes."""
-    objective, op = path.objective, path.op
+    objective = path.objective
+    op = path.op
     sigma = size = objective.size(objective.y)
     for _ in range(0 if op.coherent else 4):
         explained = np.maximum(path.heights**2 - (objective.lam * sigma) ** 2, 0).sum()

@@ -42,7 +42,10 @@ class ScaledProblem:
 
     @classmethod
     def of(cls, name: Name, data: Observations, tol: float, max_iter: int) -> ScaledProblem:
-        op, y, scale, precision = data.op, data.y, data.scale, 0.0
+        op = data.op
+        y = data.y
+        scale = data.scale
+        precision = 0.0
         if name == "bme":
             op, y, precision = op.equivalent(y, data.kind, data.precision)
             y, again = normalised(y)
@@ -120,8 +123,11 @@ class ScaledProblem:
     def report(
         self, found: PrimalDual, method: str, facts: routes.RelaxationFacts | None = None
     ) -> Spikes:
-        objective, data, found = self.objective, self.data, self._admitted(found)
-        name, size = objective.name, objective.size(objective.y)
+        objective = self.objective
+        data = self.data
+        found = self._admitted(found)
+        name = objective.name
+        size = objective.size(objective.y)
         unfitted = name == "bme" and found.sigma > self.tol * size
         if unfitted and method == "sliding" and found.bound > REFUTED * found.value:
             raise inconsistent("the nearest measure leaves a residual")
@@ -130,7 +136,8 @@ class ScaledProblem:
         exact = found.sigma <= max(NO_RESIDUAL, objective.precision) * size
         overfit = name == "sqrt_blasso" and exact and size > 0
         unit = self.scale * self.scale if name == "blasso" else self.scale
-        value, rest = float(found.atoms.masses.sum()) * self.scale, found.sigma * self.scale
+        value = float(found.atoms.masses.sum()) * self.scale
+        rest = found.sigma * self.scale
         if name != "bme":
             value = self.lam * value + (rest * rest / 2 if name == "blasso" else rest)
         lower_bound = found.bound * unit

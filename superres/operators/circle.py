@@ -49,7 +49,8 @@ class CircleDual(GridDual):
 
     def derivatives(self, places: Array, orders: int) -> Array:
         """The value and the next `orders - 1` derivatives, (k, orders)."""
-        result, step = np.empty((len(places), orders), dtype=complex), CHUNK // 1024
+        result = np.empty((len(places), orders), dtype=complex)
+        step = CHUNK // 1024
         for start in range(0, len(places), step):
             index, weights = stencils(places[start : start + step], self.op.length, orders)
             result[start : start + step] = _combine(weights, self.grid[index])
@@ -130,8 +131,10 @@ class GriddedDictionary(Dictionary[CircleDual]):
         places = self._places[group]
         kernel = (self._dirichlet if self._op.is_plain else self._tabulated)(places)
         gram = np.empty((len(places), 2, len(places), 2), dtype=kernel[0].dtype)
-        gram[:, 0, :, 0], gram[:, 1, :, 0] = kernel[0], kernel[1]
-        gram[:, 0, :, 1], gram[:, 1, :, 1] = -kernel[1], -kernel[2]
+        gram[:, 0, :, 0] = kernel[0]
+        gram[:, 1, :, 0] = kernel[1]
+        gram[:, 0, :, 1] = -kernel[1]
+        gram[:, 1, :, 1] = -kernel[2]
         return gram
 
     def _tabulated(self, places: Array) -> Array:
@@ -146,11 +149,14 @@ class GriddedDictionary(Dictionary[CircleDual]):
     def _dirichlet(self, places: Array) -> list[Array]:
         """The same for K(t) = sin(n pi t) / sin(pi t)."""
         n = self._op.size
-        slow, fast = np.exp(1j * np.pi * places), np.exp(1j * np.pi * (n * places % 2))
-        slow, fast = slow[:, None] * slow.conj(), fast[:, None] * fast.conj()
+        slow = np.exp(1j * np.pi * places)
+        fast = np.exp(1j * np.pi * (n * places % 2))
+        slow = slow[:, None] * slow.conj()
+        fast = fast[:, None] * fast.conj()
         close = np.abs(slow.imag) < 0.5 / n  # There the closed form cancels.
         inverse = 1 / np.where(close, 1.0, slow.imag)
-        value, cotangent = fast.imag * inverse, slow.real * inverse
+        value = fast.imag * inverse
+        cotangent = slow.real * inverse
         first = np.pi * (n * fast.real * inverse - value * cotangent)
         kernel = [value, first, np.pi**2 * (1 - n * n) * value - 2 * np.pi * first * cotangent]
         if np.count_nonzero(close) > len(places):

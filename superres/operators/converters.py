@@ -231,7 +231,8 @@ def from_sphere_samples(points: ArrayLike, values: ArrayLike, L: int) -> Array:
     """
     from scipy.linalg import lapack
 
-    op, points = SphericalHarmonics(L), unit_vectors(points)
+    op = SphericalHarmonics(L)
+    points = unit_vectors(points)
     values = as_array(values, "values", ndim=1, allow_nan=True)
     if len(values) != len(points):
         raise ValueError(f"there are {len(points)} points but {len(values)} values")
@@ -240,7 +241,8 @@ def from_sphere_samples(points: ArrayLike, values: ArrayLike, L: int) -> Array:
             f"fitting {op.size:,} harmonics needs {8e-9 * op.size**2:.1f} GB. Lower L, or use a "
             "spherical harmonic transform and from_real_harmonics."
         )
-    points, values = points[~np.isnan(values)], values[~np.isnan(values)]
+    points = points[~np.isnan(values)]
+    values = values[~np.isnan(values)]
     step = max(op.batch, 1000)
     parts = [slice(start, start + step) for start in range(0, len(points), step)]
     gram = np.zeros((op.size, op.size))

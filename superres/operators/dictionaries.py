@@ -97,7 +97,8 @@ def sparse_gram(rows: Sequence[Array], columns: Sequence[Array], size: int) -> A
     """The same where atom j has the real vectors `rows[j]`, (1 + d, w), at `columns[j]` alone."""
     from scipy import sparse
 
-    count, width = len(rows), len(rows[0])
+    count = len(rows)
+    width = len(rows[0])
     starts = np.append(0, np.cumsum(np.repeat([len(part) for part in columns], width)))
     entries = np.concatenate([part.ravel() for part in rows])
     index = np.concatenate([np.tile(part, width) for part in columns])

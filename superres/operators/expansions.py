@@ -47,7 +47,8 @@ class SphereGrid(GridGeometry):
 
     def cells(self, points: Array) -> Array:
         x, y, z = points.T
-        down, around = np.arctan2(np.hypot(x, y), z), np.arctan2(y, x) % (2 * np.pi)
+        down = np.arctan2(np.hypot(x, y), z)
+        around = np.arctan2(y, x) % (2 * np.pi)
         return np.column_stack([down / self._step - 0.5, around / self._step])
 
     def locate(self, cells: Array) -> Array:
@@ -89,7 +90,8 @@ class BandLimited(SphereOperator):
     @cached_property
     def _spread(self) -> float:
         """The mean squared rate at which the normalised phi turns, per radian."""
-        powers, l = self.degree_powers(), np.arange(self.L + 1)
+        powers = self.degree_powers()
+        l = np.arange(self.L + 1)
         return float(powers @ (l * (l + 1)) / 2 / powers.sum())
 
     @cached_property
@@ -151,7 +153,8 @@ class SphereDual(SurfaceDual):
 
     def _on_all_rings(self) -> Array:
         """`on_rings` for the grid, interpolated from as few parallels as determine it."""
-        rings, degree = self.geometry.rings, self.op.L
+        rings = self.geometry.rings
+        degree = self.op.L
         few = on_rings(degree, self.coefficients, fft.next_fast_len(degree + 1, real=True))
         many = np.empty((degree + 1, rings), dtype=complex)
         many[::2] = fft.idct(fft.dct(few[::2], norm="forward"), n=rings, norm="forward")

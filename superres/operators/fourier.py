@@ -88,7 +88,8 @@ class Fourier(TorusOperator):
         """The second moments of 2 pi k weighted by the squared gain."""
         if self.is_plain:
             return np.eye(self.dim) * (2 * np.pi) ** 2 * self.fc * (self.fc + 1) / 3
-        rates, share = 2 * np.pi * self.frequencies, np.abs(self.gain) ** 2 / self.energy
+        rates = 2 * np.pi * self.frequencies
+        share = np.abs(self.gain) ** 2 / self.energy
         rates = rates - centred * (share @ rates)
         return (rates.T * share) @ rates
 

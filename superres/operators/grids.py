@@ -62,8 +62,10 @@ class GridDual(DualFunction):
         The grid is read a few rows at a time, so that no copy of a large one is made.
         """
         shape = self.geometry.shape
-        loss, step = GRID_LOSS ** len(shape), max(CACHED_NODES // math.prod(shape[1:]), 1)
-        found, top = [], -np.inf
+        loss = GRID_LOSS ** len(shape)
+        step = max(CACHED_NODES // math.prod(shape[1:]), 1)
+        found = []
+        top = -np.inf
         for start in range(0, shape[0], step):
             height = self.grid_heights(kind, slice(start, start + step))
             top = max(top, float(height.max()))
@@ -80,14 +82,17 @@ class GridDual(DualFunction):
 
     def peaks(self, kind: Kind, floor: float, share: float) -> tuple[Array, Array]:
         index, top = self._high_nodes(kind, floor, share)
-        axes, least = index.shape[1], max(floor, share * top)
+        axes = index.shape[1]
+        least = max(floor, share * top)
         around = self.node_heights(index[:, None] + _AROUND[axes], kind)
         middle = 3**axes // 2
         tops = around[:, middle] >= around.max(axis=1, initial=-np.inf)
-        index, around = index[tops], around[tops]
+        index = index[tops]
+        around = around[tops]
         # A parabola through three samples on each axis.
         strides = 3 ** np.arange(axes)[::-1]
-        before, after = around[:, middle - strides], around[:, middle + strides]
+        before = around[:, middle - strides]
+        after = around[:, middle + strides]
         bend = 2 * around[:, middle, None] - before - after
         cells = index + (after - before) / np.where(bend > 0, 2 * bend, np.inf)
         if axes == 2 and len(cells) and top < CLOSE_CALL * floor:

@@ -64,7 +64,8 @@ def harmonic_blocks(degree: int, points: Array, tangents: Array) -> Iterator[tup
 
     Those are `(k, 1 + d, harmonics)`. The blocks are of moderate size, and hold each harmonic once.
     """
-    (w, z), (dw, dz) = _split(points), _split(tangents)
+    (w, z) = _split(points)
+    (dw, dz) = _split(tangents)
     count = 2 if tangents.shape[1] else 1
     turns = _powers(w, degree, count)
     step = max(CHUNK // (2 * count * (degree + 1) * max(len(points), 1)), 1)
@@ -102,11 +103,13 @@ def expansion_values(degree: int, coefficients: Array, points: Array) -> Array:
 
 def expansion_jet(degree: int, coefficients: Array, points: Array, tangents: Array) -> Jet:
     """An expansion, with its derivatives along the great circles of these tangents."""
-    (w, z), (dw, dz) = _split(points), _split(tangents)
+    (w, z) = _split(points)
+    (dw, dz) = _split(tangents)
     # [place, a, b] has a derivatives in w and b in z.
     table = _powers(w, degree, 3).transpose(2, 0, 1) @ _amplitudes(degree, coefficients, z, 3).T
     steps = np.stack([dw, dz], axis=2)
-    first, second = table[:, [1, 0], [0, 1]], table[:, [[2, 1], [1, 0]], [[0, 1], [1, 2]]]
+    first = table[:, [1, 0], [0, 1]]
+    second = table[:, [[2, 1], [1, 0]], [[0, 1], [1, 2]]]
     # A great circle bends towards the centre, against the radial derivative.
     radial = (first[:, 0] * w + first[:, 1] * z).real
     hessians = (steps @ second @ steps.swapaxes(1, 2)).real - radial[:, None, None] * np.eye(2)
@@ -118,7 +121,8 @@ def spike_sum(degree: int, points: Array, weights: Array, moves: Array | None) -
     w, z = _split(points)
     if moves is None:
         return _coefficients(degree, weights * _powers(w, degree, 1), z)
-    turns, (dw, dz) = _powers(w, degree, 2), _split(moves)
+    turns = _powers(w, degree, 2)
+    (dw, dz) = _split(moves)
     return _coefficients(degree, np.stack([weights * turns[0] + dw * turns[1], dz * turns[0]]), z)
 
 

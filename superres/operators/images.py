@@ -68,7 +68,8 @@ class Image(Operator):
         if np.ndim(shape) != 1 or len(shape) not in (2, 3):
             raise ValueError(f"shape must have two or three entries, but is {shape!r}")
         self._shape = tuple(as_count(side, "each entry of shape") for side in shape)
-        dim, self.psf = len(self._shape), as_array(psf, "psf").copy()
+        dim = len(self._shape)
+        self.psf = as_array(psf, "psf").copy()
         self.profiles: list[Profile]
         if self.psf.ndim == dim:
             self.widths = _widths(self.psf)
@@ -279,7 +280,8 @@ class PatchDictionary(Dictionary["ImageDual"]):
         ]
 
     def synthesize(self, weights: Array, slopes: Array | None = None) -> Array:
-        op, total = self._op, np.zeros(self._op.shape)
+        op = self._op
+        total = np.zeros(self._op.shape)
         amounts = (
             weights[:, None] if slopes is None else np.column_stack([weights, slopes * op.widths])
         )
@@ -298,9 +300,11 @@ class PatchDictionary(Dictionary["ImageDual"]):
 
     def gram(self, group: Subset) -> Array:
         op = self._op
-        gain, index = op.gain.reshape(op.shape), np.arange(op.size).reshape(op.shape)
+        gain = op.gain.reshape(op.shape)
+        index = np.arange(op.size).reshape(op.shape)
         scales = np.append(1, op.widths)[:, None]
-        rows, columns = [], []
+        rows = []
+        columns = []
         for where, part in self._clipped(group, True):
             part = (part * gain[where]).reshape(len(scales), -1) * scales
             sizes = (part * part).sum(axis=0)
@@ -330,10 +334,8 @@ class ImageDual(SmoothDual):
         step = max(CHUNK // 8 // math.prod(sides), 1)
         if ((corners < 0) | (corners + sides > images[0].shape)).any():
             # Outside the domain, windows need more zeros. Still farther out they hold nothing else.
-            images, corners = (
-                [np.pad(image, np.array(sides)[:, None]) for image in images],
-                corners + sides,
-            )
+            images = [np.pad(image, np.array(sides)[:, None]) for image in images]
+            corners = corners + sides
         for snapshot, image in enumerate(images):
             views = sliding_window_view(image, sides)
             inside = np.clip(corners, 0, np.array(views.shape[: op.dim]) - 1)
@@ -354,7 +356,8 @@ class ImageDual(SmoothDual):
         return self._derivatives(places, 1).reshape(len(places), len(self.images))
 
     def jets(self, places: Array) -> Jet:
-        table, widths = self._derivatives(places, 3), self.op.widths
+        table = self._derivatives(places, 3)
+        widths = self.op.widths
         once = np.eye(self.op.dim, dtype=int)
         twice = np.moveaxis(once[:, None] + once, 2, 0)
         return (
@@ -384,7 +387,8 @@ class ImageDual(SmoothDual):
             itertools.product((-1, 0, 1), repeat=height.ndim), key=np.count_nonzero
         )[1:]:
             higher = tops >= height[*np.clip(index + shift, 0, np.array(height.shape) - 1).T]
-            index, tops = index[higher], tops[higher]
+            index = index[higher]
+            tops = tops[higher]
         return self._at_nodes(index) / self.op.widths, tops
 
     def _at_nodes(self, index: Array) -> Array:
@@ -395,8 +399,10 @@ class ImageDual(SmoothDual):
 
         Each second derivative is bounded in the same way, with a crude bound on the fourth.
         """
-        axes, largest = range(self.op.dim), float(abs(image).max())
-        factors, error = steps**2 / 8, 0.0
+        axes = range(self.op.dim)
+        largest = float(abs(image).max())
+        factors = steps**2 / 8
+        error = 0.0
         for axis in axes:
             bend = float(abs(self._on_lattice(image, axis)).max())
             for other in axes:
@@ -415,7 +421,8 @@ class ImageDual(SmoothDual):
         high = self._lattice_heights(kind) + error > least
         # A cell lies between its own node and the next on each axis.
         alive = ndimage.maximum_filter(high, 2)[(slice(1, None),) * op.dim]
-        centres, halves = self._at_nodes(np.argwhere(alive)) + steps / 2, steps / 2
+        centres = self._at_nodes(np.argwhere(alive)) + steps / 2
+        halves = steps / 2
         windows = [p.envelopes(line, half) for p, line, half in zip(op.profiles, centres.T, halves)]
         bounds = np.linalg.norm(
             self._contracted([abs(image) for image in self.images], windows), axis=-1

@@ -22,7 +22,8 @@ def _factors(l: int, m: int) -> tuple[float, float]:
 @compiled(fastmath=True, inline="always")
 def _advance(l: int, m: int, z: Array, rows: Array) -> None:
     """Put Q_lm and its derivatives in `rows[l % 2]`. The two degrees before it are in `rows`."""
-    new, old = l % 2, 1 - l % 2
+    new = l % 2
+    old = 1 - l % 2
     if l == m:
         first = 1.0
         for j in range(1, m + 1):
@@ -96,7 +97,8 @@ def order_table(degree: int, orders: Array, z: Array, count: int) -> Array:
 def chebyshev_values(series: Array, x: Array) -> Array:
     """Each row of Chebyshev coefficients at each x, by Clenshaw's recurrence."""
     values = np.empty((len(series), len(x)))
-    near, far = np.empty(BLOCK), np.empty(BLOCK)
+    near = np.empty(BLOCK)
+    far = np.empty(BLOCK)
     for start in range(0, len(x), BLOCK):
         part = x[start : start + BLOCK]
         for row in range(len(series)):

@@ -151,12 +151,15 @@ def _fit(function: Callable[[Array], Array]) -> tuple[Array, BSpline, float]:
     """Knots on [-1, 1], the spline through them and its error, by halving where it is wrong."""
     from scipy.interpolate import make_interp_spline
 
-    knots, before = np.linspace(-1, 1, 513), np.inf
+    knots = np.linspace(-1, 1, 513)
+    before = np.inf
     values = function(knots)
     while True:
-        spline, widths = make_interp_spline(knots, values, ORDER), np.diff(knots)
+        spline = make_interp_spline(knots, values, ORDER)
+        widths = np.diff(knots)
         middles = knots[:-1] + widths / 2
-        exact, sizes = function(middles), np.abs(values).max(axis=0)
+        exact = function(middles)
+        sizes = np.abs(values).max(axis=0)
         errors = (np.abs(spline(middles) - exact) / np.where(sizes > 0, sizes, 1)).max(axis=1)
         # Neighbours are halved too, so that the spacing changes slowly.
         split = (np.convolve(errors > ACCURACY, np.ones(2 * ORDER + 1), "same") > 0) & (
@@ -166,7 +169,8 @@ def _fit(function: Callable[[Array], Array]) -> tuple[Array, BSpline, float]:
         noisy = before / 2 < error < 1e-6  # The functions' own rounding has been reached.
         if not split.any() or noisy or values.size > MAX_ENTRIES:
             break
-        where, before = np.flatnonzero(split) + 1, error
+        where = np.flatnonzero(split) + 1
+        before = error
         knots = np.insert(knots, where, middles[split])
         values = np.insert(values, where, exact[split], axis=0)
     if error > ROUGH:

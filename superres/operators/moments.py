@@ -48,7 +48,8 @@ class Moments(RegionOperator):
     ) -> None:
         if not isinstance(domain, ls.Domain):
             raise TypeError(f"domain must be a lasserre.Domain, not {type(domain).__name__}")
-        self.domain, self.degree = domain, as_count(degree, "degree", at_least=0)
+        self.domain = domain
+        self.degree = as_count(degree, "degree", at_least=0)
         size = math.comb(domain.dim + self.degree, domain.dim)
         if size > MAX_MOMENTS:
             raise ValueError(
@@ -146,7 +147,8 @@ class Moments(RegionOperator):
         return self.region.chebyshev(self.degree) @ (basis * signs), convert
 
     def check_precision(self) -> None:
-        lower, upper = self.region.lower, self.region.upper
+        lower = self.region.lower
+        upper = self.region.upper
         offset = (np.abs(lower + upper) / np.where(upper > lower, upper - lower, np.inf)).max()
         if offset > 3 and self.degree * np.log(offset) > np.log(LOST / EPSILON):
             raise self.imprecise(1.0)

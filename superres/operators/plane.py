@@ -71,7 +71,8 @@ class PlaneDictionary(Dictionary[PlaneDual]):
         rows = self._waves[:, :2, group].swapaxes(1, 2)
         count = rows.shape[1]
         rows = rows.reshape(2, 2 * count, -1)
-        adjoint, orders = rows.conj().swapaxes(1, 2), ((0, 0), (1, 0), (0, 1))
+        adjoint = rows.conj().swapaxes(1, 2)
+        orders = ((0, 0), (1, 0), (0, 1))
         gram = np.zeros((3, 3, count, count), dtype=complex)
         for factors in self._op.separated_power:
             first, second = ((rows * factors[:, None]) @ adjoint).reshape(2, count, 2, count, 2)

@@ -103,5 +103,6 @@ def spline_coefficients(psf: Array) -> tuple[Array, Array]:
         coefficients = np.moveaxis(flat.reshape(coefficients.shape), 0, -1)
     kept = np.argwhere(abs(coefficients) > NEGLIGIBLE_TAIL * abs(coefficients).max())
     centre = np.array(psf.shape) // 2 + SPLINE_TAIL
-    first, last = np.minimum(kept.min(axis=0), centre), np.maximum(kept.max(axis=0), centre)
+    first = np.minimum(kept.min(axis=0), centre)
+    last = np.maximum(kept.max(axis=0), centre)
     return coefficients[*map(slice, first, last + 1)].copy(), centre - first

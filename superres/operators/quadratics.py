@@ -18,7 +18,9 @@ def height_jet(jet: Jet, kind: Kind) -> Jet:
     """
     value, slope, bend = jet if kind == "complex" else (part.real for part in jet)
     if value.ndim == 1:
-        value, slope, bend = value[..., None], slope[..., None], bend[..., None]
+        value = value[..., None]
+        slope = slope[..., None]
+        bend = bend[..., None]
     if kind == "positive":
         return value[..., 0], slope[..., 0], bend[..., 0]
     mirror = value.conj()
@@ -43,7 +45,9 @@ def box_maxima(jet: Jet, lower: Array, upper: Array) -> tuple[Array, Array]:
     """
     value, slope, bend = jet
     dim = slope.shape[1]
-    slope, bend, ends = slope.T, bend.transpose(1, 2, 0), np.stack([lower.T, upper.T])
+    slope = slope.T
+    bend = bend.transpose(1, 2, 0)
+    ends = np.stack([lower.T, upper.T])
     trials = []
     for is_free in itertools.product((True, False), repeat=dim):
         free = [axis for axis in range(dim) if is_free[axis]]
@@ -59,7 +63,8 @@ def box_maxima(jet: Jet, lower: Array, upper: Array) -> tuple[Array, Array]:
             trials.append(trial)
     points = np.clip(trials, ends[0], ends[1])
     gains = (points * (slope + np.einsum("abm,tbm->tam", bend, points) / 2)).sum(axis=1)
-    best, each = gains.argmax(axis=0), np.arange(len(value))
+    best = gains.argmax(axis=0)
+    each = np.arange(len(value))
     return points[best, :, each], value + gains[best, each]
 
 

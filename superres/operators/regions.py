@@ -179,7 +179,8 @@ class RegionOperator(Operator):
     def equivalent(self, y: Array, kind: Kind, error: float) -> Equivalent:
         super().equivalent(y, kind, error)
         white, convert, relations = self.whitening
-        data, errors = convert @ y, self.rounding * np.abs(y)
+        data = convert @ y
+        errors = self.rounding * np.abs(y)
         size = float(np.linalg.norm(data))
         precision = float(np.linalg.norm(np.abs(convert) @ errors)) / (size or 1.0)
         if precision > LOST:
@@ -234,7 +235,8 @@ class RegionDual(DualFunction):
         if sign not in self._maxima:
             values = self.op.table @ self.coefficients
             factor = sign / (np.abs(values).max() or 1.0)
-            lowered, jet = -self._branch(values, factor), self._lowered_jet(factor)
+            lowered = -self._branch(values, factor)
+            jet = self._lowered_jet(factor)
             self._maxima[sign] = self.op.space.minima(lowered, jet, 20 + self.op.count)[0]
         return self._maxima[sign]
 
@@ -249,7 +251,8 @@ class RegionDual(DualFunction):
 
     def supremum(self, kind: Kind, level: float, tol: float, near: Array) -> tuple[float, Array]:
         space = self.op.space
-        bound, witnesses = 0.0, [near[:0]]
+        bound = 0.0
+        witnesses = [near[:0]]
         for sign in self._signs(kind):
             scaled = self.polynomial * (sign / level)
 

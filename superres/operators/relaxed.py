@@ -35,7 +35,8 @@ class ToeplitzMeasure:
     """A measure on the torus, by its Hartley moments up to an order."""
 
     def __init__(self, frequencies: Array, kind: Kind, order: int | None) -> None:
-        fc, dim = int(frequencies.max()), frequencies.shape[1]
+        fc = int(frequencies.max())
+        dim = frequencies.shape[1]
         per_order = 2 if kind == "complex" else 1
         if order is None:
             # On the circle the first order is exact. On the plane one more is seldom short.
@@ -49,12 +50,15 @@ class ToeplitzMeasure:
         if side > MAX_SIDE:
             raise _too_large(side, MAX_SIDE)
         # Frequency m sits at `centre + strides . m`, so reversing the moments negates m.
-        strides, count = (2 * reach + 1) ** np.arange(dim)[::-1], (2 * reach + 1) ** dim
-        self._centre, apart = count // 2, differences(reach + 1, dim)
+        strides = (2 * reach + 1) ** np.arange(dim)[::-1]
+        count = (2 * reach + 1) ** dim
+        self._centre = count // 2
+        apart = differences(reach + 1, dim)
         # cas(j t) cas(k t) = cos((j - k) t) + sin((j + k) t), for centred j and k.
         places = np.stack([apart, apart.T, apart[:, ::-1], apart[::-1]])
         self._entries = places.reshape(4, -1), np.repeat([0.5, 0.5, 0.5, -0.5], side * side)
-        self._side, self._count = side, count
+        self._side = side
+        self._count = count
         self.cones: list[Any] = []
         if kind == "complex":
             self._complex(frequencies + order)
@@ -70,7 +74,8 @@ class ToeplitzMeasure:
         )
 
     def _real(self, kind: str, observed: Array) -> None:
-        side, count = self._side, self._count
+        side = self._side
+        count = self._count
         self.parts = [ls.unknowns(count) for _ in range(1 + (kind == "signed"))]
         self.cones = [
             ls.psd((self._block(side, count) @ h).reshape(side, side)) for h in self.parts
@@ -81,10 +86,13 @@ class ToeplitzMeasure:
 
     def _complex(self, index: Array) -> None:
         """[[S, Z], [Z', W]] is PSD and trace W is the mass; Z has the real and imaginary parts."""
-        side, count = self._side, self._count
-        size, width = side + 2, count + 2 * side + 2
+        side = self._side
+        count = self._count
+        size = side + 2
+        width = count + 2 * side + 2
         cross, parts = np.divmod(np.arange(2 * side), 2)
-        last, corner = count + np.arange(2 * side), side * size + side
+        last = count + np.arange(2 * side)
+        corner = side * size + side
         cells = [cross * size + side + parts, (side + parts) * size + cross]
         cells.append(corner + np.array([0, 1, size, size + 1, size + 1]))
         used = [last, last, [width - 2, width - 1, width - 1, width - 2, self._centre]]

@@ -256,7 +256,8 @@ class SensorDual(SmoothDual):
         return np.vstack([self.op.waves(part).conj() @ self.coefficients for part in parts])
 
     def jets(self, places: Array) -> Jet:
-        vectors, coefficients = self.op.wave_vectors, self.coefficients
+        vectors = self.op.wave_vectors
+        coefficients = self.coefficients
         waves = self.op.waves(places).conj()
         rates = -1j * (self.op.space.tangents(places) @ vectors.T)
         slopes = rates * waves[:, None]
@@ -282,7 +283,8 @@ class SensorDual(SmoothDual):
         for part in np.array_split(op.sample, 1 + 8 * len(op.sample) * op.size // CHUNK):
             phases = (part @ op.wave_vectors.T).astype(np.float32)
             waves = np.empty(phases.shape, np.complex64)
-            waves.real, waves.imag = np.cos(phases), -np.sin(phases)
+            waves.real = np.cos(phases)
+            waves.imag = -np.sin(phases)
             heights.append(self._heights(waves @ terms, kind))
         return np.concatenate(heights).astype(float) * scale
 

@@ -113,7 +113,8 @@ class SmoothDual(DualFunction):
         found_heights = [self._heights(self.values(found[0]), kind)]
         best = float(found_heights[0].max(initial=0))
         cells = self.cells(kind, best)
-        bound, budget = best, MAX_CELLS + len(cells.centres)
+        bound = best
+        budget = MAX_CELLS + len(cells.centres)
         while len(cells.centres):
             parts = [
                 self._bounded(Cells(*(part[start : start + BATCH] for part in cells)), kind)
@@ -130,7 +131,8 @@ class SmoothDual(DualFunction):
                 alive[:] = False
             bound = float(bounds[~alive].max(initial=max(bound, best)))
             cells = cells.halved(alive)
-        places, height = np.vstack(found), np.concatenate(found_heights)
+        places = np.vstack(found)
+        height = np.concatenate(found_heights)
         least = max(level * (1 + tol), (3 * level + best) / 4)
         witnesses = places[distinct_peaks(self.op.space, places, height, least)]
         return bound * (1 + self.op.rounding), witnesses

@@ -106,7 +106,8 @@ class HarmonicDictionary(Dictionary[SphereDual]):
         return harmonic_rows(self._op.L, self.places, self.tangents) * self._op.gain
 
     def gram(self, group: Subset) -> Array:
-        places, tangents = self.places[group], self.tangents[group]
+        places = self.places[group]
+        tangents = self.tangents[group]
         if self._op.is_isotropic:
             return _zonal_gram(self._op.kernel, places, tangents)
         gram = np.zeros((len(places), 3) * 2)

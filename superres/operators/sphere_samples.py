@@ -154,7 +154,9 @@ class SphereSamples(BandLimited):
         matrix = self.from_harmonics() * self.gain[:, None]
         left, sizes, right = np.linalg.svd(matrix, full_matrices=False)
         seen = sizes > VANISHING * sizes[0]
-        left, sizes, right = left[:, seen], sizes[seen], right[seen]
+        left = left[:, seen]
+        sizes = sizes[seen]
+        right = right[seen]
         error = max(error, 10 * self.rounding)
         parts = y @ left
         if np.linalg.norm(y - left @ parts) > 100 * (error + VANISHING) * np.linalg.norm(y):
@@ -182,7 +184,8 @@ class SampleDictionary(Dictionary[SphereDual]):
 
     def _vectors(self, group: Subset) -> Array:
         """Each place and its tangents, (g, 3, 3)."""
-        places, tangents = self._harmonics.places[group], self._harmonics.tangents[group]
+        places = self._harmonics.places[group]
+        tangents = self._harmonics.tangents[group]
         return np.concatenate([places[:, None], tangents], axis=1)
 
     def _row(self, vectors: Array, samples: Subset) -> Array:
@@ -196,7 +199,8 @@ class SampleDictionary(Dictionary[SphereDual]):
         return np.array([self._row(vectors, slice(None)) for vectors in self._vectors(slice(None))])
 
     def gram(self, group: Subset) -> Array:
-        op, atoms = self._op, self._vectors(group)
+        op = self._op
+        atoms = self._vectors(group)
         if len(atoms) * op.size <= GRAM_ENTRIES and op.far_cosine < 0:
             return gram_of(np.array([self._row(vectors, slice(None)) for vectors in atoms]))
         # Where a kernel rings far out, the faintest rings are cut too. Newton's method then

@@ -38,7 +38,8 @@ def taylor_table() -> Array:
 
 def offset_powers(offsets: Array) -> Array:
     table = np.empty((TERMS, *offsets.shape))
-    table[0], table[1] = 1, offsets
+    table[0] = 1
+    table[1] = offsets
     for done in (1, 2, 4, 8):
         more = min(done, TERMS - 1 - done)
         np.multiply(table[1 : 1 + more], table[done], out=table[1 + done : 1 + done + more])

@@ -91,7 +91,8 @@ class BernsteinSearch:
 
     def _ridges(self, grid: Array) -> Array:
         """The axes along which f is constant. What it varies by counts as noise."""
-        ridges, allowed = np.zeros(grid.ndim, dtype=bool), 2 * self._tol * self._best
+        ridges = np.zeros(grid.ndim, dtype=bool)
+        allowed = 2 * self._tol * self._best
         for axis in range(2 * (grid.ndim == 2)):
             lines = np.moveaxis(grid, axis, 0)
             if np.abs(lines[1] - lines[0]).max() <= allowed:
@@ -143,8 +144,10 @@ class BernsteinSearch:
 
     def _children(self, parents: Array) -> tuple[Array, Array, Array]:
         """Those that may hold the maximiser. The number of branches is odd, so centres recur."""
-        cells, halves = self._cells[parents], self._halves[parents]
-        count, axes = self._geometry.branches, cells.shape[1]
+        cells = self._cells[parents]
+        halves = self._halves[parents]
+        count = self._geometry.branches
+        axes = cells.shape[1]
         split = self._geometry.splits(cells, halves) & (halves > 0)
         smaller = np.where(split, halves / count, halves)
         ticks = cells[..., None] + (smaller * split)[..., None] * np.arange(1 - count, count, 2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from lasserre.common import Array
+from lasserre.common import Array, joint_eigenvalues
 
 
 def differences(side: int, dim: int) -> Array:
@@ -23,20 +23,23 @@ def toeplitz_places(matrix: Array, dim: int, floor: float) -> tuple[Array, bool]
     """
     values, vectors = linalg.eigh(matrix)
     factor = vectors[:, values > floor] * values[values > floor] ** 0.5
-    rank, shifts, flat = factor.shape[1], [], True
+    rank = factor.shape[1]
+    shifts = []
+    flat = True
     if not rank:
         return np.empty((0, dim)), True
     factor = factor.reshape(*[round(len(matrix) ** (1 / dim))] * dim, rank)
     for axis in range(dim):
         rows = np.moveaxis(factor, axis, 0)
-        before, after = rows[:-1].reshape(-1, rank), rows[1:].reshape(-1, rank)
+        before = rows[:-1].reshape(-1, rank)
+        after = rows[1:].reshape(-1, rank)
         shift, _, shorter_rank, _ = np.linalg.lstsq(
             before, after, rcond=(floor / values[-1]) ** 0.5 / 3
         )
         if shorter_rank < rank:
             left, _, right = linalg.svd(before.conj().T @ after)
-            shift, flat = left @ right, False
+            shift = left @ right
+            flat = False
         shifts.append(shift)
-    _, basis = linalg.schur(sum(np.e**axis * shift for axis, shift in enumerate(shifts)), "complex")
-    turns = np.column_stack([np.diag(basis.conj().T @ shift @ basis) for shift in shifts])
+    turns = joint_eigenvalues(np.array(shifts, dtype=complex))[0]
     return -np.angle(turns) / (2 * np.pi) % 1.0 % 1.0, flat

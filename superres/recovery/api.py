@@ -89,7 +89,8 @@ class SharedRecovery:
 
     def __call__(self, y: ArrayLike, op: Operator, **options: Any) -> Recovery:
         values = as_operator(op).flat(y, "y", True, allow_complex=op.is_complex, allow_nan=True)
-        layout, last = (values.shape, np.isnan(values).tobytes()), self._last
+        layout = (values.shape, np.isnan(values).tobytes())
+        last = self._last
         if last is not None and last[1:] == layout and not hasattr(y, "reindex"):
             plan = last[0]
             data = plan.first.with_data(values)
@@ -180,7 +181,8 @@ class RecoveryPlan:
         points = op.to_user(atoms.points)
         if len(atoms) > 1:
             rank = sorting(points)
-            atoms, points = atoms[rank], points[rank]
+            atoms = atoms[rank]
+            points = points[rank]
         return Recovery(
             points=points,
             weights=data.user_weights(atoms) * data.scale,
@@ -194,7 +196,8 @@ class RecoveryPlan:
         self, data: Observations, atoms: Atoms, sigma: float
     ) -> tuple[Array, Array]:
         """Of the points and of the weights, in the user's units."""
-        op, place = data.single, 1 + atoms.angles
+        op = data.single
+        place = 1 + atoms.angles
         spread = Uncertainty(self.selection(data).evaluate(atoms))
         blocks = spread.covariances() * (sigma**2 / (1 + op.is_complex) / data.op.count)
         axes = op.axes(atoms.points)
@@ -212,7 +215,8 @@ class RecoveryPlan:
         return RecoveryChecks(penalised, misfit)
 
     def _misfit(self, data: Observations, atoms: Atoms) -> str:
-        op, selection = data.single, self.selection(data)
+        op = data.single
+        selection = self.selection(data)
         fit = selection.evaluate(atoms)
         fitted = self.costs.width * len(atoms)
         widest = kind_of(op, False, False)
@@ -253,7 +257,8 @@ class _Deferred(NamedTuple):
 
 def _weight_variances(op: Operator, atoms: Atoms, blocks: Array) -> Array:
     """From each atom's covariance, the mean squared error of its weight, summed over snapshots."""
-    place, rates = 1 + atoms.angles, op.phase_rates(atoms.points)
+    place = 1 + atoms.angles
+    rates = op.phase_rates(atoms.points)
     if rates is None or not len(atoms):
         return np.einsum("kii->k", blocks[:, :place, :place])
     # The user's phase also turns as the atom moves.

@@ -105,4 +105,5 @@ class AxisSelection(PenalisedLikelihood[AxisFit]):
 
 
 _NO_ATOMS = Atoms(np.empty((0, 3)), np.empty(0), np.empty(0))
-_ZERO, _ONE = np.zeros(1), np.ones(1)
+_ZERO = np.zeros(1)
+_ONE = np.ones(1)

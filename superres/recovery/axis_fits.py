@@ -12,7 +12,8 @@ from lasserre.common import Array, compiled
 MAX_STEPS = 60
 LONGEST_MOVE = 0.3  # In radians.
 SETTLED = 1e-9  # A step that promises to gain less than this share of the squares ends the refit.
-LEAST_DAMPING, MOST_DAMPING = 1e-13, 1e4
+LEAST_DAMPING = 1e-13
+MOST_DAMPING = 1e4
 
 _kernel = compiled(fastmath=True, error_model="numpy")
 
@@ -22,12 +23,20 @@ def _frames(points: Array) -> Array:
     """Each point, and two orthonormal tangents there."""
     frames = np.empty((len(points), 3, 3))
     for j in range(len(points)):
-        x, y, z = points[j, 0], points[j, 1], points[j, 2]
+        x = points[j, 0]
+        y = points[j, 1]
+        z = points[j, 2]
         sign = 1.0 if z >= 0 else -1.0
         a = -1 / (sign + z)
-        frames[j, 0, 0], frames[j, 0, 1], frames[j, 0, 2] = x, y, z
-        frames[j, 1, 0], frames[j, 1, 1], frames[j, 1, 2] = sign + x * x * a, x * y * a, -sign * x
-        frames[j, 2, 0], frames[j, 2, 1], frames[j, 2, 2] = x * y * a, sign + y * y * a, -sign * y
+        frames[j, 0, 0] = x
+        frames[j, 0, 1] = y
+        frames[j, 0, 2] = z
+        frames[j, 1, 0] = sign + x * x * a
+        frames[j, 1, 1] = x * y * a
+        frames[j, 1, 2] = -sign * x
+        frames[j, 2, 0] = x * y * a
+        frames[j, 2, 1] = sign + y * y * a
+        frames[j, 2, 2] = -sign * y
     return frames
 
 
@@ -36,14 +45,17 @@ def _rows(matrix: Array, exponents: Array, frames: Array) -> Array:
     """phi and its two derivatives for each atom, as rows."""
     terms = np.empty((3 * len(frames), len(exponents)))
     degree = exponents[0, 0] + exponents[0, 1] + exponents[0, 2]
-    powers, slopes = np.ones((3, degree + 1)), np.zeros((3, degree + 1))
+    powers = np.ones((3, degree + 1))
+    slopes = np.zeros((3, degree + 1))
     for j in range(len(frames)):
         for axis in range(3):
             for power in range(1, degree + 1):
                 powers[axis, power] = powers[axis, power - 1] * frames[j, 0, axis]
                 slopes[axis, power] = powers[axis, power - 1] * power
         for term in range(len(exponents)):
-            a, b, c = exponents[term, 0], exponents[term, 1], exponents[term, 2]
+            a = exponents[term, 0]
+            b = exponents[term, 1]
+            c = exponents[term, 2]
             dx = slopes[0, a] * powers[1, b] * powers[2, c]
             dy = powers[0, a] * slopes[1, b] * powers[2, c]
             dz = powers[0, a] * powers[1, b] * slopes[2, c]
@@ -79,7 +91,8 @@ def _inverse_factor(rows: Array, weights: Array, damping: float) -> Array:
     An atom without weight cannot move, and its rows of W are zero.
     """
     size = len(rows)
-    inverse, gram = np.zeros((size, size)), rows @ rows.T
+    inverse = np.zeros((size, size))
+    gram = rows @ rows.T
     for a in range(size):
         if a % 3 and not weights[a // 3]:
             continue
@@ -107,10 +120,12 @@ def _step(rows: Array, inverse: Array, residual: Array) -> tuple[Array, float]:
 
 @_kernel
 def _moved(frames: Array, weights: Array, step: Array) -> tuple[Array, Array]:
-    points, changed = np.empty((len(weights), 3)), np.empty(len(weights))
+    points = np.empty((len(weights), 3))
+    changed = np.empty(len(weights))
     for j in range(len(weights)):
         changed[j] = weights[j] + step[3 * j]
-        first, second = step[3 * j + 1], step[3 * j + 2]
+        first = step[3 * j + 1]
+        second = step[3 * j + 2]
         weight = changed[j] if abs(changed[j]) > abs(weights[j]) else weights[j]
         divisor = max(abs(weight), np.sqrt(first**2 + second**2) / LONGEST_MOVE, 1e-300)
         divisor = divisor if weight > 0 else -divisor
@@ -126,14 +141,16 @@ def _moved(frames: Array, weights: Array, step: Array) -> tuple[Array, Array]:
 @_kernel
 def _losses(inverse: Array, weights: Array) -> Array:
     """The rise in the squares if each atom went and the others adjusted, to first order."""
-    losses, block = np.zeros(len(weights)), np.empty((3, 3))
+    losses = np.zeros(len(weights))
+    block = np.empty((3, 3))
     for j in range(len(weights)):
         for a in range(3):
             for b in range(3):
                 block[a, b] = _dot(inverse[:, 3 * j + a], inverse[:, 3 * j + b])
         minor = block[1, 1] * block[2, 2] - block[1, 2] ** 2
         if minor > 0:
-            u, v = block[0, 1], block[0, 2]
+            u = block[0, 1]
+            v = block[0, 2]
             shared = u * u * block[2, 2] - 2 * u * v * block[1, 2] + v * v * block[1, 1]
             losses[j] = weights[j] ** 2 / max(block[0, 0] - shared / minor, 1e-13 * block[0, 0])
     return losses
@@ -144,7 +161,8 @@ def _best_place(
     table: Array, norms: Array, rows: Array, inverse: Array, residual: Array, positive: bool
 ) -> tuple[int, float]:
     """`Operator.scan` on a table with a column for each place: the best one, and its gain."""
-    size, count = len(rows), table.shape[1]
+    size = len(rows)
+    count = table.shape[1]
     vectors = np.zeros((size + 1, len(residual)))
     vectors[size] = residual
     for a in range(size):
@@ -152,7 +170,8 @@ def _best_place(
             for i in range(len(residual)):
                 vectors[a, i] += inverse[a, b] * rows[b, i]
     products = vectors @ table
-    best, most = 0, 0.0
+    best = 0
+    most = 0.0
     left = norms.copy()
     for a in range(size):
         for place in range(count):
@@ -161,7 +180,8 @@ def _best_place(
         value = products[size, place]
         gain = value * value / (max(left[place], 0.0) + 1e-10 * norms[place] + 1e-300)
         if gain > most and (value > 0 or not positive):
-            best, most = place, gain
+            best = place
+            most = gain
     return best, most
 
 
@@ -183,7 +203,8 @@ def refit_axes(
     frames = _frames(points)
     rows = _rows(matrix, exponents, frames)
     residual = _residual(y, rows, weights)
-    squares, damping = _dot(residual, residual), 1e-6
+    squares = _dot(residual, residual)
+    damping = 1e-6
     for _ in range(MAX_STEPS if len(weights) else 0):
         step, gain = _step(rows, _inverse_factor(rows, weights, damping), residual)
         if gain <= SETTLED * squares or damping > MOST_DAMPING:
@@ -194,8 +215,12 @@ def refit_axes(
         new_residual = _residual(y, new_rows, new_weights)
         new_squares = _dot(new_residual, new_residual)
         if new_squares < squares and not (positive and new_weights.min() <= 0):
-            points, weights, frames = new_points, new_weights, new_frames
-            rows, residual, squares = new_rows, new_residual, new_squares
+            points = new_points
+            weights = new_weights
+            frames = new_frames
+            rows = new_rows
+            residual = new_residual
+            squares = new_squares
             damping = max(damping / 5, LEAST_DAMPING)
         else:
             damping = max(damping * 10, 1e-5)

@@ -89,7 +89,8 @@ class PenalisedLikelihood(Stepwise[F]):
         """All the atoms that do not earn their penalty, and then the weakest alone."""
         atoms = fit.atoms
         step = math.expm1(self.costs.steps[min(len(atoms), self.costs.most) - 1])
-        losses, needed = self.losses(fit), (fit.variance + self.floor) * step
+        losses = self.losses(fit)
+        needed = (fit.variance + self.floor) * step
         if min(losses.tolist()) >= 2 * needed:
             return
         worth = losses / (needed or 1.0)

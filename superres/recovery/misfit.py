@@ -22,14 +22,18 @@ def noisy_band(energies: Array, parts: int, fitted: int, least_ratio: float) -> 
     Each energy sums the squares of `parts` real values. A fit has taken `fitted` degrees of freedom
     from them. The runs have every width that is a power of two, from a single outlier on.
     """
-    count, sums = len(energies), np.append(0, np.cumsum(energies))
+    count = len(energies)
+    sums = np.append(0, np.cumsum(energies))
     widths = 2 ** np.arange(max(count.bit_length() - 1, 0))
-    worst, found = 1.0, None
+    worst = 1.0
+    found = None
     for width in widths.tolist():
         starts = np.append(np.arange(0, count - width, max(width // 2, 1)), count - width)
         inside = sums[starts + width] - sums[starts]
-        start, top = int(starts[inside.argmax()]), inside.max()
-        inner, outer = parts * width, parts * (count - width) - fitted
+        start = int(starts[inside.argmax()])
+        top = inside.max()
+        inner = parts * width
+        outer = parts * (count - width) - fitted
         if outer < 4:
             break
         # The F law, as the share of the energy that lies outside the band.
@@ -37,7 +41,8 @@ def noisy_band(energies: Array, parts: int, fitted: int, least_ratio: float) -> 
         needed = max((1 - share) / share, least_ratio * inner / outer)
         excess = top / (needed * (sums[-1] - top) + np.finfo(float).tiny)
         if excess > worst:
-            worst, found = excess, slice(start, start + width)
+            worst = excess
+            found = slice(start, start + width)
     return found
 
 

@@ -41,7 +41,8 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         return self._problem.evaluate(atoms)
 
     def best(self) -> LeastSquares:
-        none, size = self.objective.no_atoms(), self.objective.size(self.objective.y)
+        none = self.objective.no_atoms()
+        size = self.objective.size(self.objective.y)
         if size**2 <= self.floor:
             return self.evaluate(none)
         fit = self.climb(self.evaluate(none))
@@ -66,7 +67,8 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
     def settled(self, fit: LeastSquares) -> LeastSquares:
         """Climb and exchange until neither gains."""
         for _ in range(MAX_ROUNDS):
-            before, fit = fit, self.pruned(self._exchanged(self.climb(fit)), ROUGH)
+            before = fit
+            fit = self.pruned(self._exchanged(self.climb(fit)), ROUGH)
             if not self.has_room(fit) or not self.is_better(fit, before):
                 break
         return fit
@@ -101,12 +103,14 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         """
         best = fit
         for _ in range(10 if len(fit.atoms) else 0):
-            atoms, axes = fit.atoms, free_axes(fit)
+            atoms = fit.atoms
+            axes = free_axes(fit)
             columns = jacobian(fit, axes)
             scales = _lengths(columns)
             step = np.linalg.lstsq(columns / scales, fit.residual, rcond=1e-14)[0] / scales
             change = np.einsum("kij,kj->ki", axes, step.reshape(len(atoms), -1))
-            masses, moves = atoms.masses + change[:, 0], change[:, 1:] / atoms.masses[:, None]
+            masses = atoms.masses + change[:, 0]
+            moves = change[:, 1:] / atoms.masses[:, None]
             gain = np.sum((columns @ step) ** 2) / self.op.count
             if masses.min() <= 0 or abs(moves).max() > 1 or gain < FINE * fit.variance:
                 break
@@ -180,7 +184,8 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
 
     def _along_path(self, best: LeastSquares) -> LeastSquares:
         """Try the supports of the BLasso, which is convex and sees all spikes at once."""
-        coherent, atoms = self.op.coherent, self.objective.no_atoms()
+        coherent = self.op.coherent
+        atoms = self.objective.no_atoms()
         values = self.evaluate(atoms).correlation.peaks(self.kind, 0.0, 0.9)[1]
         lam = float(point_heights(values, self.kind).max(initial=0))
         for _ in range(10 if coherent else 2 + self.op.has_aliases):

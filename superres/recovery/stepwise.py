@@ -69,7 +69,8 @@ class Stepwise(Generic[F]):
             larger = next(iter(self.additions(fit, depth)), None)
             if larger is None:
                 break
-            before, fit = fit, self.refit(larger, tol)
+            before = fit
+            fit = self.refit(larger, tol)
             if len(fit.atoms) < len(larger) and fit.variance > 0.9 * before.variance:
                 break  # Newton's method has merged the new atoms away.
         return fit

@@ -63,7 +63,8 @@ def needs_jacobian(fit: LeastSquares) -> bool:
 
 def free_axes(fit: LeastSquares) -> Array:
     """For each atom, orthonormal columns along which it may change, padded with zero columns."""
-    gradients, place = fit.derivatives.gradients, 1 + fit.atoms.angles
+    gradients = fit.derivatives.gradients
+    place = 1 + fit.atoms.angles
     axes = np.tile(np.eye(1 + gradients.shape[1]), (len(gradients), 1, 1))
     chart = fit.op.space.chart(fit.atoms.points, gradients[:, place - 1 :])
     if chart.projectors is not None:
@@ -79,7 +80,8 @@ def jacobian(fit: LeastSquares, axes: Array) -> Array:
 
 
 def _cholesky(matrix: Array) -> Array:
-    sizes, ridge = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1 / RIDGE), RIDGE
+    sizes = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1 / RIDGE)
+    ridge = RIDGE
     while True:
         factor, failed = lapack.dpotrf(matrix + np.diag(ridge * sizes))
         if not failed:

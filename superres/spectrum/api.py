@@ -148,7 +148,8 @@ class _TimeSeries:
 
     def _record(self, used: Array, gains: Array) -> tuple[Record, Array, float]:
         """The record of these samples, their places in it, and the time of one of its steps."""
-        times, step = self.timeline.times[used], self.timeline.step
+        times = self.timeline.times[used]
+        step = self.timeline.step
         is_real = self.values.dtype.kind != "c"
         if step is None:
             record, step = uneven_record(times, gains, is_real, self.max_frequency)
@@ -180,7 +181,8 @@ class _TimeSeries:
         lines, trend = lines_and_trend(search, fit, start / step)
         residuals = np.full(len(self.values), np.nan, dtype=values.dtype)
         residuals[used] = fit.residual[slots] / record.gain[slots] * scale
-        background, fault = fit.background, misfit(search, fit, 1 / step)
+        background = fit.background
+        fault = misfit(search, fit, 1 / step)
         frequencies = np.fft.fftfreq(record.length, step)[background.bins]
         amplitudes = np.sqrt(background.power / record.count) * 2 / search.parts * scale
         noise_scale = scale * typical * gain_scale
@@ -216,6 +218,7 @@ class _TimeSeries:
         slow = abs(result.frequencies) <= (self.max_frequency or np.inf)
         if slow.all():
             return result
-        kept, times = result.subset(slow), self.timeline.times
+        kept = result.subset(slow)
+        times = self.timeline.times
         faster = result.at_elapsed(times) - kept.at_elapsed(times)
         return replace(kept, residuals=result.residuals + faster)

@@ -63,7 +63,8 @@ def read_timeline(samples: object, count: int, dt: float, times: ArrayLike | Non
         numbers = as_array(given, name)
         offsets = numbers - numbers.min()
         grid = _grid(offsets, _last_digit(numbers))
-        own_units, in_steps = Clock(float(numbers.min())), Clock()
+        own_units = Clock(float(numbers.min()))
+        in_steps = Clock()
     else:
         first = dates.min()
         offsets = _ticks(dates, first, "elapsed") / DAY
@@ -123,7 +124,8 @@ def _ticks(dates: pd.Index, first: pd.Timestamp, ticks: str) -> Array:
         # A date without a zone is read on the clock of the samples.
         dates = dates.tz_localize(zone) if dates.tz is None else dates.tz_convert(zone)
         if ticks != "elapsed":
-            dates, first = dates.tz_localize(None), first.tz_localize(None)
+            dates = dates.tz_localize(None)
+            first = first.tz_localize(None)
     if ticks != "months":
         return np.asarray((dates - first) / np.timedelta64(1, "s"), dtype=float)
     months = np.asarray(12 * (dates.year - first.year) + dates.month - first.month, dtype=float)

@@ -36,15 +36,18 @@ def damped_copies(op: Record, fit: LeastSquares, index: Array) -> Atoms:
     slow = (fit.residual + (own if op.is_complex else own.real)) * waves.conj()
     ladder = 2.0 ** np.arange(-3, np.log2(op.count / SHORTEST_LIFE) + 1e-9) / op.span
     ladder = np.concatenate([ladder, -ladder])
-    sums, norms = np.empty((len(ladder), len(atoms)), dtype=complex), np.empty((len(ladder), 1))
+    sums = np.empty((len(ladder), len(atoms)), dtype=complex)
+    norms = np.empty((len(ladder), 1))
     for rung, decay in enumerate(ladder):
         envelope = np.exp(np.minimum(-decay * (op.times - (0 if decay > 0 else op.span)), 0))
         sums[rung] = slow @ envelope
         norms[rung] = np.sum((envelope * op.gain) ** 2) / (1 if op.is_complex else 2)
     best = (abs(sums) ** 2 / norms).argmax(axis=0)
-    decays, weights = ladder[best], sums[best, np.arange(len(atoms))] / norms[best, 0]
+    decays = ladder[best]
+    weights = sums[best, np.arange(len(atoms))] / norms[best, 0]
     places = op.space.damped(atoms.points[:, 0], decays)
-    anchors, ends = places[:, 2], np.where(decays > 0, 0, op.span)
+    anchors = places[:, 2]
+    ends = np.where(decays > 0, 0, op.span)
     turns = 2j * np.pi * places[:, 0] * (anchors - op.middle)
     return Atoms.of(places, weights * np.exp(turns - decays * (anchors - ends)))
 
@@ -60,7 +63,8 @@ def transients(op: Record, residual: Array) -> tuple[Atoms, Array]:
         early = slice(int(5 / decay))
         envelope = np.exp(-decay * op.times[early]) * op.gain[early]
         count = fft.next_fast_len(2 * len(envelope))
-        sums, frequencies = fft.fft(residual[early] * envelope, count), fft.fftfreq(count)
+        sums = fft.fft(residual[early] * envelope, count)
+        frequencies = fft.fftfreq(count)
         height = abs(sums)
         # A line that dies within a cycle or so is a trend.
         cycles = np.minimum(abs(frequencies), np.inf if op.is_complex else 0.5 - frequencies)

@@ -94,7 +94,8 @@ def outliers_among(residuals: Array, freedom: float, least: float, is_white: boo
 
 def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
     """Why the residual is not the noise that was assumed, or nothing. `unit` scales frequencies."""
-    op, background = search.op, fit.background
+    op = search.op
+    background = fit.background
     if fit.variance <= 100 * search.floor or len(background.bins) < LOW_BINS:
         return ""
     least = 0.0 if search.is_white(fit) else SLIGHT * background.strengths.max(initial=0)

@@ -57,7 +57,8 @@ class LineSpace(Manifold):
         frequencies = points[:, 0] + change.imag / (2 * np.pi)
         moved[:, 0] = frequencies - np.rint(frequencies) * self._is_periodic
         if steps.shape[1] == 2:
-            before, after = points[:, 2], np.maximum(self.span - points[:, 2], 1e-9)
+            before = points[:, 2]
+            after = np.maximum(self.span - points[:, 2], 1e-9)
             moved[:, 1] = np.clip(
                 points[:, 1] - change.real, -MAX_SWELL / after, MAX_SWELL / before
             )

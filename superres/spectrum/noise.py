@@ -90,7 +90,8 @@ class Background:
             return False
         if not self._is_real:  # So that the lowest frequencies of both signs form a band.
             ranks = np.roll(ranks, count // 2)
-        sums, widths = np.append(0, np.cumsum(ranks)), count // 2 ** np.arange(1, 40)
+        sums = np.append(0, np.cumsum(ranks))
+        widths = count // 2 ** np.arange(1, 40)
         widths = widths[widths >= NARROWEST]
         level = chance / 4 / len(widths)
         for width in widths.tolist():
@@ -109,7 +110,8 @@ class Background:
         The threshold allows for the error of a median of few bins, by the exact law of an
         exponential variable over an order statistic of others.
         """
-        count, centres = len(self.power), frequencies % 1.0 * self._length
+        count = len(self.power)
+        centres = frequencies % 1.0 * self._length
         if not count:
             return np.full(len(centres), self._floor), np.full(len(centres), np.inf)
         if self._is_real:
@@ -117,7 +119,8 @@ class Background:
         middle = np.searchsorted(self.bins, centres)
         room = middle if self._is_real else np.minimum(middle, count - middle)
         sizes = np.minimum(2 * np.clip(room, NARROWEST, WINDOW), count)
-        levels, thresholds = np.empty(len(centres)), np.empty(len(centres))
+        levels = np.empty(len(centres))
+        thresholds = np.empty(len(centres))
         for size in np.unique(sizes).tolist():
             mine = sizes == size
             starts = middle[mine] - size // 2
@@ -227,7 +230,8 @@ def _order_factor(size: int, surprise: float, share: float) -> float:
 def innovation(op: Record, residual: Array) -> tuple[float, float]:
     """The variance left after regressing each sample on the one before, and the coefficient."""
     both = op.observed[1:] & op.observed[:-1]
-    before, after = residual[:-1][both], residual[1:][both]
+    before = residual[:-1][both]
+    after = residual[1:][both]
     if not before.any():
         return float(np.mean(np.abs(residual[op.observed]) ** 2)), 0.0
     pole = float(np.vdot(before, after).real / np.vdot(before, before).real)

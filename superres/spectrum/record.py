@@ -122,7 +122,8 @@ class EvenRecord(Record):
     def waves(self, places: Array) -> Array:
         # A product of a slow and a fast factor needs few exponentials.
         side = int(self.size**0.5) + 1
-        ticks, rates = np.arange(side), exponents(places)[:, None]
+        ticks = np.arange(side)
+        rates = exponents(places)[:, None]
         slow = np.exp(rates * (np.minimum(side * ticks, self.size) - places[:, 2:]))
         table = (slow[:, :, None] * np.exp(rates * ticks)[:, None]).reshape(len(places), -1)
         return table[:, : self.size] * self.gain
@@ -166,7 +167,9 @@ class RecordTransform(DualFunction):
         around = np.pad(height, 1, "wrap" if self.op.is_complex else "reflect")
         is_peak = (height > around[:-2]) & (height >= around[2:]) & (height > share * height.max())
         index = np.flatnonzero(is_peak)
-        before, top, after = around[index], height[index], around[index + 2]
+        before = around[index]
+        top = height[index]
+        after = around[index + 2]
         offsets = (after - before) / (2 * (2 * top - before - after))
         tops = top + (after - before) * offsets / 4
         order = np.argsort(-tops, kind="stable")
@@ -181,7 +184,8 @@ class RecordTransform(DualFunction):
         """
         if len(frequencies) < 2:
             return np.ones(len(frequencies), dtype=bool)
-        height, order = abs(self.fine), np.argsort(frequencies % 1.0)
+        height = abs(self.fine)
+        order = np.argsort(frequencies % 1.0)
         index = np.minimum(np.rint(frequencies[order] % 1.0 * len(height)), len(height) - 1)
         index = index.astype(int)
         valleys = np.minimum.reduceat(height, index)[:-1]
@@ -226,7 +230,8 @@ class WaveTable(LineDictionary):
 
     def jet(self, function: RecordTransform) -> Jet:
         centre = self._anchors.mean()
-        times, lags = self.op.times - centre, self._anchors[:, 0] - centre
+        times = self.op.times - centre
+        lags = self._anchors[:, 0] - centre
         samples = function.coefficients.conj()
         powers = np.array([samples, samples * times, samples * times * times], dtype=complex)
         value, first, second = (powers @ self._waves.T).conj()
@@ -241,8 +246,11 @@ class WaveTable(LineDictionary):
         )
 
     def coupling(self, atoms: Atoms, group: Subset) -> Array:
-        op, signs, rates = self.op, atoms.signs[group], self._rates[group]
-        count, width = len(signs), 2 + rates.shape[1]
+        op = self.op
+        signs = atoms.signs[group]
+        rates = self._rates[group]
+        count = len(signs)
+        width = 2 + rates.shape[1]
         gram = np.zeros((count * width,) * 2)
         overlaps = np.zeros((count * width, op.trend.shape[1]), complex if op.is_complex else float)
         step = max(CHUNK // 8 // (count * width), 1000)

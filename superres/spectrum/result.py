@@ -97,7 +97,8 @@ class LineSpectrum(Summary):
 
     def at_elapsed(self, times: Array) -> Array:
         """`predict`, for times since the first sample."""
-        flat, step = times.ravel(), CHUNK // (1 + len(self.phases))
+        flat = times.ravel()
+        step = CHUNK // (1 + len(self.phases))
         inside = np.clip(flat, *self.trend.domain)
         total = self.trend(flat if self.extends_trend else inside).astype(self.residuals.dtype)
         for start in range(0, len(flat), step):

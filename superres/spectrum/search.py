@@ -251,7 +251,9 @@ class LineSelection(Stepwise[LineFit]):
             broadly = gains[:MASKED] / self._needed_broadly(fit, peaks.points[:MASKED, 0])
             ratios[:MASKED] = np.maximum(ratios[:MASKED], broadly)
         chosen = ratios > TRIAL
-        peaks, gains, ratios = peaks[chosen], gains[chosen], ratios[chosen]
+        peaks = peaks[chosen]
+        gains = gains[chosen]
+        ratios = ratios[chosen]
         if white and gains.sum() < 0.05 * fit.variance and self.window.sidelobe < SIDELOBE:
             # The noise level is then known, and only a neighbour can have absorbed part of a peak.
             lines = self.op.space.folded(fit.frequencies)
@@ -270,7 +272,8 @@ class LineSelection(Stepwise[LineFit]):
         The differences of successive samples keep a line's amplitude, and lose that of such noise.
         With `weights`, the places are those of fitted lines.
         """
-        op, aliased = self.op, np.zeros(len(places), dtype=bool)
+        op = self.op
+        aliased = np.zeros(len(places), dtype=bool)
         if self.window.sidelobe < SIDELOBE / 3 or not len(places) or fit.innovation[1] < 0.5:
             return aliased
         gain = op.gain[op.observed]
@@ -284,7 +287,8 @@ class LineSelection(Stepwise[LineFit]):
             if weights is None:
                 plain = np.vdot(wave, residual) / np.vdot(wave, wave)
             else:
-                plain, kept = weights[index], weights[index] + kept
+                plain = weights[index]
+                kept = weights[index] + kept
             aliased[index] = abs(kept) < LOST_BY_DIFFERENCES * abs(plain)
         return aliased
 
@@ -299,7 +303,8 @@ class LineSelection(Stepwise[LineFit]):
 
     def removals(self, fit: LineFit) -> Iterator[Atoms]:
         """Without the lines that do not earn their place, or else without such decays."""
-        atoms, background = fit.atoms, fit.background
+        atoms = fit.atoms
+        background = fit.background
         surprise = -np.log(self.chance)
         alone = self._needed_by(fit, atoms, True)
         skirts = np.minimum(background.skirts, WIDEST_SKIRT * background.strengths)
@@ -387,21 +392,25 @@ class LineSelection(Stepwise[LineFit]):
 
         Lines fitted to red noise whiten the residual and empty the bins that would expose them.
         """
-        bins, op = self.bins_from(fit.atoms, 0.0), self.op
+        bins = self.bins_from(fit.atoms, 0.0)
+        op = self.op
         if self.white or not len(bins):
             return np.empty(0, dtype=int)
         limit = min(op.length, 2 * op.count) / 5 if self.is_white(fit) else LOW_BINS
         suspects = np.flatnonzero(bins < limit)
         suspects = suspects[np.argsort((fit.atoms.masses * bins)[suspects])][:LOW_BINS]
         share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3)
-        rest, count = fit.residual, 0
+        rest = fit.residual
+        count = 0
         variance, pole = fit.innovation
         # Near a unit root, fitted lines gain about twice what they would from stationary noise.
-        best, cost = np.log(variance + self.floor), -np.log1p(-share) * (1 + max(pole, 0))
+        best = np.log(variance + self.floor)
+        cost = -np.log1p(-share) * (1 + max(pole, 0))
         for taken, line in enumerate(suspects.tolist(), 1):
             rest = rest + fit.with_line(line) - fit.residual
             variance, pole = innovation(op, rest)
             score = np.log(variance + self.floor) - taken * cost
             if score < best and pole > RED:
-                best, count = score, taken
+                best = score
+                count = taken
         return suspects[:count]

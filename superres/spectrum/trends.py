@@ -22,7 +22,8 @@ Fitted = tuple[LineSelection, LineFit]
 
 def with_nyquist(search: LineSelection, fit: LineFit) -> Fitted:
     """Let the alternating column in if it is significant, in place of any line next to it."""
-    op, nyquist = search.op, np.array([0.5])
+    op = search.op
+    nyquist = np.array([0.5])
     if op.is_complex or not op.is_even or op.values < 3:
         return search, fit
     near = search.bins_from(fit.atoms, 0.5) < CLOSE
@@ -72,7 +73,8 @@ def with_least_trend(search: LineSelection, fit: LineFit) -> Fitted:
         trial = other.refit(fit.atoms, FINE)
         if (trial.variance - fit.variance) * op.count > needed:
             break
-        search, fit = other, trial
+        search = other
+        fit = trial
     return search, fit
 
 

@@ -26,7 +26,9 @@ class LineTable(NamedTuple):
 
 
 def _fitted_lines(search: LineSelection, fit: LineFit, start: float) -> LineTable:
-    op, atoms, background = search.op, fit.atoms, fit.background
+    op = search.op
+    atoms = fit.atoms
+    background = fit.background
     levels = np.full(len(atoms), search.variance(fit))
     if not search.is_white(fit):
         levels = background.line_levels
@@ -73,7 +75,8 @@ def lines_and_trend(search: LineSelection, fit: LineFit, start: float) -> tuple[
 
     The record begins `start` steps after time zero.
     """
-    op, white = search.op, search.is_white(fit)
+    op = search.op
+    white = search.is_white(fit)
     terms = solve_triangular(op.triangle, fit.without_lines(search.series) @ op.trend)
     trend = terms[op.alternating :].copy()
     tables = [_fitted_lines(search, fit, start)]
@@ -88,6 +91,7 @@ def lines_and_trend(search: LineSelection, fit: LineFit, start: float) -> tuple[
         trend[0] = 0
     frequencies, decays, weights, errors = map(np.concatenate, zip(*tables))
     if not op.is_complex:
-        weights, frequencies = np.where(frequencies < 0, weights.conj(), weights), abs(frequencies)
+        weights = np.where(frequencies < 0, weights.conj(), weights)
+        frequencies = abs(frequencies)
     order = np.argsort(frequencies)
     return LineTable(frequencies[order], decays[order], weights[order], errors[order]), trend

@@ -62,7 +62,8 @@ def uneven_record(
 ) -> tuple[Record, float]:
     """For samples at sorted times: the record, and its step, which is half the shortest period."""
     times = times - times[0]
-    span, gaps = float(times[-1]), np.diff(times)
+    span = float(times[-1])
+    gaps = np.diff(times)
     if not span:
         raise ValueError("all samples were taken at the same time, so they show no frequency")
     gaps = gaps[gaps > 0]
@@ -80,7 +81,8 @@ def uneven_record(
 
 def _first_alias(times: Array, gaps: Array, top: float, height: float) -> float:
     """The lowest frequency up to `top` at which nearly all samples are in phase, or infinity."""
-    span, lowest = times[-1], 0.5 / np.median(gaps)
+    span = times[-1]
+    lowest = 0.5 / np.median(gaps)
     if lowest > top:
         return np.inf
     # Samples that are in phase have gaps that are, and a few gaps show that on a coarse grid.
@@ -100,7 +102,8 @@ def _first_alias(times: Array, gaps: Array, top: float, height: float) -> float:
     for frequency in frequencies[near[:64]]:
         # The phases of the samples about the grid's frequency give the exact one.
         waves = np.exp(2j * np.pi * frequency * times)
-        phases, centred = np.angle(waves / waves.mean()), times - times.mean()
+        phases = np.angle(waves / waves.mean())
+        centred = times - times.mean()
         exact = frequency - centred @ phases / (centred @ centred) / (2 * np.pi)
         if abs(np.exp(2j * np.pi * exact * times).mean()) > height:
             return float(exact)

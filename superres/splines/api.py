@@ -59,7 +59,9 @@ class SplineFit(Recovery):
 
     def plot(self, ax: Axes | None = None, *, truth: Truth | None = None) -> Axes:
         """The samples, the spline and its knots. `truth` is `(points, weights)` to compare."""
-        axes, (x, y), knots = current_axes(ax), self.samples, self.points[:, 0]
+        axes = current_axes(ax)
+        (x, y) = self.samples
+        knots = self.points[:, 0]
         grid = np.union1d(np.linspace(x[0], x[-1], 1000), knots)
         axes.plot(x, y, ".", color="0.6", markersize=3, label="samples")
         axes.plot(grid, self.predict(grid), color="C3", label="spline")
@@ -115,7 +117,8 @@ def spline_knots(
         if errors.ndim and len(errors) != len(values):
             raise ValueError(f"y has {len(values)} entries, but errors has {len(errors)}")
         errors = np.broadcast_to(errors, values.shape)[used]
-    places, values = places[used], values[used]
+    places = places[used]
+    values = values[used]
     op = TruncatedPowers(places, degree)
     columns = legendre.legvander(2 * op.x - 1, degree)
     data = Observations.read(values, op, False, False, errors, columns)

@@ -88,7 +88,8 @@ class TruncatedPowers(Operator):
         return self.start + places * self.span
 
     def canvas(self) -> Canvas:
-        lower, upper = self.to_user(self.space.lower), self.to_user(self.space.upper)
+        lower = self.to_user(self.space.lower)
+        upper = self.to_user(self.space.upper)
         return Canvas("box", lower, upper, 0)
 
     @cached_property
@@ -102,7 +103,9 @@ class TruncatedPowers(Operator):
         # The curve turns fastest near the ends, where these places are densest.
         shares = (1 - np.cos(np.linspace(0, np.pi, CURVE_PLACES))) / 2
         knots = self.middles[np.unique(np.rint(shares * (len(self.middles) - 1)).astype(int))]
-        angles, energies, before = [], [], None
+        angles = []
+        energies = []
+        before = None
         for knot in knots:
             # A power on the left differs by a polynomial, and is the smaller in the first half.
             side = 1 if knot > 0.5 else -1
@@ -135,7 +138,8 @@ class TruncatedPowers(Operator):
 
     def scan(self, residual: Array, basis: Array) -> tuple[Array, Array]:
         assert self.trend is not None
-        degree, columns = self.degree, np.column_stack([self.trend, basis])
+        degree = self.degree
+        columns = np.column_stack([self.trend, basis])
         rest = residual - columns @ (residual @ columns)
         both = np.column_stack([rest, columns]) * self.gain[:, None]
         products = power_sums(self.x, both, degree)(self.middles)

@@ -52,7 +52,8 @@ class KnotSelection(SpikeSelection):
                     break
             else:
                 break
-            before, fit = fit, trial
+            before = fit
+            fit = trial
             if (before.variance - fit.variance) * self.op.count < 10 * tol * fit.variance:
                 break
         return fit

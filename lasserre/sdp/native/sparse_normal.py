@@ -66,7 +66,8 @@ class SparseNormal(Normal):
 
     def _ordering(self, i: Array, j: Array, border: sparse.coo_array) -> Array:
         """An order of elimination with little fill, in which each equality follows its moments."""
-        width, height = self.model.width, len(self.model.rhs)
+        width = self.model.width
+        height = len(self.model.rhs)
         if border.shape[0] <= 1:
             # Moments are numbered clique by clique, and the reverse of that order has no fill.
             return np.append(np.arange(width)[::-1], np.arange(width, self._size))
@@ -83,7 +84,9 @@ class SparseNormal(Normal):
     ) -> Solve:
         from scipy.sparse.linalg import splu
 
-        width, size, height = self.model.width, self._size, len(self.model.rhs)
+        width = self.model.width
+        size = self._size
+        height = len(self.model.rhs)
         scaling = roots[-1].ravel() ** 4 if len(self._is_long) else np.zeros(0)
         parts = [group.local_schur(root).ravel() for group, root in zip(self._groups, roots)]
         values = np.concatenate([*parts, self._border_values, self._short(scaling)])
