@@ -106,7 +106,9 @@ def real_balls(equations: Sequence[Terms], dim: int, budget: Budget) -> Balls | 
     points[is_real] = points[is_real].real
     radii = _certified_radii(system, points)
     is_kept = np.isfinite(radii) & (is_real | (np.abs(points.imag).max(axis=1) > radii))
-    points, radii, is_real = points[is_kept], radii[is_kept], is_real[is_kept]
+    points = points[is_kept]
+    radii = radii[is_kept]
+    is_real = is_real[is_kept]
     # Two paths may have ended at one solution. Of balls that may meet, only the first is kept.
     planar = np.hstack([points.real, points.imag])
     near = KDTree(planar).query_ball_point(planar, 2 * radii, p=np.inf)
@@ -142,7 +144,8 @@ def _followed(system: ComplexSystem, degrees: Array, budget: Budget) -> Array:
     def move(x: Array, t: Array, is_velocity: bool) -> Array:
         """The path's velocity, or else Newton's correction."""
         values, jacobians = system(x)
-        below, last = x[:, :-1] ** (degrees - 1), x[:, -1:] ** (degrees - 1)
+        below = x[:, :-1] ** (degrees - 1)
+        last = x[:, -1:] ** (degrees - 1)
         start = twist * (below * x[:, :-1] - last * x[:, -1:])
         weight = twist * (1 - t[:, None]) * degrees
         jacobians = jacobians * t[:, None, None]
@@ -164,7 +167,8 @@ def _followed(system: ComplexSystem, degrees: Array, budget: Budget) -> Array:
         if not len(live):
             break
         budget.check()
-        x, t = points[live], times[live]
+        x = points[live]
+        t = times[live]
         h = np.minimum(steps[live], 1 - t)
         slopes = [move(x, t, True)]
         for share in (0.5, 0.5, 1.0):

@@ -56,7 +56,8 @@ def eliminate(rows: sparse.csr_array, preference: Array | None = None) -> Elimin
     labels = connected_components(graph, directed=False)[1][entries.row]
     order = np.argsort(labels, kind="stable")
     is_free = np.ones(width, dtype=bool)
-    basis, inverse = [], []
+    basis = []
+    inverse = []
     groups = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(order) else []
     for group in groups:
         equations, i = np.unique(entries.row[group], return_inverse=True)
@@ -66,7 +67,8 @@ def eliminate(rows: sparse.csr_array, preference: Array | None = None) -> Elimin
         lengths = np.abs(dense).max(axis=1, keepdims=True)
         Q, R, pivots = la.qr(dense / lengths, mode="economic", pivoting=True, check_finite=False)
         rank = _rank(R)
-        solved, rest = unknowns[pivots[:rank]], unknowns[pivots[rank:]]
+        solved = unknowns[pivots[:rank]]
+        rest = unknowns[pivots[rank:]]
         is_free[solved] = False
         both = la.lapack.dtrtrs(R[:rank, :rank], np.hstack([-R[:rank, rank:], Q[:, :rank].T]))[0]
         both[np.abs(both) < NEGLIGIBLE_ENTRY] = 0

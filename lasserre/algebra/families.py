@@ -82,7 +82,8 @@ class Chebyshev(Family):
         second = dict(right)
         words: list[Word] = [()]
         for variable in sorted(first.keys() | second.keys()):
-            a, b = first.get(variable, 0), second.get(variable, 0)
+            a = first.get(variable, 0)
+            b = second.get(variable, 0)
             powers = (a + b, abs(a - b)) if a and b else (a + b,)
             words = [(*word, (variable, k)) if k else word for word in words for k in powers]
         return words

@@ -68,7 +68,8 @@ def nearest_multiple(number: fmpq, step: fmpq) -> fmpq:
 
 def simplest_within(number: fmpq, radius: fmpq) -> fmpq:
     """The fraction of least denominator within `radius` of a number, by continued fractions."""
-    low, high = number - radius, number + radius
+    low = number - radius
+    high = number + radius
     if low <= 0 <= high:
         return ZERO
     if high < 0:

@@ -41,7 +41,8 @@ class Series:
     @classmethod
     def of(cls, polynomials: Sequence[Polynomial], scaling: Scaling) -> Series:
         """From polynomials in the user's variables, rounded after the change of units."""
-        dim, degree = len(scaling.centre), max((p.degree for p in polynomials), default=0)
+        dim = len(scaling.centre)
+        degree = max((p.degree for p in polynomials), default=0)
         coefficients = np.zeros((basis_size(dim, degree), len(polynomials)))
         for column, polynomial in zip(coefficients.T, polynomials):
             expansion = scaling.expand(polynomial, CHEBYSHEV)

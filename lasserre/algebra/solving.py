@@ -60,15 +60,20 @@ class AlgebraicPoint:
 
     def _refine(self) -> None:
         """Shrink the interval around its secant's zero if the root is there, or else halve it."""
-        f, a, b = self.minimal, self.lower, self.upper
-        at_a, at_b = f(a), f(b)
+        f = self.minimal
+        a = self.lower
+        b = self.upper
+        at_a = f(a)
+        at_b = f(b)
         bits = max(binary_size(max(abs(a), abs(b)) / (b - a)) // 2, 2)
         while bits > 1:
             step = TWO ** (binary_size(b - a) - bits)
             guess = nearest_multiple(a + (b - a) * at_a / (at_a - at_b), step)
-            low, high = max(guess - step, a), min(guess + step, b)
+            low = max(guess - step, a)
+            high = min(guess + step, b)
             if high - low < (b - a) * 3 / 4 and f(low) * f(high) < 0:
-                self.lower, self.upper = low, high
+                self.lower = low
+                self.upper = high
                 return
             bits //= 4
         middle = (a + b) / 2

@@ -126,7 +126,8 @@ class SystemDerivatives:
     def hessians(self, weights: Array) -> Array:
         """At each point the Hessian of a weighted sum of the polynomials, (k, d, d)."""
         places, owners, rows, columns = self._sums.second
-        count, dim = len(weights), self._sums.dim
+        count = len(weights)
+        dim = self._sums.dim
         targets = np.arange(count)[:, None] * dim**2 + (rows * dim + columns)
         terms = self._entries[:, places] * weights[:, owners]
         flat = np.bincount(targets.ravel(), terms.ravel(), count * dim**2)
@@ -163,7 +164,9 @@ class _Sums:
         choices += [(a,) for a in slots if order > 0]
         choices += [(a, b) for a in slots for b in slots[a:] if order > 1]
         plain = system.powers * system.dim + system.variables
-        factors, terms, features = [], [], []
+        factors = []
+        terms = []
+        features = []
         keys = [np.arange(system.count) * side**2]
         count = 0
         for taken in choices:
@@ -207,7 +210,8 @@ class _Sums:
 
     @cached_property
     def _matrix(self) -> Array | sparse.csr_array:
-        height, width = len(self.keys), self._factors.shape[1]
+        height = len(self.keys)
+        width = self._factors.shape[1]
         if height * width > DENSE_ENTRIES:
             return sparse.csr_array(
                 (self._weights, (self._outputs, self._features)), (height, width)

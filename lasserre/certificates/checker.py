@@ -84,7 +84,8 @@ def holds(claim: Claim, effort: Effort = UNLIMITED) -> bool:
         )
 
     sign = -1 if claim.upper else 1
-    target, floor = claim.objective * sign, claim.bound * sign
+    target = claim.objective * sign
+    floor = claim.bound * sign
     try:
         if isinstance(floor, float):
             is_empty = floor == math.inf and on_every_set(claim.proofs, target, None)
@@ -176,7 +177,8 @@ def _concludes(conclusion: object, target: Polynomial, floor: fmpq | None, facts
 
 
 def _is_valid(certificate: PutinarCertificate, facts: Facts) -> bool:
-    squares, multiples = certificate.squares, certificate.multiples
+    squares = certificate.squares
+    multiples = certificate.multiples
     factors = [g for square in squares for g in square.factors]
     bases = [p for square in squares for p in square.basis]
     return (

@@ -108,7 +108,8 @@ class Effort:
     def before_definiteness(self, gram: Array) -> None:
         if not self._is_limited:
             return
-        side, bits = len(gram), self._bits(gram.flat)
+        side = len(gram)
+        bits = self._bits(gram.flat)
         self.reserve(_matrix_product(side, side, bits), "the test of a Gram matrix")
         # The characteristic polynomial is found modulo many primes, if the quick test fails.
         primes = side * (bits + side.bit_length()) / WORD_BITS

@@ -210,13 +210,15 @@ class Attempt(Step):
 
     def _bound_without_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         solver = self.options.solver
-        objective, found = self.objective, None
+        objective = self.objective
+        found = None
         self.options.budget.charge(EXACT_WORK * relaxation.size.seconds)
         if not solution.is_ray and solution.error < PROMISING:
             found = Duality(relaxation, solver).bound(solution, min(self._room / 2, DEFAULT_ROOM))
         elif not len(self._best_points()) and self.module.inequalities + self.module.equalities:
             empty = RelaxedProblem(relaxation.problem.without_objective(), [self._whole])
-            objective, found = nothing(self.module), Duality(empty, solver).ray(None)
+            objective = nothing(self.module)
+            found = Duality(empty, solver).ray(None)
         if found and found.exact:
             self.piece.record(
                 ExactBound(objective, found.exact.rows[0], found.exact.certificates[0])
@@ -233,7 +235,8 @@ class Attempt(Step):
 
     def _read(self, solution: SDPSolution) -> None:
         """Offer the atoms, or guesses, to the local search, and keep the evidence of flatness."""
-        measure, incumbents = self.measure, self.incumbents
+        measure = self.measure
+        incumbents = self.incumbents
         is_beaten = incumbents and self.piece.floor > incumbents.value + incumbents.tie
         if (
             measure is None

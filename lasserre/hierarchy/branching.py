@@ -169,7 +169,8 @@ def linear_factors(h: Polynomial, piece: Piece) -> tuple[Polynomial, ...]:
 @np.errstate(all="ignore")
 def _scores(local: LocalSearch, measure: RelaxedMeasure | None) -> tuple[Array, Array]:
     """How far the mean breaks each constraint, and how much each variable is to blame."""
-    module, scaled = local.module, local.scaled
+    module = local.module
+    scaled = local.scaled
     polynomials = [local.objective.scaled, *scaled.inequalities, *scaled.equalities]
     widths = np.zeros(module.dim)
     for p in polynomials:
@@ -186,7 +187,8 @@ def _scores(local: LocalSearch, measure: RelaxedMeasure | None) -> tuple[Array, 
     # A constraint counts in full once its words' misses are all violation.
     weights = np.append(1.0, (violations / (table[1:] @ misses + 1e-300)).clip(0, 1))
     blame = (weights @ table) * misses
-    variables, powers = space.system.variables, space.system.powers
+    variables = space.system.variables
+    powers = space.system.powers
     spreads = (measure.variances[variables] + 1e-300) * (powers > 0)
     shares = blame * spreads / (spreads.sum(axis=0) + 1e-300)
     scores = np.bincount(variables.ravel(), np.nan_to_num(shares).ravel(), module.dim)

@@ -94,7 +94,8 @@ class CompactDomain:
 
     def series(self, expressions: Any, name: str = "expression") -> Series:
         """An array of sympy polynomials, converted exactly and then rounded."""
-        array, parser = np.array(expressions, dtype=object), Parser(self.domain.variables)
+        array = np.array(expressions, dtype=object)
+        parser = Parser(self.domain.variables)
         if not array.size:
             raise ValueError("expressions is empty")
         series = Series.of([parser(item, name) for item in array.flat], self.scaling)
@@ -125,7 +126,8 @@ class CompactDomain:
         basis = Basis.graded(CHEBYSHEV, self.dim, degree)
         points = self.sample(2 * len(basis) + 50)
         values = np.asarray(function(points), dtype=float)
-        matrix, flat = basis.values(points), values.reshape(len(points), -1)
+        matrix = basis.values(points)
+        flat = values.reshape(len(points), -1)
         coefficients = la.lstsq(matrix, flat, cond=1e-12, lapack_driver="gelsy")[0]
         return Series(self.scaling, degree, coefficients.reshape(-1, *values.shape[1:]))
 

@@ -47,7 +47,7 @@ MOST_RAISES = 2
 # The number of pieces that a relaxation needs grows about as this power of its gap.
 GAP_POWER = 1.5
 # The next rung is tried on a whole set once splitting has taken this multiple of its time.
-CLIMB_PATIENCE = 3
+CLIMB_PATIENCE = 1.5
 # This many pieces are visited side by side, whatever the number of workers, so that the answer
 # does not depend on that. If each takes more than a second, it is the second number.
 BATCH = 8
@@ -184,8 +184,10 @@ class MinimumSearch(SearchState):
         return straighten(self.objective, surface)
 
     def _climb_at_root(self, root: Piece) -> Iterator[Work]:
-        spent = self.budget.work - self.climbed_at[root.set_index] - SECONDS_BEFORE_SPLITTING
-        seconds = min(spent, self.budget.seconds_left) / CLIMB_PATIENCE
+        spent = self.budget.work - self.climbed_at[root.set_index]
+        seconds = (
+            min(spent - SECONDS_BEFORE_SPLITTING / 2, self.budget.seconds_left / 2) / CLIMB_PATIENCE
+        )
         if root.box.bounded and self.next_rung_takes(root, seconds):
             root.rung += 1
             yield from self.relax(root)

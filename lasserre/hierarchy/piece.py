@@ -100,11 +100,13 @@ class Piece:
 
     def best_proof(self) -> tuple[fmpq, Proof | None]:
         """The better of its own bound and that of its parts, with the whole proof of it."""
-        floor, evidence = self.floor, self.evidence
+        floor = self.floor
+        evidence = self.evidence
         if self.divide:
             floors, proofs = zip(*(child.best_proof() for child in self.children))
             if min(floors) > floor:
-                floor, evidence = min(floors), Proof((), self.divide(proofs))
+                floor = min(floors)
+                evidence = Proof((), self.divide(proofs))
         if evidence is None:
             return floor, None
         ceilings = [step.level for step in self.steps if isinstance(step, Ceiling)]

@@ -54,7 +54,7 @@ LEAST_DEPTH = 1e-6
 WIDE = 30
 # These are the seconds that the next rung may take: before the first split; where there is no
 # splitting; without a box; and in a search that another has started.
-SECONDS_BEFORE_SPLITTING = 0.3
+SECONDS_BEFORE_SPLITTING = 0.6
 SECONDS_WITHOUT_SPLITTING = 40.0
 SECONDS_WITHOUT_BOX = 1.5
 SECONDS_FOR_SIDE_QUESTION = 0.4
@@ -418,7 +418,8 @@ class SearchState(ABC):
         if attempt.measure is None or attempt.bound is None:
             return False
         found = attempt.bound.decomposition
-        cuts, moments = found.structure.cuts, attempt.measure.moments
+        cuts = found.structure.cuts
+        moments = attempt.measure.moments
         most = LEAST_CUTS + CUTS_PER_VARIABLE * len(attempt.module.variables)
         new = cuts.violated(moments, LEAST_DEPTH, most)
         weights = found.weights[len(found.weights) - len(cuts) :]

@@ -124,7 +124,8 @@ def _views(
     leaf = proof.conclusion
     if isinstance(leaf, Division):
         for k, part in enumerate(leaf.proofs):
-            own, inner = list(conditions), coordinates
+            own = list(conditions)
+            inner = coordinates
             if isinstance(leaf, Split):
                 own.append(sp.Ge(show(leaf.polynomial) * (1 - 2 * k), 0, evaluate=False))
             elif isinstance(leaf, Cases):
@@ -301,7 +302,8 @@ def load_certificate(path: str | os.PathLike[str]) -> ExactCertificate:
     domain = Domain.of(
         [BasicSet(variables, one.nonnegative, one.vanishing) for one in claim.domain]
     )
-    denominator, signs = sp.S.One, None
+    denominator = sp.S.One
+    signs = None
     if claim.denominator is not None:
         denominator = to_sympy(claim.denominator, variables)
         signs = ExactCertificate(
@@ -398,7 +400,8 @@ class Certificate(_Identities):
             raise NotExact("time_limit was reached before the certificate was rounded") from None
 
     def _claiming(self, bound: sp.Expr, proofs: tuple[Proof, ...]) -> ExactCertificate:
-        evidence, variables = self._evidence, self.domain.variables
+        evidence = self._evidence
+        variables = self.domain.variables
         objective = self._objective
         if objective is None or evidence.denominator is not None:
             objective = to_sympy(-evidence.target if self.upper else evidence.target, variables)

@@ -92,14 +92,16 @@ def _equalities(domain: Domain) -> list[sp.Expr]:
 
 def _window(domain: Domain, points: Array) -> tuple[Array, Array]:
     """The domain's box; an open side ends some way past the points."""
-    lowers, uppers = [], []
+    lowers = []
+    uppers = []
     for k in range(len(domain.lift.pieces)):
         lower, upper, centre, scale = domain.lift.extent(k)
         seen = points if len(points) else centre[None]
         reach = np.maximum(np.ptp(seen, axis=0) / 2, scale)
         lowers.append(np.where(np.isfinite(lower), lower, seen.min(axis=0) - reach))
         uppers.append(np.where(np.isfinite(upper), upper, seen.max(axis=0) + reach))
-    lower, upper = np.min(lowers, axis=0), np.max(uppers, axis=0)
+    lower = np.min(lowers, axis=0)
+    upper = np.max(uppers, axis=0)
     margin = 0.04 * np.where(upper > lower, upper - lower, 1)
     return lower - margin, upper + margin
 

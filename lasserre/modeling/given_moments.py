@@ -68,10 +68,8 @@ def extract_atoms(moments: Any, variables: Any = None, *, noise: float = 0.0) ->
             Budget(),
         )
         order = np.lexsort(atoms.points[0].round(6).T[::-1])
-        points, weights = (
-            data.scaling.from_unit(atoms.points[0][order]),
-            data.mass * atoms.weights[0][order],
-        )
+        points = data.scaling.from_unit(atoms.points[0][order])
+        weights = data.mass * atoms.weights[0][order]
         is_close = (np.abs(atoms.moments() - padded)[: len(allowed)] <= 1e3 * allowed).all()
         if is_close and weights.min() > 0 and _fit(points, weights, data):
             return AtomicMeasure(points, weights, domain)

@@ -29,7 +29,8 @@ class Original:
     terms: tuple[tuple[sp.Rational, sp.Expr], ...] = ()
 
     def lift(self, upper: bool) -> Lift:
-        variables, clauses = self.domain.variables, self.domain.clauses
+        variables = self.domain.variables
+        clauses = self.domain.clauses
         if self.terms:
             return Lift(variables, clauses, integrands=[part for _, part in self.terms])
         return Lift(variables, clauses, self.objective, -1 if upper else 1)

@@ -147,7 +147,8 @@ def _optimize(objective: Any, given: Any, options: Options, starts: Any) -> Resu
     points = None if points is None else lift.images(points)
     if factors:
         orientation, signs = signed_denominator(factors, lift.pieces, options)
-        p, q = numerator * (sign * orientation), denominator * orientation
+        p = numerator * (sign * orientation)
+        q = denominator * orientation
         found = minimum_of_quotient(p, q, lift.pieces, options, points, bool(signs))
         evidence = Evidence(p, found.lower, found.proofs, lift.rounded, q, signs)
     else:

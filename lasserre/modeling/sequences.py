@@ -61,7 +61,8 @@ def graded_sequence(moments: Any, variables: Sequence[sp.Symbol]) -> tuple[Array
                 f"moments lacks the monomial {to_sympy(Polynomial({missing[0]: ONE}), variables)}"
             )
         moments = [given[term] for term in terms]
-    values, degree = as_array(moments, "moments", ndim=1), 0
+    values = as_array(moments, "moments", ndim=1)
+    degree = 0
     while basis_size(dim, degree) < len(values):
         degree += 1
     if basis_size(dim, degree) != len(values):
@@ -105,7 +106,8 @@ class Standardised:
         self.noise = noise = max(noise, rounding)
         self.given = np.array([to_float(value) for value in exact])
         values = {term: value / exact[0] for term, value in zip(terms, exact)}
-        mean, spread = [values[((j, 1),)] for j in range(self.dim)], []
+        mean = [values[((j, 1),)] for j in range(self.dim)]
+        spread = []
         for j, centre in enumerate(mean):
             # Far from the origin, a narrower scaling would magnify the highest moments' noise.
             least = (

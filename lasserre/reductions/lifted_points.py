@@ -74,7 +74,8 @@ def _rounded_uphill(
                 trial.view(float)[j] += direction * np.spacing(point.view(float)[j])
                 higher = value_at(trial)
                 if higher is not None and higher > value:
-                    point, value = trial, higher
+                    point = trial
+                    value = higher
                 if value >= lower:
                     return point, value
     return point, value

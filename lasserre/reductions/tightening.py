@@ -28,7 +28,8 @@ LARGEST_SIDE = 300
 
 def sublevel_constraint(bound: SafeBound, ceiling: fmpq) -> Lemma | None:
     """A separable constraint that holds where the bound's objective is at most `ceiling`."""
-    found, objective = bound.decomposition, bound.objective
+    found = bound.decomposition
+    objective = bound.objective
     structure = found.structure
     module = structure.module
     if len(module.variables) > MOST_VARIABLES or structure.size.side > LARGEST_SIDE:
@@ -62,7 +63,8 @@ def sublevel_constraint(bound: SafeBound, ceiling: fmpq) -> Lemma | None:
 
 def _split_off_squares(block: GramBlock, gram: Array) -> tuple[Array, Expansion]:
     """G less a sum of k_j (u_j - m_j)^2, and that sum."""
-    family, words = block.basis.family, block.words
+    family = block.basis.family
+    words = block.words
     total = Expansion({}, family)
     linear = np.flatnonzero(block.basis.degrees == 1)
     values, vectors = np.linalg.eigh(gram)

@@ -103,7 +103,8 @@ def _centre_and_scale(lower: End, upper: End) -> tuple[fmpq, fmpq]:
 
 
 def intersection(first: Interval, second: Interval) -> Interval | None:
-    (a, b), (c, d) = first, second
+    (a, b) = first
+    (c, d) = second
     lower = c if a is None else a if c is None else max(a, c)
     upper = d if b is None else b if d is None else min(b, d)
     return None if lower is not None and upper is not None and lower > upper else (lower, upper)

@@ -19,7 +19,8 @@ ISOLATION_BITS = 100
 
 def product(first: Interval, second: Interval) -> Interval:
     """The range of x y."""
-    (a, b), (c, d) = first, second
+    (a, b) = first
+    (c, d) = second
     if a is not None and b is not None and c is not None and d is not None:
         corners = (a * c, a * d, b * c, b * d)
         return min(corners), max(corners)
@@ -180,11 +181,13 @@ def _refined(p: fmpq_poly, a: fmpq, b: fmpq) -> tuple[fmpq, fmpq]:
     bits = 2
     while not _is_narrow(a, b):
         # The secant chooses one of 2^bits cells, and each success doubles the bits.
-        left, right = p(a), p(b)
+        left = p(a)
+        right = p(b)
         step = (b - a) / 2**bits
         start = a + (2**bits * left / (left - right)).floor() * step
         if (p(start) > 0) != (p(start + step) > 0):
-            a, b = start, start + step
+            a = start
+            b = start + step
             bits = min(2 * bits, max(binary_size(step / a) + ISOLATION_BITS + 2, 1))
         else:
             middle = (a + b) / 2

@@ -287,7 +287,8 @@ class Propagator:
 
 
 def _is_worthwhile(old: Interval, new: Interval) -> bool:
-    (a, b), (c, d) = old, new
+    (a, b) = old
+    (c, d) = new
     if a is None or b is None or c is None or d is None:
         return True
     return bool(d - c <= (1 - WORTHWHILE) * (b - a))

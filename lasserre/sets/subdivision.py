@@ -38,7 +38,8 @@ def volume_by_boxes(pieces: Sequence[BasicSet], tol: fmpq, budget: Budget) -> tu
     centres = np.zeros((1, dim))
     radii = np.ones(dim)
     whole = 0.0
-    lower, upper = 0.0, 2.0**dim
+    lower = 0.0
+    upper = 2.0**dim
     for halving in range(MOST_HALVINGS * dim if 2**dim <= CHUNK_CORNERS else 0):
         size = math.prod(2 * radii)
         chunks = np.array_split(centres, 1 + len(centres) * 2**dim // CHUNK_CORNERS)
@@ -83,7 +84,8 @@ def _constraint_shares(system: System, centres: Array, radii: Array) -> tuple[Ar
     operations = system.powers.sum(axis=0).max() + len(system.owners) + system.dim + 4
     remainders += 16 * EPSILON * operations * largest
     reach = slopes.sum(axis=2) + remainders
-    low, high = 1.0 * (values >= reach), 1.0 * (values > -reach)
+    low = 1.0 * (values >= reach)
+    high = 1.0 * (values > -reach)
     cut = (low < high) & (slopes.max(axis=2) > 0)
     low[cut], high[cut] = _half_space_shares(values[cut], slopes[cut], remainders[cut])
     return low, high

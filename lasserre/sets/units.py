@@ -121,7 +121,8 @@ def _balance(polynomials: Sequence[Terms], free: Sequence[bool]) -> Array:
     weights = np.ones(len(sizes))
     for _ in range(4):
         weighted = design.T * weights
-        normal, target = weighted @ design, -(weighted @ np.array(sizes))
+        normal = weighted @ design
+        target = -(weighted @ np.array(sizes))
         if sparse.issparse(normal):
             from scipy.sparse.linalg import spsolve
 

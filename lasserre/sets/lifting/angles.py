@@ -66,7 +66,8 @@ class Angle:
         """The ends of the arc, unless it is the whole circle up to the rounding of floats."""
         if span[0] is None or span[1] is None:
             return None
-        first, last = self._unit * _real(span[0]), self._unit * _real(span[1])
+        first = self._unit * _real(span[0])
+        last = self._unit * _real(span[1])
         return (first, last) if last - first < 2 * _precise.pi - 1e-14 else None
 
     def arc(self, span: Interval) -> list[Polynomial]:
@@ -74,13 +75,15 @@ class Angle:
         ends = self._radians(span)
         if ends is None:
             return []
-        middle, radius = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
+        middle = (ends[0] + ends[1]) / 2
+        radius = (ends[1] - ends[0]) / 2
         step = TWO ** (max(min(binary_size(_rational(radius)), 0), -40) - ARC_BITS)
         a, b, level = (
             nearest_multiple(_rational(number), step)
             for number in (*_precise.cos_sin(middle), _precise.cos(radius))
         )
-        c, s = Polynomial.variable(self.cosine), Polynomial.variable(self.sine)
+        c = Polynomial.variable(self.cosine)
+        s = Polynomial.variable(self.sine)
         return [c * a + s * b - level + 2 * step]
 
     def enclosures(self, span: Interval) -> dict[int, Interval]:

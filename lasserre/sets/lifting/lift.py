@@ -106,7 +106,8 @@ class Lift:
 
     def _read(self, clause: Clause) -> tuple[Case, list[Polynomial]]:
         """The clause as one case, and those of its constraints whose coefficients were rounded."""
-        g, h = list(clause.polynomial.g), list(clause.polynomial.h)
+        g = list(clause.polynomial.g)
+        h = list(clause.polynomial.h)
         fractions: list[Quotient] = []
         needed: list[Polynomial] = []
         poles: list[Polynomial] = []
@@ -123,7 +124,8 @@ class Lift:
         return Case(tuple(g), tuple(h), tuple(fractions), tuple(needed), tuple(poles)), irrational
 
     def _relation(self, relation: Relation) -> Case:
-        parser, name = self.parser, relation.name
+        parser = self.parser
+        name = relation.name
         if relation.kind == "psd":
             rows = hermitian(
                 [[parser(p, name) for p in row] for row in relation.left.tolist()], name

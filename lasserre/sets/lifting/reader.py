@@ -403,7 +403,8 @@ def _with_roots_joined(node: sp.Mul) -> sp.Expr:
     others = [part for part in roots if numbers and symbols_of(part.base)]
     if not others:
         return node
-    number, (base, exponent) = numbers[0].base, others[0].args
+    number = numbers[0].base
+    (base, exponent) = others[0].args
     root = sp.Pow(sp.Mul(number, base, evaluate=False), exponent, evaluate=False)
     rest = [part for part in node.args if part is not numbers[0] and part is not others[0]]
     return sp.Mul(number ** (sp.S.Half - exponent), root, *rest, evaluate=False)
