@@ -8,6 +8,7 @@ penalty hides nothing. No distant part of the domain enters.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,9 +96,14 @@ def neighbourhood(
     scale = min(top, abs(value))
     if scale < top / 10:
         scaling = Scaling(centre, tuple(map(_short, lengths)))
-        rise = _least_rise(
-            scaling.expand(objective) - value, basic_set.scaled(scaling, MONOMIALS), noise
-        )
+        # The expansion about the point is known, and only its units change.
+        ratios = [s / p if p else ZERO for s, p in zip(scaling.scale, rationals(plain))]
+        terms_in_lengths = {
+            word: math.prod((ratios[j] ** power for j, power in word), start=c)
+            for word, c in local.terms.items()
+        }
+        rescaled = Expansion(terms_in_lengths, MONOMIALS)
+        rise = _least_rise(rescaled, basic_set.scaled(scaling, MONOMIALS), noise)
         # The errors of the variables add up, and so may their allowances.
         scale = top if rise is None else min(top, max(scale, rise * basic_set.dim))
     resolution = rational(rounding) * local.height + abs(value) * rational(EPSILON)

@@ -22,6 +22,8 @@ MAX_STEPS = 120
 # Give up on this relaxation once it lies below the best point by this multiple of the solver's
 # current error: the gap is then real, and more iterations cannot close it.
 ABANDON_FACTOR = 100
+# Below this error little is left to save, and the last steps may still show a better point.
+LAST_ABANDON = 1e-6
 # The solver has stalled after this many steps without progress, early and late.
 PATIENCE = 15
 FINAL_PATIENCE = 3
@@ -253,7 +255,8 @@ def _is_hopeless(model: Model, residuals: Residuals, monitor: Monitor) -> bool:
     error = max(residuals.error, residuals.gap)
     # Small residuals on very many blocks can add up to a large error in the value.
     doubt = max(ABANDON_FACTOR * error, 5 * abs(residuals.value - residuals.bound - residuals.gap))
-    return monitor.may_abandon and np.isfinite(lead) and lead > doubt
+    is_early = residuals.error > LAST_ABANDON
+    return monitor.may_abandon and is_early and np.isfinite(lead) and lead > doubt
 
 
 def _early_stop(
