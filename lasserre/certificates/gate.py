@@ -23,6 +23,7 @@ from flint import fmpq
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, ZERO, rational, rationals, to_floats
 from ..algebra.system import System
+from ..budget import Budget
 from ..common import Array
 from ..sets.basic import BasicSet
 from ..sets.membership import EPSILON, Membership
@@ -73,10 +74,12 @@ class Gate:
         tol: float,
         atol: float = 0.0,
         denominator: Polynomial | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self.objective = objective
         self.denominator = denominator
         self.sets = sets
+        self._budget = budget
         self.tol = rational(tol)
         self.atol = rational(atol)
         self._memberships: dict[int, Membership] = {}
@@ -84,7 +87,7 @@ class Gate:
 
     def membership(self, index: int) -> Membership:
         if index not in self._memberships:
-            self._memberships[index] = Membership(self.sets[index])
+            self._memberships[index] = Membership(self.sets[index], self._budget)
         return self._memberships[index]
 
     def admit(self, exact: Array, set_index: int) -> Member | None:

@@ -142,7 +142,7 @@ class SearchState(ABC):
         self.starts = starts
         self.role = role
         self.budget = options.budget
-        self.gate = Gate(objective, sets, options.tol, options.atol)
+        self.gate = Gate(objective, sets, options.tol, options.atol, budget=self.budget)
         self.incumbents = Incumbents(self.gate, options.all_points, options.goal)
         self.known_boxes: dict[int, tuple[Box, Sequence[Inference]]] = {}
         self.roots: list[Piece] = []

@@ -49,6 +49,8 @@ COARSE = 1e3
 SPARSE_STEPS = 25
 DENSE_STEPS = 100
 BARRIER_STARTS = 2
+# Ends of the barrier method that tie, and are this close, are one point.
+BARRIER_RADIUS = 1e-4
 # With fewer two-valued variables than this, rounding the relaxation's atoms does as well.
 TABU_DIM = 16
 EXPLORATIONS = 48
@@ -199,9 +201,8 @@ class LocalSearch:
             not incumbents or value < self.objective.in_scaled_units(incumbents.value) - CONTENDER
         )
         if incumbents and not is_better:
-            is_known = (
-                (np.abs(incumbents.points - point) <= incumbents.radius(point)).all(axis=1).any()
-            )
+            radius = incumbents.radius(point) + self.is_dear * BARRIER_RADIUS * units
+            is_known = (np.abs(incumbents.points - point) <= radius).all(axis=1).any()
             if is_known or len(incumbents.members) >= MOST_POINTS:
                 return True
         is_coarse = (units > COARSE * np.maximum(1.0, np.abs(point))).any()

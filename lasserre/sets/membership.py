@@ -37,6 +37,7 @@ from ..algebra.rationals import (
 )
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
+from ..budget import Budget
 from ..common import Array
 from .basic import BasicSet
 from .tangents import DENSE_DIM, TINY, solve_kkt
@@ -63,8 +64,11 @@ JACOBIAN_ENTRIES = 1_000_000
 
 
 class Membership:
-    def __init__(self, basic_set: BasicSet) -> None:
+    """Once the `budget` has run out, a point that needs Newton's method no longer counts."""
+
+    def __init__(self, basic_set: BasicSet, budget: Budget | None = None) -> None:
         self.set = basic_set
+        self._budget = budget or Budget()
         self._constraints = basic_set.g + basic_set.h
         self._is_equality = np.arange(len(self._constraints)) >= len(basic_set.g)
 
@@ -192,6 +196,8 @@ class Membership:
                 for k in np.flatnonzero(violated).tolist()
             ):
                 return point
+            if not self._budget.has_time_for(0):
+                break
             step = self._step(point, values, violated, radii)
             length = np.abs(step).max()
             least, idle = (length, 0) if length < least / 2 else (least, idle + 1)
