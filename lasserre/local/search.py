@@ -209,6 +209,9 @@ class LocalSearch:
         is_firm = not self.scaled.is_dense or self.is_firm(end)
         if is_firm and not is_coarse and incumbents.offer(exact, self.set_index):
             return True
+        if self.is_dear and not is_coarse:
+            # Refinement's active-set method would crawl here, and another descent costs less.
+            return True
         gate = incumbents.gate
         is_loose = gate.tol >= ROUGH or gate.atol >= ROUGH_GAP * self.objective.height
         if (
