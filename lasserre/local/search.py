@@ -205,12 +205,13 @@ class LocalSearch:
             is_known = (np.abs(incumbents.points - point) <= radius).all(axis=1).any()
             if is_known or len(incumbents.members) >= MOST_POINTS:
                 return True
+        if self.is_dear:
+            # Refinement's active-set method would crawl here, and could not be stopped in time.
+            incumbents.offer(exact, self.set_index)
+            return True
         is_coarse = (units > COARSE * np.maximum(1.0, np.abs(point))).any()
         is_firm = not self.scaled.is_dense or self.is_firm(end)
         if is_firm and not is_coarse and incumbents.offer(exact, self.set_index):
-            return True
-        if self.is_dear and not is_coarse:
-            # Refinement's active-set method would crawl here, and another descent costs less.
             return True
         gate = incumbents.gate
         is_loose = gate.tol >= ROUGH or gate.atol >= ROUGH_GAP * self.objective.height
