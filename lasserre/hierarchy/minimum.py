@@ -201,8 +201,9 @@ class MinimumSearch(SearchState):
     def _climb_without_box(self, root: Piece) -> Iterator[Work]:
         """Where splitting was preferred and has failed, try the dearer exact bounds after all."""
         was_preferred = self.options.split and not root.box.bounded and can_split_without_box(root)
-        is_open = not self.is_decided and root.best_proof()[0] < self.enough
-        if was_preferred and is_open and not self.budget.exhausted:
+        if not was_preferred or self.is_decided or self.budget.exhausted:
+            return
+        if root.best_proof()[0] < self.enough:
             self.prefers_splitting = False
             yield from visit_without_box(self, root)
 
