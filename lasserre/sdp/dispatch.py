@@ -33,10 +33,10 @@ class Solver:
     verbose: bool = False
 
     def __post_init__(self) -> None:
-        if one_of(self.name, "solver", NAMES) == "mosek":
-            from .picos import require_mosek
+        if one_of(self.name, "solver", NAMES) in ("mosek", "qics"):
+            from .picos import require
 
-            require_mosek()
+            require(self.name)
 
     @property
     def is_native(self) -> bool:

@@ -28,13 +28,17 @@ OPERATIONS_PER_SECOND = 2e9
 PROBLEM_STATUSES: dict[str, SolverStatus] = {"infeasible": "infeasible", "unbounded": "unbounded"}
 
 
-def require_mosek() -> None:
-    way_out = "Leave solver='auto', which needs neither, or choose 'qics', 'cvxopt' or 'scs'."
-    if importlib.util.find_spec("mosek") is None:
+def require(name: str) -> None:
+    """Raise unless this solver, which is an extra of the package, can be used."""
+    way_out = "Or leave solver='auto', or choose 'cvxopt' or 'scs', which need nothing more."
+    if importlib.util.find_spec(name) is None:
+        licence = " and its licence" if name == "mosek" else ""
         raise ValueError(
-            "solver='mosek' needs MOSEK (the extra 'mosek') and its licence; it is not "
-            f"installed. {way_out}"
+            f"solver={name!r} needs {name.upper()}{licence}, and it is not installed: run "
+            f"`pip install {name}`, or install this package with the extra {name!r}. {way_out}"
         )
+    if name != "mosek":
+        return
     import mosek
 
     try:

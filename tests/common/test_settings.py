@@ -8,11 +8,13 @@ from threading import Event
 
 import numpy as np
 import pytest
+import sympy as sp
 from joblib import parallel_config
 from scipy import linalg, stats
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import highdim
+import lasserre as ls
 import latent
 import superres
 from lasserre.common import all_threads, one_thread, parallel_map
@@ -131,6 +133,13 @@ def test_batches_give_the_same_answer_on_other_back_ends(job, backend):
     alone = job(None)
     with parallel_config(backend):
         assert np.array_equal(job(2), alone)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "qics", None)
+    x = sp.Symbol("x")
+    with pytest.raises(ValueError, match="pip install qics"):
+        ls.minimize(x**2, solver="qics")
 
 
 READ_ONLY = """

@@ -2,10 +2,13 @@
 
 import itertools
 import pickle
+from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
 import sympy as sp
+from dask.distributed import Client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import parallel_config
@@ -68,14 +71,15 @@ def test_max_cut_is_split_by_symmetry_and_rounded_to_its_lattice(seed, only_spli
     assert pickle.loads(pickle.dumps(result)).certificate.exact().verify()
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.parametrize("backend", ["threading", "loky", "dask"])
 def test_workers_change_nothing(backend, only_splitting):
     z = sp.symbols("z:10")
     weights = np.random.default_rng(0).uniform(0.9, 1.1, 45).tolist()
     cut = sp.Add(*(w * a * b for w, (a, b) in zip(weights, itertools.combinations(z, 2))))
     model = public.Model(cut, [], [v**2 - 1 for v in z])
     alone = solved(model)
-    with parallel_config(backend):
+    in_this_process = partial(Client, processes=False, dashboard_address=None, threads_per_worker=2)
+    with in_this_process() if backend == "dask" else nullcontext(), parallel_config(backend):
         shared = solved(model, n_jobs=2)
     assert (shared.lower_bound, shared.value) == (alone.lower_bound, alone.value)
     assert len(shared.certificate.pieces) == len(alone.certificate.pieces) > 2
