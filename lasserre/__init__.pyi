@@ -52,4 +52,6 @@ from .sets.constructors import box as box
 from .sets.constructors import simplex as simplex
 from .sets.constructors import sphere as sphere
 from .sets.domain import Domain as Domain
+from .sets.integrals import ClosedForm as ClosedForm
+from .sets.polytope import NoClosedForm as NoClosedForm
 from .sets.scaled import ScaledSet as ScaledSet

@@ -85,18 +85,7 @@ class ProductBasis:
 
     def derivative(self, column: int) -> sparse.csr_array:
         """The matrix D with d basis / d u = basis @ D, for a numeric column."""
-        return self._acting(column, self._derivatives)
-
-    def dilation(self, column: int) -> sparse.csr_array:
-        """Likewise for u times the derivative in u."""
-        lowered = self._derivatives
-        raised = np.zeros_like(lowered)
-        raised[1:] += lowered[:-1] / 2
-        raised[:-1] += lowered[1:] / 2
-        raised[1:2] += lowered[0] / 2
-        return self._acting(column, raised)
-
-    def _acting(self, column: int, table: Array) -> sparse.csr_array:
+        table = self._derivatives
         sources, powers = np.nonzero(table.T[self.powers[:, column]])
         targets = [
             self.position[

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+from flint import fmpq, fmpq_mat
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -13,12 +14,11 @@ import lasserre as ls
 from lasserre.common import Array
 
 from .basis import ProductBasis
-from .cells import Cell, cell, sobol
-from .polytopes import MAX_NODES, TIGHT
+from .cells import TIGHT, Cell, as_floats, as_rationals, cell, sobol
 from .space import DesignSpace, holds
 
 DRAWS = 2**16  # Quasi-Monte Carlo means are then right to about three digits.
-CANCELLING = 1e7  # On a thin set, the means of the basis cancel by this much: use nodes instead.
+CANCELLING = 1e7  # On a thin set, the means of the basis cancel by this much: use rationals.
 PROBES = 2**12  # These look for an overlap between pieces.
 
 
@@ -32,12 +32,12 @@ class FiniteCell(Cell):
         self.points = points
         self.volume = len(points)
 
-    def rule(self, degree: int) -> tuple[Array, Array]:
-        return self.points, np.ones(len(self.points))
-
-    def gram(self, basis: ProductBasis) -> Array:
+    def gram(self, basis: ProductBasis) -> fmpq_mat:
+        """The square of a triangular factor, which loses half as many digits as a sum of floats."""
         tables = map(basis, np.array_split(self.points, 1 + len(self.points) // DRAWS))
-        return np.sum([table.T @ table for table in tables], axis=0) / self.volume
+        factors = np.vstack([np.linalg.qr(table, mode="r") for table in tables])
+        factor = as_rationals(np.asarray(np.linalg.qr(factors, mode="r")))
+        return factor.transpose() * factor / len(self.points)
 
     def draw(self, count: int, seed: int) -> tuple[Array, Array]:
         chosen = (sobol(1, count, seed)[:, 0] * self.volume).astype(int)
@@ -69,7 +69,9 @@ class CellProduct:
                     for part in (shape.inequalities, shape.equalities)
                 )
                 own = ls.ScaledSet(g, h, len(columns))
-                self.cells.append((columns, cell(own, space.scale[columns])))
+                self.cells.append(
+                    (columns, cell(own, [space.region.scaling.scale[j] for j in columns]))
+                )
         for _, own_cell in self.cells:
             if not own_cell.exact:
                 own_cell.draw(PROBES, 0)  # That measures its dimension and its volume.
@@ -83,22 +85,18 @@ class CellProduct:
         total = np.ones((len(basis), len(basis)))
         for columns, own in self.cells:
             part, places = basis.restricted(columns)
-            gram = own.gram(part) if own.exact else mean_products(part, *own.draw(DRAWS, 0))
+            gram = (
+                as_floats(own.gram(part)) if own.exact else mean_products(part, *own.draw(DRAWS, 0))
+            )
             total *= gram[np.ix_(places, places)]
         return total
 
-    def rule(self, basis: ProductBasis) -> tuple[Array, Array] | None:
-        """The product of the cells' rules, if each has one and it is small."""
-        points = np.zeros((1, self.shape.dim))
-        weights = np.ones(1)
+    def rational_gram(self, basis: ProductBasis) -> fmpq_mat:
+        total = np.full((len(basis), len(basis)), fmpq(1))
         for columns, own in self.cells:
-            rule = own.rule(basis.degree(np.array(columns)))
-            if rule is None or len(weights) * len(rule[1]) > MAX_NODES:
-                return None
-            points = np.repeat(points, len(rule[1]), axis=0)
-            points[:, columns] = np.tile(rule[0], (len(weights), 1))
-            weights = np.outer(weights, rule[1]).ravel()
-        return points, weights
+            part, places = basis.restricted(columns)
+            total *= np.array(own.gram(part).tolist())[np.ix_(places, places)]
+        return fmpq_mat(total.tolist())
 
     def draw(self, count: int) -> tuple[Array, Array]:
         rng = np.random.default_rng(0)
@@ -138,14 +136,18 @@ class UniformMeasure:
     def gram(self, basis: ProductBasis, coefficients: Array) -> tuple[Array, bool]:
         """The mean of g g' for g = basis @ coefficients, and whether it is exact up to rounding."""
         pieces = self._pieces
+        volumes = np.array([piece.volume for piece in pieces])
+        exact = not self._overlap and all(own.exact for piece in pieces for _, own in piece.cells)
         if not self._overlap and np.square(coefficients).sum(axis=0).max() < CANCELLING:
-            total = np.average([p.gram(basis) for p in pieces], 0, [p.volume for p in pieces])
-            exact = all(own.exact for piece in pieces for _, own in piece.cells)
+            total = np.average([piece.gram(basis) for piece in pieces], 0, volumes)
             return coefficients.T @ total @ coefficients, exact
-        rules = [rule for piece in pieces if not self._overlap and (rule := piece.rule(basis))]
-        exact = len(rules) == len(pieces)
-        points, weights = map(np.concatenate, zip(*rules)) if exact else self.draw(4 * DRAWS)
-        return mean_products(lambda u: basis(u) @ coefficients, points, weights), exact
+        if exact:
+            change = as_rationals(coefficients)
+            grams = [
+                as_floats(change.transpose() * p.rational_gram(basis) * change) for p in pieces
+            ]
+            return np.average(grams, 0, volumes), True
+        return mean_products(lambda u: basis(u) @ coefficients, *self.draw(4 * DRAWS)), False
 
 
 def mean_products(functions: Callable[[Array], Array], points: Array, weights: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from ..algebra.parsing import (
     symbols_of,
     to_sympy,
 )
-from ..algebra.polynomial import Polynomial, Word
+from ..algebra.polynomial import Polynomial
 from ..sets.domain import Domain, as_variables
-from ..sets.integrals import NoClosedForm, Product, signed_parts
+from ..sets.integrals import ClosedForm, NoClosedForm, signed_parts
 from ..sets.polytope import Unbounded
 from .domains import as_domain
 
@@ -50,18 +49,22 @@ def integrate(integrand: Any, domain: Domain) -> Any:
     variables = as_variables([*domain.variables, *parameters])
     parser = Parser(variables)
     polynomials = [parser(expression, "the integrand") for expression in expressions]
-    parts = _parts(domain)
-
-    @cache
-    def moment(word: Word) -> sp.Expr:
-        return sp.Add(*(sign * product.integral(word) for sign, product in parts))
-
+    in_domain = {
+        word: tuple(pair for pair in word if pair[0] < domain.dim)
+        for p in polynomials
+        for word in p.terms
+    }
+    words = list(set(in_domain.values()))
+    moments = dict.fromkeys(words, sp.S.Zero)
+    for sign, part in _parts(domain):
+        for word, integral in zip(words, part.integrals(words)):
+            moments[word] += sign * integral
     values = []
     for p in polynomials:
         terms = []
         for word, value in p.terms.items():
-            own = tuple(pair for pair in word if pair[0] < domain.dim)
-            terms.append(moment(own) * to_sympy(Polynomial({word[len(own) :]: value}), variables))
+            own = in_domain[word]
+            terms.append(moments[own] * to_sympy(Polynomial({word[len(own) :]: value}), variables))
         values.append(sp.Add(*terms))
     if parser.rounded or any(piece.rounded for piece in domain.pieces):
         values = [value.evalf(IRRATIONAL_DIGITS // 2) for value in values]
@@ -71,7 +74,7 @@ def integrate(integrand: Any, domain: Domain) -> Any:
     return result if isinstance(integrand, np.ndarray) else result.tolist()
 
 
-def _parts(domain: Domain) -> list[tuple[int, Product]]:
+def _parts(domain: Domain) -> list[tuple[int, ClosedForm]]:
     try:
         return signed_parts(domain.pieces)
     except Unbounded:

@@ -205,11 +205,11 @@ def _inner_set(piece: BasicSet) -> BasicSet:
 def _closed_form(pieces: Sequence[BasicSet]) -> _Bracket | None:
     try:
         parts = signed_parts(pieces)
-    except (NoClosedForm, TooLarge):
-        return None
     except Unbounded:
         raise ValueError("the domain is unbounded. Give each variable a range.") from None
-    exact = sp.Add(*(sign * part.integral(()) for sign, part in parts if part.dim == pieces[0].dim))
+    except (NoClosedForm, TooLarge):
+        return None
+    exact = sp.Add(*(sign * part.volume for sign, part in parts if part.dim == pieces[0].dim))
     value = read_number(exact if exact.is_Rational else exact.evalf(IRRATIONAL_DIGITS))
     error = ZERO if exact.is_Rational else value / 10 ** (IRRATIONAL_DIGITS // 2)
     return _Bracket(value - error, value + error)

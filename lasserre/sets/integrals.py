@@ -7,26 +7,28 @@ measure is volume on the pieces of the largest dimension: length, area and so on
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
 from itertools import pairwise
+from typing import Any
 
 import networkx as nx
+import numpy as np
 import sympy as sp
 from flint import fmpq
 
-from ..algebra.parsing import to_rational, to_sympy
-from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ZERO
+from ..algebra.definite import is_positive_semidefinite
+from ..algebra.parsing import read_number, to_rational, to_sympy
+from ..algebra.polynomial import Polynomial, Word, degree_of
+from ..algebra.rationals import ONE, ZERO, to_float
+from ..algebra.system import System
+from ..common import Array
 from .basic import BasicSet
-from .lifting.definitions import range_of
-from .polytope import Face, Unbounded
+from .polytope import Face, NoClosedForm, Unbounded
 
 # The parts of a union are taken to overlap in at most this many ways.
 MOST_OVERLAPS = 2000
-
-
-class NoClosedForm(ValueError):
-    """The integrals over a set are not known exactly."""
 
 
 class Factor(ABC):
@@ -35,8 +37,21 @@ class Factor(ABC):
     dim: int
 
     @abstractmethod
-    def integral(self, word: Word) -> sp.Expr:
-        """The integral of a monomial."""
+    def integrals(self, words: Sequence[Word]) -> list[sp.Expr]:
+        """The integrals of monomials."""
+
+    @abstractmethod
+    def draw(self, cube: Array) -> Array:
+        """Uniform points, from uniform points of a cube with two columns for each variable."""
+
+    def means(self, words: Sequence[Word], bits: int) -> list[fmpq]:
+        """The means of monomials, to about that many bits."""
+        means = (value / self.volume for value in self.integrals(words))
+        return [read_number(m if m.is_Rational else m.evalf(bits // 3)) for m in means]
+
+    @cached_property
+    def volume(self) -> sp.Expr:
+        return self.integrals([()])[0]
 
 
 class LineSubset(Factor):
@@ -60,24 +75,49 @@ class LineSubset(Factor):
         ]
         self.dim = 1 if self.intervals else 0 if self.points else -1
 
-    def integral(self, word: Word) -> sp.Expr:
-        k = word[0][1] if word else 0
+    def integrals(self, words: Sequence[Word]) -> list[sp.Expr]:
+        return [self._integral(degree_of(word)) for word in words]
+
+    def _integral(self, k: int) -> sp.Expr:
         if self.intervals:
             return sp.Add(*(b ** (k + 1) - a ** (k + 1) for a, b in self.intervals)) / (k + 1)
         return sp.Add(*(point**k for point in self.points))
+
+    def draw(self, cube: Array) -> Array:
+        if self.intervals:
+            return _from_intervals(np.array(self.intervals, dtype=float), cube[:, :1])
+        return np.array(self.points, dtype=float)[(cube[:, :1] * len(self.points)).astype(int)]
+
+
+def _from_intervals(ends: Array, uniform: Array) -> Array:
+    stops = np.cumsum(np.diff(ends))
+    along = uniform * stops[-1]
+    chosen = np.searchsorted(stops[:-1], along)
+    return ends[chosen, 1] - stops[chosen] + along
 
 
 class Polytope(Factor):
     def __init__(self, g: Sequence[Polynomial], h: Sequence[Polynomial], count: int) -> None:
         self._face = Face.of([*h, *(-p for p in h), *g], count)
         self.dim = len(self._face.edges) if self._face else -1
-        if self._face:
-            unit = sp.sqrt(to_rational(self._face.squared_unit))
-            self._volume = to_rational(self._face.volume) * unit
+        self.vertices = self._face.vertices if self._face else []
 
-    def integral(self, word: Word) -> sp.Expr:
+    def integrals(self, words: Sequence[Word]) -> list[sp.Expr]:
         assert self._face is not None
-        return self._volume * to_rational(self._face.mean(word))
+        return [self.volume * to_rational(mean) for mean in self._face.means(words)]
+
+    def means(self, words: Sequence[Word], bits: int) -> list[fmpq]:
+        assert self._face is not None
+        return self._face.means(words, bits)
+
+    @cached_property
+    def volume(self) -> sp.Expr:
+        assert self._face is not None
+        return to_rational(self._face.volume) * sp.sqrt(to_rational(self._face.squared_unit))
+
+    def draw(self, cube: Array) -> Array:
+        assert self._face is not None
+        return self._face.draw(cube)
 
 
 class Radial(Factor):
@@ -91,7 +131,9 @@ class Radial(Factor):
     That on a sphere is its derivative in the radius.
     """
 
-    def __init__(self, g: Sequence[Polynomial], h: Sequence[Polynomial], count: int) -> None:
+    def __init__(
+        self, g: Sequence[Polynomial], h: Sequence[Polynomial], count: int, slack: fmpq
+    ) -> None:
         curved = next(p for p in (*h, *g) if p.degree > 1)
         self._images = _diagonalising(curved, count)
         form = curved.composed(self._images)
@@ -105,6 +147,7 @@ class Radial(Factor):
             raise NoClosedForm
         self._signs: dict[int, int] = {}
         levels: list[Polynomial] = [Polynomial.variable(0)]
+        cuts = []
         for p in (*g, *h, *(-p for p in h)):
             moved = p.composed(self._images)
             word, a = next(iter(form.terms.items()))
@@ -116,13 +159,27 @@ class Radial(Factor):
                 if self._signs.setdefault(moved.variables[0], sign) != sign:
                     raise NoClosedForm
             else:
-                raise NoClosedForm
-        self._levels = LineSubset(levels, ())
+                cuts.append(moved + slack * moved.height)
+        try:
+            self._levels = LineSubset(levels, ())
+        except Unbounded:
+            raise NoClosedForm if cuts else Unbounded from None
+        if not all(map(self._implies, cuts)):
+            raise NoClosedForm
         self.dim = count - 1 + self._levels.dim if self._levels.dim >= 0 else -1
         if self._levels.points == [0] and not self._levels.intervals:
             self.dim = 0
         elif self._levels.dim == 0 and not self._is_round:
             raise NoClosedForm
+
+    def _implies(self, cut: Polynomial) -> bool:
+        """Whether it is a half space that holds the outermost level, by Cauchy and Schwarz."""
+        powers = {self._terms[j][0] for j in cut.variables}
+        if cut.degree > 1 or cut.offset < 0 or (len(cut.variables) > 1 and powers != {2}):
+            return False
+        (power,) = powers
+        reach = sum(cut.terms[((j, 1),)] ** power / self._terms[j][1] for j in cut.variables)
+        return all(s <= to_rational(cut.offset**power / reach) for s in self._levels.points)
 
     @property
     def _is_round(self) -> bool:
@@ -130,7 +187,10 @@ class Radial(Factor):
         is_sheared = any(len(p.variables) > 1 for p in self._images.values())
         return not is_sheared and set(self._terms.values()) == {(2, 1)}
 
-    def integral(self, word: Word) -> sp.Expr:
+    def integrals(self, words: Sequence[Word]) -> list[sp.Expr]:
+        return list(map(self._integral, words))
+
+    def _integral(self, word: Word) -> sp.Expr:
         moved = Polynomial({word: fmpq(1)}).composed(self._images)
         if not self.dim:
             return to_rational(moved.offset)
@@ -145,13 +205,43 @@ class Radial(Factor):
             k = powers.get(j, 0)
             b = sp.Rational(k + 1, p)
             halves = self._signs[j] ** k if j in self._signs else 2
-            value *= halves * sp.gamma(b) / p * to_rational(a) ** -b
+            value *= halves * _axis_integral(b, p, to_rational(a))
             total += b
         if self._levels.intervals:
             radial = sp.Add(*(b**total - a**total for a, b in self._levels.intervals))
         else:
             radial = sp.Add(*(2 * total * s ** (total - sp.S.Half) for s in self._levels.points))
         return value * radial / sp.gamma(1 + total)
+
+    def draw(self, cube: Array) -> Array:
+        """The shares a_j y_j^(p_j) / s have Dirichlet's law, as normalised gamma variables do."""
+        from scipy.special import gammaincinv, ndtri
+
+        count = len(self._terms)
+        powers = np.array([self._terms[j][0] for j in range(count)])
+        weights = np.array([to_float(self._terms[j][1]) for j in range(count)])
+        uniform = cube[:, :count]
+        if set(powers) == {2}:
+            gammas = ndtri(uniform) ** 2
+        else:
+            gammas = gammaincinv(1 / powers, np.abs(2 * uniform - 1))
+        total = (1 / powers).sum()
+        if self._levels.intervals:
+            ends = np.array(self._levels.intervals, dtype=float) ** total
+            levels = _from_intervals(ends, cube[:, count, None]) ** (1 / total)
+        else:
+            spheres = np.array(self._levels.points, dtype=float)
+            stops = np.cumsum(spheres ** (total - 0.5))
+            levels = spheres[np.searchsorted(stops[:-1], cube[:, count, None] * stops[-1])]
+        y = (levels * gammas / gammas.sum(axis=1, keepdims=True) / weights) ** (1 / powers)
+        for j in range(count):
+            y[:, j] *= self._signs.get(j) or np.sign(uniform[:, j] - 0.5)
+        return System(list(self._images.values()), count).values(y)
+
+
+@cache
+def _axis_integral(b: sp.Rational, power: int, weight: sp.Rational) -> sp.Expr:
+    return sp.gamma(b) / power * weight**-b
 
 
 def _diagonalising(p: Polynomial, count: int) -> dict[int, Polynomial]:
@@ -173,11 +263,23 @@ def _diagonalising(p: Polynomial, count: int) -> dict[int, Polynomial]:
     return images
 
 
-class Product:
-    """One basic set. If it is empty, `dim` is -1."""
+class ClosedForm:
+    """The integrals over one basic set. `NoClosedForm` if they are not known.
 
-    def __init__(self, basic_set: BasicSet) -> None:
-        self._factors: list[tuple[dict[int, int], Factor, dict[Word, sp.Expr]]] = []
+    A constraint that would cut off at most the share `slack` of the set's size is ignored.
+
+    Attributes:
+        dim: The dimension of the set, which is -1 if it is empty.
+
+    >>> import lasserre as ls
+    >>> disc = ClosedForm(ls.ball(sp.symbols("x y")).pieces[0])
+    >>> disc.volume, disc.integrals([((0, 2),)])
+    (pi, [pi/4])
+    """
+
+    def __init__(self, basic_set: BasicSet, slack: fmpq = ZERO) -> None:
+        self._factors: list[tuple[dict[int, int], Factor]] = []
+        self._count = basic_set.dim
         self.dim = -1
         if basic_set.is_plainly_empty:
             return
@@ -190,48 +292,103 @@ class Product:
                 [p.renumbered(places) for p in part if p.variables and p.variables[0] in group]
                 for part in (basic_set.g, basic_set.h)
             )
-            factor = _factor(g, h, len(group))
+            factor = _factor(g, h, len(group), slack)
             if factor.dim < 0:
                 return
-            self._factors.append((places, factor, {}))
-        self.dim = sum(factor.dim for _, factor, _ in self._factors)
+            self._factors.append((places, factor))
+        self.dim = sum(factor.dim for _, factor in self._factors)
 
-    def integral(self, word: Word) -> sp.Expr:
-        values = []
-        for places, factor, known in self._factors:
-            own = tuple((places[j], power) for j, power in word if j in places)
-            if own not in known:
-                known[own] = factor.integral(own)
-            values.append(known[own])
-        return sp.Mul(*values)
+    @property
+    def volume(self) -> sp.Expr:
+        """The volume, or on a set of lower dimension, its area, length or count."""
+        return sp.Mul(*(factor.volume for _, factor in self._factors))
+
+    def integrals(self, words: Sequence[Word]) -> list[sp.Expr]:
+        """Those of monomials, each of which is a tuple of (variable, power) pairs."""
+        return self._products(words, lambda factor, own: factor.integrals(own), sp.S.One)
+
+    def means(self, words: Sequence[Word], bits: int) -> list[fmpq]:
+        """The means of monomials, to about that many binary places if the set is of unit size."""
+        return self._products(words, lambda factor, own: factor.means(own, bits), ONE)
+
+    def _products(
+        self, words: Sequence[Word], values: Callable[[Factor, list[Word]], list[Any]], one: Any
+    ) -> list[Any]:
+        products = [one] * len(words)
+        for places, factor in self._factors:
+            parts = [tuple((places[j], k) for j, k in word if j in places) for word in words]
+            distinct = list(set(parts))
+            known = dict(zip(distinct, values(factor, distinct)))
+            products = [product * known[part] for product, part in zip(products, parts)]
+        return products
+
+    def draw(self, cube: Array) -> Array:
+        """Uniform points, from uniform points of a cube with two columns for each variable."""
+        points = np.empty((len(cube), self._count))
+        for places, factor in self._factors:
+            own, cube = np.hsplit(cube, [2 * len(places)])
+            points[:, list(places)] = factor.draw(own)
+        return points
 
 
-def _factor(g: list[Polynomial], h: list[Polynomial], count: int) -> Factor:
-    if all(p.degree == 1 for p in g + h):
+def _factor(g: list[Polynomial], h: list[Polynomial], count: int, slack: fmpq) -> Factor:
+    g = [side for p in g for side in _as_bounds(p, count, slack)]
+    curved = [p for p in g if p.degree > 1]
+    is_flat = all(p.degree == 1 for p in h)
+    if is_flat and not curved:
         return Polytope(g, h, count)
     if count == 1:
         return LineSubset(g, h)
-    # Bounds that the other constraints imply would hide the shape.
-    box = BasicSet((None,) * count, tuple(p for p in g if p.degree > 1), tuple(h)).box
-    least = [range_of(p, list(zip(box.lower, box.upper)))[0] for p in g]
-    needed = [p for p, low in zip(g, least) if p.degree > 1 or low is None or low < 0]
-    return Radial(needed, h, count)
+    try:
+        return Radial(g, h, count, slack)
+    except Unbounded:
+        raise
+    except NoClosedForm:
+        pass
+    if is_flat and all(map(_is_concave_quadratic, curved)):
+        with suppress(Unbounded):
+            polytope = Polytope([p for p in g if p.degree == 1], h, count)
+            if all(p(v) >= -slack * p.height for p in curved for v in polytope.vertices):
+                return polytope
+    raise NoClosedForm
 
 
-def signed_parts(pieces: Sequence[BasicSet]) -> list[tuple[int, Product]]:
+def _as_bounds(p: Polynomial, count: int, slack: fmpq) -> list[Polynomial]:
+    """A constraint such as x^2 <= 1 as two linear ones, and any other as it is."""
+    if len(p.variables) > 1 or not _is_concave_quadratic(p):
+        return [p]
+    (j,) = p.variables
+    lower, upper = BasicSet((None,) * count, (p,)).box[j]
+    if lower is None or upper is None or p({j: lower}) + p({j: upper}) < -slack * p.height:
+        return [p]
+    return [Polynomial.variable(j) - lower, -Polynomial.variable(j) + upper]
+
+
+def _is_concave_quadratic(p: Polynomial) -> bool:
+    if p.degree != 2:
+        return False
+    hessian = np.full((p.variables[-1] + 1,) * 2, ZERO)
+    for word, value in p.terms.items():
+        if degree_of(word) == 2:
+            hessian[word[0][0], word[-1][0]] += value
+            hessian[word[-1][0], word[0][0]] += value
+    return is_positive_semidefinite(-hessian)
+
+
+def signed_parts(pieces: Sequence[BasicSet]) -> list[tuple[int, ClosedForm]]:
     """Sets whose integrals, with these signs, add up to those over a union.
 
     This is inclusion and exclusion, without the overlaps of a lower dimension.
     """
-    products = [(piece, Product(piece)) for piece in pieces]
+    products = [(piece, ClosedForm(piece)) for piece in pieces]
     dim = max(product.dim for _, product in products)
-    parts: list[tuple[int, BasicSet, Product]] = []
+    parts: list[tuple[int, BasicSet, ClosedForm]] = []
     for piece, product in products:
         if product.dim < max(dim, 0):
             continue
         for sign, earlier, _ in list(parts):
             both = earlier & piece
-            if both.dim - len(both.box.fixed) >= dim and (overlap := Product(both)).dim == dim:
+            if both.dim - len(both.box.fixed) >= dim and (overlap := ClosedForm(both)).dim == dim:
                 parts.append((-sign, both, overlap))
         parts.append((1, piece, product))
         if len(parts) > len(pieces) + MOST_OVERLAPS:

@@ -1,10 +1,11 @@
 """Exact integrals over a polytope with rational data.
 
 Its vertices come from the double description method. A face F of dimension k is then a union of
-pyramids, with one apex v, over its facets G. By Euler's identity, as in Lasserre's "Integration on
-a convex polytope", the mean of a monomial m of degree d over F is
+pyramids, with one apex v, over its facets G. Let H(F) be the series in t whose part of degree d is
+binomial(k + d, d) times the mean of (t . x)^d on F. Euler's identity, used as in Lasserre's
+"Integration on a convex polytope", gives
 
-    (k * sum of share(G) * mean(m on G) + mean(v . grad m on F)) / (k + d),
+    H(F) = (sum of share(G) H(G)) / (1 - t . v),
 
 where share(G) is the pyramid's part of the volume of F.
 """
@@ -15,11 +16,13 @@ import math
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
 from flint import fmpq, fmpq_mat
 
 from ..algebra.polynomial import Polynomial, Word, degree_of
-from ..algebra.rationals import ONE, ZERO
+from ..algebra.rationals import ONE, ZERO, to_float
 from ..budget import TooLarge
+from ..common import Array
 
 MOST_VERTICES = 5000
 MOST_FACES = 100_000
@@ -27,7 +30,11 @@ MOST_FACES = 100_000
 Vector = list[fmpq]
 
 
-class Unbounded(ValueError):
+class NoClosedForm(ValueError):
+    """The integrals over a set are not known exactly."""
+
+
+class Unbounded(NoClosedForm):
     """A set has no finite integrals."""
 
 
@@ -86,7 +93,8 @@ def _cut(
 class Face:
     """`volume` is in units of the parallelotope that the `edges` span.
 
-    `members` has a bit for each of its vertices. `known` holds the faces that were met before.
+    `members` marks its own among the whole polytope's `vertices`, by bits. `known` holds the faces
+    that were met before.
     """
 
     def __init__(
@@ -102,9 +110,9 @@ class Face:
                 f"the polytope has over {MOST_FACES:,} faces, which is the limit for exact "
                 "integrals. Estimate the integral by sampling."
             )
+        self.vertices = vertices
         first = members & -members
         self.apex = vertices[first.bit_length() - 1]
-        self._means: dict[Word, fmpq] = {(): ONE}
         sections = {members & plane for plane in planes} - {0, members}
         facets = [s for s in sections if not any(s != t and s & t == s for t in sections)]
         bases = [known.get(s) or Face(s, vertices, planes, known) for s in facets if not s & first]
@@ -136,15 +144,75 @@ class Face:
             (fmpq_mat(self.edges) * fmpq_mat(self.edges).transpose()).det() if self.edges else ONE
         )
 
-    def mean(self, word: Word) -> fmpq:
+    def means(self, words: Sequence[Word], bits: int | None = None) -> list[fmpq]:
+        """The means of monomials. With `bits`, each step is rounded to that many binary places.
+
+        That is far quicker where exact numbers would grow to thousands of digits.
+        """
+        places, steps = _divisors(words)
+        unit = 1 << (bits or 0)
+        known: dict[Face, Array] = {}
+
+        def number(x: fmpq) -> fmpq | int:
+            return x if bits is None else int((x * unit).floor())
+
+        def rescaled(products: Array) -> Array:
+            return products if bits is None else products >> bits
+
+        def series(face: Face) -> Array:
+            if face not in known:
+                total = np.zeros(len(places), dtype=object)
+                for base, share in face._shares:
+                    total += series(base) * number(share)
+                total = rescaled(total)
+                total[0] = unit
+                apex = list(map(number, face.apex))
+                for j, higher, lower in steps:
+                    if apex[j]:
+                        total[higher] += rescaled(total[lower] * apex[j])
+                known[face] = total
+            return known[face]
+
+        found = series(self)
+        dim = len(self.edges)
+        return [
+            fmpq(found[places[word]])
+            * math.prod(math.factorial(power) for _, power in word)
+            / (unit * math.perm(dim + degree_of(word), degree_of(word)))
+            for word in words
+        ]
+
+    def draw(self, cube: Array) -> Array:
+        """Uniform points, from uniform points of a cube with two columns for each dimension."""
+        apex = np.array([to_float(x) for x in self.apex])
         if not self.edges:
-            return math.prod((self.apex[j] ** power for j, power in word), start=ONE)
-        if word not in self._means:
-            dim = len(self.edges)
-            total = dim * sum((share * base.mean(word) for base, share in self._shares), ZERO)
+            return np.tile(apex, (len(cube), 1))
+        stops = np.cumsum([to_float(share) for _, share in self._shares])
+        chosen = np.searchsorted(stops[:-1], cube[:, 1])
+        points = np.empty((len(cube), len(apex)))
+        for n in np.unique(chosen):
+            points[chosen == n] = self._shares[n][0].draw(cube[chosen == n, 2:])
+        return apex + cube[:, :1] ** (1 / len(self.edges)) * (points - apex)
+
+
+def _divisors(words: Sequence[Word]) -> tuple[dict[Word, int], list[tuple[int, Array, Array]]]:
+    """A place for each divisor of the words, and the steps that multiply by one variable.
+
+    A step is a variable, the places of some words of one degree, and those of their quotients by
+    it. The steps come by rising degree.
+    """
+    places: dict[Word, int] = {(): 0}
+    pairs: dict[tuple[int, int], list[tuple[Word, Word]]] = {}
+    stack = list(words)
+    while stack:
+        word = stack.pop()
+        if word not in places:
+            places[word] = len(places)
             for k, (j, power) in enumerate(word):
-                if self.apex[j]:
-                    lower = word[:k] + ((j, power - 1),) * (power > 1) + word[k + 1 :]
-                    total += self.apex[j] * power * self.mean(lower)
-            self._means[word] = total / (dim + degree_of(word))
-        return self._means[word]
+                stack.append(word[:k] + ((j, power - 1),) * (power > 1) + word[k + 1 :])
+                pairs.setdefault((degree_of(word), j), []).append((word, stack[-1]))
+    steps = []
+    for (_, j), own in sorted(pairs.items()):
+        higher, lower = np.array([(places[a], places[b]) for a, b in own]).T
+        steps.append((j, higher, lower))
+    return places, steps

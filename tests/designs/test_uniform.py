@@ -31,7 +31,7 @@ MEANS = {
     "polygon in a disc": (wynn_polygon(), x - y, 1 / 12, True),
     "tied levels": (TIED, y, (3 + 4 * 2) / 5, True),
     "filtered levels": (FILTERED, x, 6 / 5, True),
-    "half disc": (ls.ball([x, y]) & ls.Domain([x >= 0]), x + 1, 5 / 4 + 8 / (3 * math.pi), False),
+    "half disc": (ls.ball([x, y]) & ls.Domain([x >= 0]), x + 1, 5 / 4 + 8 / (3 * math.pi), True),
     "overlap": (ls.box({x: (0, 2), y: (0, 1)}) | ls.box({x: (0, 1), y: (0, 2)}), x, 1, False),
     "arc": (designs.arc([x, y], 0, 1), x, 0.5 + math.sin(2) / 4, False),
     "parabola": (cube(x, y) & ls.Domain([sp.Eq(y, x**2)]), x, 0.40998, False),
@@ -51,6 +51,6 @@ def test_mean_square(name):
 
 
 def test_a_sampled_mean_is_declared():
-    design = designs.optimal([1, x, y], ls.ball([x, y]) & ls.Domain([x >= 0]), "I")
+    design = designs.optimal([1, x, y], ls.ball([x, y]) & ls.Domain([x >= 0.3]), "I")
     assert "quasi-Monte Carlo" in design.message
     assert design.efficiency >= 1 - 1e-6

@@ -128,3 +128,26 @@ def test_volumes_that_are_zero_or_infinite():
     assert ls.volume([x * y >= 1, x**4 + y**4 <= 1]).upper_bound == 0
     with pytest.raises(ValueError, match="unbounded"):
         ls.volume([y >= x**2])
+
+
+@pytest.mark.parametrize(
+    "constraints",
+    [
+        [x >= 0, y >= 0, 2 * x + y <= 1, x**2 + x * y + y**2 <= 4],
+        [x**2 <= 1, y**2 <= 4, x + y <= 1],
+        [x**4 + 3 * y**6 <= 1, y >= 0],
+        [(x - y) ** 2 + y**2 <= 4, (x - y) ** 2 + y**2 >= 1, x + y <= 4.5],
+        [sp.Eq(x**2 + y**2, 4), x <= 0],
+        [x**2 >= 1, x**2 <= 3, sp.Eq(y**2, 2)],
+    ],
+)
+def test_draws_and_means_agree_with_the_integrals(constraints):
+    form = ls.ClosedForm(ls.Domain(constraints).pieces[0])
+    powers = [(1, 1), (2, 1), (4, 2)]
+    words = [((0, i), (1, j)) for i, j in powers]
+    exact = [float(value / form.volume) for value in form.integrals(words)]
+    assert list(map(float, form.means(words, 80))) == pytest.approx(exact, rel=1e-14, abs=1e-20)
+    points = form.draw(np.random.default_rng(0).random((40_000, 4)))
+    assert ls.Domain(constraints).contains(points[:50]).all()
+    values = np.prod(points[:, None] ** np.array(powers), axis=2)
+    assert (np.abs(values.mean(axis=0) - exact) < 4 * values.std(axis=0) / 200).all()
