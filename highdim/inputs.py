@@ -24,13 +24,21 @@ def check_size(entries: float, what: str, way_out: str) -> None:
         )
 
 
-def as_design(X: Any, name: str = "X") -> Array:
+def as_design(X: Any, name: str = "X", check_finite: bool = True) -> Array:
     """A dense float matrix, from anything array-like or a SciPy sparse matrix."""
     if hasattr(X, "toarray"):
         check_size(float(np.prod(X.shape, dtype=float)), f"{name}, made dense,", "pass a part")
         X = X.toarray()
-    X = as_array(X, name, ndim=2)
+    X = as_array(X, name, ndim=2, check_finite=check_finite)
     return X if X.flags.forc else np.ascontiguousarray(X)
+
+
+def design_and_norms(X: Any) -> tuple[Array, Array]:
+    """`as_design` and `column_norms` in one pass over X: finite norms show finite entries."""
+    X = as_design(X, check_finite=False)
+    with np.errstate(invalid="ignore"):
+        norms = column_norms(X)
+    return (X if np.isfinite(norms).all() else as_design(X)), norms
 
 
 def as_vector(value: Any, name: str, length: int, per: str) -> Array:
@@ -66,7 +74,9 @@ def generator(seed: Seed) -> np.random.Generator:
 
 def column_norms(X: Array) -> Array:
     """Euclidean norms, also where the squares of the entries overflow or underflow."""
-    norms = np.sqrt(np.einsum("ij,ij->j", X, X))
+    with np.errstate(over="ignore"):
+        squares = np.vecdot(X.T, X.T) if X.flags.f_contiguous else np.einsum("ij,ij->j", X, X)
+    norms = np.sqrt(squares)
     extreme = np.flatnonzero((norms < 1 / SAFE_RANGE) | (norms > SAFE_RANGE))
     if extreme.size:
         peaks = nonzero(np.abs(X[:, extreme]).max(axis=0))

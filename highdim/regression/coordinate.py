@@ -1,43 +1,45 @@
-"""scikit-learn's coordinate descent, for the Lasso problems on which it beats pivoting.
+"""Coordinate descent, for the Lasso problems on which it beats pivoting.
 
-With many more rows than columns and a large support, a few sweeps cost less than the Gram matrix.
+On weakly correlated columns, a few dozen sweeps cost less than the Gram matrix of the support.
 """
-
-import warnings
 
 import numpy as np
 
 from lasserre.common import Array
 
-from ..inputs import ROUNDING
-from .descent import CHEAP_GRAM
+from ..inputs import largest, nonzero
 from .problem import CERTIFIED, RegressionProblem
 
-LARGE_SUPPORT = 128  # About where one Gram matrix costs as much as the sweeps.
-MAX_SWEEPS = 40  # Weakly correlated columns need about 15; the others are left to pivoting.
+FEWEST_ENTRIES = 1e5  # A smaller design is pivoted in well under a millisecond, without numba.
+LOWEST_LEVEL = 1e-4  # Of the top of the path. Below it, rounding in the residual spoils the gap.
+SAMPLE = 16  # The columns whose correlations are looked at.
+CORRELATED = 2e-3  # A mean squared cosine this far above that of random columns slows the sweeps.
 TILE = 128  # Rows transposed at a time, so that they stay in cache.
 
 
-def sweep(problem: RegressionProblem, level: float) -> Array | None:
-    """Coefficients for the caller to check, or None if the problem is not of that kind."""
-    X, y = problem.X, problem.y
+def coordinate_descent(problem: RegressionProblem, level: float) -> Array | None:
+    """Coefficients for the caller to check or finish, or None if pivoting is faster."""
+    X = problem.X
     n, p = X.shape
-    if not level or n < 2 * p or n * p * p <= CHEAP_GRAM:
+    # A wide design that is stored by rows takes longer to transpose than to pivot.
+    if n * p < FEWEST_ENTRIES or (p > 2 * n and not X.flags.f_contiguous):
         return None
-    scores = problem.pull(y @ X)
-    if np.count_nonzero(scores > level) < LARGE_SUPPORT:
+    pulls = problem.pull(problem.first_scores)
+    top = float(pulls.max())
+    if not LOWEST_LEVEL * top < level < top or _are_correlated(problem, largest(pulls, SAMPLE)):
         return None
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import lasso_path
+    from .sweeps import sweeps  # It loads numba.
 
-    # scikit-learn measures its gap against |y|^2, of which the objective is about this share.
-    tol = max(1e-3 * CERTIFIED * level / scores.max(), ROUNDING)
-    options = {"tol": tol, "max_iter": MAX_SWEEPS, "precompute": False, "check_input": False}
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        path = lasso_path(
-            _by_columns(X), y, alphas=[level / n], positive=problem.positive, **options
-        )
-    return path[1][:, 0]
+    tol = CERTIFIED / 500
+    return sweeps(_by_columns(X).T, problem.norms**2, problem.y, level, problem.positive, top, tol)
+
+
+def _are_correlated(problem: RegressionProblem, columns: Array) -> bool:
+    part = problem.X[:, columns]
+    norms = nonzero(problem.norms[columns])
+    cosines = part.T @ part / norms / norms[:, None]
+    np.fill_diagonal(cosines, 0)
+    return bool(np.vdot(cosines, cosines) > cosines.size * (2 / len(part) + CORRELATED))
 
 
 def _by_columns(X: Array) -> Array:

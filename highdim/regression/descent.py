@@ -33,6 +33,15 @@ def descend(problem: RegressionProblem, rule: Rule) -> tuple[PathSegment, float]
     return (face, level) if arrived else _walk(problem, rule, face, level)
 
 
+def piece_near(problem: RegressionProblem, coef: Array, level: float) -> PathSegment | None:
+    """The optimal piece at `level`, if pivots reach it from the support of a rough solution."""
+    pool = _Pool(problem)
+    size = min(int(np.count_nonzero(coef)), len(problem.y))
+    active = largest(np.abs(coef) * problem.norms, size)
+    pool.admit(active)
+    return pool.pivot(active, np.sign(coef[active]), level)
+
+
 def jump(
     problem: RegressionProblem, rule: Rule, max_size: float = np.inf
 ) -> tuple[PathSegment, float, bool]:
@@ -47,7 +56,7 @@ def jump(
         trial = max(target, high * ratio) if high > TIE * top else target
         if low and not low < trial < high:
             trial = np.sqrt(low * high)
-        found = pool.pivot(face, trial)
+        found = pool.pivot(face.active, face.signs, trial)
         if found is None:
             ratio = np.sqrt(max(ratio, trial / high))
             if ratio > SHORTEST_JUMP or trial == 0:
@@ -79,7 +88,7 @@ class _Pool:
     def __init__(self, problem: RegressionProblem) -> None:
         self.X, self.y, self.norms = problem.X, problem.y, problem.norms
         self.pull = problem.pull
-        self.first_scores = self.y @ self.X
+        self.first_scores = problem.first_scores
         self.noise = ROUNDING * np.sqrt(self.y @ self.y) * self.norms
         self.slots = np.full(self.X.shape[1], -1)
         n, p = self.X.shape
@@ -89,7 +98,7 @@ class _Pool:
         self.rows = np.empty((0, len(self.y)))
         self.gram = np.empty((0, 0))
 
-    def _admit(self, columns: Array) -> None:
+    def admit(self, columns: Array) -> None:
         new = columns[self.slots[columns] < 0]
         new.sort()
         old, size = self.size, self.size + len(new)
@@ -132,13 +141,12 @@ class _Pool:
             gram = gram.take(keep, axis=0).take(keep, axis=1)
         return active, signs, signs, gram
 
-    def pivot(self, start: PathSegment, level: float) -> PathSegment | None:
+    def pivot(self, active: Array, signs: Array, level: float) -> PathSegment | None:
         """The optimal piece at `level`, or None if the objective stops falling before it."""
-        active, signs = start.active, start.signs
         best, share = -1.0, 1.0
         for _ in range(MAX_PIVOTS):
             trial = self._settle(active, signs, level)
-            gain = trial[2] @ (self.first_scores[trial[0]] - level * trial[1])
+            gain = float(trial[2] @ (self.first_scores[trial[0]] - level * trial[1]))
             if gain > best:
                 best, (kept, kept_signs, coef, factor) = gain, trial
                 scores = self.first_scores
@@ -156,7 +164,7 @@ class _Pool:
             if not count:
                 break
             entering = violators[largest(excess[violators], count)]
-            self._admit(entering)
+            self.admit(entering)
             active = np.concatenate([kept, entering])
             signs = np.concatenate([kept_signs, np.sign(scores[entering])])
         return None

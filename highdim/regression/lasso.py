@@ -10,8 +10,8 @@ from lasserre.common import Array, as_number, one_thread
 
 from ..inputs import SAFE_RANGE, as_flag, nonzero
 from .certificates import constrained_gap, penalized_gap, residual, square_root_gap
-from .coordinate import sweep
-from .descent import descend
+from .coordinate import coordinate_descent
+from .descent import descend, piece_near
 from .homotopy import PathSegment
 from .problem import CERTIFIED, Fit, RegressionProblem
 from .tuning import lasso_tuning, pivotal_lam, square_root_rule, tuned_problem
@@ -68,12 +68,14 @@ def lasso(
 
 def _penalized(problem: RegressionProblem, tuning: dict[str, float]) -> tuple[Fit, Array]:
     level = problem.level(tuning["lam"])
-    coef = sweep(problem, level)
+    coef = coordinate_descent(problem, level)
+    gap = np.inf
     if coef is not None:
         rest = residual(problem, coef)
         gap, dual = penalized_gap(problem, coef, rest, rest, level)
     if coef is None or gap > CERTIFIED / 100:
-        face, reached = descend(problem, lambda _: level)
+        face = None if coef is None else piece_near(problem, coef, level)
+        face, reached = descend(problem, lambda _: level) if face is None else (face, level)
         coef = face.coef(reached, len(problem.norms))
         rest = residual(problem, coef)
         gap, dual = penalized_gap(problem, coef, rest, face.residual(reached), level)
@@ -119,7 +121,7 @@ def constrained_lasso(
 
     def rule(face: PathSegment) -> float:
         if not len(face.active):
-            return 0.0 if size else float(np.abs(problem.y @ problem.X).max())
+            return 0.0 if size else float(np.abs(problem.first_scores).max())
         return max(float((face.signs @ face.fit - size) / (face.ray @ face.ray)), 0.0)
 
     face, level = descend(problem, rule)

@@ -1,6 +1,7 @@
 """A regression problem in the solvers' units, and the fit that goes back to the user."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..inputs import (
     as_vector,
     centred,
     column_norms,
+    design_and_norms,
     nonzero,
     norm,
     power_of_two,
@@ -160,12 +162,12 @@ class RegressionProblem:
         positive = as_flag(positive, "positive")
         names, means = column_names(X), None
         y = aligned(y, X)
-        X = as_design(X)
+        X, norms = design_and_norms(X)
         y = as_vector(y, "y", len(X), "row")
         if as_flag(intercept, "intercept"):
             (X, x_mean), (y, y_mean) = centred(X), centred(y)
             means = x_mean, y_mean
-        norms = column_norms(X)
+            norms = column_norms(X)
         x_unit = 1.0
         units: Array | float = 1.0
         if as_flag(standardize, "standardize"):
@@ -182,6 +184,11 @@ class RegressionProblem:
         y_unit = power_of_two(norm(y))
         scaling = x_unit, y_unit, units, means
         return cls(X, y / y_unit, norms, *scaling, names, bool(standardize), positive)
+
+    @cached_property
+    def first_scores(self) -> Array:
+        """`X' y`."""
+        return self.y @ self.X
 
     def pull(self, scores: Array) -> Array:
         """How fast the loss falls as each column enters with an allowed sign, given `X' r`."""

@@ -139,7 +139,7 @@ def noisy_basis_pursuit(
     def rule(face: PathSegment) -> float:
         room = radius**2 - face.rest @ face.rest
         if not len(face.active):
-            return 0.0 if room < 0 else float(np.abs(problem.y @ problem.X).max())
+            return 0.0 if room < 0 else float(np.abs(problem.first_scores).max())
         return float(np.sqrt(max(room, 0.0) / (face.ray @ face.ray)))
 
     face, level = descend(problem, rule)
@@ -188,7 +188,7 @@ def dantzig(
     face, _ = descend(problem, lambda _: level)
     sides = np.bincount(face.active, face.signs, p).astype(float)
     system = ConstraintMatrix(problem.X, norms, gram=True)
-    scores = problem.y @ problem.X / norms
+    scores = problem.first_scores / norms
     coef, dual = minimize_l1(system, scores, level / norms, 1 / norms, sides, sides.copy())
     coef = coef / norms
     gap, dual = dantzig_gap(problem, coef, dual / norms, level)

@@ -20,6 +20,7 @@ def as_array(
     allow_complex: bool = False,
     allow_nan: bool = False,
     allow_empty: bool = False,
+    check_finite: bool = True,
 ) -> Array:
     """A float64 (or complex128) array. It may share memory with `value`: never write to it."""
     try:
@@ -43,7 +44,7 @@ def as_array(
         raise ValueError(f"{name} must have {wanted} dimension(s), but has shape {array.shape}")
     if array.size == 0 and not allow_empty:
         raise ValueError(f"{name} is empty")
-    if not np.isfinite(array).all():
+    if check_finite and not np.isfinite(array).all():
         bad = np.isinf(array) if allow_nan else ~np.isfinite(array)
         if bad.any():
             where = tuple(int(i) for i in np.argwhere(np.atleast_1d(bad))[0])

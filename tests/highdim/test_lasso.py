@@ -1,4 +1,7 @@
+import importlib
 import pickle
+import warnings
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -242,3 +245,37 @@ def test_rows_are_paired_by_their_labels():
     shuffled = y.sample(frac=1, random_state=0)
     assert_array_equal(hd.lasso(X, shuffled, 0.1).coef, hd.lasso(X, y.to_numpy(), 0.1).coef)
     assert hd.spacing_test(X, shuffled).pvalue == hd.spacing_test(X, y.to_numpy()).pvalue
+
+
+@pytest.mark.parametrize(
+    ("n", "p", "s", "positive", "order", "pivots"),
+    [
+        (1000, 120, 60, False, "C", False),
+        (350, 350, 90, False, "F", False),
+        (400, 300, 30, True, "C", False),
+        (150, 800, 40, False, "F", True),
+    ],
+)
+def test_large_designs_are_swept_and_pivoted_only_if_need_be(
+    n, p, s, positive, order, pivots, monkeypatch
+):
+    rng = np.random.default_rng(n)
+    X = np.asarray(rng.normal(size=(n, p)) * rng.uniform(0.5, 2, p), order=order)
+    X[:, -1] = 0
+    y = X[:, :s] @ rng.normal(0.5, 1, s) + rng.normal(size=n)
+    module = importlib.import_module("highdim.regression.lasso")
+    finish = Mock(wraps=module.piece_near)
+    monkeypatch.setattr(module, "piece_near", finish)
+    monkeypatch.delattr(module, "descend")
+    fit = hd.lasso(X, y, 0.1, positive=positive)
+    peer = Lasso(0.1, fit_intercept=False, positive=positive, tol=1e-13, max_iter=10**5).fit(X, y)
+    assert_allclose(fit.coef, peer.coef_, atol=1e-8)
+    assert (fit.status, finish.called) == ("optimal", pivots)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_an_entry_that_is_not_finite_is_named(bad):
+    X = np.ones((3, 2))
+    X[2, 1] = bad
+    with warnings.catch_warnings(action="error"), pytest.raises(ValueError, match=r"\(2, 1\)"):
+        hd.lasso(X, [1, 2, 3], 0.1, intercept=True)
