@@ -146,7 +146,7 @@ class LocalGroup(Group):
         return self._transpose @ matrices.ravel()
 
     def local_schur(self, roots: Array) -> Array:
-        """Each block's own Schur complement, (count, m, m)."""
+        """Each block's own Schur complement, (count, m, m). Its upper triangle is right."""
         rows = self._tensor.reshape(len(self._tensor), -1, self.size)
         half = (rows @ roots).reshape(self.count, -1, self.size, self.size)
         scaled = (half.mT.reshape(self.count, -1, self.size) @ roots).reshape(
@@ -188,7 +188,7 @@ class IndexedGroup(LocalGroup):
         upper = np.zeros((self.count, *self.columns.shape[1:] * 2))
         for scaling, target, (used, *entries) in zip(roots @ roots.mT, upper, self._parts):
             accumulate(scaling, used, *entries, target)
-        return upper + np.triu(upper, 1).mT
+        return upper
 
 
 class SampledGroup(Group):

@@ -1,7 +1,8 @@
 """The linear system of one step, when blocks share few variables.
 
 With H the Schur complement, E the rows and A the long inequalities, whose scaling is D, this is one
-sparse factorisation of [[H, E', A'], [E, 0, 0], [A, 0, -1 / D]]. Its pattern is fixed.
+sparse factorisation of [[H, E', A'], [E, 0, 0], [A, 0, -1 / D]]. Its pattern is fixed, and only
+one of each two mirror entries is formed.
 """
 
 import numpy as np
@@ -21,13 +22,17 @@ ROW_SHIFT = 1e-13
 
 
 class _Products:
-    """The entries of M' diag(w) M, for any w."""
+    """The entries of one triangle of M' diag(w) M, for any w."""
 
     def __init__(self, matrix: sparse.csr_array, chosen: Array) -> None:
         counts = np.diff(matrix.indptr) * chosen
-        self._owners = np.repeat(np.arange(len(counts)), counts**2)
-        within = np.arange(len(self._owners)) - (np.cumsum(counts**2) - counts**2)[self._owners]
-        left, right = np.divmod(within, counts[self._owners]) + matrix.indptr[self._owners]
+        owners = np.repeat(np.arange(len(counts)), counts**2)
+        within = np.arange(len(owners)) - (np.cumsum(counts**2) - counts**2)[owners]
+        left, right = np.divmod(within, counts[owners]) + matrix.indptr[owners]
+        is_kept = matrix.indices[left] <= matrix.indices[right]
+        left = left[is_kept]
+        right = right[is_kept]
+        self._owners = owners[is_kept]
         self.places = matrix.indices[left], matrix.indices[right]
         self._values = matrix.data[left] * matrix.data[right]
 
@@ -37,6 +42,8 @@ class _Products:
 
 class SparseNormal(Normal):
     def __init__(self, model: Model) -> None:
+        from .supernodal import Supernodes
+
         self.model = model
         width = model.width
         self._groups = [group for group in model.groups if isinstance(group, LocalGroup)]
@@ -50,18 +57,19 @@ class SparseNormal(Normal):
         border = sparse.vstack([model.rows, scalars[np.flatnonzero(self._is_long)]], format="coo")
         self._squares = sparse.csr_array(border.power(2))
         self._size = size = width + border.shape[0]
-        self._border_values = np.tile(border.data, 2)
-        pairs = [
-            np.broadcast_arrays(g.columns[:, :, None], g.columns[:, None]) for g in self._groups
-        ]
-        pairs += [(width + border.row, border.col), (border.col, width + border.row)]
-        pairs += [self._short.places, self._added.places, (np.arange(size),) * 2]
+        self._border_values = border.data
+        triangles = [np.triu_indices(group.columns.shape[1]) for group in self._groups]
+        self._triangles = [np.ravel_multi_index(t, (t[0][-1] + 1,) * 2) for t in triangles]
+        pairs = [(g.columns[:, a], g.columns[:, b]) for g, (a, b) in zip(self._groups, triangles)]
+        pairs += [(width + border.row, border.col), self._short.places, self._added.places]
+        pairs.append((np.arange(size), np.arange(size)))
         i, j = (np.concatenate([np.ravel(p[k]) for p in pairs]).astype(np.int64) for k in (0, 1))
         self._order = self._ordering(i, j, border)
         place = np.argsort(self._order)
-        keys, self._slots = np.unique(place[j] * size + place[i], return_inverse=True)
-        self._column, self._row = np.divmod(keys, size)
-        self._starts = np.searchsorted(self._column, np.arange(size + 1))
+        i = place[i]
+        j = place[j]
+        self._supernodes = Supernodes(np.maximum(i, j), np.minimum(i, j), size)
+        self._slots = self._supernodes.slots
         self._diagonal = self._slots[-size:]
 
     def _ordering(self, i: Array, j: Array, border: sparse.coo_array) -> Array:
@@ -82,15 +90,16 @@ class SparseNormal(Normal):
     def factor(
         self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
     ) -> Solve:
-        from scipy.sparse.linalg import splu
-
         width = self.model.width
         size = self._size
         height = len(self.model.rhs)
         scaling = roots[-1].ravel() ** 4 if len(self._is_long) else np.zeros(0)
-        parts = [group.local_schur(root).ravel() for group, root in zip(self._groups, roots)]
+        parts = [
+            group.local_schur(root).reshape(group.count, -1).take(triangle, axis=1).ravel()
+            for group, root, triangle in zip(self._groups, roots, self._triangles)
+        ]
         values = np.concatenate([*parts, self._border_values, self._short(scaling)])
-        data: Array = np.bincount(self._slots[: len(values)], values, len(self._row))
+        data: Array = np.bincount(self._slots[: len(values)], values, self._supernodes.length)
         diagonal = data[self._diagonal[:width]]
         typical = np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0
         # The softest direction of a row sets its weight, so that it drowns nothing in H.
@@ -98,27 +107,20 @@ class SparseNormal(Normal):
         weights = np.divide(
             1, softness, out=np.zeros(height), where=self._is_added & (softness > 0)
         )
-        data += np.bincount(self._slots[len(values) : -size], self._added(weights), len(data))
+        np.add.at(data, self._slots[len(values) : -size], self._added(weights))
         diagonal = data[self._diagonal[:width]]
-        scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, typical))
+        sizes = np.where(diagonal > 0, diagonal, typical)
         corner = np.append(np.zeros(height), 1 / (scaling[self._is_long] + 1e-200))
-        lengths = np.sqrt(self._squares @ scales**2 + corner)
-        scales = np.append(scales, 1 / np.where(lengths > 0, lengths, 1))
-        ordered = scales[self._order]
-        data *= ordered[self._row] * ordered[self._column]
-        data[self._diagonal[:width]] += 10 * max(LEAST_SHIFT, shift)
-        data[self._diagonal[width:]] = -ROW_SHIFT - corner * scales[width:] ** 2
-        matrix = sparse.csc_array((data, self._row, self._starts), shape=(size, size))
-        try:
-            factors = splu(matrix, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
-        except RuntimeError as error:
-            raise np.linalg.LinAlgError(str(error)) from None
+        pivots = self._squares @ (1 / sizes) + corner
+        data[self._diagonal[:width]] += 10 * max(LEAST_SHIFT, shift) * sizes
+        data[self._diagonal[width:]] = -ROW_SHIFT * np.where(pivots > 0, pivots, 1) - corner
+        self._supernodes.factor(data)
 
         def solve(top: Array, bottom: Array) -> tuple[Array, Array]:
-            rhs = np.concatenate([top, bottom, np.zeros(size - width - height)]) * scales
+            vector = np.concatenate([top, bottom, np.zeros(size - width - height)])[self._order]
+            self._supernodes.solve(data, vector)
             solution = np.empty(size)
-            solution[self._order] = factors.solve(rhs[self._order])
-            solution *= scales
+            solution[self._order] = vector
             return solution[:width], -solution[width : width + height] - weights * bottom
 
         return solve
@@ -126,16 +128,26 @@ class SparseNormal(Normal):
 
 def _minimum_degree(i: Array, j: Array, size: int) -> Array:
     """Each node's place in a minimum-degree order. Nodes with very many neighbours get `size`."""
-    from scipy.sparse.linalg import splu
+    from scipy.sparse.linalg import spilu
 
-    pattern = sparse.csc_array((np.ones(len(i)), (i, j)), shape=(size, size))
-    degrees = np.diff(pattern.indptr)
+    half = sparse.csc_array((np.ones(len(i)), (i, j)), shape=(size, size))
+    pattern = sparse.csc_array(half + half.T > 0, dtype=float)
+    # Nodes with the same neighbours are eliminated together, so one of them stands for all.
+    signatures = pattern @ np.random.default_rng(0).integers(2**30, size=size)
+    _, leaders, kinds = np.unique(signatures, return_index=True, return_inverse=True)
     # The method is quadratic in the degree, and such nodes would come last anyway.
-    ordinary = np.flatnonzero(degrees <= 100 + 20 * np.sqrt(size))
+    is_ordinary = np.diff(pattern.indptr)[leaders] <= 100 + 20 * np.sqrt(size)
+    ordinary = np.sort(leaders[is_ordinary])
     pattern = pattern[ordinary][:, ordinary]
-    pattern.data[:] = -1
-    dominant = sparse.csc_array(pattern + sparse.diags_array(degrees[ordinary] + 2.0))
-    factors = splu(dominant, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    dominant = sparse.csc_array(sparse.diags_array(np.diff(pattern.indptr) + 2.0) - pattern)
+    # Only the order is wanted, so the factors drop every entry that they can.
+    factors = spilu(
+        dominant,
+        drop_tol=1.0,
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    )
     places = np.full(size, size)
     places[ordinary] = factors.perm_c
-    return places
+    return places[leaders[kinds]]

@@ -221,11 +221,11 @@ class NewtonStep:
     def _lengths(self, direction: Direction, fraction: float) -> tuple[float, float]:
         """The primal and dual steps that go `fraction` of the way to the boundary, at most 1."""
         worst = np.full(2, fraction)
-        spectra = []
+        changes = []
         for d, s, x in zip(self.spectra, direction.scaled_slacks, direction.scaled_duals):
             root = np.sqrt(d)
-            spectra.append(batched.eigvalsh(np.array([s, x]) / (root[:, :, None] * root[:, None])))
-            worst = np.maximum(worst, -spectra[-1][:, :, 0].min(axis=1))
+            changes.append(np.array([s, x]) / (root[:, :, None] * root[:, None]))
+            worst = np.maximum(worst, -batched.least_eigenvalues(changes[-1]))
         primal, dual = (fraction / worst).tolist()
         smooth = self.model.program.smooth
         if smooth is None:
@@ -233,7 +233,7 @@ class NewtonStep:
         if isinstance(smooth.function, LogPhi) and smooth.block is not None:
             # Newton's model of t**q holds only while t changes by about 1 / |q| of itself.
             index, member = locate(self.model, smooth.block)
-            shrinks = -spectra[index][0, member, 0]
+            shrinks = -batched.eigvalsh(changes[index][0, member])[0]
             primal = min(primal, min(0.7, 2 / (1 + abs(smooth.function.q))) / max(shrinks, 1e-9))
         return (min(primal, dual),) * 2
 
