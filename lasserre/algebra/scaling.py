@@ -44,7 +44,7 @@ class Scaling:
         return np.array(self.centre, dtype=object), np.array(self.scale, dtype=object)
 
     @cached_property
-    def _expanded(self) -> dict[Family, dict[tuple[int, int], list]]:
+    def _expanded(self) -> dict[Family, dict[tuple[int, int], tuple]]:
         """The powers of single variables that `expand` has met."""
         return defaultdict(dict)
 
@@ -106,30 +106,29 @@ class Scaling:
 def _substituted(
     terms: Mapping[Word, Coefficient],
     row: Callable,
-    known: dict[tuple[int, int], list] | None = None,
+    known: dict[tuple[int, int], tuple] | None = None,
 ) -> dict[Word, Coefficient]:
-    """Each pair (j, k) replaced by the sum of c times (j, i), over the (i, c) in `row(j, k)`."""
+    """Each pair (j, k) replaced by the sum of c times (j, i), over the (i, c) in `row(j, k)`.
+
+    Terms that start with the same pair are done together, as in Horner's scheme.
+    """
     rows = {} if known is None else known
-
-    def horner(terms: Mapping[Word, Coefficient]) -> dict[Word, Coefficient]:
-        result: dict[Word, Coefficient] = {}
-        tails: dict[tuple[int, int], dict[Word, Coefficient]] = {}
-        for word, value in terms.items():
-            if word:
-                tails.setdefault(word[0], {})[word[1:]] = value
-            else:
-                result[()] = value
-        for pair, tail in tails.items():
-            rest = tail if len(tail) == 1 and () in tail else horner(tail)
-            if pair not in rows:
-                rows[pair] = [(((pair[0], k),) if k else (), c) for k, c in row(*pair)]
-            for head, factor in rows[pair]:
-                for word, value in rest.items():
-                    key = head + word
-                    result[key] = result[key] + factor * value if key in result else factor * value
-        return result
-
-    return horner(terms)
+    result: dict[Word, Coefficient] = {}
+    tails: dict[tuple[int, int], dict[Word, Coefficient]] = {}
+    for word, value in terms.items():
+        if word:
+            tails.setdefault(word[0], {})[word[1:]] = value
+        else:
+            result[()] = value
+    for pair, tail in tails.items():
+        rest = tail if len(tail) == 1 and () in tail else _substituted(tail, row, rows)
+        if pair not in rows:
+            rows[pair] = tuple([(((pair[0], k),) if k else (), c) for k, c in row(*pair)])
+        for head, factor in rows[pair]:
+            for word, value in rest.items():
+                key = head + word
+                result[key] = result[key] + factor * value if key in result else factor * value
+    return result
 
 
 def _row(shift: fmpq, stretch: fmpq, power: int, source: Family, target: Family) -> Row:

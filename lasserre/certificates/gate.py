@@ -28,7 +28,7 @@ from ..common import Array
 from ..sets.basic import BasicSet
 from ..sets.membership import EPSILON, Membership
 from .curves import Curve
-from .tolerance import Neighbourhood, neighbourhood
+from .tolerance import LocalScale, Neighbourhood
 
 Status = Literal["optimal", "bound", "infeasible", "unbounded", "unknown"]
 Number = TypeVar("Number", float, fmpq)
@@ -83,6 +83,7 @@ class Gate:
         self.tol = rational(tol)
         self.atol = rational(atol)
         self._memberships: dict[int, Membership] = {}
+        self._scales: dict[int, LocalScale] = {}
         self._neighbourhoods: dict[Member, Neighbourhood] = {}
 
     def membership(self, index: int) -> Membership:
@@ -138,15 +139,19 @@ class Gate:
 
     def neighbourhood(self, member: Member) -> Neighbourhood:
         if member not in self._neighbourhoods:
-            basic_set = self.sets[member.set_index]
-            if self.denominator is None:
-                found = neighbourhood(self.objective, basic_set, member.point, member.value)
-            else:
-                below = self.denominator(rationals(member.point).tolist())
-                like = self._level_set(member.value) / below + member.value
-                found = neighbourhood(like, basic_set, member.point, member.value)
-            self._neighbourhoods[member] = found
+            self._neighbourhoods[member] = self._local_scale(member).at(member.point, member.value)
         return self._neighbourhoods[member]
+
+    def _local_scale(self, member: Member) -> LocalScale:
+        index = member.set_index
+        if self.denominator is not None:
+            below = self.denominator(rationals(member.point).tolist())
+            return LocalScale(
+                self._level_set(member.value) / below + member.value, self.sets[index]
+            )
+        if index not in self._scales:
+            self._scales[index] = LocalScale(self.objective, self.sets[index])
+        return self._scales[index]
 
     def scale(self, best: Member) -> fmpq:
         """What `tol` is relative to. No gap can be smaller than the rounding of the point."""

@@ -8,15 +8,15 @@ penalty hides nothing. No distant part of the domain enters.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from ..algebra.families import MONOMIALS, Expansion
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ONE, TWO, ZERO, rational, rationals, to_float
+from ..algebra.rationals import ONE, ZERO, rational, rationals, to_float
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..common import Array
@@ -35,7 +35,11 @@ UNRESOLVED = 1e-13
 # A denominator with this many factors of 2 is taken to come from a float. Mere length is no sign
 # of one: exact decimals in large units have long denominators too.
 FLOAT_BITS = 30
-# Up to this many terms times degree, the objective is always expanded about the point exactly.
+# Floats can size the objective while it is above the first share of its terms. They can place its
+# features if none is nearer than the second share of the point's own size.
+SEEN_IN_FLOATS = fmpq(1, 10**8)
+CLEAR_FEATURE = 1e-2
+# Up to this many terms times degree, an exact expansion about the point costs next to nothing.
 SMALL = 600
 
 
@@ -57,68 +61,107 @@ class Neighbourhood:
     noise: fmpq
 
 
-@np.errstate(all="ignore")
-def neighbourhood(
-    objective: Polynomial, basic_set: BasicSet, point: Array, value: fmpq
-) -> Neighbourhood:
-    half_ranges = np.diff(basic_set.box.floats(), axis=0)[0] / 2
-    plain = np.minimum(half_ranges, np.maximum(1.0, np.abs(point)))
-    varying = objective - objective.offset
-    system = System([varying / varying.height], basic_set.dim)
-    terms = (
-        rational(np.nan_to_num(system.majorant.values(np.abs(point)[None])[0, 0])) * varying.height
-    )
-    has_floats = any(
-        c.q % 2**FLOAT_BITS == 0
-        for p in (objective, *basic_set.g, *basic_set.h)
-        for c in p.terms.values()
-    )
-    noise = terms * rational(8 * EPSILON * has_floats)
-    if len(objective.terms) * objective.degree > SMALL:
-        # Floats will do, unless the terms cancel so far that they cannot see the variation.
-        lengths, variation, rounding = _along_axes(system, point, point, plain, half_ranges)
-        size = min(abs(value), rational(variation) * varying.height)
-        if size > terms / 10**8 and size > rational(variation) * varying.height / 10**3:
-            resolution = rational(rounding) * varying.height + abs(value) * rational(EPSILON)
-            return Neighbourhood(lengths, size, resolution, noise)
-    centre = tuple(rationals(point))
-    local = Scaling(centre, tuple(rationals(plain))).expand(objective) - value
-    if not local:
-        return Neighbourhood(plain, abs(value) or ONE, ZERO, noise)
-    system = System([local / local.height], basic_set.dim)
-    unit = np.where(plain > 0, plain, np.inf)
-    ones = 1.0 * (plain > 0)
-    lengths, variation, rounding = _along_axes(
-        system, 0 * point, point / unit, ones, half_ranges / unit
-    )
-    lengths = lengths * plain
-    top = rational(variation) * local.height
-    scale = min(top, abs(value))
-    if scale < top / 10:
-        scaling = Scaling(centre, tuple(map(_short, lengths)))
-        # The expansion about the point is known, and only its units change.
-        ratios = [s / p if p else ZERO for s, p in zip(scaling.scale, rationals(plain))]
-        terms_in_lengths = {
-            word: math.prod((ratios[j] ** power for j, power in word), start=c)
-            for word, c in local.terms.items()
-        }
-        rescaled = Expansion(terms_in_lengths, MONOMIALS)
-        rise = _least_rise(rescaled, basic_set.scaled(scaling, MONOMIALS), noise)
-        # The errors of the variables add up, and so may their allowances.
-        scale = top if rise is None else min(top, max(scale, rise * basic_set.dim))
-    resolution = rational(rounding) * local.height + abs(value) * rational(EPSILON)
-    return Neighbourhood(lengths, scale, resolution, noise)
+class _Axes(NamedTuple):
+    """The objective along each axis through a point, in the user's units.
+
+    Attributes:
+        variation: How much it varies over the `lengths`.
+        rounding: How much it varies over the rounding of the coordinates.
+        is_clear: No feature is so near that floats could have made it up, or missed it.
+    """
+
+    lengths: Array
+    variation: fmpq
+    rounding: fmpq
+    is_clear: bool
 
 
-def _short(length: float) -> fmpq:
-    mantissa, power = np.frexp(length)
-    return round(8 * mantissa) * TWO ** (int(power) - 3)
+class LocalScale:
+    """Gives the `Neighbourhood` of any point, for one objective on one set."""
+
+    def __init__(self, objective: Polynomial, basic_set: BasicSet) -> None:
+        self._objective = objective
+        self._set = basic_set
+        self._half_ranges = np.diff(basic_set.box.floats(), axis=0)[0] / 2
+        varying = objective - objective.offset
+        self._height = varying.height
+        self._system = System([varying / varying.height], basic_set.dim)
+        self._is_small = len(objective.terms) * objective.degree <= SMALL
+        self._has_floats = any(
+            c.q % 2**FLOAT_BITS == 0
+            for p in (objective, *basic_set.g, *basic_set.h)
+            for c in p.terms.values()
+        )
+
+    @np.errstate(all="ignore")
+    def at(self, point: Array, value: fmpq) -> Neighbourhood:
+        plain = np.minimum(self._half_ranges, np.maximum(1.0, np.abs(point)))
+        sizes = self._system.majorant.values(np.abs(point)[None])[0, 0]
+        terms = rational(np.nan_to_num(sizes)) * self._height
+        noise = terms * rational(8 * EPSILON * self._has_floats)
+        axes = _along_axes(self._system, self._height, point, point, plain, self._half_ranges)
+        size = min(abs(value), axes.variation)
+        is_sized = size > SEEN_IN_FLOATS * terms and size > axes.variation / 10**3
+        if is_sized and not self._is_small:
+            return Neighbourhood(axes.lengths, size, _resolution(axes, value), noise)
+
+        if not (axes.is_clear and axes.variation > terms / 10**3):
+            exact = self._exactly_along_axes(point, value, plain)
+            if exact is None:
+                return Neighbourhood(plain, abs(value) or ONE, ZERO, noise)
+            axes = exact
+        top = axes.variation
+        scale = min(top, abs(value))
+        if scale < top / 10:
+            scaling = Scaling(tuple(rationals(point)), _short(axes.lengths))
+            local = scaling.expand(self._objective) - value
+            rise = _least_rise(local, self._within_reach(point, axes.lengths, scaling), noise)
+            # The errors of the variables add up, and so may their allowances.
+            scale = top if rise is None else min(top, max(scale, rise * self._set.dim))
+        return Neighbourhood(axes.lengths, scale, _resolution(axes, value), noise)
+
+    def _exactly_along_axes(self, point: Array, value: fmpq, plain: Array) -> _Axes | None:
+        """Expanded about the point, the terms no longer cancel. None if nothing varies there."""
+        scaling = Scaling(tuple(rationals(point)), tuple(rationals(plain)))
+        local = scaling.expand(self._objective) - value
+        if not local:
+            return None
+        system = System([local / local.height], len(point))
+        unit = np.where(plain > 0, plain, np.inf)
+        ones = 1.0 * (plain > 0)
+        axes = _along_axes(
+            system, local.height, 0 * point, point / unit, ones, self._half_ranges / unit
+        )
+        return axes._replace(lengths=axes.lengths * plain)
+
+    def _within_reach(self, point: Array, lengths: Array, scaling: Scaling) -> ScaledSet:
+        """The set about a point, without the bounds on variables that no probe would meet."""
+        lower, upper = self._set.box.floats()
+        is_near = (np.minimum(point - lower, upper - point) <= lengths).tolist()
+        kept = [
+            g for g in self._set.g if g.degree != 1 or g.variables[1:] or is_near[g.variables[0]]
+        ]
+        return BasicSet(self._set.variables, tuple(kept), self._set.h).scaled(scaling, MONOMIALS)
+
+
+def _resolution(axes: _Axes, value: fmpq) -> fmpq:
+    return axes.rounding + abs(value) * rational(EPSILON)
+
+
+def _short(lengths: Array) -> tuple[fmpq, ...]:
+    mantissas, powers = np.frexp(lengths)
+    return tuple(rationals(np.ldexp(np.rint(8 * mantissas), powers - 3)))
 
 
 def _along_axes(
-    system: System, origin: Array, coordinates: Array, plain: Array, half_ranges: Array
-) -> tuple[Array, float, float]:
-    """The lengths at `origin`, the variation over them, and that over the coordinates' rounding."""
+    system: System,
+    height: fmpq,
+    origin: Array,
+    coordinates: Array,
+    plain: Array,
+    half_ranges: Array,
+) -> _Axes:
+    """For the polynomial `height * system` at `origin`. `plain` has the lengths to fall back on."""
     table = np.abs(np.vstack([system.restrictions(origin), np.zeros((2, system.dim))]))
     powers = np.arange(len(table))[:, None]
     # A feature is where a higher power overtakes both the slope and the curvature.
@@ -137,7 +180,12 @@ def _along_axes(
         # The objective is constant along each axis, as x y is at the origin.
         variation = float(system.majorant.values((np.abs(origin) + lengths)[None])[0, 0])
     rounding = float(np.where(table > 0, table * roundings**powers, 0)[1:].sum())
-    return lengths, float(np.nan_to_num(variation)), float(np.nan_to_num(rounding))
+    return _Axes(
+        lengths,
+        height * rational(np.nan_to_num(variation)),
+        height * rational(np.nan_to_num(rounding)),
+        bool((features >= CLEAR_FEATURE * plain).all()),
+    )
 
 
 def _least_rise(local: Expansion, scaled: ScaledSet, noise: fmpq) -> fmpq | None:

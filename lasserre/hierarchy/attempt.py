@@ -39,6 +39,10 @@ LOCAL_SHARE = 0.15
 # Making an identity exact takes about this multiple of the work of solving for it.
 EXACT_WORK = 3
 EARLY_ATOMS = 48
+# If a solver's step takes less than the first number of seconds, it is cheaper than a descent's.
+# Atoms are then polished only below the second error, where Newton's method needs few steps.
+CHEAP_STEP = 2e-3
+ROUGH_ATOMS = 1e-4
 DRAWS = 24
 # Minimisers that are too close for the rank to tell apart show from these distances.
 NUDGES = (-2e-2, -1e-3, 1e-3, 2e-2)
@@ -164,7 +168,8 @@ class Attempt(Step):
         measure = RelaxedMeasure(space, relaxation.moments(variables))
         allowance = 2 * LOCAL_SHARE * max(relaxation.size.seconds, 1.0)
         is_spent = self.incumbents and self.local.is_dear and self.incumbents.effort > allowance
-        if not self.piece.depth and not is_spent and 0.5 < measure.mass < 2:
+        is_early = error > ROUGH_ATOMS and relaxation.size.step_seconds < CHEAP_STEP
+        if not self.piece.depth and not is_spent and not is_early and 0.5 < measure.mass < 2:
             # A symmetry can put the mean where no descent finds its way to the set.
             is_lost = self._tries and not self.incumbents
             guesses = measure.draws(1) if is_lost else measure.mean[None]

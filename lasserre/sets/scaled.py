@@ -102,18 +102,15 @@ class ScaledSet:
         arrived: Array = np.asarray(np.isfinite(points).all(axis=1))
         if not len(self.is_equality):
             return points, arrived
-        held = np.broadcast_to(self.is_equality, (len(points), len(self.is_equality)))
-        if pinned is not None:
-            held = held | pinned
-        live = np.flatnonzero(arrived)
-        values = self.values(points[live])
-        live = live[(~(values >= 0) | (held[live] & (values != 0))).any(axis=1)]
+        values = self.values(points)
+        held = self.is_equality | (np.zeros(values.shape, dtype=bool) if pinned is None else pinned)
+        (live,) = (arrived & (~(values >= 0) | (held & (values != 0))).any(axis=1)).nonzero()
+        if not len(live):
+            return points, arrived
         arrived[live] = False
         least = np.full(len(points), np.inf)
         misses = np.zeros(len(points), dtype=int)
         for _ in range(steps):
-            if not len(live):
-                break
             tangents = self.tangents(points[live])
             active = held[live] | (tangents.distances < RESTORED)
             errors = np.abs(tangents.distances)
@@ -134,6 +131,8 @@ class ScaledSet:
             # Inconsistent constraints leave a step much shorter than their distances.
             hopeful = (length > 1e-4 * np.minimum(errors, 1)) & (misses[live] <= MISSES)
             live = live[sound & (errors >= RESTORED) & hopeful]
+            if not len(live):
+                break
         return points, arrived
 
     @np.errstate(all="ignore")
@@ -158,11 +157,13 @@ class ScaledSet:
     @cached_property
     def _varies(self) -> Array:
         """A constraint on fixed variables alone is a constant, and has no boundary."""
-        return np.array([p.degree > 0 for p in self.inequalities + self.equalities])
+        return np.array([p.degree > 0 for p in self.inequalities + self.equalities], dtype=bool)
 
     def active_set(self, tangents: Tangents, gradients: Array) -> tuple[Array, Array, Array]:
         """The constraints that a gradient presses against, their multipliers, and what is left."""
-        active = (self.is_equality | (tangents.distances < ACTIVE)) & self._varies.astype(bool)
+        active = (self.is_equality | (tangents.distances < ACTIVE)) & self._varies
+        if not active.any():
+            return active, np.zeros(active.shape), -gradients
         while True:
             downhill, multipliers = tangents.multipliers(active, gradients)
             pulling = np.where(active & ~self.is_equality, multipliers, 0.0)
@@ -222,11 +223,12 @@ class ScaledSet:
             stalled = arrived & ~better & (np.abs(gain) <= noise)
             settled = np.where(better, length, np.abs(moves).max(axis=1) / reach) < SETTLED
             keep = ~(stalled | settled) & (reach < FAR) & (caution < MOST_CAUTION)
-            live, gradients, hessians, caution, last, share = (
-                part[keep] for part in (live, gradients, hessians, caution, last, share)
-            )
-            if not len(live) or (budget and not budget.has_time_for(0)):
+            if not keep.any() or (budget and not budget.has_time_for(0)):
                 break
+            if not keep.all():
+                live, gradients, hessians, caution, last, share = (
+                    part[keep] for part in (live, gradients, hessians, caution, last, share)
+                )
         return points, np.where(np.isnan(values), np.inf, values)
 
     def _step_work(self, count: int) -> float:
@@ -264,8 +266,10 @@ class ScaledSet:
         # Then, or when it has just failed, stop at the first one.
         rates = -tangents.rates(moves)
         room = np.where(active | (rates <= 0), np.inf, tangents.distances.clip(0) / rates)
-        crowded = (active | (room < 1)).sum(axis=1) > self.dim
         nearest = room.min(axis=1)
+        if not (nearest < 1).any():
+            return moves, active
+        crowded = (active | (room < 1)).sum(axis=1) > self.dim
         stopped = np.flatnonzero((crowded | (share < 1)) & (nearest < 1) & (nearest > ACTIVE))
         first = room[stopped].argmin(axis=1)
         moves[stopped] *= room[stopped, first, None]

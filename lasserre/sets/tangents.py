@@ -50,6 +50,8 @@ class Tangents:
         return self._solve(None, active, -gradients, np.zeros(active.shape))
 
     def lagrangian(self, hessians: Array, multipliers: Array) -> Array:
+        if not multipliers.any():
+            return hessians
         return hessians - self.derivatives.hessians(multipliers / self.slopes)
 
     def response(self, active: Array, curvature: Array, forces: Array) -> Array:
@@ -62,7 +64,7 @@ class Tangents:
         """Newton's step along the active constraints, made convex and damped."""
         curvature = self.lagrangian(hessians, multipliers)
         size = np.abs(curvature).max(axis=(1, 2)) + damping + TINY
-        curvature /= size[:, None, None]
+        curvature = curvature / size[:, None, None]
         normals = self.normals * active[:, :, None]
         stiff = curvature + STIFFNESS * normals.mT @ normals
         least = np.linalg.eigvalsh(np.where(np.isfinite(stiff), stiff, 0.0))[:, 0]
@@ -78,8 +80,8 @@ class Tangents:
         count, dim = top.shape
         multipliers = np.zeros(active.shape)
         height = int(active.sum(axis=1).max(initial=0))
-        if curvature is None and not height:
-            return top, multipliers
+        if not height:
+            return top if curvature is None else _solved(curvature, top), multipliers
         # Each point lists its own active constraints first, and the rest only pad the batch.
         used = np.arange(count)[:, None], np.argsort(~active, axis=1, kind="stable")[:, :height]
         normals = self.normals[used] * active[used][:, :, None]
@@ -88,13 +90,17 @@ class Tangents:
         matrix[:, dim:, :dim] = normals
         matrix[:, :dim, dim:] = normals.mT
         matrix[:, dim:, dim:] = -DEPENDENT_ROWS * np.eye(height)
-        rhs = np.concatenate([top, bottom[used]], axis=1)[:, :, None]
-        try:
-            solution = np.linalg.solve(matrix, rhs)[:, :, 0]
-        except np.linalg.LinAlgError:
-            solution = (np.linalg.pinv(np.nan_to_num(matrix, posinf=0, neginf=0)) @ rhs)[:, :, 0]
+        solution = _solved(matrix, np.concatenate([top, bottom[used]], axis=1))
         multipliers[used] = -solution[:, dim:]
         return solution[:, :dim], multipliers
+
+
+def _solved(matrices: Array, vectors: Array) -> Array:
+    try:
+        return np.linalg.solve(matrices, vectors[:, :, None])[:, :, 0]
+    except np.linalg.LinAlgError:
+        inverses = np.linalg.pinv(np.nan_to_num(matrices, posinf=0, neginf=0))
+        return (inverses @ vectors[:, :, None])[:, :, 0]
 
 
 class SparseTangents(Tangents):
