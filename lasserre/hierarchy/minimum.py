@@ -32,6 +32,7 @@ from .branching import can_split_without_box, halve_by_symmetry, reflection, spl
 from .display import Display
 from .flatness import look_for_flatness
 from .loop import Work, together
+from .matrix_inequalities import MatrixAttempt, relax_with_matrices
 from .piece import INFINITY, Piece
 from .state import SECONDS_BEFORE_SPLITTING, Role, SearchState, shrinkage
 from .unboxed import open_scaling, visit_without_box
@@ -139,6 +140,10 @@ class MinimumSearch(SearchState):
             self._push(child)
 
     def _visit_in_box(self, piece: Piece) -> Iterator[Work]:
+        if self.sets[piece.set_index].factorisations:
+            yield from relax_with_matrices(self, piece)
+            if isinstance(self.latest.get(piece), MatrixAttempt):
+                return
         may_reduce = self.role == Role.CALLER and not piece.depth
         raises = 0
         for round_number in count():

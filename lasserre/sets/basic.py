@@ -26,13 +26,33 @@ IRRATIONAL_SLACK = fmpq(1, 10 ** (IRRATIONAL_DIGITS - 10))
 
 
 @dataclass(frozen=True, eq=False)
+class Factorisation:
+    """`matrix` is L L'. The rows of L end at its diagonal, and each entry is a variable or zero."""
+
+    matrix: Sequence[Sequence[Polynomial]]
+    factor: Sequence[Sequence[Polynomial]]
+
+    @property
+    def variables(self) -> set[int]:
+        return {j for row in self.factor for entry in row for j in entry.variables}
+
+    def equality(self, i: int, j: int) -> Polynomial:
+        products = (a * b for a, b in zip(self.factor[i], self.factor[j]))
+        return Polynomial.total(products) - self.matrix[i][j]
+
+
+@dataclass(frozen=True, eq=False)
 class BasicSet:
-    """The points with every g >= 0 and every h = 0. `rounded` marks irrational coefficients."""
+    """The points with every g >= 0 and every h = 0. `rounded` marks irrational coefficients.
+
+    The equalities of `factorisations` are among h. They only show a relaxation what those mean.
+    """
 
     variables: tuple[sp.Symbol, ...]
     g: tuple[Polynomial, ...] = ()
     h: tuple[Polynomial, ...] = ()
     rounded: bool = False
+    factorisations: tuple[Factorisation, ...] = ()
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 from ...algebra.parsing import NotPolynomial, Quotient
 from ...algebra.polynomial import Polynomial
-from ..basic import BasicSet
+from ..basic import BasicSet, Factorisation
 from ..box import Box, Interval, intersection
 from ..propagation import Inequality
 from ..relations import check_piece_count
@@ -39,9 +40,19 @@ class Case:
     needed: tuple[Polynomial, ...] = ()
     poles: tuple[Polynomial, ...] = ()
     spans: Mapping[int, Interval] = field(default_factory=dict)
+    factorisations: tuple[Factorisation, ...] = ()
 
     def plus(self, g: Iterable[Polynomial] = (), h: Iterable[Polynomial] = ()) -> Case:
         return replace(self, g=(*self.g, *g), h=(*self.h, *h))
+
+    @classmethod
+    def intersection(cls, cases: Sequence[Case]) -> Case:
+        """Of cases that have no spans yet."""
+        names = [one.name for one in fields(cls) if one.name != "spans"]
+        parts: dict[str, Any] = {
+            name: tuple(item for case in cases for item in getattr(case, name)) for name in names
+        }
+        return cls(**parts)
 
 
 def depended_on(
@@ -227,7 +238,7 @@ def with_definitions(
         g, h = definition.constraints(Polynomial.variable(j))
         is_maximum = isinstance(definition, Maximum)
         is_falling = j not in rigid and all(_falls(p, j, box) for p in falling)
-        if factors and is_falling and isinstance(definition, Root):
+        if factors and is_falling and isinstance(definition, Root) and not definition.is_factor:
             g, h = cone_constraints(Polynomial.variable(j), definition, parser.define) or (g, h)
         if is_maximum and not is_falling:
             choices.append(g)

@@ -107,10 +107,14 @@ class Name(Definition):
 
 @dataclass(frozen=True)
 class Root(Definition):
-    """t^n = p and t >= 0. As in sympy, a root is real only where p >= 0."""
+    """t^n = p and t >= 0. As in sympy, a root is real only where p >= 0.
+
+    On the diagonal of a Cholesky factor (`is_factor`), it is kept apart from the user's own roots.
+    """
 
     p: Polynomial
     n: int
+    is_factor: bool = False
 
     @property
     def arguments(self) -> tuple[Polynomial, ...]:

@@ -21,7 +21,7 @@ from ...algebra.polynomial import Polynomial
 from ...algebra.rationals import ZERO, rational, to_float, to_floats
 from ...budget import Budget
 from ...common import Array
-from ..basic import BasicSet
+from ..basic import BasicSet, Factorisation
 from ..membership import Membership
 from ..relations import Clause, Relation, check_piece_count
 from . import cases as steps
@@ -106,22 +106,14 @@ class Lift:
 
     def _read(self, clause: Clause) -> tuple[Case, list[Polynomial]]:
         """The clause as one case, and those of its constraints whose coefficients were rounded."""
-        g = list(clause.polynomial.g)
-        h = list(clause.polynomial.h)
-        fractions: list[Quotient] = []
-        needed: list[Polynomial] = []
-        poles: list[Polynomial] = []
+        cases = [Case(clause.polynomial.g, clause.polynomial.h)]
         irrational: list[Polynomial] = []
         for relation in clause.relations:
             case = self._relation(relation)
-            g += case.g
-            h += case.h
-            fractions += case.fractions
-            needed += case.needed
-            poles += case.poles
+            cases.append(case)
             if self.parser.take_rounded():
                 irrational += [*case.g, *case.h[:1], *case.needed, *(p for p, _ in case.fractions)]
-        return Case(tuple(g), tuple(h), tuple(fractions), tuple(needed), tuple(poles)), irrational
+        return Case.intersection(cases), irrational
 
     def _relation(self, relation: Relation) -> Case:
         parser = self.parser
@@ -131,7 +123,9 @@ class Lift:
                 [[parser(p, name) for p in row] for row in relation.left.tolist()], name
             )
             if len(rows) > SMALL_MATRIX and self._has_factors:
-                return Case((), (), needed=tuple(cholesky_factor(rows, parser)))
+                found = cholesky_factor(rows, parser)
+                entries = tuple(entry for row in found.factor for entry in row)
+                return Case((), (), needed=entries, factorisations=(found,))
             functions = symmetric_functions(rows, parser)
             if len(rows) == SMALL_MATRIX:
                 # With the determinant, these two say as much as the trace, and bound variables.
@@ -211,7 +205,14 @@ class Lift:
             tuple(map(self.renumbered, g)),
             tuple(map(self.renumbered, h)),
             rounded,
+            tuple(
+                Factorisation(*(self._renumbered_rows(rows) for rows in (one.matrix, one.factor)))
+                for one in case.factorisations
+            ),
         )
+
+    def _renumbered_rows(self, rows: Sequence[Sequence[Polynomial]]) -> list[list[Polynomial]]:
+        return [list(map(self.renumbered, row)) for row in rows]
 
     @cached_property
     def _symbols_and_terms(self) -> tuple[list[sp.Expr], dict[sp.Symbol, sp.Expr]]:

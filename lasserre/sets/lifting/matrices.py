@@ -2,8 +2,8 @@
 
 Its eigenvalues are nonnegative exactly if their elementary symmetric functions are. That needs no
 new variable, but multiplies the degree by the size. Or G = L L' for a triangular L, whose entries
-are new variables. That keeps the degree, and its relaxation implies that the mean of G is
-positive semidefinite, so the first order is exact for a linear matrix inequality.
+are new variables. That keeps the degree, and gives smooth equations to a local search.
+`hierarchy.matrix_inequalities` relaxes it without those variables.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 from flint import fmpq
 
 from ...algebra.polynomial import Polynomial
+from ..basic import Factorisation
 from .definitions import Ratio, Root
 from .reader import NEGLIGIBLE, UNIT, LiftingParser, conjugate, real_and_imaginary, reduced
 
@@ -53,8 +54,8 @@ def symmetric_functions(rows: Rows, parser: LiftingParser) -> list[Polynomial]:
     return functions
 
 
-def cholesky_factor(rows: Rows, parser: LiftingParser) -> list[Polynomial]:
-    """The entries of L, as new variables whose definitions together say that G = L L'."""
+def cholesky_factor(rows: Rows, parser: LiftingParser) -> Factorisation:
+    """L in new variables, whose definitions together say that G = L L'."""
     if any(UNIT in p.variables for row in rows for p in row):
         pairs = [list(zip(*map(real_and_imaginary, row))) for row in rows]
         rows = [[*real, *(-p for p in imaginary)] for real, imaginary in pairs]
@@ -64,6 +65,6 @@ def cholesky_factor(rows: Rows, parser: LiftingParser) -> list[Polynomial]:
         factor.append([])
         for j in range(i + 1):
             rest = row[j] - Polynomial.total(a * b for a, b in zip(factor[i][:j], factor[j]))
-            entry = Root(rest, 2) if i == j else Ratio(rest, factor[j][j], is_factor=True)
-            factor[i].append(parser.define(entry))
-    return [entry for row in factor for entry in row]
+            entry = Root(rest, 2, True) if i == j else Ratio(rest, factor[j][j], True)
+            factor[i].append(parser.define(entry) if rest else rest)
+    return Factorisation(rows, factor)
