@@ -47,6 +47,7 @@ from ..structure.moments import MomentSpace
 from ..structure.passes import Structure, planned_size
 from ..structure.size import Size
 from .attempt import Attempt
+from .flatness import LEAST_SECONDS
 from .loop import Work
 from .piece import Piece
 from .state import SECONDS_WITHOUT_SPLITTING, SearchState
@@ -68,7 +69,7 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
 
     def higher(seconds: float) -> MatrixAttempt | None:
         following = MatrixAttempt(search, piece, attempt.order + 1)
-        is_cheap = is_asked or following.size.seconds <= seconds
+        is_cheap = (is_asked and not search.is_settled(piece)) or following.size.seconds <= seconds
         return following if following.order <= last and is_cheap else None
 
     while piece.depth and (following := higher(SECONDS_FOR_A_PART)):
@@ -81,10 +82,14 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
         search.order = max(search.order, attempt.order)
         if not piece.depth and not search.is_settled(piece) and not attempt.local.has_explored:
             attempt.local.explore()
-        if search.is_settled(piece) or search.budget.exhausted:
-            return
-        search.adopt(piece, search.tightened(piece, None))
-        if piece.depth or search.is_settled(piece) or not (following := higher(seconds)):
+        if not search.is_settled(piece):
+            search.adopt(piece, search.tightened(piece, None))
+        if search.is_settled(piece):
+            # A further order can only show that no minimiser is missing.
+            seconds = LEAST_SECONDS
+            if not (attempt.is_thorough and search.incumbents) or search.is_complete(piece):
+                return
+        if piece.depth or search.budget.exhausted or not (following := higher(seconds)):
             return
         attempt = following
 
