@@ -33,6 +33,7 @@ from .modeling.nonnegativity import sos_decompose as sos_decompose
 from .modeling.optimize import maximize as maximize
 from .modeling.optimize import minimize as minimize
 from .modeling.problem import MomentProblem as MomentProblem
+from .modeling.problem import solve_hierarchy as solve_hierarchy
 from .modeling.real_solutions import RealSolutions as RealSolutions
 from .modeling.real_solutions import real_solutions as real_solutions
 from .modeling.relaxation import Relaxation as Relaxation

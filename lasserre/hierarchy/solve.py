@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +66,25 @@ def solve(problem: Problem, options: Options) -> MomentBounds:
     if search.refusal and search.relaxed is None:
         raise search.refusal
     return search.bounds()
+
+
+def solve_in_turn(
+    problems: Iterable[Problem], options: Options, is_final: Callable[[MomentBounds], bool]
+) -> None:
+    """The same search for each problem, under one budget, until `is_final` accepts an answer."""
+
+    def steps() -> Iterator[Work]:
+        for number, problem in enumerate(problems):
+            search = MomentSearch(problem, options)
+            yield from placed(search)
+            if search.refusal and search.relaxed is None:
+                if number:
+                    return
+                raise search.refusal
+            if is_final(search.bounds()) or options.budget.exhausted:
+                return
+
+    run(steps(), options)
 
 
 def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:

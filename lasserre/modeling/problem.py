@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import tee
 from typing import Any
 
 from ..common import as_count, one_thread
-from ..hierarchy.solve import solve
+from ..hierarchy.moment_bounds import MomentBounds
+from ..hierarchy.solve import solve, solve_in_turn
 from ..problem.options import Options
 from .affine import Condition
 from .compilation import Compilation
@@ -97,3 +99,20 @@ class MomentProblem:
             verbose=verbose,
         )
         return Solution.of(self._compilation, solve(self._compilation.problem, options))
+
+
+@one_thread()
+def solve_hierarchy(
+    relaxations: Iterable[MomentProblem], is_final: Callable[[Solution], bool], **options: Any
+) -> None:
+    """Solve ever tighter problems in turn, until `is_final` accepts a solution.
+
+    This is for a hierarchy whose matrices the caller writes, such as Toeplitz ones on a torus. The
+    options are those of `MomentProblem.solve`, and all the problems share one budget.
+    """
+    stated, solved = tee(relaxation._compilation for relaxation in relaxations)
+
+    def judge(bounds: MomentBounds) -> bool:
+        return is_final(Solution.of(next(solved), bounds))
+
+    solve_in_turn((one.problem for one in stated), Options.of(**options), judge)

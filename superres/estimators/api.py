@@ -199,10 +199,11 @@ def moment_problem(
     >>> round(moment_problem(op([0.1, 0.6], [1, 2j]), op).solve().relaxation_value, 5)
     3.0
     """
-    from .relaxations import state
+    from .relaxations import statements
 
     name = one_of(estimator, "estimator", ESTIMATORS)
     task = ScaledProblem.of(name, Observations.read(y, op, positive, real), 1e-8, 1)
     if (lam is None) != (estimator == "bme"):
         raise ValueError("lam is needed for blasso and sqrt_blasso, and has no meaning for bme")
-    return state((task if lam is None else task.at(lam)).in_user_units(), order).problem
+    objective = (task if lam is None else task.at(lam)).in_user_units()
+    return next(statements(objective, order)).problem

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +25,14 @@ class MomentStatement:
     to_dual: Array
 
 
-def state(objective: SpikeProblem, order: int | None) -> MomentStatement:
-    """`order` is that of the Toeplitz matrices, and is not used off the torus."""
+def statements(objective: SpikeProblem, order: int | None) -> Iterator[MomentStatement]:
+    """Ever tighter ones. `order` is that of the Toeplitz matrices, if there are any."""
+    for measure in objective.op.relaxed_measures(objective.kind, order):
+        yield _statement(objective, measure)
+
+
+def _statement(objective: SpikeProblem, measure: MeasureUnknowns) -> MomentStatement:
     op = objective.op
-    measure = op.relaxed_measure(objective.kind, order)
     select = np.eye(op.size)[op.observed]
     if op.is_complex:
         select = np.vstack([select, -1j * select])

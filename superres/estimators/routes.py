@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import NamedTuple
+from itertools import tee
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,13 @@ from .objectives import PrimalDual, SpikeProblem
 from .roots import amplitudes, touching_points
 from .square_root import by_sliding, square_root
 
+if TYPE_CHECKING:
+    from lasserre import Solution
+
+    from .relaxations import MomentStatement
+
 MAX_ROUNDS = 200
+CORE_TOL = 1e-8
 SMALL_BLOCK = 140  # "auto" falls back on relaxations whose first block is at most this large.
 LOOSE = 1e-5  # A relaxation's residual below this share of y may be zero.
 
@@ -45,19 +51,39 @@ def is_worth_trying(objective: SpikeProblem, found: PrimalDual) -> bool:
 def solve(
     objective: SpikeProblem, tol: float, method: str, order: int | None, solver: str
 ) -> tuple[PrimalDual, RelaxationFacts]:
-    """The polished solution, and what the relaxation reported. The core chooses the order."""
-    from .relaxations import state
+    """The polished solution, and what its relaxation reported. The core raises the order."""
+    import lasserre as ls
 
-    op = objective.op
-    if method == "dual" and op.dim != 1:
+    from .relaxations import statements
+
+    if method == "dual" and objective.op.dim != 1:
         raise ValueError('method="dual" finds roots in one dimension; use "hierarchy" or "sliding"')
-    statement = state(objective, order)
-    fixed_order = statement.measure.order
-    solve_problem = partial(statement.problem.solve, solver=solver, tol=1e-8)
-    # The gap is proved here, so the core's own proof matters only to climb, or to refute.
-    solution = solve_problem(certify=False) if fixed_order else solve_problem(order=order)
-    if fixed_order and solution.relaxed.status == "infeasible":
-        solution = solve_problem()
+    firsts, posed, solved = tee(statements(objective, order), 3)
+    answers: list[tuple[PrimalDual, RelaxationFacts]] = []
+
+    def is_final(solution: ls.Solution) -> bool:
+        statement = next(solved)
+        if statement.measure.order and solution.relaxed.status == "infeasible":
+            solution = statement.problem.solve(solver=solver, tol=CORE_TOL)
+        answers.append(_read(objective, tol, method, statement, solution))
+        return answers[-1][0].gap <= tol
+
+    # The gap is proved here, so the core's own proof matters only to choose an order, or to refute.
+    options = {"certify": False} if next(firsts).measure.order else {"order": order}
+    problems = (statement.problem for statement in posed)
+    ls.solve_hierarchy(problems, is_final, solver=solver, tol=CORE_TOL, **options)
+    found, facts = min(answers, key=lambda answer: answer[0].gap)
+    if found.gap > tol and order is None:
+        slid = by_sliding(objective, tol, MAX_ROUNDS, found.atoms)
+        found = slid.noted("the sliding engine completed the relaxation's atoms").better(found)
+    return found, facts
+
+
+def _read(
+    objective: SpikeProblem, tol: float, method: str, statement: MomentStatement, solution: Solution
+) -> tuple[PrimalDual, RelaxationFacts]:
+    """The spikes of one solved relaxation, polished."""
+    op = objective.op
     if solution.status == "infeasible":
         raise inconsistent("their moment relaxation is infeasible")
     relaxed = solution.relaxed
@@ -82,10 +108,7 @@ def solve(
         if found is not None:
             other = other.noted("the roots did not give the support, so the moments did")
         found = other.better(found)
-    if found.gap > tol and order is None:
-        slid = by_sliding(objective, tol, MAX_ROUNDS, found.atoms)
-        found = slid.noted("the sliding engine completed the relaxation's atoms").better(found)
-    order = fixed_order or solution.order
+    order = statement.measure.order or solution.order
     return found, RelaxationFacts(order, ranks, flat, relaxed.value, places)
 
 

@@ -8,7 +8,7 @@ A filter, a mask and the observations' own errors all act through it.
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -411,7 +411,8 @@ class Operator(Summary):
 
     # The hierarchy.
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
+    def relaxed_measures(self, kind: Kind, order: int | None) -> Iterable[MeasureUnknowns]:
+        """One measure whose order the core chooses, or one for each order that is worth a try."""
         raise ValueError(
             'functions that are not polynomials have no relaxation: use method="sliding"'
         )

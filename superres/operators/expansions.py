@@ -128,10 +128,10 @@ class BandLimited(SphereOperator):
     def near_radius(self) -> float:
         return NEAR_PHASE / self.L
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
+    def relaxed_measures(self, kind: Kind, order: int | None) -> list[MeasureUnknowns]:
         from .relaxed import sphere_measure
 
-        return sphere_measure(lambda t: harmonics(self.L, t), self.L, self.from_harmonics, kind)
+        return [sphere_measure(lambda t: harmonics(self.L, t), self.L, self.from_harmonics, kind)]
 
     def block_size(self, kind: Kind) -> float:
         return (self.L // 2 + 2) ** 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -167,10 +167,10 @@ class Fourier(TorusOperator):
         distances, index = cKDTree(among, boxsize=1.0).query(points, [rank], p=np.inf)
         return distances[:, 0], index[:, 0]
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
-        from .relaxed import ToeplitzMeasure
+    def relaxed_measures(self, kind: Kind, order: int | None) -> Iterable[MeasureUnknowns]:
+        from .relaxed import toeplitz_measures
 
-        return ToeplitzMeasure(self.frequencies, kind, order)
+        return toeplitz_measures(self.frequencies, kind, order)
 
     def block_size(self, kind: Kind) -> float:
         return self.size if kind == "complex" else (self.fc + 1) ** self.dim

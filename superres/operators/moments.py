@@ -103,8 +103,8 @@ class Moments(RegionOperator):
         is_sphere = self.dim == 3 and np.allclose(radii, 1)
         return Canvas("sphere" if is_sphere else "box", self.region.lower, self.region.upper, 0)
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
-        return PolynomialMeasure(self.region, self.features, np.eye(self.size), kind, self.places)
+    def relaxed_measures(self, kind: Kind, order: int | None) -> list[MeasureUnknowns]:
+        return [PolynomialMeasure(self.region, self.features, np.eye(self.size), kind, self.places)]
 
     def block_size(self, kind: Kind) -> float:
         return math.comb(self.degree // 2 + 2 + self.dim, self.dim)

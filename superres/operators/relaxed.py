@@ -6,7 +6,8 @@ complex measure needs one real block of size n + 2 and not a Hermitian one of si
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from .duals import Kind
 from .toeplitz import differences, toeplitz_places
 
 RANK = 1e-5  # Eigenvalues below this share of the largest are the interior-point method's.
-CHEAP_SIDE = 125  # Blocks up to this size are solved in about a second.
+EXTRA_ORDERS = 3  # On the plane, at most this many orders above fc are tried.
 MAX_SIDE = 420  # Of a Toeplitz block.
 MAX_DEGREE = 32  # Of spherical harmonics, which the core holds as polynomials of three variables.
 
@@ -31,20 +32,28 @@ def _too_large(side: int, limit: int) -> ValueError:
     )
 
 
+def toeplitz_measures(
+    frequencies: Array, kind: Kind, order: int | None
+) -> Iterator[ToeplitzMeasure]:
+    """The given order, or else each from fc on that fits. On the circle the first is exact."""
+    fc = int(frequencies.max())
+    dim = frequencies.shape[1]
+    if order is not None and order < fc:
+        raise ValueError(f"order must be at least fc = {fc}, but is {order}")
+    yield ToeplitzMeasure(frequencies, kind, order or fc)
+    if order is None and dim > 1:
+        with suppress(ls.TooLarge):
+            for higher in range(fc + 1, fc + EXTRA_ORDERS + 1):
+                yield ToeplitzMeasure(frequencies, kind, higher)
+
+
 class ToeplitzMeasure:
     """A measure on the torus, by its Hartley moments up to an order."""
 
-    def __init__(self, frequencies: Array, kind: Kind, order: int | None) -> None:
-        fc = int(frequencies.max())
+    def __init__(self, frequencies: Array, kind: Kind, order: int) -> None:
         dim = frequencies.shape[1]
-        per_order = 2 if kind == "complex" else 1
-        if order is None:
-            # On the circle the first order is exact. On the plane one more is seldom short.
-            order = fc + (dim == 2 and (per_order * (fc + 1) + 1) ** 2 <= CHEAP_SIDE)
-        if order < fc:
-            raise ValueError(f"order must be at least fc = {fc}, but is {order}")
         self.order: int | None = order
-        reach = per_order * order
+        reach = 2 * order if kind == "complex" else order
         self._shape = (reach + 1,) * dim
         side = (reach + 1) ** dim
         if side > MAX_SIDE:

@@ -113,7 +113,7 @@ class Snapshots(Operator):
             op, np.column_stack([part.y for part in parts]).ravel(), parts[0].precision
         )
 
-    def relaxed_measure(self, kind: Kind, order: int | None) -> MeasureUnknowns:
+    def relaxed_measures(self, kind: Kind, order: int | None) -> list[MeasureUnknowns]:
         raise ValueError('snapshots have no relaxation: use method="sliding"')
 
 

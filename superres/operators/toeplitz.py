@@ -25,21 +25,21 @@ def toeplitz_places(matrix: Array, dim: int, floor: float) -> tuple[Array, bool]
     factor = vectors[:, values > floor] * values[values > floor] ** 0.5
     rank = factor.shape[1]
     shifts = []
-    flat = True
     if not rank:
         return np.empty((0, dim)), True
     factor = factor.reshape(*[round(len(matrix) ** (1 / dim))] * dim, rank)
+    cutoff = (floor / values[-1]) ** 0.5 / 3
     for axis in range(dim):
         rows = np.moveaxis(factor, axis, 0)
         before = rows[:-1].reshape(-1, rank)
         after = rows[1:].reshape(-1, rank)
-        shift, _, shorter_rank, _ = np.linalg.lstsq(
-            before, after, rcond=(floor / values[-1]) ** 0.5 / 3
-        )
+        shift, _, shorter_rank, _ = np.linalg.lstsq(before, after, rcond=cutoff)
         if shorter_rank < rank:
             left, _, right = linalg.svd(before.conj().T @ after)
             shift = left @ right
-            flat = False
         shifts.append(shift)
+    # The rank must hold with every axis shortened at once, or the shifts need not commute.
+    inner = factor[(slice(-1),) * dim].reshape(-1, rank)
+    flat = bool(np.linalg.matrix_rank(inner, rtol=cutoff) == rank)
     turns = joint_eigenvalues(np.array(shifts, dtype=complex))[0]
     return -np.angle(turns) / (2 * np.pi) % 1.0 % 1.0, flat

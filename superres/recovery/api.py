@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -95,7 +96,9 @@ class SharedRecovery:
             plan = last[0]
             data = plan.first.with_data(values)
         else:
-            plan = RecoveryPlan.of(y, op, **options)
+            call = inspect.signature(recover).bind(y, op, **options)
+            call.apply_defaults()
+            plan = RecoveryPlan.of(**call.arguments)
             data = plan.first
             self._last = plan, *layout
         return plan.result(data, *plan.search(data))
@@ -119,14 +122,15 @@ class RecoveryPlan:
         y: ArrayLike,
         op: Operator,
         *,
-        errors: ArrayLike | None = None,
-        background: bool | None = None,
-        alpha: float = 0.04,
-        positive: bool = False,
-        real: bool = False,
-        tol: float = 1e-8,
-        seed: Seed = 0,
+        errors: ArrayLike | None,
+        background: bool | None,
+        alpha: float,
+        positive: bool,
+        real: bool,
+        tol: float,
+        seed: Seed,
     ) -> RecoveryPlan:
+        """From the arguments of `recover`."""
         op = as_operator(op)
         constant = op.has_background if background is None else as_flag(background, "background")
         trend = np.ones((op.size, 1)) if constant else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -79,8 +80,8 @@ class KnotPlan(RecoveryPlan):
     least_noise = 1e-3  # At a smaller penalty, rounding would leave the dual too few digits.
 
     def check(self, data: Observations, atoms: Atoms, sigma: float) -> RecoveryChecks:
-        op = data.op
-        if isinstance(op, TruncatedPowers) and op.degree <= 1:
+        op = cast(TruncatedPowers, data.op)
+        if op.degree <= 1:
             # The BLasso's knots then lie at samples, where phi has no derivative.
             data = replace(data, op=op.with_fixed_knots())
         return super().check(data, atoms, sigma)

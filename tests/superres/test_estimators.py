@@ -1,6 +1,7 @@
 """The routes against each other, the certificate against its definition, and invariances."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -227,3 +228,15 @@ def test_no_point_is_returned_that_the_domain_rejects(estimator, monkeypatch):
     result = getattr(superres, estimator)(values, op)
     assert result.points.ravel() == pytest.approx([10.5], abs=1e-6)
     assert result.status != "optimal"
+
+
+def test_on_the_plane_the_order_rises_until_the_relaxation_is_exact():
+    op, generator = superres.Fourier(2, dim=2), np.random.default_rng(0)
+    weights = generator.uniform(1, 2, 7)
+    values = op(generator.random((7, 2)), weights) + generator.normal(0, 0.05, (25, 2)) @ [1, 1j]
+    fit = partial(superres.blasso, values, op, lam=0.02, positive=True)
+    slid, first, last = fit(method="sliding"), fit(order=2), fit(method="hierarchy")
+    assert first.relaxation_value < 0.9999 * slid.value
+    assert (first.flat, first.status) == (False, "bound")
+    assert (last.order, last.status) == (3, "optimal")
+    assert_read_from_the_relaxation(last, slid.points, 1e-3)
