@@ -31,6 +31,8 @@ def rationals(numbers: Array) -> Array:
 
 def read_float(number: float) -> fmpq:
     """What a user's float means: a short decimal if it prints as one, and else its binary value."""
+    if abs(number) < 2**53 and number == int(number):
+        return fmpq(int(number))
     typed = f"{number:.{TYPED_DIGITS}g}"
     if float(typed) == number:
         return fmpq(*Fraction(typed).as_integer_ratio())

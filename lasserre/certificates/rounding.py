@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain, product
 
 import numpy as np
@@ -19,8 +18,7 @@ from scipy import sparse
 
 from ..algebra.families import Expansion, add_product
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ONE, rational, read_float, to_float, to_floats
-from ..algebra.series import Series
+from ..algebra.rationals import ONE, rational, to_float, to_floats
 from ..budget import Budget
 from ..common import Array
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
@@ -31,6 +29,7 @@ from ..structure.moments import MomentSpace
 from .completion import Cone, Vector, add_multiple, complete
 from .decomposition import Decomposition, GramTerm
 from .facial import reduced_faces
+from .images import Images
 from .proof import PutinarCertificate, WeightedSquares
 
 
@@ -101,40 +100,13 @@ class Rounding:
         self.measures = sorted(measures)
         self.budget = budget
         self.program = relaxation.problem.program
-
-    @cached_property
-    def _images(self) -> list[Vector]:
-        """What each of the problem's variables adds to the equations."""
-        problem = self.relaxation.problem
-        images: list[Vector] = []
-        for integrals in problem.integrals:
-            own: list[Vector] = [{} for _ in range(len(integrals))]
-            for k in set(self.measures).intersection(integrals.signs):
-                module = self.relaxation.spaces[k].module
-                unit = rational(self.relaxation.units.masses[k]) * integrals.signs[k]
-                given = integrals.polynomials
-                for image, p in zip(own, integrals.exact if isinstance(given, Series) else given):
-                    self.budget.check()
-                    image.update({(k, w): c * unit for w, c in module.expand(p).terms.items()})
-            images += own
-        return images + [{(-1 - index, ()): ONE} for index in range(problem.scalars)]
-
-    def _combination(
-        self, matrix: sparse.csr_array, row: int, columns: Array | None = None
-    ) -> Vector:
-        span = slice(matrix.indptr[row], matrix.indptr[row + 1])
-        places = matrix.indices[span] if columns is None else columns[matrix.indices[span]]
-        total: Vector = {}
-        for place, value in zip(places.tolist(), matrix.data[span].tolist()):
-            if value and self._images[place]:
-                add_multiple(total, self._images[place], ONE if value == 1 else read_float(value))
-        return {key: value for key, value in total.items() if value}
+        self._images = Images(relaxation, measures, budget)
 
     def _matrix_cone(
         self, gram: Array, matrix: sparse.csr_array, first: int, columns: Array | None
     ) -> Cone:
         def product(i: int, j: int) -> Vector:
-            return self._combination(matrix, first + i * len(gram) + j, columns)
+            return self._images.of_row(matrix, first + i * len(gram) + j, columns)
 
         return Cone(gram, product, dict, True, [ONE] * len(gram))
 
@@ -178,12 +150,12 @@ class Rounding:
     ) -> tuple[Vector, list[tuple[Vector, float]]]:
         """What the equations must add up to, and the rows with their multipliers."""
         program = self.program
-        target = self._combination(sparse.csr_array(program.cost[None]), 0)
-        free = [(self._combination(program.rows, i), v) for i, v in enumerate(multipliers.rows)]
+        target = self._images.of_cost()
+        free = [(self._images.of_row(program.rows, i), v) for i, v in enumerate(multipliers.rows)]
         if program.smooth is None:
             return target, free
         for i, value in enumerate(slope.tolist()):
-            column = self._combination(program.smooth.matrix, i)
+            column = self._images.of_row(program.smooth.matrix, i)
             if isinstance(program.smooth.function, Squares):
                 # Any slope gives a tangent of a sum of squares, so that one may be corrected too.
                 free.append((column, -value))

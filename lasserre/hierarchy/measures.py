@@ -77,9 +77,6 @@ class MomentSearch:
     def place(self, placements: Sequence[Placement]) -> None:
         """Choose the coordinates of each measure."""
         self.placements = list(placements)
-        scalings = [one.scaling for one in placements]
-        self._rows = recombined(self.original, scalings) if self.may_recombine else None
-        self.problem = self._rows.problem if self._rows else self.original
 
     def steps(self) -> Iterator[Work]:
         """From the placements that `place` was given."""
@@ -166,14 +163,18 @@ class MomentSearch:
         With `prune`, it has only what the bound needs: no useless words, and no odd moments.
         """
         structures = self.structures.at(self.order, self.placements)
-        tables: Tables = {}
-        plain = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        tables = Tables()
+        relaxation = RelaxedProblem(self.original, structures, self.units, prune, tables)
         if self.units is None:
-            self.units = stated_units(plain, self.options.exact)
+            self.units = stated_units(relaxation, self.options.exact)
         if prune:
-            structures = self.structures.symmetric(plain, self.order)
-        if self.units is plain.units and structures == plain.unpruned:
-            return plain
+            structures = self.structures.symmetric(relaxation, self.order)
+        if self.units is not relaxation.units or structures != relaxation.unpruned:
+            relaxation = RelaxedProblem(self.original, structures, self.units, prune, tables)
+        self._rows = recombined(relaxation, self.budget) if self.may_recombine else None
+        self.problem = self._rows.problem if self._rows else self.original
+        if self._rows is None:
+            return relaxation
         return RelaxedProblem(self.problem, structures, self.units, prune, tables)
 
     def record(
@@ -202,7 +203,9 @@ class MomentSearch:
 
     def _take_bound(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         if not (self.problem.has_objective or self.options.exact):
-            self.lower = max(self.lower, 0.0)
+            # The rows may have fixed the objective, whose value is then the offset.
+            nothing = relaxation.multipliers(SDPSolution.empty(relaxation.sdp, "solved"))
+            self._keep(DualBound(0.0, nothing, np.zeros(0), None))
             return
         duality = Duality(relaxation, self.options.solver, self.options.exact)
         self._keep(duality.bound(solution, self._room(relaxation, solution)))

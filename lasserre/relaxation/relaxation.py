@@ -9,13 +9,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
 from ..algebra.elimination import stack_spread
+from ..algebra.families import Expansion
 from ..algebra.series import Series
 from ..common import Array
 from ..problem.problem import Integrals, Problem
@@ -28,8 +29,13 @@ from ..structure.pruning import LEFT_OVER
 from ..structure.size import STEP_OVERHEAD, Size
 from .sampled import sampled_form
 
-# Integrals as rows on a measure's moments. Relaxations with the same modules may share them.
-Tables = dict[tuple[object, ...], sparse.csr_array]
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Integrands in scaled coordinates, which relaxations with the same modules may share."""
+
+    expansions: dict[tuple[object, ...], list[Expansion]] = field(default_factory=dict)
+    rows: dict[tuple[object, ...], sparse.csr_array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +96,7 @@ class RelaxedProblem:
         prune: bool = True,
         tables: Tables | None = None,
     ) -> None:
-        self._tables = {} if tables is None else tables
+        self.tables = tables or Tables()
         self.problem = problem
         self.units = units or Units.ones(problem)
         self.spaces = [structure.space for structure in structures]
@@ -120,15 +126,33 @@ class RelaxedProblem:
         """Integrals as rows on y. `KeyError` if the relaxation lacks one of their moments."""
         total = None
         for k, sign in integrals.signs.items():
-            space = self.spaces[k]
-            key = (integrals, space.module, *space.cliques)
-            if key not in self._tables:
-                self._tables[key] = _table(integrals, space)
-            table = self._tables[key]
+            table = self._table(integrals, k)
             parts = (table.data * sign * self.units.masses[k], table.indices + self.starts[k])
             placed = sparse.csr_array((*parts, table.indptr), (len(integrals), self.width))
             total = placed if total is None else total + placed
         return sparse.csr_array((len(integrals), self.width)) if total is None else total
+
+    def expansions(self, integrals: Integrals, measure: int) -> list[Expansion]:
+        """The integrands in a measure's coordinates, exactly."""
+        module = self.spaces[measure].module
+        if (integrals, module) not in self.tables.expansions:
+            given = integrals.polynomials
+            polynomials = integrals.exact if isinstance(given, Series) else given
+            self.tables.expansions[integrals, module] = list(map(module.expand, polynomials))
+        return self.tables.expansions[integrals, module]
+
+    def _table(self, integrals: Integrals, measure: int) -> sparse.csr_array:
+        """The integrands as rows on a measure's moments."""
+        space = self.spaces[measure]
+        key = (integrals, space.module, *space.cliques)
+        if key not in self.tables.rows:
+            given = integrals.polynomials
+            self.tables.rows[key] = (
+                _series_table(given, len(integrals), space)
+                if isinstance(given, Series)
+                else space.table(self.expansions(integrals, measure))
+            )
+        return self.tables.rows[key]
 
     def _normalised(self, data: SDP) -> SDP:
         self._row_units = power_of_two(row_sizes(data.rows))
@@ -236,7 +260,7 @@ class RelaxedProblem:
             for k, space in enumerate(self.spaces)
             if space.elimination is None and space.ideal_labels
         ]
-        rows = self.reduced(_stacked([self._even_rows(), *ideals]))
+        rows = self.reduced(_stacked([self.even_rows, *ideals]))
         rhs = np.append(data.rhs, np.zeros(rows.shape[0] - len(data.rhs)))
         scalars = self._inequalities
         if len(self._kept) < len(scalars):
@@ -245,7 +269,8 @@ class RelaxedProblem:
         separable = not data.smooth and self.size.is_separable
         return SDP(cost, rows, rhs, scalars, blocks, smooth, sampled, separable)
 
-    def _even_rows(self) -> sparse.csr_array:
+    @cached_property
+    def even_rows(self) -> sparse.csr_array:
         """The rows of `data`, with zeros for those that a symmetry turns into their opposites.
 
         Symmetric measures satisfy those anyway, and their multipliers must be zero.
@@ -413,11 +438,8 @@ def _stacked(parts: list[sparse.csr_array]) -> sparse.csr_array:
     return filled[0] if len(filled) == 1 else sparse.vstack(filled, format="csr")
 
 
-def _table(integrals: Integrals, space: MomentSpace) -> sparse.csr_array:
-    module = space.module
-    if not isinstance(integrals.polynomials, Series):
-        return space.table([module.expand(p) for p in integrals.polynomials])
-    table = np.zeros((len(integrals), space.size))
-    for word, values in integrals.polynomials.terms_in(module.scaling, module.family).items():
+def _series_table(series: Series, count: int, space: MomentSpace) -> sparse.csr_array:
+    table = np.zeros((count, space.size))
+    for word, values in series.terms_in(space.module.scaling, space.module.family).items():
         table[:, space.index[word]] = values
     return sparse.csr_array(table)
