@@ -24,10 +24,10 @@ def independent_columns(matrix: Array) -> Array:
     if not matrix.size:
         return np.zeros(0, dtype=int)
     triangle, order = la.qr(matrix, mode="r", pivoting=True, check_finite=False)
-    return np.sort(order[: _rank(triangle)])
+    return np.sort(order[: numerical_rank(triangle)])
 
 
-def _rank(triangle: Array) -> int:
+def numerical_rank(triangle: Array) -> int:
     pivots = np.abs(np.diagonal(triangle))
     return int((pivots > DEPENDENT_PIVOT * max(pivots[0], 1e-3)).sum())
 
@@ -66,7 +66,7 @@ def eliminate(rows: sparse.csr_array, preference: Array | None = None) -> Elimin
         dense[i, j] = entries.data[group] * preference[entries.col[group]]
         lengths = np.abs(dense).max(axis=1, keepdims=True)
         Q, R, pivots = la.qr(dense / lengths, mode="economic", pivoting=True, check_finite=False)
-        rank = _rank(R)
+        rank = numerical_rank(R)
         solved = unknowns[pivots[:rank]]
         rest = unknowns[pivots[rank:]]
         is_free[solved] = False

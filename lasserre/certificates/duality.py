@@ -156,10 +156,8 @@ class Duality:
     ) -> Iterator[tuple[SDPSolution, bool, float]]:
         """Duals to try, whether they may lie on a face, and about what they give up."""
         sdp = self.relaxation.sdp
-        constants = [sdp.rhs, sdp.inequalities.constant, *(b.constant for b in sdp.blocks)]
-        is_centre = not any(constant is not None and constant.any() for constant in constants)
-        yield solution, is_centre, 0.0
-        if is_centre or solution.error > PROMISING:
+        yield solution, sdp.is_homogeneous, 0.0
+        if sdp.is_homogeneous or solution.error > PROMISING:
             return
         if sdp.smooth:
             sdp = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)

@@ -410,6 +410,8 @@ class MomentSearch:
 class _Order(Step):
     """The search's current order. Without `prune`, it is solved for its atoms only."""
 
+    may_be_far = True
+
     def __init__(self, search: MomentSearch, prune: bool) -> None:
         self.search = search
         self.prune = prune

@@ -13,10 +13,12 @@ class Monitor:
     Attributes:
         may_abandon: Stop once the relaxation is clearly below `best`.
         all_atoms: Stop at atoms only if the Gram matrices show that none was missed.
+        may_be_far: Nothing says that the moments and the duals have a size of about 1.
     """
 
     may_abandon = False
     all_atoms = True
+    may_be_far = False
 
     @property
     def best(self) -> float:

@@ -117,6 +117,12 @@ class SDP:
     def width(self) -> int:
         return len(self.cost)
 
+    @cached_property
+    def is_homogeneous(self) -> bool:
+        """Whether there are no constants, so that the dual has nothing to optimise."""
+        constants = [self.rhs, self.inequalities.constant, *(b.constant for b in self.blocks)]
+        return not any(constant is not None and constant.any() for constant in constants)
+
     def value(self, variables: Array) -> float:
         extra = self.smooth.function(self.smooth.argument(variables)) if self.smooth else 0.0
         return float(self.cost @ variables + extra)
@@ -132,13 +138,19 @@ class SDP:
             self.smooth and replace(self.smooth, matrix=self.smooth.matrix @ change),
         )
 
-    def mentioned(self) -> Array:
-        """Which variables a row, an inequality, a block or the smooth term holds."""
+    @cached_property
+    def in_cones(self) -> Array:
+        """Which variables an inequality or a block holds."""
         mask = np.zeros(self.width, dtype=bool)
-        mask[self.rows.indices] = True
         mask[self.inequalities.matrix.indices] = True
         for block in self.blocks:
             mask[block.columns] = True
+        return mask
+
+    def mentioned(self) -> Array:
+        """Which variables a row, an inequality, a block or the smooth term holds."""
+        mask = self.in_cones.copy()
+        mask[self.rows.indices] = True
         if self.smooth:
             mask[self.smooth.matrix.indices] = True
         return mask

@@ -14,6 +14,7 @@ import lasserre as ls
 from lasserre.budget import Budget
 from lasserre.sdp.monitor import Monitor
 from lasserre.sdp.native import loop, model
+from lasserre.sdp.native.null_space import model_of
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
 from tests.lasserre.test_moment_problems import best_symmetric_design, quadratic_design
@@ -92,7 +93,7 @@ def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
         monkeypatch.setattr(model, "SAMPLED_MOMENTS", sampled)
         monkeypatch.setattr(model, "SAMPLED_DIM", 0)
         monkeypatch.setattr(model.Model, "_is_dense", lambda *_: False)
-        kinds.append(type(model.Model(program).groups[0]).__name__)
+        kinds.append(type(model_of(program).groups[0]).__name__)
         answer = loop.solve(program, 1e-11, Budget(), Monitor())
         assert answer.error < 1e-8
         values.append(program.value(answer.variables))

@@ -4,7 +4,10 @@ For a scaling W = R R', the Schur complement of a block is H[i, j] = <A_i, W A_j
 Only the lower triangle of H, which is in Fortran order, need be right.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy import sparse
@@ -33,11 +36,12 @@ class Group:
         self.sizes = [block.size for block in blocks]
         self.size = max(self.sizes, default=1)
         self.shape = (self.count, self.size, self.size)
+        self.identity = np.eye(self.size)
         self.constant: Array | None = None
         is_padded = len(blocks) < self.count or min(self.sizes) < self.size
         if is_padded or any(block.constant is not None for block in blocks):
             # A smaller block is padded with an identity matrix, which constrains nothing.
-            self.constant = np.tile(np.eye(self.size), (self.count, 1, 1))
+            self.constant = np.tile(self.identity, (self.count, 1, 1))
             for target, block in zip(self.constant, blocks):
                 target[: block.size, : block.size] = 0 if block.constant is None else block.constant
 
@@ -48,6 +52,10 @@ class Group:
         raise NotImplementedError
 
     def add_schur(self, roots: Array, schur: Array) -> None:
+        raise NotImplementedError
+
+    def restricted(self, origin: Array, directions: Array) -> Group:
+        """The same blocks as functions of v, where the variables are origin + v @ directions."""
         raise NotImplementedError
 
     def grams(self, matrices: Array) -> list[Array]:
@@ -74,6 +82,10 @@ class ScalarGroup(Group):
 
     def adjoint(self, matrices: Array) -> Array:
         return self._columns @ matrices.ravel()
+
+    def restricted(self, origin: Array, directions: Array) -> Group:
+        constant = self.apply(origin) + self.constant
+        return ScalarGroup(self.members, self._rows @ directions.T, constant)
 
     def add_schur(self, roots: Array, schur: Array) -> None:
         scaled = self._rows * roots[:, 0] ** 2
@@ -107,6 +119,14 @@ class DenseGroup(Group):
             self.tensor[:, len(blocks) :, 0, 0] = scalars[0].T
             self.constant[len(blocks) :, 0, 0] = scalars[1]
         self.flat = self.tensor.reshape(width, -1)
+
+    def restricted(self, origin: Array, directions: Array) -> Group:
+        group = copy(self)
+        group.width = len(directions)
+        group.constant = self.apply(origin) + (0.0 if self.constant is None else self.constant)
+        group.flat = directions @ self.flat
+        group.tensor = group.flat.reshape(-1, *self.shape)
+        return group
 
     def transform(self, span: slice, matrix: Array) -> None:
         """Act on w, where u[span] = matrix.T @ w."""

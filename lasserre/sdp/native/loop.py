@@ -15,10 +15,13 @@ from .face import restore
 from .groups import SampledGroup
 from .model import Model, has_few_constraints
 from .normal import DenseNormal, Normal, RangeNormal
+from .null_space import NullSpaceModel, model_of
 from .sparse_normal import SparseNormal
 from .step import FIRST_REFINED, Iterate, NewtonStep, Residuals
 
 MAX_STEPS = 120
+# Below this error the solution is known to be near, and steps outside the embedding are cheaper.
+LAST_EMBEDDED = 1e-4
 # Give up on this relaxation once it lies below the best point by this multiple of the solver's
 # current error: the gap is then real, and more iterations cannot close it.
 ABANDON_FACTOR = 100
@@ -35,8 +38,14 @@ LOST = 10
 # inaccurate.
 USABLE = 1e-7
 INACCURATE = 1e-3
-# A diverging iterate is a certificate once its residual is this small beside it.
+# A diverging iterate is a certificate once its residual is this small beside it. If the solver
+# then stalls, the second number will do.
 RAY = 1e-9
+ROUGH_RAY = 1e-6
+# Where the dual has nothing to optimise, it is near its centre once the gap is below the first
+# number, and inside its cones by far more than its error once that is this share of the gap.
+CENTRED_GAP = 1e-2
+INTERIOR = 1e-9
 # The early stop is first tried at this error, and again each time that it falls by the factor.
 FIRST_TRY = 3e-2
 NEXT_TRY = 0.1
@@ -64,9 +73,11 @@ def dense_step_bytes(width: int) -> float:
 def solve(
     program: SDP, accuracy: float, budget: Budget, monitor: Monitor, verbose: bool = False
 ) -> SDPSolution:
-    model = Model(program)
-    if model.clash is not None:
-        return replace(SDPSolution.empty(program, "infeasible"), multipliers=model.clash)
+    model = model_of(program)
+    if (clash := model.equalities.clash) is not None:
+        return replace(SDPSolution.empty(program, "infeasible"), multipliers=clash)
+    if model.equalities.is_unbounded:
+        return SDPSolution.empty(program, "unbounded")
     if not model.width:
         return replace(SDPSolution.empty(program, "solved"), error=0.0)
     if verbose:
@@ -108,18 +119,19 @@ class _Path:
         self.budget = budget
         self.monitor = monitor
         self.normal = _normal(model)
-        self.point = self.best = _start(model)
+        self.point = self.best = _start(model, monitor)
         self.least = np.inf
         self.steps = 0
         self.status: SolverStatus | None = None
         self._on_face: SDPSolution | None = None
+        self._rough_ray: tuple[SolverStatus, Iterate] | None = None
         self._next_try = FIRST_TRY
         self._step_seconds = 0.0
         self._overall = _Progress()
         self._feasibility = _Progress()
-        # It takes more rows than the one for the mass to leave the moments no interior.
-        self._has_rows = len(model.rhs) > 1
-        self._may_sharpen = self._has_rows
+        # Moments of which only the mass is fixed have an interior, and so have their duals.
+        self._may_be_degenerate = len(model.program.rhs) != 1
+        self._may_sharpen = self._may_be_degenerate
         self._refines = False
         self._earlier: tuple[Iterate, Residuals] | None = None
 
@@ -147,7 +159,15 @@ class _Path:
         return True
 
     def is_finished(self, residuals: Residuals) -> bool:
-        self.status = _ray(self.model, residuals) or _settled(self.model, residuals, self.monitor)
+        if rough := _ray(self.model, residuals, ROUGH_RAY):
+            self._rough_ray = rough, self.point
+            self.status = _ray(self.model, residuals, RAY)
+        if not self.status and _is_interior(self.model, residuals):
+            self.best = replace(self.point, variables=np.zeros(self.model.width))
+            self.least = residuals.dual_error
+            self.status = "solved"
+            return True
+        self.status = self.status or _settled(self.model, residuals, self.monitor)
         if self.status or residuals.error < self.least:
             self._keep(residuals)
         if self.status or self.least < self.accuracy or self._has_stalled(residuals):
@@ -172,9 +192,11 @@ class _Path:
 
     def _has_stalled(self, residuals: Residuals) -> bool:
         merit = residuals.error if self.least < INACCURATE else residuals.total_error
+        if self.point.kappa and self.least >= INACCURATE:
+            merit = residuals.gap * self.point.tau**2
         self._overall.record(merit)
         idle = self._overall.idle
-        if self._has_rows and self.least > USABLE:
+        if self._may_be_degenerate and self.least > USABLE:
             # On the way to a far solution the gap grows, and only the residuals show progress.
             self._feasibility.record(max(residuals.primal_error + residuals.dual_error, USABLE))
             idle = min(idle, self._feasibility.idle)
@@ -188,6 +210,8 @@ class _Path:
 
     def advance(self, residuals: Residuals) -> None:
         started = time.perf_counter()
+        if self.point.kappa and residuals.error < LAST_EMBEDDED:
+            self.point = replace(self.point, kappa=0.0)
         self.point = NewtonStep(self.model, self.normal, self.point, residuals).take(self._refines)
         self._step_seconds = time.perf_counter() - started
 
@@ -199,6 +223,8 @@ class _Path:
             status = "solved"
         status = status or ("inaccurate" if self.least < INACCURATE else "stalled")
         best = self.best
+        if status == "stalled" and self._rough_ray:
+            status, best = self._rough_ray
         found = self.model.solution(
             status, best.variables, best.multipliers, best.duals, self.least
         )
@@ -216,17 +242,22 @@ def _has_slipped(before: Residuals, after: Residuals, accuracy: float) -> bool:
     return after.dual_error > max(before.dual_error, accuracy, HARMLESS_SLIP * after.gap)
 
 
-def _start(model: Model) -> Iterate:
+def _start(model: Model, monitor: Monitor) -> Iterate:
     slacks = []
     duals = []
-    height = FAR_DUALS if len(model.rhs) > MANY_ROWS and not model.is_sparse else 1.0
+    height = FAR_DUALS if len(model.equalities.rhs) > MANY_ROWS and not model.is_sparse else 1.0
     for group in model.groups:
         identity = np.tile(np.eye(group.size), (group.count, 1, 1))
         # An orthonormal basis on m nodes has entries of size 1 / sqrt(m).
         nodes = group.span.stop - group.span.start if isinstance(group, SampledGroup) else 1
         slacks.append(identity / nodes)
         duals.append(height * identity * (nodes / group.size if nodes > 1 else 1))
-    return Iterate(np.zeros(model.width), np.zeros(len(model.rhs)), slacks, duals)
+    program = model.program
+    is_embedded = monitor.may_be_far and not (
+        program.smooth or program.is_homogeneous or model.is_sparse
+    )
+    zeros = np.zeros(model.width), np.zeros(len(model.rhs))
+    return Iterate(*zeros, slacks, duals, kappa=height if is_embedded else 0.0)
 
 
 def _log(model: Model, step: int, residuals: Residuals) -> None:
@@ -236,12 +267,20 @@ def _log(model: Model, step: int, residuals: Residuals) -> None:
     print(f"  {step:4d} {primal:13.6e} {dual:13.6e}" + "".join(f" {e:9.1e} " for e in errors))
 
 
-def _ray(model: Model, residuals: Residuals) -> SolverStatus | None:
-    if residuals.bound > 0 and np.abs(residuals.combination).max() < RAY * residuals.bound:
+def _ray(model: Model, residuals: Residuals, share: float) -> SolverStatus | None:
+    bound = residuals.bound - model.offset
+    if bound > 0 and np.abs(residuals.combination).max() < share * bound:
         return "infeasible"
-    if model.program.smooth is None and -residuals.value * RAY > 1 + residuals.primal_error:
+    if model.program.smooth is None and -residuals.value * share > 1 + residuals.primal_error:
         return "unbounded"
     return None
+
+
+def _is_interior(model: Model, residuals: Residuals) -> bool:
+    """Without constants, any feasible duals are optimal, and so are moments of zero."""
+    program = model.program
+    is_feasible = residuals.dual_error < INTERIOR * residuals.gap < INTERIOR * CENTRED_GAP
+    return is_feasible and program.is_homogeneous and not program.smooth
 
 
 def _settled(model: Model, residuals: Residuals, monitor: Monitor) -> SolverStatus | None:
@@ -268,7 +307,7 @@ def _early_stop(
     accuracy: float,
 ) -> SDPSolution | None:
     atoms = monitor.atoms(model.to_program(point.variables), residuals.error)
-    if atoms is None or not normal.takes_singular_scalings:
+    if atoms is None or not normal.takes_singular_scalings or isinstance(model, NullSpaceModel):
         return None
     variables = model.from_program(atoms)
     # Atoms that the relaxation already beats are not its solution.

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
-import scipy.linalg as la
 from scipy import sparse
 
-from ...algebra.elimination import INCONSISTENT, independent_columns
 from ...common import Array
 from ..program import SDP, Block, SampledSpan, SDPSolution, SolverStatus
 from ..sampling import Nodes
+from .equalities import Equalities
 from .groups import DenseGroup, Group, IndexedGroup, LocalGroup, SampledGroup, ScalarGroup
 
 # These count the operations in one Schur complement. Below the first, Python's overhead dominates,
@@ -27,8 +25,6 @@ LOCAL_SIDE = 12
 # With more moments and more variables than these, choosing nodes costs more than it saves.
 SAMPLED_MOMENTS = 1500
 SAMPLED_DIM = 5
-# What is left of a row that equalities imply is rounding, and must not be magnified.
-VANISHED_ROW = 1e-13
 # With fewer variables than this, their own Schur matrix is as cheap as that of the constraints.
 FEW_VARIABLES = 300
 # The compiled loop takes this many times as long for an operation as a Cholesky factor does.
@@ -52,27 +48,37 @@ def has_few_constraints(program: SDP) -> bool:
     )
 
 
-def _dense_work(count: int, side: int, width: int) -> float:
+def is_sparse(program: SDP) -> bool:
+    """Whether no dense Schur complement of all the variables is formed."""
+    return program.separable or has_few_constraints(program)
+
+
+def dense_work(count: int, side: int, width: int) -> float:
+    """The operations in the Schur complement of `count` blocks, as dense tensors."""
     return float(count * width * side**2 * (4 * side + width))
 
 
 class Model:
     """Variables w, where u is `unit` times w, or on sampled spans times nodes.values.T @ w.
 
-    The objective is divided by `objective_unit`. Inequalities are numbered after the blocks.
+    The objective is cost'w + offset, in units of `objective_unit`. Inequalities are numbered
+    after the blocks. `degree` is the sum of the sides of all the cones.
     """
 
     # This is a sparse matrix if the Schur matrix is not dense, and else an array.
     rows: Array | sparse.csr_array
     rhs: Array
 
-    def __init__(self, program: SDP) -> None:
+    def __init__(self, program: SDP, equalities: Equalities) -> None:
         self.program = program
+        self.equalities = equalities
         self.width = program.width
-        self.is_sparse = program.separable or has_few_constraints(program)
+        self.is_sparse = is_sparse(program)
+        self.holds_every_variable = bool(program.in_cones.all())
         self.nodes: list[tuple[slice, Nodes]] = []
         self.groups: list[Group] = []
-        self._normalise_rows()
+        self.rows = equalities.rows
+        self.rhs = equalities.rhs
         self.unit = self._variable_unit()
         self.rhs = self.rhs / self.unit
         # Matrices with a constant term are the user's own, in any units.
@@ -88,17 +94,10 @@ class Model:
             self.smooth_matrix = self._functional(program.smooth.matrix.toarray()) * self.unit
         self.objective_unit = self._gradient_size()
         self.cost /= self.objective_unit
+        self.offset = 0.0
+        self.degree = sum(group.count * group.size for group in self.groups)
         if not self.is_sparse:
             self.rows = self._functional(self.rows)
-
-    @cached_property
-    def holds_every_variable(self) -> bool:
-        """Whether each variable is in some block or inequality."""
-        held = np.zeros(self.width, dtype=bool)
-        held[self.program.inequalities.matrix.indices] = True
-        for block in self.program.blocks:
-            held[block.columns] = True
-        return bool(held.all())
 
     def _variable_unit(self) -> float:
         program = self.program
@@ -124,55 +123,22 @@ class Model:
             size = max(size, 1e-2 * np.abs(2 * smooth.constant @ self.smooth_matrix).max())
         return size or 1.0
 
-    def _normalise_rows(self) -> None:
-        """Rows of unit length, and orthonormal where they are dense.
-
-        If they contradict each other, `clash` holds the multipliers that show it.
-        """
-        program = self.program
-        self.clash: Array | None = None
-        self._triangle: Array | None = None
-        rows = program.rows if self.is_sparse else program.rows.toarray()
-        lengths = np.sqrt((rows * rows).sum(axis=1))
-        self._lengths = np.where(lengths > VANISHED_ROW, lengths, 1.0)
-        self._kept = np.arange(len(lengths))
-        rhs = program.rhs / self._lengths
-        if self.is_sparse:
-            self.rows = sparse.csr_array(sparse.diags_array(1 / self._lengths) @ rows)
-            self.rhs = rhs
-            return
-        rows = rows / self._lengths[:, None]
-        if len(rhs) > 1 or (len(rhs) and lengths[0] <= VANISHED_ROW):
-            self._kept = independent_columns(rows.T)
-            orthonormal, self._triangle = np.linalg.qr(rows[self._kept].T)
-            reached = la.solve_triangular(self._triangle, rhs[self._kept], trans=1)
-            misfit = rhs - rows @ (orthonormal @ reached)
-            if np.abs(misfit).max() > INCONSISTENT * max(np.abs(rhs).max(), np.abs(reached).sum()):
-                misfit[self._kept] -= self._unmixed(orthonormal.T @ (rows.T @ misfit))
-                self.clash = misfit / self._lengths
-            rows = orthonormal.T
-            rhs = reached
-        self.rows = rows
-        self.rhs = rhs
-
-    def _unmixed(self, multipliers: Array) -> Array:
-        """The kept rows' multipliers. An inverse would leave a residual where rows are close."""
-        if self._triangle is None:
-            return multipliers
-        return la.solve_triangular(self._triangle, multipliers, check_finite=False)
-
-    def _group(self, blocks: list[Block]) -> None:
-        program = self.program
-        if not self.width:
-            return
-        count = len(program.inequalities)
-        matrix = program.inequalities.matrix
-        constant = program.inequalities.constant / (self._scalar_norms * self.unit)
+    def _scalars(self) -> tuple[sparse.csr_array, Array]:
+        """The matrix and the constant of the inequalities, normalised."""
+        matrix = self.program.inequalities.matrix
+        constant = self.program.inequalities.constant / (self._scalar_norms * self.unit)
         if constant.any():
             matrix = sparse.csr_array(matrix / self._scalar_norms[:, None])
+        return matrix, constant
+
+    def _group(self, blocks: list[Block]) -> None:
+        if not self.width:
+            return
+        count = len(self.program.inequalities)
+        matrix, constant = self._scalars()
         side = max((block.size for block in blocks), default=1)
         padded = count if count <= PADDED_INEQUALITIES else 0
-        is_tiny = _dense_work(len(blocks) + padded, side, self.width) <= TINY_WORK
+        is_tiny = dense_work(len(blocks) + padded, side, self.width) <= TINY_WORK
         if blocks and is_tiny and not self.is_sparse:
             members = list(range(len(blocks) + padded))
             scalars = (matrix.toarray(), constant) if padded else None
@@ -210,7 +176,7 @@ class Model:
         for span, _ in self.nodes:
             if any(((b.columns >= span.start) & (b.columns < span.stop)).any() for b in batch):
                 return True
-        work = _dense_work(len(batch), batch[0].size, self.width)
+        work = dense_work(len(batch), batch[0].size, self.width)
         indexed = sum(b.matrix.nnz * (b.size**2 + len(b.columns)) for b in batch)
         return work <= max(DENSE_WORK, 4 * indexed)
 
@@ -247,7 +213,8 @@ class Model:
         return result
 
     def adjoint(self, matrices: list[Array]) -> Array:
-        return sum((g.adjoint(m) for g, m in zip(self.groups, matrices)), np.zeros(self.width))
+        parts = [group.adjoint(matrix) for group, matrix in zip(self.groups, matrices)]
+        return sum(parts[1:], parts[0]) if parts else np.zeros(self.width)
 
     def solution(
         self,
@@ -267,12 +234,10 @@ class Model:
             weights[members[members >= blocks] - blocks] = stack[members >= blocks, 0, 0] * factor
             if members[0] < blocks:
                 grams.update(zip(group.members, group.grams((stack + stack.mT) * (factor / 2))))
-        spread = np.zeros(len(self._lengths))
-        spread[self._kept] = self._unmixed(multipliers)
         return SDPSolution(
             status,
             self.to_program(variables),
-            spread * factor / self._lengths,
+            self.equalities.multipliers(multipliers) * factor,
             weights / self._scalar_norms,
             [grams[i] if norm == 1 else grams[i] / norm for i, norm in enumerate(self.norms)],
             error,

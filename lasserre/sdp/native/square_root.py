@@ -10,7 +10,6 @@ import numpy as np
 import scipy.linalg as la
 from scipy.linalg import lapack
 
-from ...algebra.elimination import DEPENDENT_PIVOT
 from ...budget import Budget
 from ...common import Array
 from .model import Model
@@ -62,21 +61,6 @@ class SquareRootNormal(Normal):
         self._tensors = [
             np.stack([group.apply(direction) for direction in self._null], axis=1)
             for group in model.groups
-        ]
-        if not model.holds_every_variable:
-            self._drop_unseen_directions()
-
-    def _drop_unseen_directions(self) -> None:
-        """Moments that only rows hold may be free to move, and rounding would move them far."""
-        identities = [np.broadcast_to(np.eye(g.size), g.shape) for g in self.model.groups]
-        _, values, directions = np.linalg.svd(self._triangle(identities))
-        seen = directions[values > DEPENDENT_PIVOT * values[0]]
-        self._null = seen @ self._null
-        self._tensors = [
-            (seen @ tensor.reshape(*tensor.shape[:2], -1)).reshape(
-                len(tensor), len(seen), *tensor.shape[2:]
-            )
-            for tensor in self._tensors
         ]
 
     def factor(

@@ -1,8 +1,16 @@
-"""One Mehrotra predictor-corrector step, in the Nesterov-Todd scaling."""
+"""One Mehrotra predictor-corrector step, in the Nesterov-Todd scaling.
+
+A program whose solution may be far away, or missing, is solved in its self-dual embedding. There
+the data are multiplied by a variable tau, and kappa = bound - value is one more slack, paired with
+tau. Each iterate is divided by its tau, so it is an ordinary point of the program. A direction of
+the embedding is then d + dtau * point, where d is an ordinary direction that removes dtau more of
+the residuals, and whose targets are lower by 2 * dtau * spectrum.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +19,6 @@ from ..objectives import LogPhi
 from . import batched
 from .model import Model
 from .normal import Normal
-
-# A change of the variables, the change of the slacks that it causes, and the latter scaled.
-Move = tuple[Array, list[Array], list[Array]]
 
 # Directions are refined, up to so many times, once the error is below the second number.
 REFINEMENTS = 16
@@ -24,12 +29,17 @@ REFINED = 1e-14
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
-    """Variables, row multipliers, and for each group its slack and dual matrices."""
+    """Variables, row multipliers, and for each group its slack and dual matrices.
+
+    Outside the embedding, `kappa` is zero. `tau` is what the first tau of 1 has become.
+    """
 
     variables: Array
     multipliers: Array
     slacks: list[Array]
     duals: list[Array]
+    kappa: float = 0.0
+    tau: float = 1.0
 
 
 class Residuals:
@@ -37,8 +47,8 @@ class Residuals:
 
     def __init__(self, model: Model, point: Iterate) -> None:
         self.cones = [g.apply(point.variables) - s for g, s in zip(model.groups, point.slacks)]
-        self.value = float(model.cost @ point.variables)
-        self.bound = float(model.rhs @ point.multipliers)
+        self.value = float(model.cost @ point.variables) + model.offset
+        self.bound = float(model.rhs @ point.multipliers) + model.offset
         for group, cone, dual in zip(model.groups, self.cones, point.duals):
             if group.constant is not None:
                 cone += group.constant
@@ -82,28 +92,35 @@ def locate(model: Model, block: int) -> tuple[int, int]:
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Direction:
-    """`slacks` is a change of the slacks; `scaled_*` are the changes as the scaling sees them."""
+    """`slacks` is a change of the slacks; `scaled_*` are the changes as the scaling sees them.
+
+    A whole step removes the share `weight` of the residuals.
+    """
 
     variables: Array
     multipliers: Array
     slacks: list[Array]
     scaled_slacks: list[Array]
     scaled_duals: list[Array]
+    weight: float = 0.0
+    tau: float = 0.0
+    kappa: float = 0.0
 
-    def plus(self, move: Move, length: float, multipliers: Array) -> Direction:
-        change, plain, seen = move
-        if length != 1:
-            change = length * change
-            plain = [length * m for m in plain]
-            seen = [length * m for m in seen]
+    def plus(self, other: Direction, length: float) -> Direction:
+        def added(mine: list[Array], theirs: list[Array]) -> list[Array]:
+            return [a + length * b for a, b in zip(mine, theirs)]
+
         return Direction(
-            self.variables + change,
-            self.multipliers + multipliers,
-            list(map(np.add, self.slacks, plain)),
-            list(map(np.add, self.scaled_slacks, seen)),
-            list(map(np.subtract, self.scaled_duals, seen)),
+            self.variables + length * other.variables,
+            self.multipliers + length * other.multipliers,
+            added(self.slacks, other.slacks),
+            added(self.scaled_slacks, other.scaled_slacks),
+            added(self.scaled_duals, other.scaled_duals),
+            self.weight + length * other.weight,
+            self.tau + length * other.tau,
+            self.kappa + length * other.kappa,
         )
 
 
@@ -117,44 +134,76 @@ class NewtonStep:
         self.row_inverse = normal.row_inverse
         self.roots = []
         self.spectra = []
-        for slack, dual in zip(point.slacks, point.duals):
-            lower = batched.cholesky(dual)
+        self._diagonals = []
+        self._balances = []
+        for group, slack, dual in zip(model.groups, point.slacks, point.duals):
+            slack_factor, dual_factor = batched.cholesky(np.array([slack, dual]))
             # Near the central path this product is well conditioned, though its factors are not.
-            product = batched.cholesky(slack).mT @ lower
+            product = slack_factor.mT @ dual_factor
             squares, vectors = batched.eigh(product.mT @ product)
-            self.spectra.append(np.sqrt(squares))
-            self.roots.append(lower @ vectors / np.sqrt(self.spectra[-1])[:, None])
+            spectrum = np.sqrt(squares)[:, None]
+            inverse_root = spectrum**-0.5
+            self.roots.append(dual_factor @ vectors * inverse_root)
+            self.spectra.append(spectrum)
+            self._diagonals.append(spectrum * group.identity)
+            self._balances.append(inverse_root * inverse_root.mT)
         self.solve = normal.factor(self.roots, residuals.curvature)
-        self.drifts = [R.mT @ cone @ R for R, cone in zip(self.roots, residuals.cones)]
+        self.drifts = self._scaled(residuals.cones)
 
     def take(self, always_refine: bool = False) -> Iterate:
-        diagonals = [d[:, :, None] * np.eye(d.shape[1]) for d in self.spectra]
-        affine = self._direction([-diagonal for diagonal in diagonals], refine=False)
-        primal, dual = self._lengths(affine, 1.0)
-        pairs = list(zip(diagonals, affine.scaled_slacks, affine.scaled_duals))
-        reached = sum(np.vdot(d + primal * s, d + dual * x) for d, s, x in pairs)
-        gap = self.residuals.gap
-        count = sum(d.size for d in self.spectra)
-        power = 1 + 2 * min(primal, dual) ** 2
-        target = gap * min(max(reached / gap, 1e-10), 1) ** power / count if count else 0.0
+        kappa = self.point.kappa
+        affine = self._direction([-diagonal for diagonal in self._diagonals], 1.0)
+        affine = self._embedded(affine, -kappa)
+        primal, dual = self._lengths(affine, 1.0, is_affine=True)
+        share = self._centring_share(affine, primal, dual)
+        count = self.model.degree + bool(kappa)
+        gap = self.residuals.gap + kappa
+        target = share * gap / count if count else 0.0
         if self._curved:
             target = max(target, min(0.05 * self.residuals.dual_error, gap) / count)
+        step = self._direction(self._targets(affine, target), 1 - share if kappa else 1.0)
+        step = self._embedded(step, target - kappa - affine.tau * affine.kappa)
+        if always_refine or self.residuals.error < FIRST_REFINED:
+            step = self._refined(step)
+        return self._moved(step, *self._lengths(step, 0.9 + 0.08 * min(primal, dual)))
+
+    def _centring_share(self, affine: Direction, primal: float, dual: float) -> float:
+        """The share of the gap to aim at, from what the affine step of these lengths leaves."""
+        kappa = self.point.kappa
+        slack_tau = 1 + primal * affine.tau
+        dual_tau = 1 + dual * affine.tau
+        reached = slack_tau * (kappa + dual * affine.kappa)
+        for d, s, x in zip(self._diagonals, affine.scaled_slacks, affine.scaled_duals):
+            reached += np.vdot(slack_tau * d + primal * s, dual_tau * d + dual * x)
+        power = 1 + 2 * min(primal, dual) ** 2
+        return min(max(reached / (self.residuals.gap + kappa), 1e-10), 1) ** power
+
+    def _targets(self, affine: Direction, level: float) -> list[Array]:
+        """The changes that take each product of a slack and a dual to `level`, to second order."""
         targets = []
-        for (diagonal, s, x), d in zip(pairs, self.spectra):
+        parts = zip(self._diagonals, self.spectra, affine.scaled_slacks, affine.scaled_duals)
+        for diagonal, spectrum, s, x in parts:
             product = s @ x
-            central = (target / d)[:, :, None] * np.eye(d.shape[1]) - diagonal
-            targets.append(central - (product + product.mT) / (d[:, :, None] + d[:, None]))
-        step = self._direction(targets, always_refine or self.residuals.error < FIRST_REFINED)
-        primal, dual = self._lengths(step, 0.9 + 0.08 * min(primal, dual))
+            central = diagonal * (level / spectrum**2 - 1 - affine.tau**2)
+            targets.append(central - (product + product.mT) / (spectrum + spectrum.mT))
+            if affine.tau:
+                targets[-1] -= affine.tau * (s + x)
+        return targets
+
+    def _moved(self, step: Direction, primal: float, dual: float) -> Iterate:
         point = self.point
-        duals = [
-            X + dual * (R @ x @ R.mT) for X, R, x in zip(point.duals, self.roots, step.scaled_duals)
-        ]
+        tau = 1 + min(primal, dual) * step.tau
+        kappa = (point.kappa + min(primal, dual) * step.kappa) / tau
+        primal /= 1 + primal * step.tau
+        dual /= 1 + dual * step.tau
+        changes = self._unscaled(step.scaled_duals)
         return Iterate(
             point.variables + primal * step.variables,
             point.multipliers + dual * step.multipliers,
             [_symmetric(S + primal * change) for S, change in zip(point.slacks, step.slacks)],
-            [_symmetric(X) for X in duals],
+            [_symmetric(X + dual * change) for X, change in zip(point.duals, changes)],
+            kappa,
+            point.tau * tau,
         )
 
     @property
@@ -162,27 +211,73 @@ class NewtonStep:
         smooth = self.model.program.smooth
         return smooth is not None and isinstance(smooth.function, LogPhi)
 
-    def _adjoint(self, scaled: list[Array]) -> Array:
-        return self.model.adjoint([R @ matrix @ R.mT for R, matrix in zip(self.roots, scaled)])
+    def _scaled(self, slacks: list[Array]) -> list[Array]:
+        return [R.mT @ matrix @ R for R, matrix in zip(self.roots, slacks)]
 
-    def _direction(self, targets: list[Array], refine: bool) -> Direction:
-        """The Newton direction whose scaled slack and dual changes add up to `targets`.
+    def _unscaled(self, duals: list[Array]) -> list[Array]:
+        return [R @ matrix @ R.mT for R, matrix in zip(self.roots, duals)]
 
-        Late on, the factorisation is only a preconditioner: conjugate gradients against `apply`
-        and `adjoint` then recover what it lost.
-        """
+    def _direction(self, targets: list[Array], weight: float) -> Direction:
+        """The Newton direction whose scaled slack and dual changes add up to `targets`."""
         model = self.model
         residuals = self.residuals
-        duals = [target - drift for target, drift in zip(targets, self.drifts)]
-        zeros = np.zeros(model.width), np.zeros(len(model.rhs))
-        step = Direction(*zeros, residuals.cones, self.drifts, duals)
-        change, extra = self.solve(self._misfit(step), residuals.rows)
-        step = best = step.plus(self._move(change), 1.0, extra)
+        duals = [target - weight * drift for target, drift in zip(targets, self.drifts)]
+        top = model.adjoint(self._unscaled(duals)) - weight * (residuals.dual + residuals.drift)
+        change, multipliers = self.solve(top, weight * residuals.rows)
+        pairs = zip(model.groups, residuals.cones)
+        slacks = [group.apply(change) + weight * cone for group, cone in pairs]
+        scaled = self._scaled(slacks)
+        duals = list(map(np.subtract, targets, scaled))
+        step = Direction(change, multipliers, slacks, scaled, duals, weight)
+        if self.row_inverse is not None:
+            step.multipliers = -(self.row_inverse @ self._misfit(step))
+        return step
+
+    @cached_property
+    def _along_tau(self) -> Direction:
+        step = self._direction([-2 * diagonal for diagonal in self._diagonals], 1.0)
+        step.tau = 1.0
+        step.kappa = -self.point.kappa
+        return step
+
+    def _embedded(self, step: Direction, target: float) -> Direction:
+        """The step with the change of tau that removes its share of value - bound + kappa.
+
+        `target` is the change of kappa if tau stays.
+        """
+        kappa = self.point.kappa
+        if not kappa:
+            return step
+        level = self.residuals.gap + kappa
+        wanted = step.weight * level + target + self._gap_change(step)
+        slope = self.residuals.gap - kappa + self._gap_change(self._along_tau)
+        step.kappa = target
+        return step.plus(self._along_tau, -wanted / slope)
+
+    def _gap_change(self, step: Direction) -> float:
+        """The change of value - bound along a step, less what its residuals fall by.
+
+        In this form no large terms cancel, even near a solution.
+        """
+        residuals = self.residuals
+        change = residuals.dual @ step.variables - residuals.rows @ step.multipliers
+        parts = zip(self._diagonals, self.drifts, step.scaled_slacks, step.scaled_duals)
+        for diagonal, drift, s, x in parts:
+            change += np.vdot(diagonal, s + x) + np.vdot(drift, x)
+        return float(change)
+
+    def _refined(self, step: Direction) -> Direction:
+        """Late on, the factorisation is only a preconditioner: conjugate gradients against `apply`
+        and `adjoint` then recover what it lost."""
+        model = self.model
+        residuals = self.residuals
         enough = REFINED + 1e-3 * max(residuals.dual_error, 1e-2 * residuals.gap)
+        no_rows = np.zeros(len(model.rhs))
+        search = np.zeros(model.width)
+        best = step
         least = np.inf
-        search = zeros[0]
         before = np.inf
-        for _ in range(REFINEMENTS * refine):
+        for _ in range(REFINEMENTS):
             misfit = self._misfit(step)
             if self.row_inverse is not None:
                 fitted = self.row_inverse @ misfit
@@ -193,47 +288,55 @@ class NewtonStep:
                 least = size
             if not enough < size < 1e3 * least:
                 break
-            change, extra = self.solve(misfit, zeros[1])
+            change, extra = self.solve(misfit, no_rows)
             energy = (misfit + extra @ model.rows) @ change
             search = change + energy / before * search
             before = energy
-            move = self._move(search)
-            stiffness = sum(np.vdot(seen, seen) for seen in move[2])
+            slacks = [group.apply(search) for group in model.groups]
+            scaled = self._scaled(slacks)
+            stiffness = sum(np.vdot(seen, seen) for seen in scaled)
             if residuals.curvature is not None:
                 stiffness += search @ residuals.curvature @ search
-            step = step.plus(move, energy / stiffness if stiffness > 0 else 0.0, extra)
+            move = Direction(search, no_rows, slacks, scaled, [-seen for seen in scaled])
+            step = step.plus(move, energy / stiffness if stiffness > 0 else 0.0)
+            step.multipliers += extra
         return best
-
-    def _move(self, change: Array) -> Move:
-        moves = [group.apply(change) for group in self.model.groups]
-        return change, moves, [R.mT @ move @ R for R, move in zip(self.roots, moves)]
 
     def _misfit(self, step: Direction) -> Array:
         """What a direction leaves of the dual equation."""
+        model = self.model
         residuals = self.residuals
-        misfit = (
-            self._adjoint(step.scaled_duals) + step.multipliers @ self.model.rows - residuals.dual
-        )
+        misfit = model.adjoint(self._unscaled(step.scaled_duals)) + step.multipliers @ model.rows
+        misfit -= step.weight * residuals.dual
         if residuals.curvature is not None:
             misfit -= residuals.curvature @ step.variables + residuals.drift
         return misfit
 
-    def _lengths(self, direction: Direction, fraction: float) -> tuple[float, float]:
+    def _lengths(
+        self, step: Direction, fraction: float, is_affine: bool = False
+    ) -> tuple[float, float]:
         """The primal and dual steps that go `fraction` of the way to the boundary, at most 1."""
-        worst = np.full(2, fraction)
-        changes = []
-        for d, s, x in zip(self.spectra, direction.scaled_slacks, direction.scaled_duals):
-            root = np.sqrt(d)
-            changes.append(np.array([s, x]) / (root[:, :, None] * root[:, None]))
-            worst = np.maximum(worst, -batched.least_eigenvalues(changes[-1]))
-        primal, dual = (fraction / worst).tolist()
+        slack_fall = dual_fall = 0.0
+        for balance, s, x in zip(self._balances, step.scaled_slacks, step.scaled_duals):
+            if is_affine and len(s) < batched.MANY:
+                # The two relative changes add up to a multiple of the identity.
+                rates = batched.eigvalsh(s * balance)
+                slack_rate, dual_rate = rates.min(), -1 - 2 * step.tau - rates.max()
+            else:
+                slack_rate, dual_rate = batched.least_eigenvalues(np.array([s, x]) * balance)
+            slack_fall = max(slack_fall, -slack_rate)
+            dual_fall = max(dual_fall, -dual_rate)
+        least = max(fraction, -step.kappa / self.point.kappa if self.point.kappa else 0.0)
+        primal = fraction / max(slack_fall - step.tau, least)
+        dual = fraction / max(dual_fall - step.tau, least)
         smooth = self.model.program.smooth
         if smooth is None:
             return primal, dual
         if isinstance(smooth.function, LogPhi) and smooth.block is not None:
             # Newton's model of t**q holds only while t changes by about 1 / |q| of itself.
             index, member = locate(self.model, smooth.block)
-            shrinks = -batched.eigvalsh(changes[index][0, member])[0]
+            change = step.scaled_slacks[index][member] * self._balances[index][member]
+            shrinks = -batched.eigvalsh(change)[0]
             primal = min(primal, min(0.7, 2 / (1 + abs(smooth.function.q))) / max(shrinks, 1e-9))
         return (min(primal, dual),) * 2
 

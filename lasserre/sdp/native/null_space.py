@@ -1,0 +1,98 @@
+"""A program with many equalities, as a much smaller one on the directions that they leave free."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.linalg as la
+
+from ...common import Array
+from ..program import SDP, Block, SDPSolution, SolverStatus
+from .equalities import Equalities
+from .groups import DenseGroup, ScalarGroup
+from .model import Model, dense_work, is_sparse
+
+# The rows are eliminated if they leave at most this share of the variables free, if a dense Schur
+# complement then takes at most so many operations, and if the blocks have so many entries in all.
+FREE_SHARE = 0.5
+MOST_WORK = 1.5e8
+MOST_ENTRIES = 1e7
+# Each batch of blocks costs Python about as long as this many operations do. The eigenvalues of a
+# block cost as long as the second number of operations for each of its entries.
+BATCH_WORK = 2e6
+EIGENVALUE_WORK = 3e3
+
+
+def model_of(program: SDP) -> Model:
+    """The model in which a step is cheapest."""
+    equalities = Equalities(program, is_sparse(program))
+    free = program.width - len(equalities.rhs)
+    sides = [block.size for block in program.blocks] + [1] * len(program.inequalities)
+    is_smaller = (
+        not (program.smooth or is_sparse(program))
+        and len(program.rhs) > 1
+        and 0 < free <= FREE_SHARE * program.width
+        and sum(dense_work(1, side, free) for side in sides) <= MOST_WORK
+        and sum(side**2 for side in sides) * program.width <= MOST_ENTRIES
+    )
+    return (NullSpaceModel if is_smaller else Model)(program, equalities)
+
+
+class NullSpaceModel(Model):
+    """Variables v, where the w of a plain model is `origin + v @ null`. It has no rows."""
+
+    def __init__(self, program: SDP, equalities: Equalities) -> None:
+        self._null = la.qr(equalities.rows.T, check_finite=False)[0][:, len(equalities.rhs) :].T
+        super().__init__(program, equalities)
+        self._origin = self.rhs @ self.rows
+        self._whole_cost = self.cost
+        self._whole_groups = self.groups
+        self.groups = [group.restricted(self._origin, self._null) for group in self.groups]
+        self.offset = float(self.cost @ self._origin)
+        self.cost = self._null @ self.cost
+        self.width = len(self._null)
+        self.rows = np.zeros((0, self.width))
+        self.rhs = np.zeros(0)
+        self.holds_every_variable = True
+
+    def _group(self, blocks: list[Block]) -> None:
+        for members in _batches([block.size for block in blocks], len(self._null)):
+            self.groups.append(DenseGroup(members, [blocks[k] for k in members], self.width))
+        if count := len(self.program.inequalities):
+            members = list(range(len(blocks), len(blocks) + count))
+            self.groups.append(ScalarGroup(members, *self._scalars()))
+
+    def to_program(self, variables: Array) -> Array:
+        return (self._origin + variables @ self._null) * self.unit
+
+    def solution(
+        self,
+        status: SolverStatus,
+        variables: Array,
+        multipliers: Array,
+        duals: list[Array],
+        error: float,
+    ) -> SDPSolution:
+        used = sum(group.adjoint(dual) for group, dual in zip(self._whole_groups, duals))
+        fitted = self.equalities.rows @ (self._whole_cost - used)
+        return super().solution(status, variables, fitted, duals, error)
+
+
+def _batches(sides: Sequence[int], width: int) -> list[list[int]]:
+    """Blocks of one side are a batch. It joins the next larger one where padding costs less."""
+
+    def work(side: int) -> float:
+        return dense_work(1, side, width) + EIGENVALUE_WORK * side**2
+
+    by_side = defaultdict(list)
+    for index, side in enumerate(sides):
+        by_side[side].append(index)
+    batches: list[list[int]] = []
+    for side, members in sorted(by_side.items(), reverse=True):
+        if batches and len(members) * (work(sides[batches[-1][0]]) - work(side)) < BATCH_WORK:
+            batches[-1] += members
+        else:
+            batches.append(members)
+    return batches
