@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -28,9 +29,8 @@ DEPTH = 0.25
 SHARES = (1e-12, 1e-10, 2e-9, 4e-8, 1e-6, 2e-5)
 # If they are singular too, a face is guessed at the centre of a bound at most this much lower.
 SINGULAR_MARGIN = 1e-5
-# A centre is wanted to the first accuracy to be mixed in, and to the second to show its face.
-CENTRE_ACCURACY = 1e-9
-FACE_ACCURACY = 1e-13
+# A centre on a face is wanted to this accuracy. The solver stops sooner at one that is not.
+CENTRE_ACCURACY = 1e-13
 # Rounding is not tried on a solution with a larger error than this.
 PROMISING = 1e-5
 # The logarithm of a criterion, and its slope, are taken to be computed this accurately.
@@ -96,10 +96,10 @@ class Duality:
             return None
         estimate = level + self._value(self.relaxation.multipliers(solution))
         best = None
-        for candidate, on_face, loss in self._candidates(solution, slope, estimate - level, room):
+        for candidate, guide, loss in self._candidates(solution, slope, estimate - level, room):
             if best and best.value >= estimate - loss:
                 continue
-            found = self._proved(candidate, slope, level, on_face)
+            found = self._proved(candidate, slope, level, guide)
             if found and (best is None or found.value > best.value):
                 best = found
             if best and (best.value >= estimate - room or self._is_all_charged(best)):
@@ -123,11 +123,11 @@ class Duality:
         """For a problem with no objective: a positive bound, which shows that it is infeasible."""
         slope = np.zeros(0)
         if solution and solution.has_finite_duals:
-            found = self._proved(solution, slope, 0.0, False)
+            found = self._proved(solution, slope, 0.0, None)
             if found and found.value > 0:
                 return found
-        centre = self._centre(self.relaxation.sdp, 1.0, FACE_ACCURACY)
-        found = self._proved(centre, slope, 0.0, True) if centre else None
+        centre = self._centre(self.relaxation.sdp, 1.0)
+        found = self._proved(centre, slope, 0.0, centre) if centre else None
         if found and found.value > 0:
             return found
         return self.ray(None) if centre and self._round_unbounded_masses() else None
@@ -153,28 +153,28 @@ class Duality:
 
     def _candidates(
         self, solution: SDPSolution, slope: Array, value: float, room: float
-    ) -> Iterator[tuple[SDPSolution, bool, float]]:
-        """Duals to try, whether they may lie on a face, and about what they give up."""
+    ) -> Iterator[tuple[SDPSolution, SDPSolution | None, float]]:
+        """Duals to try, a centre that shows their face if any, and about what they give up."""
         sdp = self.relaxation.sdp
-        yield solution, sdp.is_homogeneous, 0.0
+        yield solution, solution if sdp.is_homogeneous else None, 0.0
         if sdp.is_homogeneous or solution.error > PROMISING:
             return
         if sdp.smooth:
             sdp = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)
         size = np.abs(sdp.cost).max(initial=0) * max(np.abs(sdp.rhs).max(initial=0), 1e-3)
         size = max(size, 1e-3 * abs(value)) or 1.0
-        if centre := self._centre(sdp, value - DEPTH * size, CENTRE_ACCURACY):
-            for share in SHARES:
-                yield solution.mixed(centre, share), False, share * DEPTH * size
+        if centre := self._centre(sdp, value - DEPTH * size):
+            for guide, share in product((None, centre), SHARES):
+                yield solution.mixed(centre, share), guide, share * DEPTH * size
         # The solver's value may itself be a little too high.
         value -= solution.error * size
         for margin in sorted({room / 100, room / 2, max(room, SINGULAR_MARGIN * size)}):
-            if margin and (centre := self._centre(sdp, value - margin, FACE_ACCURACY)):
-                yield centre, True, 2 * margin
+            if margin and (centre := self._centre(sdp, value - margin)):
+                yield centre, centre, 2 * margin
 
-    def _centre(self, sdp: SDP, level: float, accuracy: float) -> SDPSolution | None:
+    def _centre(self, sdp: SDP, level: float) -> SDPSolution | None:
         self.solver.budget.check()
-        centre = self.solver(sdp.centring(level), accuracy=accuracy)
+        centre = self.solver(sdp.centring(level), accuracy=CENTRE_ACCURACY)
         self.solver.budget.charge(self.relaxation.step_seconds * centre.steps)
         if centre.is_ray or centre.error > PROMISING or not centre.has_finite_duals:
             return None
@@ -222,13 +222,13 @@ class Duality:
 
     @np.errstate(all="ignore")
     def _proved(
-        self, solution: SDPSolution, slope: Array, level: float, on_face: bool
+        self, solution: SDPSolution, slope: Array, level: float, guide: SDPSolution | None
     ) -> DualBound | None:
         relaxation = self.relaxation
         multipliers = relaxation.multipliers(solution)
         exact = None
         if self._rounding:
-            exact = self._rounding(solution, self._slacks(multipliers, slope)[0], slope, on_face)
+            exact = self._rounding(solution, self._slacks(multipliers, slope)[0], slope, guide)
             if exact is None:
                 return None
             multipliers = exact.multipliers

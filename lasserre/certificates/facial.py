@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import scipy.linalg as la
@@ -12,6 +13,7 @@ from ..algebra.rationals import ONE, to_float
 from ..common import Array
 from ..extraction.rank import rank_at_gap
 from .completion import Cone
+from .decomposition import EPSILON
 
 # These are the errors allowed in a null space. It is about as accurate as the square root of the
 # solver's error, and worse when the problem is degenerate.
@@ -20,20 +22,22 @@ RANGE_ERRORS = (1e-9, 1e-7, 1e-5, 1e-3, 2e-2)
 SURPRISE = 0.2
 # Eigenvalues below this share of the largest are zero.
 NOISE = 1e-11
+# The spectra are cut at up to so many of their gaps, if those are wider than this factor.
+MOST_CUTS = 3
+LEAST_GAP = 30
 
 
-def reduced_faces(cones: Sequence[Cone]) -> Iterator[list[Cone]]:
-    """Distinct guesses at the face on which the cones lie, the most accurate first."""
-    spectra = [np.linalg.eigh(cone.gram) for cone in cones]
-    largest = max((values[-1] for values, _ in spectra), default=0.0)
-    ranges = []
-    for values, vectors in spectra:
-        rank = int(rank_at_gap(np.append(values, largest), NOISE)) - 1
-        ranges.append(vectors[:, len(values) - rank :].T)
+def reduced_faces(cones: Sequence[Cone], guides: Sequence[Array]) -> Iterator[list[Cone]]:
+    """Distinct guesses at the face on which the cones lie, the most likely first.
+
+    `guides` are matrices for the same cones that lie well inside that face.
+    """
+    spectra = [np.linalg.eigh(guide) for guide in guides]
     tried = [[cone.basis for cone in cones]]
-    for error in RANGE_ERRORS:
+    for ranks in _likely_ranks([values for values, _ in spectra]):
+        ranges = [vectors[:, len(vectors) - rank :].T for (_, vectors), rank in zip(spectra, ranks)]
         # Coefficients may be simple in the user's units, or in the scaled ones.
-        for in_users_units in (True, False):
+        for error, in_users_units in product(RANGE_ERRORS, (True, False)):
             face = []
             for cone, span in zip(cones, ranges):
                 units = cone.units if in_users_units else [ONE] * len(cone.gram)
@@ -44,6 +48,23 @@ def reduced_faces(cones: Sequence[Cone]) -> Iterator[list[Cone]]:
             if len(face) == len(cones) and bases not in tried:
                 tried.append(bases)
                 yield face
+
+
+def _likely_ranks(spectra: list[Array]) -> Iterator[list[int]]:
+    """Each matrix cut at its own widest gap, and then all of them at the widest common gaps.
+
+    One gap is not enough: an eigenvalue that vanishes only once others have falls like a root of
+    the solver's error, and so can look alive.
+    """
+    largest = max((values[-1] for values in spectra), default=0.0)
+    if not largest > 0:
+        return
+    yield [int(rank_at_gap(np.append(values, largest), NOISE)) - 1 for values in spectra]
+    pooled = np.sort(np.concatenate(spectra)).clip(EPSILON * largest)
+    gaps = pooled[1:] / pooled[:-1]
+    for k in np.argsort(-gaps)[:MOST_CUTS].tolist():
+        if gaps[k] > LEAST_GAP:
+            yield [int(np.count_nonzero(values > pooled[k])) for values in spectra]
 
 
 def _on_range(cone: Cone, span: Array, units: Sequence[fmpq], error: float) -> Cone | None:

@@ -8,9 +8,9 @@ instead, so only the measures that the caller lists are made exact.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, product
+from itertools import product
 
 import numpy as np
 from flint import fmpq
@@ -111,11 +111,11 @@ class Rounding:
         return Cone(gram, product, dict, True, [ONE] * len(gram))
 
     def __call__(
-        self, solution: SDPSolution, slacks: Array, slope: Array, on_face: bool
+        self, solution: SDPSolution, slacks: Array, slope: Array, guide: SDPSolution | None
     ) -> ExactDual | None:
         """`slacks` are the slack polynomials in floats, and `slope` is that of the smooth term.
 
-        With `on_face`, singular matrices are restricted to guesses at their range.
+        Singular matrices are restricted to guesses at the ranges of those of the `guide`.
         """
         multipliers = self.relaxation.multipliers(solution)
         target, free = self._free_part(multipliers, slope)
@@ -124,7 +124,7 @@ class Rounding:
         first_square = len(cones)
         terms, multiples = self._measure_part(solution, slacks)
         cones += [_squares_cone(k, term, self.relaxation.spaces[k].module) for k, term in terms]
-        for face in chain([cones], reduced_faces(cones) if on_face else ()):
+        for face in self._faces(cones, guide, slacks):
             used = [cone for cone in face if len(cone.gram)]
             if exact := complete(target, used, free + multiples, self.budget):
                 break
@@ -144,6 +144,15 @@ class Rounding:
             -floats[height:] if own > height else slope,
             self._certificates(squares, exact[1][own:]),
         )
+
+    def _faces(
+        self, cones: list[Cone], guide: SDPSolution | None, slacks: Array
+    ) -> Iterator[list[Cone]]:
+        yield cones
+        if guide:
+            own = [cone.gram for cone in self._own_cones(self.relaxation.multipliers(guide))]
+            squares = [term.gram for _, term in self._measure_part(guide, slacks)[0]]
+            yield from reduced_faces(cones, own + squares)
 
     def _free_part(
         self, multipliers: Multipliers, slope: Array

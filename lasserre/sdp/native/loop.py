@@ -129,6 +129,7 @@ class _Path:
         self._step_seconds = 0.0
         self._overall = _Progress()
         self._feasibility = _Progress()
+        self._embedding = _Progress()
         # Moments of which only the mass is fixed have an interior, and so have their duals.
         self._may_be_degenerate = len(model.program.rhs) != 1
         self._may_sharpen = self._may_be_degenerate
@@ -139,11 +140,15 @@ class _Path:
         """The residuals. A step that spoilt them is taken back, to be repeated with more digits."""
         residuals = Residuals(self.model, self.point)
         earlier = self._earlier
-        has_slipped = earlier and _has_slipped(earlier[1], residuals, self.accuracy)
-        if earlier and has_slipped and self._sharpen(earlier[1]):
+        if earlier and self._has_slipped(earlier[1], residuals) and self._sharpen(earlier[1]):
             self.point, residuals = earlier
         self._earlier = (self.point, residuals) if self._may_sharpen else None
         return residuals
+
+    def _has_slipped(self, before: Residuals, after: Residuals) -> bool:
+        """Whether the dual error rose because the linear system was solved too roughly."""
+        expected = before.dual_error * max(1.0, self.point.dual_share / PROGRESS)
+        return after.dual_error > max(expected, self.accuracy, HARMLESS_SLIP * after.gap)
 
     def _sharpen(self, residuals: Residuals) -> bool:
         """Refine the directions from now on, or if that was done already, take QR steps."""
@@ -192,14 +197,16 @@ class _Path:
 
     def _has_stalled(self, residuals: Residuals) -> bool:
         merit = residuals.error if self.least < INACCURATE else residuals.total_error
-        if self.point.kappa and self.least >= INACCURATE:
-            merit = residuals.gap * self.point.tau**2
         self._overall.record(merit)
         idle = self._overall.idle
         if self._may_be_degenerate and self.least > USABLE:
             # On the way to a far solution the gap grows, and only the residuals show progress.
             self._feasibility.record(max(residuals.primal_error + residuals.dual_error, USABLE))
             idle = min(idle, self._feasibility.idle)
+        if self.point.kappa and self.least > INACCURATE:
+            # The embedding's own gap falls even while the iterates run out to a far solution.
+            self._embedding.record(residuals.gap * self.point.tau**2)
+            idle = min(idle, self._embedding.idle)
         patience = FINAL_PATIENCE if self.least < USABLE else PATIENCE
         has_lost_digits = (
             self.normal.row_inverse is not None
@@ -235,11 +242,6 @@ def _normal(model: Model) -> Normal:
     if has_few_constraints(model.program):
         return RangeNormal(model)
     return SparseNormal(model) if model.program.separable else DenseNormal(model)
-
-
-def _has_slipped(before: Residuals, after: Residuals, accuracy: float) -> bool:
-    """A step lowers the dual error, unless its linear system was solved too roughly."""
-    return after.dual_error > max(before.dual_error, accuracy, HARMLESS_SLIP * after.gap)
 
 
 def _start(model: Model, monitor: Monitor) -> Iterate:

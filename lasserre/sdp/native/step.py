@@ -32,6 +32,7 @@ class Iterate:
     """Variables, row multipliers, and for each group its slack and dual matrices.
 
     Outside the embedding, `kappa` is zero. `tau` is what the first tau of 1 has become.
+    But for rounding, the last step multiplied the dual residual by `dual_share`.
     """
 
     variables: Array
@@ -40,6 +41,7 @@ class Iterate:
     duals: list[Array]
     kappa: float = 0.0
     tau: float = 1.0
+    dual_share: float = 1.0
 
 
 class Residuals:
@@ -204,6 +206,7 @@ class NewtonStep:
             [_symmetric(X + dual * change) for X, change in zip(point.duals, changes)],
             kappa,
             point.tau * tau,
+            abs(1 - dual * step.weight),
         )
 
     @property
