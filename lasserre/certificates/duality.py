@@ -27,6 +27,8 @@ from .rounding import ExactDual, Rounding
 # objective, are not, and a small share of them makes room for the rounding.
 DEPTH = 0.25
 SHARES = (1e-12, 1e-10, 2e-9, 4e-8, 1e-6, 2e-5)
+# A share that would give up less than the room over this number is not worth a try.
+FINEST_LOSS = 50
 # If they are singular too, a face is guessed at the centre of a bound at most this much lower.
 SINGULAR_MARGIN = 1e-5
 # A centre on a face is wanted to this accuracy. The solver stops sooner at one that is not.
@@ -164,7 +166,8 @@ class Duality:
         size = np.abs(sdp.cost).max(initial=0) * max(np.abs(sdp.rhs).max(initial=0), 1e-3)
         size = max(size, 1e-3 * abs(value)) or 1.0
         if centre := self._centre(sdp, value - DEPTH * size):
-            for guide, share in product((None, centre), SHARES):
+            shares = [share for share in SHARES[:-1] if share * DEPTH * size > room / FINEST_LOSS]
+            for guide, share in product((None, centre), [*shares, SHARES[-1]]):
                 yield solution.mixed(centre, share), guide, share * DEPTH * size
         # The solver's value may itself be a little too high.
         value -= solution.error * size

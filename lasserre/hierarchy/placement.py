@@ -134,8 +134,8 @@ def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:
         if measure in integrals.signs:
             is_low[start : start + len(integrals)] = [p.degree <= 2 for p in integrals.exact]
     is_short = np.diff(program.rows.indptr) <= len(problem.sets)
-    for row in np.flatnonzero(is_short & (abs(program.rows) @ is_low > 0)):
-        p = problem.polynomials_of(program.rows[[row]], only=measure)[measure]
+    for row in np.flatnonzero(is_short & (abs(program.rows) @ is_low > 0)).tolist():
+        p = problem.polynomials_of(program.row(row), only=measure)[measure]
         if len(p.terms) == 1 and p.degree <= 2:
             stated[next(iter(p.terms))] = program.rhs[row] / p.floats[0]
     return stated

@@ -103,11 +103,11 @@ class Problem:
     def integrands(self, measure: int) -> list[Polynomial]:
         return [p for one in self.integrals if measure in one.signs for p in one.exact]
 
-    def polynomials_of(self, row: sparse.csr_array, only: int | None = None) -> list[Polynomial]:
+    def polynomials_of(self, row: Array, only: int | None = None) -> list[Polynomial]:
         """What a row on the program's variables integrates against each measure, exactly."""
         parts: list[list[Polynomial]] = [[] for _ in self.sets]
-        for place, value in zip(row.indices.tolist(), row.data.tolist()):
-            if value and place < self.starts[-1]:
+        for place, value in zip(np.flatnonzero(row).tolist(), row[row != 0].tolist()):
+            if place < self.starts[-1]:
                 group = bisect_right(self.starts, place) - 1
                 integrals = self.integrals[group]
                 for k, sign in integrals.signs.items():
@@ -118,10 +118,9 @@ class Problem:
 
     def slack_polynomials(self, multipliers: Sequence[fmpq]) -> list[Polynomial]:
         """For each measure, the cost less a combination of the rows."""
-        rows = self.program.rows
-        parts = [self.polynomials_of(sparse.csr_array(self.program.cost[None]))]
+        parts = [self.polynomials_of(self.program.cost)]
         parts += [
-            [p * -value for p in self.polynomials_of(rows[[i]])]
+            [p * -value for p in self.polynomials_of(self.program.row(i))]
             for i, value in enumerate(multipliers)
         ]
         return [Polynomial.total(own) for own in zip(*parts)]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from flint import fmpq
-from scipy import sparse
 
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import read_float
@@ -31,11 +30,11 @@ def as_point_masses(problem: Problem) -> PointMasses | None:
         return None
     if not problem.sets[0].dim:
         return None
-    weights = set(problem.polynomials_of(program.rows))
+    weights = set(problem.polynomials_of(program.row(0)))
     weight = weights.pop()
     if weights or weight.degree or not weight or not read_float(program.rhs[0]) / weight.offset > 0:
         return None
-    objective, *others = problem.polynomials_of(sparse.csr_array(program.cost[None]))
+    objective, *others = problem.polynomials_of(program.cost)
     if any(other != objective for other in others) or not objective.degree:
         return None
     return PointMasses(objective, read_float(program.rhs[0]) / weight.offset, weight.offset)

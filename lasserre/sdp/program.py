@@ -123,6 +123,11 @@ class SDP:
         constants = [self.rhs, self.inequalities.constant, *(b.constant for b in self.blocks)]
         return not any(constant is not None and constant.any() for constant in constants)
 
+    def row(self, index: int) -> Array:
+        """One of the rows, dense. SciPy's indexing takes a hundred times as long."""
+        span = slice(*self.rows.indptr[index : index + 2])
+        return np.bincount(self.rows.indices[span], self.rows.data[span], self.width)
+
     def value(self, variables: Array) -> float:
         extra = self.smooth.function(self.smooth.argument(variables)) if self.smooth else 0.0
         return float(self.cost @ variables + extra)
