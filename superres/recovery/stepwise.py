@@ -52,6 +52,10 @@ class Stepwise(Generic[F]):
         """Whether a removal stands, now that it has been refitted."""
         return True
 
+    def is_astray(self, grown: F, start: F, depth: int) -> bool:
+        """Whether to stop looking ahead, after `depth` additions that have not been judged."""
+        return False
+
     def climb(self, fit: F, tol: float = ROUGH) -> F:
         """Add, refit and prune for as long as that gives a better fit."""
         for _ in range(MAX_ROUNDS):
@@ -65,7 +69,10 @@ class Stepwise(Generic[F]):
         return fit
 
     def _grown(self, fit: F, tol: float) -> F:
+        start = fit
         for depth in range(1, self.lookahead + 1):
+            if self.is_astray(fit, start, depth):
+                break
             larger = next(iter(self.additions(fit, depth)), None)
             if larger is None:
                 break

@@ -16,7 +16,7 @@ from .clock import Timeline, read_timeline
 from .diagnostics import isolated_spikes, misfit, outliers_among, sentinels
 from .record import Record
 from .result import LineSpectrum
-from .search import LineSelection
+from .search import EXACT_FIT, LineSelection
 from .trends import (
     SAMPLES_PER_TERM,
     Fitted,
@@ -186,7 +186,10 @@ class _TimeSeries:
         frequencies = np.fft.fftfreq(record.length, step)[background.bins]
         amplitudes = np.sqrt(background.power / record.count) * 2 / search.parts * scale
         noise_scale = scale * typical * gain_scale
-        is_exact = fit.variance <= 100 * search.floor and search.freedom(fit.atoms) > 0
+        is_exact = fit.variance <= EXACT_FIT * search.floor and search.freedom(fit.atoms) > 0
+        resonances = np.empty(0)
+        if record.is_even and not is_exact and not search.is_white(fit):
+            resonances = fit.autoregression.resonances(not record.is_complex)
         result = LineSpectrum(
             frequencies=lines.frequencies / step + 0.0,
             amplitudes=abs(lines.weights) * scale,
@@ -201,6 +204,7 @@ class _TimeSeries:
             outliers=np.sort(aside),
             sigma=search.variance(fit) ** 0.5 * noise_scale,
             noise="white" if search.is_white(fit) else "coloured",
+            resonances=resonances / step,
             status="misfit" if fault else "fitted",
             message=fault,
             dt=self.dt,

@@ -10,7 +10,8 @@ from scipy import fft, ndimage, special
 from lasserre.common import Array
 
 from ..recovery.misfit import CHANCE, noisy_band
-from .search import LOW_BINS, LineFit, LineSelection
+from .fit import LineFit
+from .search import EXACT_FIT, LOW_BINS, LineSelection
 
 OUTLIER_CHANCE = 1e-3  # That Gaussian noise has any outlier.
 FEWEST = 12  # Among fewer samples, none can be called an outlier.
@@ -96,7 +97,7 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
     """Why the residual is not the noise that was assumed, or nothing. `unit` scales frequencies."""
     op = search.op
     background = fit.background
-    if fit.variance <= 100 * search.floor or len(background.bins) < LOW_BINS:
+    if fit.variance <= EXACT_FIT * search.floor or len(background.bins) < LOW_BINS:
         return ""
     least = 0.0 if search.is_white(fit) else SLIGHT * background.strengths.max(initial=0)
     drifting = background.skirts > np.maximum(DRIFT * background.line_levels, least)
@@ -112,7 +113,12 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
     usual = np.median(background.power) * (-np.log(search.chance) if background.is_white else 1)
     # Among the lowest bins, red noise has peaks of any height.
     tall = (background.power > max(usual, least)) & (abs(frequencies) * op.length > LOW_BINS)
-    ratios = background.power[tall] / background.local(frequencies[tall], search.chance)[1]
+    allowed = background.local(frequencies[tall], search.chance)[1]
+    if op.is_even and not background.is_white:
+        # A median does not follow a hump that is narrower than its window.
+        humps = -np.log(search.chance) * fit.autoregression.levels(frequencies[tall])
+        allowed = np.maximum(allowed, humps)
+    ratios = background.power[tall] / allowed
     large = frequencies[tall][np.argsort(-ratios)[: np.count_nonzero(ratios > LARGE_PEAK)]]
     large = large[~search.are_aliased_noise(fit, op.space.steady(large))]
     if len(large):

@@ -36,6 +36,8 @@ class LineSpectrum(Summary):
         outliers: The positions of the samples that were set aside.
         sigma: The root mean square of the noise, over the errors if there are any.
         noise: "white" or "coloured": which rule the lines were judged by.
+        resonances: The frequencies at which coloured noise has a hump. These are oscillations
+            whose phase does not hold, and so are not lines. They are sought only on a grid.
         status: "fitted", or "misfit" if the residual is not that noise. `message` then says why.
         periodogram: The frequencies and the amplitudes of what the lines leave.
 
@@ -58,6 +60,7 @@ class LineSpectrum(Summary):
     outliers: Array
     sigma: float
     noise: str
+    resonances: Array
     status: str
     message: str
     dt: float
@@ -170,5 +173,6 @@ class LineSpectrum(Summary):
         rows |= {"decays": self.decays} if self.decays.any() else {}
         rows["trend"] = f"degree {self.trend.degree()}"
         rows["noise"] = f"{self.noise}, sigma = {self.sigma:.4g}"
+        rows |= {"resonances": self.resonances} if len(self.resonances) else {}
         rows |= {"outliers": self.outliers} if len(self.outliers) else {}
         return rows | ({"message": self.message} if self.message else {})

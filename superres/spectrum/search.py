@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -11,75 +10,30 @@ from lasserre.common import Array
 from lasserre.sliding import Atoms, refine
 
 from ..estimators.blasso import SIDELOBE
-from ..estimators.fit import EXACT, LeastSquares
+from ..estimators.fit import EXACT
 from ..operators.dictionaries import ALL
 from ..recovery.stepwise import CROWDED, FINE, ROUGH, Stepwise
-from ..recovery.uncertainty import Uncertainty
 from ..thresholds import explained_share, gaussian_level, tube_formula
 from .decays import damped_copies, decay_gains, decay_losses, steady_copies, transients
+from .fit import TRIAL, LineFit
 from .lines import exponents, replaced
-from .noise import Background, innovation
-from .record import LineDictionary, Record, RecordTransform
+from .record import Record
 from .window import SpectralWindow
 
-TRIAL = 0.6  # A peak with this share of the power that it needs is fitted before it is judged.
 SURE_TRIAL = 0.9  # The same where the fit will tell little that the peak does not.
 MASKED = 6  # The highest peaks that are fitted in case their own leakage hides them,
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
+SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
-RED = 0.2  # Noise with a higher correlation between neighbours is red.
+FREE_ROUNDS = 5  # Lines are added this many times before the search asks whether they are noise,
+SHORTFALL = 4  # and this many of them need not earn anything.
+EXACT_FIT = 100  # A variance within this multiple of the rounding is no noise.
 LOST_BY_DIFFERENCES = 0.5  # A peak that keeps a smaller share of its amplitude is no line.
 DECAY_COST = 0.8  # Of what a line must explain.
 OWN_SKIRT = 7.0  # A line's frequency and decay feel its skirt c as they would white noise of 7 c.
 WIDEST_SKIRT = 0.01  # Of a line's own power. So a skirt never hides a line of like amplitude.
-
-
-class LineFit(LeastSquares):
-    """Lines at a record, with what is left of it."""
-
-    op: Record
-    dictionary: LineDictionary
-    correlation: RecordTransform
-
-    def __init__(self, search: LineSelection, atoms: Atoms) -> None:
-        super().__init__(search.op, search.detrended, 0.0, atoms)
-        self._floor = search.floor
-        self._surprise = -np.log(search.chance)
-        self._independence = search.window.independence
-
-    @property
-    def frequencies(self) -> Array:
-        return self.atoms.points[:, 0]
-
-    @cached_property
-    def background(self) -> Background:
-        op = self.op
-        periodogram = abs(op.bin_transform(self.correlation)) ** 2 * op.count
-        strengths = self.atoms.masses**2 * op.count / (1 if op.is_complex else 4)
-        strengths /= op.space.widths(self.atoms.points)
-        lines = self.frequencies
-        return Background(
-            op, periodogram, lines, strengths, self._floor, self._independence, self._surprise
-        )
-
-    @cached_property
-    def uncertainty(self) -> Uncertainty:
-        return Uncertainty(self)
-
-    @cached_property
-    def innovation(self) -> tuple[float, float]:
-        return innovation(self.op, self.residual)
-
-    def without_lines(self, series: Array) -> Array:
-        """The series with its trend, less these lines."""
-        return series - self.dictionary.samples(self.atoms.weights) if len(self.atoms) else series
-
-    def with_line(self, line: int) -> Array:
-        """The residual with one line put back."""
-        atom = self.atoms[[line]]
-        return self.residual + self.op.dictionary(atom.points).synthesize(atom.weights)
 
 
 class LineSelection(Stepwise[LineFit]):
@@ -117,7 +71,9 @@ class LineSelection(Stepwise[LineFit]):
         return LineSelection(op, self.series, self.window, self.floor, self.alpha, self.white)
 
     def evaluate(self, atoms: Atoms) -> LineFit:
-        return LineFit(self, atoms)
+        return LineFit(
+            self.op, self.detrended, atoms, self.floor, self.chance, self.window.independence
+        )
 
     def refit(self, atoms: Atoms, tol: float = ROUGH) -> LineFit:
         steps = 15 if tol == ROUGH else 40
@@ -161,6 +117,11 @@ class LineSelection(Stepwise[LineFit]):
         """The variance that a line must explain in white noise."""
         share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3 * fitted)
         return (fit.variance + self.floor) * share / (1 - fitted * share)
+
+    def line_cost(self, fit: LineFit) -> float:
+        """The same as a fall in the log of the variance."""
+        share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3)
+        return float(-np.log1p(-share))
 
     def needed(self, fit: LineFit, frequencies: Array, fitted: bool) -> Array:
         """The same at these frequencies, in the noise that the residual shows."""
@@ -298,8 +259,22 @@ class LineSelection(Stepwise[LineFit]):
     def is_better(self, trial: LineFit, fit: LineFit) -> bool:
         """Every term of a pruned fit has earned its place, so more terms or a closer fit win."""
         if self.freedom(trial.atoms) < self.freedom(fit.atoms):
-            return trial.variance < fit.variance
+            return trial.variance < fit.variance and not self._fits_noise(trial, fit)
         return trial.variance < 0.9 * fit.variance
+
+    def is_astray(self, grown: LineFit, start: LineFit, depth: int) -> bool:
+        return depth > FREE_ROUNDS and self._fits_noise(grown, start)
+
+    def _fits_noise(self, larger: LineFit, fit: LineFit) -> bool:
+        """Whether the added lines fall far short of their cost beside autoregressive noise.
+
+        Each line that is fitted to band-limited noise exposes another, without end.
+        """
+        extra = len(larger.atoms) - len(fit.atoms) - SHORTFALL
+        if extra <= 0 or not self.op.is_even or self.is_white(larger):
+            return False
+        gain = fit.autoregression.score - larger.autoregression.score
+        return gain < extra * self.line_cost(larger)
 
     def removals(self, fit: LineFit) -> Iterator[Atoms]:
         """Without the lines that do not earn their place, or else without such decays."""
@@ -348,8 +323,8 @@ class LineSelection(Stepwise[LineFit]):
 
     def polish(self, atoms: Atoms) -> LineFit:
         fit = self.pruned(self.refit(atoms, FINE))
-        while len(red := self._red_noise(fit)):
-            fit = self.pruned(self.refit(fit.atoms.without(red), FINE))
+        while len(noise := self._autoregressive_noise(fit)):
+            fit = self.pruned(self.refit(fit.atoms.without(noise), FINE))
         return fit
 
     def _as_pairs(self, fit: LineFit) -> LineFit:
@@ -387,30 +362,26 @@ class LineSelection(Stepwise[LineFit]):
         prior = np.log(1 + self.bins_from(fit.atoms, 0.0)).sum()
         return float(self.freedom(fit.atoms) / 2 * np.log(fit.variance + self.floor) + prior)
 
-    def _red_noise(self, fit: LineFit) -> Array:
-        """The slow lines that first-order autoregressive noise explains as well, for fewer terms.
-
-        Lines fitted to red noise whiten the residual and empty the bins that would expose them.
-        """
-        bins = self.bins_from(fit.atoms, 0.0)
-        op = self.op
-        if self.white or not len(bins):
+    def _autoregressive_noise(self, fit: LineFit) -> Array:
+        suspects = self._may_be_noise(fit)
+        if not suspects.any():
             return np.empty(0, dtype=int)
-        limit = min(op.length, 2 * op.count) / 5 if self.is_white(fit) else LOW_BINS
-        suspects = np.flatnonzero(bins < limit)
-        suspects = suspects[np.argsort((fit.atoms.masses * bins)[suspects])][:LOW_BINS]
-        share = explained_share(self._tube, self.alpha, self.freedom(fit.atoms) + 3)
-        rest = fit.residual
-        count = 0
-        variance, pole = fit.innovation
-        # Near a unit root, fitted lines gain about twice what they would from stationary noise.
-        best = np.log(variance + self.floor)
-        cost = -np.log1p(-share) * (1 + max(pole, 0))
-        for taken, line in enumerate(suspects.tolist(), 1):
-            rest = rest + fit.with_line(line) - fit.residual
-            variance, pole = innovation(op, rest)
-            score = np.log(variance + self.floor) - taken * cost
-            if score < best and pole > RED:
-                best = score
-                count = taken
-        return suspects[:count]
+        costs = self.line_cost(fit) * (1 + DECAY_COST / 2 * (fit.atoms.points[:, 1] != 0))
+        # Near a unit root, slow lines gain about twice what they would from stationary noise.
+        costs *= 1 + max(fit.innovation[1], 0) * (self.bins_from(fit.atoms, 0.0) < LOW_BINS)
+        return fit.noise_among(suspects, costs)
+
+    def _may_be_noise(self, fit: LineFit) -> Array:
+        """Where the residual is white, only slow or crowded lines can have absorbed a hump."""
+        op = self.op
+        bins = self.bins_from(fit.atoms, 0.0)
+        if self.white or fit.variance <= EXACT_FIT * self.floor:
+            return np.zeros(len(bins), dtype=bool)
+        white = self.is_white(fit)
+        suspects = bins < (min(op.length, 2 * op.count) / 5 if white else LOW_BINS)
+        if not op.is_even:
+            return suspects
+        suspects |= not white
+        suspects[op.space.pairs(fit.atoms.points, 3 * CLOSE / op.length).ravel()] = True
+        # A resonance that is narrower than a bin is a line whose phase wanders.
+        return suspects & ~(fit.background.are_dominant() & (bins > SLOW))

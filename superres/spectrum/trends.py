@@ -9,13 +9,13 @@ import numpy as np
 
 from ..estimators.blasso import SIDELOBE
 from ..recovery.stepwise import FINE
-from .search import CLOSE, TRIAL, LineFit, LineSelection
+from .fit import TRIAL, LineFit
+from .search import CLOSE, EXACT_FIT, SLOW, LineSelection
 
 SAMPLES_PER_TERM = 12  # For each term of an automatic trend beyond the offset.
 STEEP_DEGREE = 8  # Tried for a trend that a cubic misses badly,
 STEEP_GAIN = 10  # and kept if it divides the variance by this, which a random walk's seldom does.
 TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
-SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 
 Fitted = tuple[LineSelection, LineFit]
 
@@ -37,9 +37,14 @@ def with_nyquist(search: LineSelection, fit: LineFit) -> Fitted:
     trial = other.polish(other.climb(other.polish(fit.atoms[~near])).atoms)
     # The column costs a line's penalty, or half of one if it replaces a line.
     cost = 1 + len(trial.atoms) - len(fit.atoms) - near.any() / 2
-    if trial.variance + cost * other.needed(trial, nyquist, False)[0] <= fit.variance:
-        return other, trial
-    return search, fit
+    if trial.variance + cost * other.needed(trial, nyquist, False)[0] > fit.variance:
+        return search, fit
+    if not search.white and trial.variance > EXACT_FIT * search.floor:
+        # Noise with a pole near -1 alternates too.
+        price = cost * other.line_cost(trial)
+        if trial.autoregression.score + price > fit.autoregression.score:
+            return search, fit
+    return other, trial
 
 
 def with_steep_trend(search: LineSelection, fit: LineFit) -> Fitted:

@@ -9,10 +9,12 @@ from scipy.linalg import solve_triangular
 
 from lasserre.common import Array
 
+from .fit import LineFit
 from .lines import exponents
-from .search import OWN_SKIRT, LineFit, LineSelection
+from .search import OWN_SKIRT, LineSelection
 
 OFFSET_SCORE = 3.0  # Standard errors that an offset needs to be reported.
+POLE_SCORE = 2.7
 
 
 class LineTable(NamedTuple):
@@ -49,14 +51,20 @@ def _fitted_lines(search: LineSelection, fit: LineFit, start: float) -> LineTabl
     return LineTable(atoms.points[:, 0], atoms.points[:, 1], weights, errors)
 
 
-def _level_at_zero(search: LineSelection, fit: LineFit) -> float:
+def _level_at_zero(search: LineSelection, fit: LineFit, trend: Array) -> float:
     """The level of coloured noise at frequency zero, whose own bins the trend has emptied."""
     op = search.op
     variance, pole = fit.innovation
-    # A fitted trend biases the pole down, and near 1 its error matters much, so both are added.
-    pole += (3 + 3 * op.degree) / op.count + (max(1 - pole**2, 0) / op.count) ** 0.5
+    # A fitted trend biases the pole down, and near 1 its error matters much. With both added, it
+    # stays below 1 about where Dickey and Fuller's test rejects a unit root at the 1% level.
+    pole += (4 + 4 * op.degree) / op.count + POLE_SCORE * (max(1 - pole**2, 0) / op.count) ** 0.5
     memory = 1 / max(1 - pole, 3**0.5 / op.count)  # The limit is that of a random walk.
-    return max(variance * memory**2, float(fit.background.local(np.zeros(1), 0.5)[0][0]))
+    level = max(variance * memory**2, float(fit.background.local(np.zeros(1), 0.5)[0][0]))
+    if pole < 1:
+        return level
+    # Noise that may be integrated may have made the trend too, and its mean wanders as far.
+    wander = (abs(trend[1:]) ** 2 / (2 * np.arange(1, len(trend)) + 1)).sum()
+    return max(level, op.count * float(wander))
 
 
 def _column_line(
@@ -83,7 +91,7 @@ def lines_and_trend(search: LineSelection, fit: LineFit, start: float) -> tuple[
     if op.alternating:
         level = search.variance(fit) if white else fit.background.local(np.array([0.5]), 0.5)[0][0]
         tables.append(_column_line(search, 0.5, terms[0] * np.exp(-1j * np.pi * start), 0, level))
-    level = search.variance(fit) if white else _level_at_zero(search, fit)
+    level = search.variance(fit) if white else _level_at_zero(search, fit, trend)
     offset = _column_line(search, 0.0, complex(trend[0]), int(op.alternating), level)
     # An offset that could be noise is no line, and stays in the trend.
     if abs(trend[0]) > OFFSET_SCORE * offset.errors[0, 0] * search.parts**0.5 + search.floor**0.5:

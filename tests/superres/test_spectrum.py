@@ -273,3 +273,37 @@ def test_weekends_do_not_turn_a_random_walk_into_lines():
         result = superres.line_spectrum(pd.Series(walk + 2 * np.sin(2 * np.pi * days / 30), index))
         assert moving(result).periods == pytest.approx([30], abs=0.1)
         assert result.status == "fitted"
+
+
+def resonant(generator, length, radius, frequency):
+    taps = [1, -2 * radius * np.cos(2 * np.pi * frequency), radius**2]
+    return lfilter([1], taps, generator.normal(size=length + 1000))[1000:]
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda generator: resonant(generator, 400, 0.95, 0.2),
+        lambda generator: resonant(generator, 400, 0.97, 0.1) + 3 * generator.normal(size=400),
+        lambda generator: lfilter([1], [1, 0.95], generator.normal(size=400)),
+        lambda generator: generator.normal(size=400).cumsum().cumsum(),
+    ],
+)
+def test_humps_in_the_noise_are_not_lines(noise):
+    results = [superres.line_spectrum(noise(np.random.default_rng(seed))) for seed in range(4)]
+    assert [len(result.frequencies) for result in results] == [0] * 4
+
+
+def test_lines_on_and_beside_a_resonance():
+    samples = resonant(np.random.default_rng(0), 1000, 0.95, 0.2)
+    samples += tones(np.arange(1000), [0.21, 0.37], [6, 0.3], 1)
+    result = superres.line_spectrum(samples, dt=0.5)
+    assert result.frequencies == pytest.approx([0.42, 0.74], abs=1e-3)
+    assert result.resonances == pytest.approx([0.4], abs=0.01)
+    assert result.status == "fitted"
+
+
+def test_the_mean_of_a_random_walk_is_no_offset():
+    walks = np.random.default_rng(0).normal(size=(40, 200)).cumsum(axis=1)
+    assert sum(0 in superres.line_spectrum(walk).frequencies for walk in walks) <= 1
+    assert superres.line_spectrum(walks[0] + 100).frequencies.tolist() == [0]
