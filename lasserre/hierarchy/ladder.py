@@ -12,7 +12,7 @@ from ..problem.options import Options
 from ..problem.problem import least_order
 from ..sets.basic import BasicSet
 from ..structure.blocks import Clique
-from ..structure.cliques import correlative_cliques, term_cliques
+from ..structure.cliques import correlative_cliques, support_cliques, term_cliques
 from ..structure.size import Size
 
 # Without `max_order`, the ladder ends this many orders above the least.
@@ -20,6 +20,10 @@ EXTRA_ORDERS = 6
 # A sparser relaxation is skipped if the denser one takes at most this factor longer, or this long.
 SPARSE_GAIN = 2.5
 QUICK_SECONDS = 0.06
+# Terms get cliques of their own if the first rung would take longer than this, and has this many
+# times their moments. Their relaxation is weak, so splitting must make up for it.
+SLOW_SECONDS = 2.0
+SUPPORT_GAIN = 3
 # Single cliques may rise this many orders above their rung, if that multiplies its cost by at most
 # the second number. The cliques that are this many steps away rise with them.
 LOCAL_ORDERS = 1
@@ -28,8 +32,12 @@ NEIGHBOURS = 3
 
 
 class Density(IntEnum):
-    """What must lie within one clique of variables: each term, each constraint, or everything."""
+    """What must lie within one clique of variables: each term, each constraint, or everything.
 
+    The cliques of `SUPPORTS` hold each term too, but are not those of a chordal graph.
+    """
+
+    SUPPORTS = -1
     TERMS = 0
     CORRELATIVE = 1
     DENSE = 2
@@ -99,9 +107,16 @@ class Ladder:
     def _first(self) -> Rung:
         options = self._options
         by_terms = options.tighten and options.order in (None, 1)
-        return self._worthwhile(
-            self.first_order, Density.TERMS if by_terms else Density.CORRELATIVE
-        )
+        sparsest = Density.TERMS if by_terms else Density.CORRELATIVE
+        rung = self._worthwhile(self.first_order, sparsest)
+        if not options.split or not by_terms or rung.order == 1 or rung.size.seconds < SLOW_SECONDS:
+            return rung
+        polynomials = [*self._objectives, *self._set.g, *self._set.h]
+        if SUPPORT_GAIN * max(len(p.terms) for p in polynomials) > rung.size.moments:
+            return rung
+        cliques = support_cliques(polynomials, self._rung(rung.order, Density.TERMS).cliques)
+        sparser = Rung(rung.order, Density.SUPPORTS, cliques)
+        return sparser if SUPPORT_GAIN * sparser.size.moments < rung.size.moments else rung
 
     def raise_around(self, index: int, variables: set[int]) -> bool:
         """Give a rung one more order near some variables, if that costs little. Returns whether."""

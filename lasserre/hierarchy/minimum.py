@@ -22,7 +22,6 @@ from itertools import count
 
 import numpy as np
 
-from ..algebra.rationals import to_float
 from ..reductions.far_constraints import without_far_constraints
 from ..reductions.reduction import Reduction
 from ..reductions.straighten import straighten
@@ -37,8 +36,6 @@ from .piece import INFINITY, Piece
 from .state import SECONDS_BEFORE_SPLITTING, Role, SearchState, shrinkage
 from .unboxed import open_scaling, visit_without_box
 
-# A gap below this share of the objective's height in a box is the solver's error, not the order's.
-NUMERICAL_GAP = 1e-6
 # The whole domain is solved again in a box that is smaller by the first factor on average, and a
 # piece of it by the second.
 ROOT_SHRINKAGE = 8.0
@@ -152,7 +149,7 @@ class MinimumSearch(SearchState):
             if self.is_settled(piece) or self.budget.exhausted or attempt is None:
                 return
             trial = self.tightened(piece, attempt)
-            is_numerical = self.gap(piece) < NUMERICAL_GAP * to_float(attempt.objective.height)
+            is_numerical = self.is_numerical(attempt)
             pays = round_number < MOST_RESCALINGS and _pays(piece, trial, is_numerical)
             if pays or trial.floor == INFINITY:
                 self.adopt(piece, trial)

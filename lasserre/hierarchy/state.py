@@ -50,6 +50,8 @@ TYPICAL_ROUNDS = 4
 CUTS_PER_VARIABLE = 6
 LEAST_CUTS = 60
 LEAST_DEPTH = 1e-6
+# A gap below this share of the objective's height in a box is the solver's error, not the order's.
+NUMERICAL_GAP = 1e-6
 # A box is too wide if a half range is this many of the best point's lengths.
 WIDE = 30
 # These are the seconds that the next rung may take: before the first split; where there is no
@@ -58,6 +60,7 @@ SECONDS_BEFORE_SPLITTING = 0.6
 SECONDS_WITHOUT_SPLITTING = 40.0
 SECONDS_WITHOUT_BOX = 1.5
 SECONDS_FOR_SIDE_QUESTION = 0.4
+LONG_SECONDS = 30.0
 # Before a split, and without a box, no more rungs than this are climbed.
 FEW_RUNGS = 3
 # A longer objective than this is propagated only where it may cut down a wide box.
@@ -216,6 +219,10 @@ class SearchState(ABC):
     def gap(self, piece: Piece) -> float:
         return to_float(self.enough - piece.floor)
 
+    def is_numerical(self, attempt: Attempt) -> bool:
+        """Whether the gap that a relaxation leaves is only its solver's error."""
+        return self.gap(attempt.piece) < NUMERICAL_GAP * to_float(attempt.objective.height)
+
     def view(self, piece: Piece, scaling: Scaling | None = None) -> LocalSearch:
         """The piece in its box's coordinates; or with a scaling, in those and with no box."""
         cliques = self.rung(piece).cliques
@@ -320,6 +327,9 @@ class SearchState(ABC):
         if is_native_order_one and low_rank.applies(attempt.local, largest):
             self._relax_in_low_rank(attempt)
             return
+        if not self.incumbents and self.rung(piece).size.seconds > LONG_SECONDS:
+            # A time limit could end the relaxation before it suggests any point.
+            attempt.local.offer(np.zeros((1, piece.set.dim)))
         started = self.budget.work
         yield from self.with_cuts(attempt)
         if attempt.solution is not None:
@@ -389,6 +399,8 @@ class SearchState(ABC):
             if attempt.was_misled and not piece.depth and not self.is_settled(piece):
                 continue
             if not attempt.takes_cuts or self.is_settled(piece) or self.budget.exhausted:
+                return
+            if self.is_numerical(attempt):
                 return
             # With no point to measure the gap from, cuts cannot show their worth.
             is_useful = self.incumbents and self.gap(piece) <= (1 - USEFUL_ROUND) * before

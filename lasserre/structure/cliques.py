@@ -3,6 +3,8 @@
 In the correlative cliques of Waki, Kim, Kojima and Muramatsu, each term of the objective and each
 whole constraint lies in one clique. In the finer cliques of terms, only each term does. A long
 constraint is then one scalar inequality, and variables that occur linearly join no matrix at all.
+Where terms of a high degree link so many variables that even those cliques are large, each such
+term can have a clique of its own.
 """
 
 import heapq
@@ -26,14 +28,20 @@ def correlative_cliques(
     return [Clique(group, 2 * order) for group in chordal_cliques(groups, variables)]
 
 
-def term_cliques(polynomials: Iterable[Terms], variables: Sequence[int]) -> list[Clique]:
-    """Each clique has the least order that holds its own terms."""
+def _nonlinear_supports(polynomials: Iterable[Terms]) -> dict[Group, int]:
+    """The variables of each term that is not linear, and the highest degree of such a term."""
     degrees: dict[Group, int] = {}
     for p in polynomials:
         for word in p.terms:
             if (degree := degree_of(word)) > 1:
                 group = tuple([j for j, _ in word])
                 degrees[group] = max(degrees.get(group, 0), degree)
+    return degrees
+
+
+def term_cliques(polynomials: Iterable[Terms], variables: Sequence[int]) -> list[Clique]:
+    """Each clique has the least order that holds its own terms."""
+    degrees = _nonlinear_supports(polynomials)
     nonlinear = {j for group in degrees for j in group}
     high: dict[int, list[tuple[Group, int]]] = {}
     for group, degree in degrees.items():
@@ -45,6 +53,21 @@ def term_cliques(polynomials: Iterable[Terms], variables: Sequence[int]) -> list
         own = [d for j in group for other, d in high.get(j, ()) if members.issuperset(other)]
         cliques.append(Clique(group, (max(own, default=2) + 1) // 2 * 2))
     return cliques + [Clique((j,), 1) for j in variables if j not in nonlinear] or [Clique((), 2)]
+
+
+def support_cliques(polynomials: Sequence[Terms], cliques: Sequence[Clique]) -> list[Clique]:
+    """The cliques of terms at order 1, and the variables of each higher term at its own order."""
+    result = [clique._replace(degree=min(clique.degree, 2)) for clique in cliques]
+    homes: dict[int, list[Clique]] = {}
+    supports = _nonlinear_supports(polynomials)
+    for group in sorted(supports, key=len, reverse=True):
+        degree = (supports[group] + 1) // 2 * 2
+        fitting = (one for one in homes.get(group[0], ()) if one.degree >= degree)
+        if degree > 2 and not any(set(group).issubset(one.variables) for one in fitting):
+            result.append(Clique(group, degree))
+            for j in group:
+                homes.setdefault(j, []).append(result[-1])
+    return result
 
 
 def chordal_cliques(groups: Collection[Group], variables: Sequence[int]) -> list[Group]:

@@ -10,14 +10,16 @@ import numpy as np
 from scipy import sparse
 
 from ..algebra.basis import Basis, basis_size, renamed
-from ..algebra.elimination import Elimination, eliminate, stack_spread
+from ..algebra.elimination import Elimination, eliminate, independent_columns, stack_spread
 from ..algebra.families import Expansion, Family
-from ..algebra.polynomial import Word
+from ..algebra.polynomial import Word, degree_of
 from ..algebra.system import System
 from ..common import Array
 from .blocks import Clique, GramBlock, distribute
 from .module import Constraint, QuadraticModule
 
+# This outweighs the differences between coefficients, when words are chosen for elimination.
+SOLVED_FIRST = 1e4
 # A polynomial in a clique's own numbering. It is hashable, so that equal cliques share tables.
 Local = tuple[tuple[Word, float], ...]
 
@@ -181,10 +183,32 @@ class LocalIdeal:
         self._is_graded = is_graded
         parts = []
         for h in equalities:
-            degree = max(sum(power for _, power in word) for word, _ in h)
+            degree = max(degree_of(word) for word, _ in h)
             multipliers = Basis.graded(basis.family, basis.dim, basis.degree - degree)
             parts.append((multipliers.multiples(h, len(basis)), np.arange(len(basis))))
         self.rows = stack_spread(parts, len(basis))
+        self._linear = [h for h in equalities if max(degree_of(word) for word, _ in h) == 1]
+        self._is_linear = len(self._linear) == len(equalities) > 0
+
+    @cached_property
+    def _solved_variables(self) -> Array:
+        """Variables that the linear equalities give in terms of the others."""
+        slopes = np.zeros((len(self._linear), self._basis.dim))
+        for row, h in zip(slopes, self._linear):
+            for word, value in h:
+                if word:
+                    row[word[0][0]] = value
+        return independent_columns(slopes / np.abs(slopes).max(axis=1, keepdims=True))
+
+    def preference(self, basis: Basis) -> Array:
+        """A factor for each word, by which it is the better one to eliminate.
+
+        At order 1, linear equalities should remove whole variables. The moments that are left are
+        then the entries of one matrix, which a solver can use.
+        """
+        if not self._is_linear or self._basis.degree > 2:
+            return np.ones(len(basis))
+        return SOLVED_FIRST ** basis.powers[:, self._solved_variables].any(axis=1)
 
     @cached_property
     def elimination(self) -> Elimination:
@@ -195,6 +219,7 @@ class LocalIdeal:
             even = np.flatnonzero(~(self._basis.powers @ flips.T % 2).any(axis=1))
         # High degrees are eliminated first, so that what remains can be pruned; never the mass.
         preference = (2.0 if self._is_graded else 1.001) ** degrees * np.where(degrees, 1, 1e-5)
+        preference = preference * self.preference(self._basis)
         solved = eliminate(self.rows[:, even], preference[even])
         embedding = sparse.eye_array(len(degrees), format="csr")[:, even]
         return Elimination(
@@ -222,7 +247,7 @@ def _localizing(basis: Basis, generator: Local) -> tuple[sparse.csr_array, Array
     """The matrix on the graded moments that it uses, and the places of those."""
     matrix = basis.squares
     if generator != (((), 1.0),):
-        degree = max(sum(power for _, power in word) for word, _ in generator)
+        degree = max(degree_of(word) for word, _ in generator)
         products = Basis.graded(basis.family, basis.dim, 2 * basis.degree)
         matrix = matrix @ products.multiples(
             generator, basis_size(basis.dim, products.degree + degree)

@@ -29,7 +29,9 @@ def reduce_modulo_equalities(blocks: Sequence[GramBlock], space: MomentSpace) ->
             matrix, columns = space.localizing(block)
             # Of equally good words, those of low degree are kept.
             trials = (matrix @ moments[columns]).T.reshape(-1, len(block.basis))
-            block = block.restricted(independent_columns(trials * 1.001**-block.basis.degrees))
+            preference = space.local_ideals[block.clique].preference(block.basis)
+            trials = trials * 1.001**-block.basis.degrees / preference
+            block = block.restricted(independent_columns(trials))
         if len(block.basis):
             result.append(block)
     return result

@@ -150,11 +150,12 @@ class Size:
 
 
 def moment_count(cliques: Sequence[Clique]) -> int:
-    """The number of moments of cliques that have the running intersection property."""
+    """The number of moments, exactly if the cliques have the running intersection property."""
     seen: set[int] = set()
     total = 1
     for clique in cliques:
-        shared = sum(j in seen for j in clique.variables)
+        # Without that property a clique can lie among the earlier ones, and still add moments.
+        shared = min(sum(j in seen for j in clique.variables), max(len(clique.variables) - 1, 0))
         total += clique.moments - basis_size(shared, clique.degree)
         seen.update(clique.variables)
     return total
