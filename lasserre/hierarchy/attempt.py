@@ -46,6 +46,12 @@ ROUGH_ATOMS = 1e-4
 DRAWS = 24
 # Minimisers that are too close for the rank to tell apart show from these distances.
 NUDGES = (-2e-2, -1e-3, 1e-3, 2e-2)
+# A solver stops this share of the allowed gap below the best value. The rest is left for the
+# residual and for rounding.
+QUICK_MARGIN = 0.8
+# A thorough search stops early too, if its relaxation takes this long, but with a finer margin.
+SLOW_SECONDS = 2.0
+SLOW_MARGIN = 0.3
 # Without a point to compare with, a bound this near the solver's value is good enough.
 DEFAULT_ROOM = 1e-8
 
@@ -123,9 +129,13 @@ class Attempt(Step):
     def cutoff(self) -> float:
         if not self.incumbents or self.module.box is None:
             return math.inf
+        value = self.objective.in_scaled_units(self.incumbents.value)
+        if not self.is_thorough:
+            return value - QUICK_MARGIN * self._room
+        if self._whole.size.seconds > SLOW_SECONDS:
+            return value - SLOW_MARGIN * self._room
         # A thorough search must also see the piece's ties, so only a higher bound ends it.
-        margin = 2 * self._room if self.is_thorough else -0.8 * self._room
-        return self.objective.in_scaled_units(self.incumbents.value) + margin
+        return value + 2 * self._room
 
     def monitor(self) -> Monitor:
         if not self.piece.depth or self.is_thorough:

@@ -60,7 +60,6 @@ SECONDS_BEFORE_SPLITTING = 0.6
 SECONDS_WITHOUT_SPLITTING = 40.0
 SECONDS_WITHOUT_BOX = 1.5
 SECONDS_FOR_SIDE_QUESTION = 0.4
-LONG_SECONDS = 30.0
 # Before a split, and without a box, no more rungs than this are climbed.
 FEW_RUNGS = 3
 # A longer objective than this is propagated only where it may cut down a wide box.
@@ -327,8 +326,8 @@ class SearchState(ABC):
         if is_native_order_one and low_rank.applies(attempt.local, largest):
             self._relax_in_low_rank(attempt)
             return
-        if not self.incumbents and self.rung(piece).size.seconds > LONG_SECONDS:
-            # A time limit could end the relaxation before it suggests any point.
+        if not self.incumbents and self.rung(piece).size.seconds > self.budget.seconds_left:
+            # The time limit may end the relaxation before it suggests any point.
             attempt.local.offer(np.zeros((1, piece.set.dim)))
         started = self.budget.work
         yield from self.with_cuts(attempt)

@@ -7,6 +7,7 @@ removes exactly: Rosenbrock's function becomes (1 - x)^2 + 100 u^2.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,8 @@ from .reduction import Reduction
 MOST_CHANGES = 30
 # A variable in more terms than this is left alone, since its trial would be slow.
 TRIAL_TERMS = 300
+# All trials together may multiply out about this many terms.
+MOST_WORK = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,20 +84,31 @@ def straighten(objective: Polynomial, basic_set: BasicSet) -> Straightened | Non
     fixed = {j: -image for j, image in (solved or {}).items()}
     if any(offset.degree for offset in fixed.values()):
         state = state.shifted(fixed)
+    work = 0
     for _ in range(MOST_CHANGES):
         on_set = state.objective.composed({j: Polynomial({}) for j in fixed if j in state.forward})
         for j, offset, holders in _candidates(on_set):
             if j not in fixed and offset.degree and len(holders.terms) <= TRIAL_TERMS:
+                work += _expansion_size(holders, j, offset)
+                if work > MOST_WORK:
+                    return None
                 moved = holders.composed({j: Polynomial.variable(j) - offset})
                 if moved.degree <= objective.degree and len((on_set - holders + moved).terms) < len(
                     on_set.terms
                 ):
                     state = state.shifted({j: offset})
+                    work += len(on_set.terms)
                     break
         else:
             break
     is_no_harder = state.set.degree <= max(basic_set.degree, objective.degree)
     return state if state.forward and is_no_harder else None
+
+
+def _expansion_size(p: Polynomial, variable: int, offset: Polynomial) -> int:
+    """The number of terms that shifting a variable gives, before they are collected."""
+    powers = (dict(word)[variable] for word in p.terms)
+    return sum(math.comb(len(offset.terms) + power, power) for power in powers)
 
 
 def _candidates(f: Polynomial) -> Iterator[tuple[int, Polynomial, Polynomial]]:

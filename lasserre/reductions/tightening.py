@@ -22,7 +22,7 @@ from ..structure.blocks import GramBlock
 # This share of what a Gram matrix could give up is taken from it, so that it stays definite.
 TAKEN = 0.9
 # Beyond these, the new constraint is too long to be worth propagating.
-MOST_VARIABLES = 150
+MOST_VARIABLES = 300
 LARGEST_SIDE = 300
 
 

@@ -1,11 +1,12 @@
 """The early stop: Gram matrices that vanish on given atoms and satisfy the identity exactly."""
 
 import numpy as np
+from scipy import sparse
 
 from ...common import Array
 from . import batched
 from .model import Model
-from .normal import Normal
+from .normal import Normal, RangeNormal
 from .step import Iterate
 
 # An eigenvalue of the atoms' matrices above this, relatively, is not rounding.
@@ -18,6 +19,8 @@ MARGIN = 0.02
 CLEAR = 1e-9
 # No correction improves on this residual.
 ROUNDED_RESIDUAL = 4e-15
+# Multipliers are fitted directly only if that is a least-squares problem of at most this size.
+FITTED_ENTRIES = 1_000_000
 
 
 def complements(model: Model, variables: Array) -> list[Array]:
@@ -30,12 +33,39 @@ def complements(model: Model, variables: Array) -> list[Array]:
 def restore(
     model: Model, normal: Normal, point: Iterate, variables: Array, accuracy: float
 ) -> tuple[Iterate, bool] | None:
-    """Project the duals off the atoms' ranges, and correct them by least squares in their metric.
+    """Duals that prove the atoms with these `variables` optimal, near those of the iterate.
 
-    The flag says that they are clearly definite off those ranges, so that no atom was missed:
+    The flag says that they are clearly definite off the atoms' ranges, so that no atom was missed:
     at another minimiser, the identity could not hold to its residual.
     """
     projectors = complements(model, variables)
+    if isinstance(normal, RangeNormal):
+        fitted = _by_multipliers(model, normal, point, projectors)
+    else:
+        fitted = _by_projection(model, normal, point, projectors)
+    if fitted is None:
+        return None
+    multipliers, duals = fitted
+    size = np.abs(_residual(model, multipliers, duals)).max()
+    if not size < accuracy:
+        return None
+    least = min(
+        batched.eigvalsh(X + np.eye(P.shape[1]) - P).min() for X, P in zip(duals, projectors)
+    )
+    if least < -accuracy:
+        return None
+    clear = least > CLEAR + 100 * size * np.sqrt(model.width)
+    return Iterate(variables, multipliers, point.slacks, duals), bool(clear)
+
+
+def _residual(model: Model, multipliers: Array, duals: list[Array]) -> Array:
+    return model.cost - multipliers @ model.rows - model.adjoint(duals)
+
+
+def _by_projection(
+    model: Model, normal: Normal, point: Iterate, projectors: list[Array]
+) -> tuple[Array, list[Array]] | None:
+    """Project the duals off the ranges, and correct them by least squares in their own metric."""
     roots = [P @ batched.cholesky(X) for P, X in zip(projectors, point.duals)]
     solve = normal.factor(roots, shift=SHIFT)
     cores = [np.broadcast_to(np.eye(group.size), group.shape) for group in model.groups]
@@ -43,7 +73,7 @@ def restore(
     before = np.inf
     for attempt in range(8):
         duals = [R @ core @ R.mT for R, core in zip(roots, cores)]
-        residual = model.cost - multipliers @ model.rows - model.adjoint(duals)
+        residual = _residual(model, multipliers, duals)
         size = np.abs(residual).max()
         if size < ROUNDED_RESIDUAL or not size < before / 3:
             break
@@ -53,13 +83,34 @@ def restore(
         cores = [c + R.mT @ g.apply(change) @ R for c, R, g in zip(cores, roots, model.groups)]
         if attempt == 0 and not _definite(cores):
             return None
-    if not (size < accuracy and _definite(cores)):
+    return (multipliers, duals) if _definite(cores) else None
+
+
+def _by_multipliers(
+    model: Model, normal: RangeNormal, point: Iterate, projectors: list[Array]
+) -> tuple[Array, list[Array]] | None:
+    """With one matrix, the multipliers determine its Gram matrix: the Lagrangian's own.
+
+    They are corrected until that vanishes on the atoms, which are the Karush-Kuhn-Tucker equations.
+    """
+    projector = projectors[0][0]
+    values, vectors = np.linalg.eigh(projector)
+    atoms = vectors[:, values < 0.5]
+    weights = [(P * X).ravel() for P, X in zip(projectors[1:], point.duals[1:])]
+    multipliers = np.concatenate([point.multipliers, *weights])
+    height = len(point.multipliers)
+    metric = np.append(np.full(height, np.abs(multipliers).max()), multipliers[height:])
+    used = np.flatnonzero(metric)
+    if atoms.size * len(used) > FITTED_ENTRIES:
         return None
-    least = min(
-        batched.eigvalsh(X + np.eye(P.shape[1]) - P).min() for X, P in zip(duals, projectors)
-    )
-    clear = least > CLEAR + 100 * size * np.sqrt(model.width)
-    return Iterate(variables, multipliers, point.slacks, duals), bool(clear)
+    on_atoms = sparse.kron(sparse.eye_array(len(atoms)), atoms.T) @ normal.as_matrix
+    slopes = (on_atoms @ normal.constraints[used].T).toarray() * metric[used]
+    misfit = on_atoms @ (model.cost - multipliers @ normal.constraints)
+    multipliers[used] += metric[used] * np.linalg.lstsq(slopes, misfit)[0]
+    gram = normal.as_matrix @ (model.cost - multipliers @ normal.constraints)
+    duals = [(projector @ gram.reshape(projector.shape) @ projector)[None]]
+    duals += [multipliers[height:].reshape(group.shape) for group in model.groups[1:]]
+    return multipliers[:height], duals
 
 
 def _definite(cores: list[Array]) -> bool:

@@ -125,6 +125,8 @@ class _Path:
         self.status: SolverStatus | None = None
         self._on_face: SDPSolution | None = None
         self._rough_ray: tuple[SolverStatus, Iterate] | None = None
+        # These duals prove some atoms optimal, and the path goes on only to show any others.
+        self._proof: SDPSolution | None = None
         self._next_try = FIRST_TRY
         self._step_seconds = 0.0
         self._overall = _Progress()
@@ -183,9 +185,13 @@ class _Path:
         if not LAST_TRY * self.monitor.all_atoms < residuals.error < self._next_try:
             return False
         self._next_try = residuals.error * NEXT_TRY
-        self._on_face = _early_stop(
+        found = _early_stop(
             self.model, self.normal, self.point, residuals, self.monitor, self.accuracy
         )
+        if found and self.monitor.all_atoms and not found.central:
+            self._proof = found
+            return False
+        self._on_face = found
         if self._on_face is None and _is_hopeless(self.model, residuals, self.monitor):
             self._keep(residuals)
             self.status = "inaccurate"
@@ -235,6 +241,11 @@ class _Path:
         found = self.model.solution(
             status, best.variables, best.multipliers, best.duals, self.least
         )
+        if self._proof and self.least > self.accuracy:
+            proof = self._proof
+            found = replace(
+                found, multipliers=proof.multipliers, weights=proof.weights, grams=proof.grams
+            )
         return replace(found, steps=self.steps)
 
 
@@ -309,7 +320,7 @@ def _early_stop(
     accuracy: float,
 ) -> SDPSolution | None:
     atoms = monitor.atoms(model.to_program(point.variables), residuals.error)
-    if atoms is None or not normal.takes_singular_scalings or isinstance(model, NullSpaceModel):
+    if atoms is None or not normal.can_restore or isinstance(model, NullSpaceModel):
         return None
     variables = model.from_program(atoms)
     # Atoms that the relaxation already beats are not its solution.
@@ -319,7 +330,7 @@ def _early_stop(
         fitted = restore(model, normal, point, variables, accuracy / 5)
     except np.linalg.LinAlgError:
         return None
-    if fitted is None or (monitor.all_atoms and not fitted[1]):
+    if fitted is None:
         return None
     exact, complete = fitted
     solution = model.solution("solved", variables, exact.multipliers, exact.duals, 1e-14)

@@ -23,7 +23,8 @@ THREADED = 900
 class Normal(ABC):
     """H is the sum of the blocks' Schur complements, and of the smooth term's `curvature`."""
 
-    takes_singular_scalings = True
+    # Whether `face.restore` can work with it.
+    can_restore = True
     # A normal that has this left inverse of E' leaves dl at zero, to be fitted to what dy leaves.
     row_inverse: Array | None = None
 
@@ -101,9 +102,11 @@ class RangeNormal(Normal):
 
     The matrix's own part of H is Y -> W Y W, whose inverse is known. So only a system as large as
     the rows and the inequalities together is factored.
-    """
 
-    takes_singular_scalings = False
+    Attributes:
+        constraints: The rows, and then the inequalities.
+        as_matrix: Turns a linear function of the variables into its symmetric matrix, by rows.
+    """
 
     def __init__(self, model: Model) -> None:
         (block,) = model.program.blocks
@@ -113,16 +116,18 @@ class RangeNormal(Normal):
         self._entries = np.zeros((2, model.width), dtype=int)
         upper = np.triu_indices(block.size)
         self._entries[:, self._variables[upper]] = upper
-        self._shares = (1 + np.eye(block.size)) / 2
+        shares = (1 + np.eye(block.size)).ravel() / 2
+        places = (self._variables.ravel(), np.arange(block.size**2 + 1))
+        self.as_matrix = sparse.csr_array((shares, *places), (block.size**2, model.width))
         scalars = [group.matrix for group in model.groups if isinstance(group, ScalarGroup)]
-        self._constraints = sparse.vstack([model.rows, *scalars], format="csr")
+        self.constraints = sparse.vstack([model.rows, *scalars], format="csr")
 
     def factor(
         self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
     ) -> Solve:
         from .kernel import accumulate
 
-        constraints = self._constraints
+        constraints = self.constraints
         count = constraints.shape[0]
         inverse_root = np.linalg.inv(roots[0][0])
         inverse = inverse_root.T @ inverse_root
@@ -141,7 +146,7 @@ class RangeNormal(Normal):
         lower, self._shift = _cholesky(form, self._shift)
 
         def unscaled(vector: Array) -> Array:
-            matrix = inverse_root @ (vector[self._variables] * self._shares) @ inverse_root.T
+            matrix = inverse_root @ (self.as_matrix @ vector).reshape(inverse.shape) @ inverse_root.T
             return (inverse_root.T @ matrix @ inverse_root)[*self._entries]
 
         def solve(top: Array, bottom: Array) -> tuple[Array, Array]:

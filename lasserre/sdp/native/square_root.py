@@ -47,7 +47,7 @@ def _shape(model: Model) -> tuple[int, int]:
 
 
 class SquareRootNormal(Normal):
-    takes_singular_scalings = False
+    can_restore = False
     row_inverse: Array
 
     def __init__(self, model: Model) -> None:
