@@ -27,8 +27,6 @@ MAX_TERMS = 1_000_000
 # A pair of terms is multiplied in about this many seconds, at worst.
 SECONDS_PER_PAIR = 2e-6
 IRRATIONAL_DIGITS = 40
-# A sum of more terms than this is first tried as one that is expanded already.
-LONG_SUM = 30
 
 
 class NotPolynomial(ValueError):
@@ -157,12 +155,9 @@ def whole_power(node: sp.Expr) -> int | None:
 
 
 def _bottom_up(
-    root: sp.Expr, is_done: Callable[[sp.Expr], bool], is_whole: Callable[[sp.Expr], bool]
+    root: sp.Expr, is_done: Callable[[sp.Expr], bool], parts: Callable[[sp.Expr], Sequence[sp.Expr]]
 ) -> Iterator[sp.Expr]:
-    """The parts of an expression that are not done, each after its own parts.
-
-    A product that `is_whole` is not taken apart.
-    """
+    """The nodes of an expression that are not done, each after its own `parts`."""
     stack = [(root, False)]
     while stack:
         node, expanded = stack.pop()
@@ -170,10 +165,7 @@ def _bottom_up(
             yield node
         elif not is_done(node):
             stack.append((node, True))
-            if node.is_Add or (node.is_Mul and not is_whole(node)):
-                stack += [(part, False) for part in node.args if not is_done(part)]
-            elif whole_power(node) is not None:
-                stack.append((node.base, False))
+            stack += [(part, False) for part in parts(node) if not is_done(part)]
 
 
 def read_number(node: sp.Number) -> fmpq:
@@ -201,6 +193,8 @@ class Parser:
         self._name = ""
         # Each node is kept beside its value, so that no other object can take its id.
         self._known: dict[int, tuple[sp.Expr, Quotient]] = {}
+        # For each sum that is being read: its monomials added up, and its other terms.
+        self._sums: dict[int, tuple[Polynomial, list[sp.Expr]]] = {}
 
     def __call__(self, expression: Any, name: str) -> Polynomial:
         return self.quotient(expression, name)[0]
@@ -218,26 +212,34 @@ class Parser:
         self._name = name
         root = as_expression(expression, name)
         known = self._known
-        if root.is_Add and len(root.args) > LONG_SUM and (plain := self._expanded_sum(root)):
-            return plain, {}
 
         def is_done(node: sp.Expr) -> bool:
             return id(node) in known or node.is_Float or node.is_Rational
 
-        for node in _bottom_up(root, is_done, self._is_whole):
+        for node in _bottom_up(root, is_done, self._parts):
             self._budget.check()
             known[id(node)] = node, self._read(node)
         return self._value(root)
+
+    def _parts(self, node: sp.Expr) -> Sequence[sp.Expr]:
+        """What must be read before a node. The monomials of a sum are read here, all at once."""
+        if node.is_Add:
+            self._sums[id(node)] = self._monomials(node)
+            return self._sums[id(node)][1]
+        if node.is_Mul:
+            return () if self._is_whole(node) else node.args
+        return () if whole_power(node) is None else (node.base,)
 
     def _is_whole(self, product: sp.Expr) -> bool:
         """Whether `_read` deals with a product itself, before its factors are read."""
         return False
 
-    def _expanded_sum(self, root: sp.Expr) -> Polynomial | None:
-        """A sum of numbers times powers of real symbols, in one pass. None if it is not one."""
+    def _monomials(self, total: sp.Expr) -> tuple[Polynomial, list[sp.Expr]]:
+        """The terms of a sum that are numbers times powers of real symbols, and the others."""
         pairs: dict[int, tuple[int, int]] = {}
         terms: dict[Word, fmpq] = {}
-        for term in root.args:
+        others = []
+        for term in total.args:
             value = ONE
             word = []
             for factor in term.args if term.is_Mul else (term,):
@@ -248,21 +250,25 @@ class Parser:
                 elif pair := self._pair(factor):
                     word.append(pairs.setdefault(id(factor), pair))
                 else:
-                    return None
-            key = tuple(sorted(word))
-            if key in terms or len(dict(word)) < len(word):
-                return None
-            terms[key] = value
-        return Polynomial(terms)
+                    break
+            else:
+                key = tuple(sorted(word))
+                if key not in terms and len(dict(word)) == len(word):
+                    terms[key] = value
+                    continue
+            others.append(term)
+        return Polynomial(terms), others
 
     def _pair(self, factor: sp.Expr) -> tuple[int, int] | None:
         """The variable and the power, if the factor is a positive power of a real symbol."""
-        if not (factor.is_Symbol or (factor.is_Pow and factor.base.is_Symbol)):
+        base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
+        if not (base.is_Symbol and power.is_Integer and 0 < power.p <= MAX_DEGREE):
             return None
-        if factor.is_Pow and not (factor.exp.is_Integer and factor.exp > 0):
-            return None
-        (word, *others) = self.quotient(factor, self._name)[0].terms
-        return word[0] if len(word) == 1 and not others else None
+        return (self.numbers[base], power.p) if self._is_real(base) else None
+
+    def _is_real(self, symbol: sp.Symbol) -> bool:
+        """Whether a symbol is one of the variables, and stands for itself."""
+        return symbol in self.numbers and not is_complex(symbol)
 
     def _value(self, node: sp.Expr) -> Quotient:
         if node.is_Float or node.is_Rational:
@@ -273,7 +279,12 @@ class Parser:
         if node.is_Mul:
             return self._product(node)
         if node.is_Add:
-            return self._sum([self._value(part) for part in node.args])
+            monomials, others = self._sums.pop(id(node))
+            return (
+                self._sum([(monomials, {}), *map(self._value, others)])
+                if others
+                else (monomials, {})
+            )
         if is_variable(node):
             if node not in self.numbers:
                 raise ValueError(self._undeclared(node))

@@ -19,7 +19,7 @@ LARGEST_MATRIX = 1_000
 TYPICAL_STEPS = 18
 # These are the costs of an entry of a sparse Schur matrix, with its indices and its factors.
 SPARSE_ENTRY_BYTES = 110
-SPARSE_ENTRY_SECONDS = 5e-8
+SPARSE_ENTRY_SECONDS = 2e-8
 # These are the costs of the tables behind an entry of a Gram block.
 TABLE_ENTRY_BYTES = 150
 TABLE_ENTRY_SECONDS = 4e-7
@@ -96,8 +96,8 @@ class Size:
         is_separable = may_separate and moments > SPARSE_MOMENTS and 6 * schur < moments**2
         if is_separable:
             fill = sum(count * m**3 for (_, m), count in shapes.items())
-            step += SPARSE_ENTRY_SECONDS * schur + 2 * fill / OPERATIONS_PER_SECOND
-            build += 4 * SPARSE_ENTRY_SECONDS * schur
+            step += SPARSE_ENTRY_SECONDS * schur + fill / OPERATIONS_PER_SECOND
+            build += 8 * SPARSE_ENTRY_SECONDS * schur
             memory += SPARSE_ENTRY_BYTES * schur
         else:
             step += dense_step_seconds(moments)

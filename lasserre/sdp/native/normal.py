@@ -146,7 +146,9 @@ class RangeNormal(Normal):
         lower, self._shift = _cholesky(form, self._shift)
 
         def unscaled(vector: Array) -> Array:
-            matrix = inverse_root @ (self.as_matrix @ vector).reshape(inverse.shape) @ inverse_root.T
+            matrix = (
+                inverse_root @ (self.as_matrix @ vector).reshape(inverse.shape) @ inverse_root.T
+            )
             return (inverse_root.T @ matrix @ inverse_root)[*self._entries]
 
         def solve(top: Array, bottom: Array) -> tuple[Array, Array]:
