@@ -4,6 +4,9 @@ import numpy as np
 
 from ..common import Array
 
+# Points that are closer than this share of their lengths are one.
+SAME_POINT = 2e-7
+
 
 def representatives(points: Array, radius: Array | float) -> Array:
     """For each point, the first one within `radius` in every coordinate that is itself kept."""

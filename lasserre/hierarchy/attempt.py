@@ -23,6 +23,7 @@ from ..problem.problem import Problem
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.dispatch import ACCURACY
 from ..sdp.monitor import Monitor, Thresholds
+from ..sdp.native.loop import ABANDON_FACTOR
 from ..sdp.program import SDPSolution
 from ..structure.blocks import Clique
 from ..structure.passes import Structure
@@ -64,7 +65,8 @@ class Attempt(Step):
     Attributes:
         is_thorough: Look for all minimisers, and for the evidence that there are no others.
         reads_only: Keep every word, so that the moments can be read. No bound is taken.
-        was_misled: The solver gave up against a point that its own moments then improved on.
+        was_misled: The solver gave up against a point that its own moments then improved on so
+            far that the relaxation may be tight after all.
         measure: After the solve, the relaxed moments, if they are usable.
     """
 
@@ -198,6 +200,7 @@ class Attempt(Step):
     def record(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         self.solution = solution
         self.measure = self.bound = None
+        self.was_misled = False
         moments = relaxation.moments(solution.variables)
         if not solution.is_ray and 0.5 < moments[0] < 2 and np.abs(moments).max() < 1e30:
             self.measure = RelaxedMeasure(relaxation.spaces[0], moments, relaxation.known)
@@ -205,8 +208,10 @@ class Attempt(Step):
             self._bound_in_box(relaxation, solution)
         best = self.best
         self._read(solution)
-        is_abandoned = self.may_abandon and solution.error > self.accuracy
-        self.was_misled = is_abandoned and self.best < best - self._room and best < math.inf
+        if self.may_abandon and solution.error > self.accuracy:
+            level = float(solution.multipliers[0])
+            doubt = 2 * ABANDON_FACTOR * solution.error * max(abs(level), 1)
+            self.was_misled = self.best < min(best - self._room, level + doubt) and best < math.inf
         if self.module.box is None and not self.reads_only:
             self._bound_without_box(relaxation, solution)
 
@@ -297,8 +302,10 @@ class Attempt(Step):
         if level < self.incumbents.value - self.incumbents.allowed_gap or not len(points):
             return False
         distances = np.abs(points[:, None] - atoms).max(axis=2)
-        owned = np.unique(distances.argmin(axis=0)[distances.min(axis=0) < NEAR_ATOM])
-        if len(owned) != len(points):
+        is_owned = distances.min(axis=0) < NEAR_ATOM
+        if len(np.unique(distances.argmin(axis=0)[is_owned])) != len(points):
+            return False
+        if not is_owned.all() and not self.local.is_beaten(atoms[~is_owned]):
             return False
         # A point that was found in a wider box is placed too roughly for this one.
         local = self.local

@@ -23,6 +23,7 @@ from .minimum import MinimumSearch
 from .piece import INFINITY, Piece
 from .state import Role
 from .unboxed import find_box
+from .verdict import verdict
 
 # A range is tightened where the set spans less than this share of it.
 FILLED = 0.7
@@ -72,7 +73,7 @@ def _enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enc
     nowhere = np.zeros((0, basic_set.dim))
     own = Options(all_points=False, split=False, solver=options.solver.native)
     search = MinimumSearch(Polynomial({}), [basic_set], own, role=Role.REDUCED)
-    piece = Piece.of(basic_set, 0)
+    piece = Piece.of(basic_set, 0, options.budget)
     if piece.floor < INFINITY and not piece.box.bounded:
         scaled = basic_set.scaled(basic_set.own_scaling, MONOMIALS)
         starts = 30 * FAR_OUT * scattered(basic_set.dim, 48 if scaled.is_dense else 2)
@@ -97,7 +98,7 @@ def _enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enc
     if piece.floor < INFINITY and not len(points):
         yield from search.steps()
         points = search.incumbents.points
-        if search.bounds().status == "infeasible":
+        if verdict(search).status == "infeasible":
             return Enclosure(None, nowhere)
     return Enclosure(piece.box if piece.floor < INFINITY else None, points, piece.steps)
 

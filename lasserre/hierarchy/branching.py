@@ -123,7 +123,7 @@ def can_split_without_box(piece: Piece) -> bool:
     return _has_few_open_ends(piece) or any(linear_factors(h, piece) for h in piece.set.h)
 
 
-def reflection(objective: Polynomial, basic_set: BasicSet) -> dict[int, Polynomial] | None:
+def _reflection(objective: Polynomial, basic_set: BasicSet) -> dict[int, Polynomial] | None:
     """The reflection through the centre of the set's box, if it changes nothing in the problem."""
     box = basic_set.box
     if not box.bounded:
@@ -140,7 +140,7 @@ def halve_by_symmetry(
     piece: Piece, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
 ) -> None:
     """If a whole set is symmetric, give it one child. That child's proof serves both halves."""
-    images = reflection(local.objective.user, piece.set)
+    images = _reflection(local.objective.user, piece.set)
     if images is None or not local.module.variables:
         return
     j = int(_scores(local, measure)[1].argmax())
@@ -153,7 +153,7 @@ def halve_by_symmetry(
         return Split(side, (proofs[0], Proof((), Substitution(images, images, (again,)))))
 
     piece.divide = divide
-    piece.is_halved = True
+    piece.mirror = images
     piece.children = [piece.child()]
     piece.children[0].narrow(piece.set, [side], budget)
 

@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .climbing import (
+    next_rung_takes,
+)
 from .loop import Work
 from .piece import Piece
-from .state import WIDE, SearchState, shrinkage
+from .rounds import relaxation_of, with_cuts
+from .shrinking import WIDE, adopt, shrinkage, tightened
+from .state import SearchState
 from .unboxed import open_scaling
+from .verdict import is_complete
 
 # A higher rung may take the first number of seconds, or the second multiple of the work so far,
 # but never more than the third. It gets that much if several minimisers are known already.
@@ -24,7 +30,7 @@ def look_for_flatness(search: SearchState) -> Iterator[Work]:
     pieces: list[Piece] = []
     for root in search.roots:
         pieces += [root] if search.is_settled(root) else root.leaves()
-    doubtful = [piece for piece in pieces if not search.is_complete(piece)]
+    doubtful = [piece for piece in pieces if not is_complete(search, piece)]
     if not all(map(search.is_settled, pieces)) or len(doubtful) > MOST_PIECES:
         return
     seconds = min(max(LEAST_SECONDS, SHARE_OF_WORK * search.budget.work), MOST_SECONDS)
@@ -32,7 +38,7 @@ def look_for_flatness(search: SearchState) -> Iterator[Work]:
         seconds = MOST_SECONDS
     for piece in doubtful:
         yield from _flatten(search, piece, seconds)
-        if not search.is_complete(piece):
+        if not is_complete(search, piece):
             search.note = search.note or search.ladder(piece).end
             if piece.depth:
                 return
@@ -46,19 +52,21 @@ def _flatten(search: SearchState, piece: Piece, seconds: float) -> Iterator[Work
         scaling = attempt.module.scaling if attempt else open_scaling(search, piece)
     is_solved = bool(attempt and attempt.relaxation and not attempt.relaxation.is_pruned)
     rescalings = 0
-    while not search.is_complete(piece) and not search.budget.exhausted:
+    while not is_complete(search, piece) and not search.budget.exhausted:
         if is_solved:
             # Minimisers that are soft in this box may be firm, and apart, in a smaller one.
             may_rescale = scaling is None and rescalings < MOST_RESCALINGS
-            trial = search.tightened(piece, attempt) if may_rescale else piece
+            trial = tightened(search, piece, attempt) if may_rescale else piece
             if shrinkage(piece.box, trial.box).min(initial=WIDE) >= WIDE and may_rescale:
-                search.adopt(piece, trial)
+                adopt(search, piece, trial)
                 rescalings += 1
-            elif piece.rung < last_rung and search.next_rung_takes(piece, seconds, scaling):
+            elif piece.rung < last_rung and next_rung_takes(search, piece, seconds, scaling):
                 piece.rung += 1
             else:
                 return
         local = search.view(piece, scaling)
-        attempt = search.attempt(piece, local, reads_only=scaling is not None, is_thorough=True)
-        yield from search.with_cuts(attempt)
+        attempt = relaxation_of(
+            search, piece, local, reads_only=scaling is not None, is_thorough=True
+        )
+        yield from with_cuts(search, attempt)
         is_solved = True

@@ -27,7 +27,7 @@ from ..problem.options import Options
 from ..sets.basic import BasicSet
 from .nonnegative import prove_exactly
 from .solve import minimum
-from .state import Bounds
+from .verdict import Bounds
 
 ROUNDS = 12
 STARTS = 48

@@ -11,7 +11,7 @@ from ..certificates.gate import status_of
 from ..problem.options import Options
 from ..reductions.lifted_points import is_real_curve, restore_members
 from ..sets.lifting.lift import MOST_IMAGES, Lift
-from .state import Bounds
+from .verdict import Bounds
 
 
 def restored(lift: Lift, found: Bounds, options: Options) -> Bounds:

@@ -47,10 +47,17 @@ from ..structure.moments import MomentSpace
 from ..structure.passes import Structure, planned_size
 from ..structure.size import Size
 from .attempt import Attempt
+from .climbing import (
+    SECONDS_BEFORE_SPLITTING,
+    SECONDS_WITHOUT_SPLITTING,
+)
 from .flatness import LEAST_SECONDS
 from .loop import Work
 from .piece import Piece
-from .state import SECONDS_WITHOUT_SPLITTING, SearchState
+from .rounds import with_cuts
+from .shrinking import adopt, tightened
+from .state import SearchState
+from .verdict import is_complete
 
 # Before a set is split, its order rises by at most this many, while one takes at most the second
 # number of seconds. Its parts are relaxed at the highest order that takes at most the third.
@@ -75,7 +82,7 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
     while piece.depth and (following := higher(SECONDS_FOR_A_PART)):
         attempt = following
     while is_asked or attempt.size.seconds <= seconds:
-        yield from search.with_cuts(attempt)
+        yield from with_cuts(search, attempt)
         if attempt.solution is None:
             return
         search.latest[piece] = attempt
@@ -83,11 +90,11 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
         if not piece.depth and not search.is_settled(piece) and not attempt.local.has_explored:
             attempt.local.explore()
         if not search.is_settled(piece):
-            search.adopt(piece, search.tightened(piece, None))
+            adopt(search, piece, tightened(search, piece, None))
         if search.is_settled(piece):
             # A further order can only show that no minimiser is missing.
             seconds = LEAST_SECONDS
-            if not (attempt.is_thorough and search.incumbents) or search.is_complete(piece):
+            if not (attempt.is_thorough and search.incumbents) or is_complete(search, piece):
                 return
         if piece.depth or search.budget.exhausted or not (following := higher(seconds)):
             return

@@ -27,13 +27,22 @@ from ..reductions.reduction import Reduction
 from ..reductions.straighten import straighten
 from ..sets.basic import BasicSet
 from .attempt import Attempt
-from .branching import can_split_without_box, halve_by_symmetry, reflection, split
+from .branching import can_split_without_box, halve_by_symmetry, split
+from .climbing import (
+    SECONDS_BEFORE_SPLITTING,
+    may_climb,
+    next_rung_takes,
+    raise_locally,
+)
 from .display import Display
 from .flatness import look_for_flatness
 from .loop import Work, together
 from .matrix_inequalities import MatrixAttempt, relax_with_matrices
 from .piece import INFINITY, Piece
-from .state import SECONDS_BEFORE_SPLITTING, Role, SearchState, shrinkage
+from .reduced import search_reduced
+from .rounds import is_numerical, relax
+from .shrinking import adopt, is_wide, shrinkage, tightened
+from .state import Role, SearchState
 from .unboxed import open_scaling, visit_without_box
 
 # The whole domain is solved again in a box that is smaller by the first factor on average, and a
@@ -73,8 +82,7 @@ class MinimumSearch(SearchState):
             yield from look_for_flatness(self)
 
     def _root(self, basic_set: BasicSet, index: int) -> Piece:
-        basic_set.propagator.from_scratch(basic_set.dim, self.budget)
-        root = Piece.of(basic_set, index)
+        root = Piece.of(basic_set, index, self.budget)
         if index in self.known_boxes:
             root.box, steps = self.known_boxes[index]
             root.steps = list(steps)
@@ -144,42 +152,44 @@ class MinimumSearch(SearchState):
         may_reduce = self.role == Role.CALLER and not piece.depth
         raises = 0
         for round_number in count():
-            yield from self.relax(piece)
+            yield from relax(self, piece)
             attempt = self.latest.get(piece)
             if self.is_settled(piece) or self.budget.exhausted or attempt is None:
                 return
-            trial = self.tightened(piece, attempt)
-            is_numerical = self.is_numerical(attempt)
-            pays = round_number < MOST_RESCALINGS and _pays(piece, trial, is_numerical)
+            trial = tightened(self, piece, attempt)
+            is_noise = is_numerical(self, attempt)
+            pays = round_number < MOST_RESCALINGS and _pays(piece, trial, is_noise)
             if pays or trial.floor == INFINITY:
-                self.adopt(piece, trial)
+                adopt(self, piece, trial)
                 if self.is_settled(piece):
                     return
                 continue
-            if may_reduce and (reduction := self._reduction(piece, is_numerical)):
+            if may_reduce and (reduction := self._reduction(piece, is_noise)):
                 may_reduce = False
-                yield from self.search_reduced(piece, reduction)
+                yield from search_reduced(self, piece, reduction)
                 if self.is_settled(piece):
                     return
-            if not piece.depth and raises < MOST_RAISES and self.raise_locally(piece, attempt):
+            if not piece.depth and raises < MOST_RAISES and raise_locally(self, piece, attempt):
                 raises += 1
                 continue
-            if piece.depth or not self.may_climb(piece, self.options.split):
+            if piece.depth or not may_climb(self, piece, self.options.split):
                 break
             piece.rung += 1
         if self.options.split:
-            self.adopt(piece, trial)
+            adopt(self, piece, trial)
 
-    def _reduction(self, piece: Piece, is_numerical: bool) -> Reduction | None:
+    def _reduction(self, piece: Piece, is_noise: bool) -> Reduction | None:
         """A form of the problem in which floats can see the objective's features."""
         if not self.incumbents or not self.options.tighten:
             return None
         point = self.incumbents.points[0]
         lengths = self.incumbents.lengths
-        is_wide = piece.set.box.bounded and self.is_wide(piece.set.box)
-        if is_wide and (near := without_far_constraints(self.objective, piece.set, point, lengths)):
+        is_too_wide = piece.set.box.bounded and is_wide(self, piece.set.box)
+        if is_too_wide and (
+            near := without_far_constraints(self.objective, piece.set, point, lengths)
+        ):
             return near
-        if not is_numerical:
+        if not is_noise:
             return None
         # In a narrow valley, too, the solver's error hides the floor. Straightening shows it.
         surface = BasicSet(piece.set.variables, (), piece.set.h, piece.set.rounded)
@@ -190,9 +200,9 @@ class MinimumSearch(SearchState):
         seconds = (
             min(spent - SECONDS_BEFORE_SPLITTING / 2, self.budget.seconds_left / 2) / CLIMB_PATIENCE
         )
-        if root.box.bounded and self.next_rung_takes(root, seconds):
+        if root.box.bounded and next_rung_takes(self, root, seconds):
             root.rung += 1
-            yield from self.relax(root)
+            yield from relax(self, root)
             self.latest.pop(root, None)
             self.climbed_at[root.set_index] = self.budget.work
 
@@ -210,9 +220,9 @@ class MinimumSearch(SearchState):
             yield from visit_without_box(self, root)
 
     def _add_mirror_images(self, root: Piece) -> None:
-        if root.is_halved and (mirror := reflection(self.objective, root.set)):
+        if root.mirror:
             for member in list(self.incumbents.members):
-                image = [p(member.exact.tolist()) for p in mirror.values()]
+                image = [p(member.exact.tolist()) for p in root.mirror.values()]
                 self.incumbents.offer(np.array(image, dtype=object), root.set_index)
 
     def _best_rung(self, piece: Piece) -> int:
@@ -223,10 +233,10 @@ class MinimumSearch(SearchState):
         return min(costs, key=lambda k: (costs[k], k), default=0)
 
 
-def _pays(piece: Piece, trial: Piece, is_numerical: bool) -> bool:
+def _pays(piece: Piece, trial: Piece, is_noise: bool) -> bool:
     """Whether a box has shrunk enough for the same relaxation to do much better in it."""
     factors = shrinkage(piece.box, trial.box)
     mean = np.exp(np.log(factors).mean()) if len(factors) else 1.0
     if mean >= (PIECE_SHRINKAGE if piece.depth else ROOT_SHRINKAGE):
         return True
-    return is_numerical and bool(factors.max(initial=1) >= ROOT_SHRINKAGE)
+    return is_noise and bool(factors.max(initial=1) >= ROOT_SHRINKAGE)

@@ -30,7 +30,7 @@ class Piece:
         steps: What was inferred since it was made from its parent.
         floor: The bound that `evidence` proves. A new piece starts with its parent's.
         divide: Makes the proof of the split from those of the `children`.
-        is_halved: Its one child is half of it, and the other half is that child's mirror image.
+        mirror: If its one child is half of it, the reflection that gives the other half.
         rung: The place on the ladder at which it is relaxed next.
         is_flat: Says whether a relaxation showed that no minimiser in it is missing.
     """
@@ -42,7 +42,7 @@ class Piece:
     floor: fmpq = -INFINITY
     evidence: Proof | None = None
     depth: int = 0
-    is_halved: bool = False
+    mirror: dict[int, Polynomial] | None = None
     rung: int = 0
     cuts: list[Cut] = field(default_factory=list)
     children: list[Piece] = field(default_factory=list)
@@ -50,8 +50,9 @@ class Piece:
     is_flat: Callable[[], bool] | None = None
 
     @classmethod
-    def of(cls, basic_set: BasicSet, set_index: int) -> Piece:
-        piece = cls(basic_set, set_index, basic_set.box, list(basic_set.narrowings))
+    def of(cls, basic_set: BasicSet, set_index: int, budget: Budget) -> Piece:
+        steps = basic_set.propagator.from_scratch(basic_set.dim, budget)
+        piece = cls(basic_set, set_index, basic_set.box, list(steps))
         if basic_set.is_plainly_empty:
             piece.raise_floor(INFINITY, Proof((), None))
         return piece

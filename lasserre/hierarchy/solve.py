@@ -27,7 +27,7 @@ from .measures import MomentSearch
 from .minimum import MinimumSearch
 from .moment_bounds import MomentBounds, SolvedRelaxation
 from .placement import first_placements
-from .state import Bounds
+from .verdict import Bounds, verdict
 
 SOLVER_STATUSES: dict[str, SolverStatus] = {"infeasible": "infeasible", "unbounded": "unbounded"}
 
@@ -48,7 +48,7 @@ def minimum(
 
 def _searched(search: MinimumSearch) -> Bounds:
     run(search.steps(), search.options)
-    bounds = search.bounds()
+    bounds = verdict(search)
     if search.refusal and not search.order and bounds.status in ("bound", "unknown"):
         raise search.refusal
     if search.budget.exhausted:

@@ -19,9 +19,16 @@ from ..local.escape import find_curve, has_run_away
 from ..problem.options import Options
 from ..reductions.straighten import straighten
 from ..sets.basic import BasicSet
+from .climbing import (
+    may_climb,
+)
 from .loop import Work
 from .piece import INFINITY, Piece
+from .reduced import search_reduced
+from .rounds import relax
+from .shrinking import adopt, ceiling, tightened
 from .state import Role, SearchState
+from .verdict import verdict
 
 # A bound on a variable is wanted to this share of its size. With more open variables than the
 # second number, a box is not looked for.
@@ -42,15 +49,15 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
     """It ends with the piece settled, or in a box, or as well bounded as it can be."""
     tighten = search.options.tighten
     if piece.depth:
-        search.adopt(piece, search.tightened(piece, None))
+        adopt(search, piece, tightened(search, piece, None))
     elif tighten and search.role in (Role.CALLER, Role.REDUCED):
-        yield from search.search_reduced(piece, straighten(search.objective, piece.set))
+        yield from search_reduced(search, piece, straighten(search.objective, piece.set))
     if piece.box.bounded or search.is_settled(piece):
         return
 
     scaling = open_scaling(search, piece)
     local = search.view(piece, scaling)
-    yield from search.relax(piece, scaling)
+    yield from relax(search, piece, scaling)
     if not piece.depth and piece.floor == -INFINITY:
         search.curve = find_curve(local)
     if search.is_settled(piece) or search.budget.exhausted:
@@ -59,10 +66,10 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
     is_tame = not has_run_away(local)
     if is_tame and not piece.depth and (centred := _scaling_at_best(search, scaling)):
         before = piece.floor
-        yield from search.relax(piece, centred)
+        yield from relax(search, piece, centred)
         scaling = centred if piece.floor > before else scaling
     if tighten and search.role != Role.RANGE and not search.is_settled(piece):
-        search.adopt(piece, search.tightened(piece, None))
+        adopt(search, piece, tightened(search, piece, None))
         if is_tame and not piece.box.bounded and not piece.depth:
             yield from find_box(search, piece)
 
@@ -70,10 +77,10 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
         search.note = "without constraints, higher orders prove no more"
         return
     while not piece.depth and not piece.box.bounded and not search.is_settled(piece):
-        if not search.may_climb(piece, False, scaling):
+        if not may_climb(search, piece, False, scaling):
             return
         piece.rung += 1
-        yield from search.relax(piece, scaling)
+        yield from relax(search, piece, scaling)
 
 
 def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
@@ -105,8 +112,8 @@ def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> It
     trial = piece.child()
     known = []
     if search.incumbents and search.objective.degree:
-        trial.steps.append(Ceiling(search.ceiling))
-        known.append(-search.objective + search.ceiling)
+        trial.steps.append(Ceiling(ceiling(search)))
+        known.append(-search.objective + ceiling(search))
     solver = search.options.solver.native
     options = Options(tol=BOX_TOLERANCE, all_points=False, split=False, solver=solver)
     for j, side in ends:
@@ -116,7 +123,7 @@ def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> It
         where = piece.set & BasicSet(piece.set.variables, (*known, *_new_sides(trial)))
         inner = search.inner(direction, where, options, search.incumbents.points[:1], Role.RANGE)
         yield from inner.steps()
-        found = inner.bounds()
+        found = verdict(inner)
         if not found.proofs or search.budget.exhausted:
             break
         if found.status == "infeasible" or found.lower is None:
@@ -126,7 +133,7 @@ def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> It
         floor = (found.lower / step).floor() * step
         trial.steps.append(Lemma(direction, floor, found.proofs[0]))
         trial.narrow(search.sets[piece.set_index], [direction - floor, *known], search.budget)
-    search.adopt(piece, trial)
+    adopt(search, piece, trial)
 
 
 def _new_sides(piece: Piece) -> list[Polynomial]:

@@ -10,10 +10,8 @@ from flint import fmpq
 from ..algebra.rationals import rationals
 from ..certificates.gate import Gate, Member
 from ..common import Array
-from ..extraction.merging import distinct
+from ..extraction.merging import SAME_POINT, distinct
 
-# Points that are closer than this share of their lengths are one.
-SAME_POINT = 2e-7
 # Values that are closer than this share of the allowed gap are both the minimum. If only the bound
 # is wanted, points that nearly tie serve a solver's early stop as well.
 TIE = fmpq(1, 10_000)

@@ -15,9 +15,8 @@ from ..algebra.system import Jet, System
 from ..budget import Budget
 from ..certificates.bounds import Normalised
 from ..common import Array
-from ..extraction.merging import distinct
+from ..extraction.merging import SAME_POINT, distinct
 from ..sets.stiffness import stiffness_at
-from ..sets.two_valued import two_values
 from ..structure.module import QuadraticModule
 from .barrier import barrier_descent
 from .incumbents import Incumbents
@@ -28,8 +27,6 @@ if TYPE_CHECKING:
 
 # Only points this close to the best, beside the objective's height, are worth an exact look.
 CONTENDER = 1e-9
-# Descents that end closer than this have found one point.
-SAME_END = 2e-7
 # With less stiffness than this, floats cannot place a minimiser, and another may hide beside it.
 SOFT = 1e-5
 # Points that agree to this many digits are equally firm.
@@ -144,7 +141,7 @@ class LocalSearch:
     def is_on_signs(self) -> bool:
         """Whether each variable that moves must be -1 or 1, in these coordinates."""
         module = self.module
-        values = two_values(module.set)
+        values = module.set.two_values
         ends = zip(module.scaling.centre, module.scaling.scale)
         return module.box is not None and all(
             values.get(j) == (centre - scale, centre + scale)
@@ -166,7 +163,7 @@ class LocalSearch:
         values = values[order]
         self.visited = np.vstack([ends, self.visited])[:MOST_POINTS]
         soft_ends = np.zeros((0, self.module.dim))
-        for k in distinct(ends, SAME_END):
+        for k in distinct(ends, SAME_POINT):
             if not self._is_contender(values[k]) or (
                 self.incumbents and not self.budget.has_time_for(0)
             ):
@@ -180,6 +177,11 @@ class LocalSearch:
             return True
         best = self.objective.in_scaled_units(self.incumbents.value + self.incumbents.tie)
         return value <= best + CONTENDER * (1 + abs(best))
+
+    def is_beaten(self, starts: Array) -> bool:
+        """Whether descents from all these points end clearly above the best value."""
+        values = self._descend(starts)[1]
+        return all(np.isfinite(value) and not self._is_contender(value) for value in values)
 
     def is_firm(self, point: Array) -> bool:
         """Whether the second-order conditions hold clearly, so that no minimiser is beside it."""

@@ -20,7 +20,7 @@ from ..common import Array, Summary, one_thread
 from ..hierarchy.fractions import nonnegativity_proofs
 from ..hierarchy.nonnegative import is_form, prove_exactly
 from ..hierarchy.solve import minimum
-from ..hierarchy.state import Bounds
+from ..hierarchy.verdict import Bounds
 from ..problem.options import Options
 from ..problem.problem import least_order
 from ..sets.basic import IRRATIONAL_SLACK, BasicSet

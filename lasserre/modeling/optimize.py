@@ -14,7 +14,7 @@ from ..hierarchy.compact import CompactDomain
 from ..hierarchy.fractions import lowest_terms, minimum_of_quotient, signed_denominator
 from ..hierarchy.lifted import restored
 from ..hierarchy.solve import minimum
-from ..hierarchy.state import Bounds
+from ..hierarchy.verdict import Bounds
 from ..problem.options import Options
 from ..sets.domain import Domain
 from ..sets.lifting.lift import Lift

@@ -16,7 +16,7 @@ from ..algebra.rationals import round_down, to_float
 from ..certificates.curves import Curve
 from ..certificates.gate import Status
 from ..common import Array, Summary
-from ..hierarchy.state import Bounds
+from ..hierarchy.verdict import Bounds
 from ..sets.basic import BasicSet
 from ..sets.domain import Domain
 from ..sets.lifting.lift import Lift

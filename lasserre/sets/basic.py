@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import sympy as sp
-from flint import fmpq
+from flint import fmpq, fmpq_poly
 
 from ..algebra.families import CHEBYSHEV, MONOMIALS, Family
 from ..algebra.parsing import IRRATIONAL_DIGITS, to_sympy
@@ -15,6 +15,7 @@ from ..algebra.polynomial import Polynomial
 from ..algebra.scaling import Scaling
 from ..budget import Budget
 from .box import Box
+from .intervals import real_roots
 from .propagation import Narrowing, Propagator
 from .scaled import ScaledSet
 from .units import natural_scaling
@@ -111,6 +112,19 @@ class BasicSet:
         """A box that holds the set, by interval propagation."""
         ranges = {j: ends for step in self.narrowings for j, ends in (step.ranges or {}).items()}
         return Box.everywhere(self.dim).with_ranges(ranges)
+
+    @cached_property
+    def two_values(self) -> dict[int, tuple[fmpq, fmpq]]:
+        """The variables that an equality such as x^2 = x allows only two rational values."""
+        values = {}
+        for h in self.h:
+            if h.degree == 2 and len(h.variables) == 1:
+                (j,) = h.variables
+                coefficients = [h.terms.get(word, 0) for word in ((), ((j, 1),), ((j, 2),))]
+                roots = [a for a, b in real_roots(fmpq_poly(coefficients)) if a == b]
+                if len(roots) == 2:
+                    values[j] = (roots[0], roots[1])
+        return values
 
     def scaling(self, objectives: Sequence[Polynomial] = (), box: Box | None = None) -> Scaling:
         """The box mapped to [-1, 1], and natural units for the variables that it leaves open."""

@@ -1,0 +1,78 @@
+"""When a higher or denser relaxation is worth its time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..algebra.scaling import Scaling
+from ..structure.passes import planned_size
+from .attempt import Attempt
+from .ladder import QUICK_SECONDS
+from .piece import Piece
+from .state import Role, SearchState
+
+# These are the seconds that the next rung may take: before the first split; where there is no
+# splitting; without a box; and in a search that another has started.
+SECONDS_BEFORE_SPLITTING = 0.6
+SECONDS_WITHOUT_SPLITTING = 40.0
+SECONDS_WITHOUT_BOX = 1.5
+SECONDS_FOR_SIDE_QUESTION = 0.4
+# Before a split, and without a box, no more rungs than this are climbed.
+FEW_RUNGS = 3
+# A variable is spread if it has a share of the largest variance: the least that is affordable.
+SPREAD = (0.02, 0.2)
+# At order 1, the rounds of cuts multiply the time by about this.
+TYPICAL_ROUNDS = 4
+
+
+def may_climb(
+    search: SearchState, piece: Piece, will_split: bool, scaling: Scaling | None = None
+) -> bool:
+    """Whether the next rung on a whole set is worth its time."""
+    rung = search.ladder(piece)[piece.rung + 1]
+    attempt = search.latest.get(piece)
+    if rung is None or attempt is None or attempt.structure is None or search.budget.exhausted:
+        return False
+    if search.options.max_order is not None and not search.options.split:
+        return True
+    if will_split:
+        seconds = max(SECONDS_BEFORE_SPLITTING, 2 * attempt.structure.size.seconds)
+    elif search.prefers_splitting and not piece.box.bounded:
+        seconds = QUICK_SECONDS
+    elif search.role == Role.RANGE or (search.role != Role.CALLER and piece.box.bounded):
+        seconds = SECONDS_FOR_SIDE_QUESTION
+    else:
+        seconds = SECONDS_WITHOUT_SPLITTING if piece.box.bounded else SECONDS_WITHOUT_BOX
+    is_limited = will_split or not piece.box.bounded
+    is_low = piece.rung < FEW_RUNGS or not is_limited
+    if is_low and next_rung_takes(search, piece, seconds, scaling):
+        return True
+    if not will_split:
+        search.note = rung.size.advice(rung.order)
+    return False
+
+
+def next_rung_takes(
+    search: SearchState, piece: Piece, seconds: float, scaling: Scaling | None = None
+) -> bool:
+    """Whether there is a next rung, and it takes at most that long with all its blocks."""
+    rung = search.ladder(piece)[piece.rung + 1]
+    if rung is None or rung.size.seconds > seconds:
+        return False
+    key = (piece.set_index, piece.rung + 1)
+    if key not in search.planned_seconds:
+        module = search.view(piece, scaling).module
+        cliques = rung.restricted(module.variables)
+        size = planned_size(module, cliques, search.products(piece, rung))
+        search.planned_seconds[key] = size.seconds * (TYPICAL_ROUNDS if rung.order == 1 else 1)
+    return search.planned_seconds[key] <= seconds
+
+
+def raise_locally(search: SearchState, piece: Piece, attempt: Attempt) -> bool:
+    """Raise the order of only the cliques whose moments are not a point's, if they are few."""
+    if attempt.measure is None or attempt.structure is None:
+        return False
+    variances = attempt.measure.variances
+    spreads = (np.flatnonzero(variances > share * variances.max(initial=0)) for share in SPREAD)
+    ladder = search.ladder(piece)
+    return any(ladder.raise_around(piece.rung, set(spread.tolist())) for spread in spreads)

@@ -1,0 +1,45 @@
+"""The search of a reduced problem, whose bound and points go back to a piece of the original."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..reductions.reduction import Reduction
+from ..reductions.straighten import Straightened
+from .loop import Work
+from .piece import INFINITY, Piece
+from .state import Role, SearchState
+from .verdict import verdict
+
+
+def search_reduced(
+    search: SearchState, piece: Piece, reduction: Reduction | None
+) -> Iterator[Work]:
+    """Search an easier form of the piece, and take over its bound and its points."""
+    if reduction is None:
+        return
+    exact = [reduction.reduce_point(member.exact) for member in search.incumbents.members]
+    starts = np.array(exact, dtype=object).reshape(-1, piece.set.dim)
+    role = Role.STRAIGHTENED if isinstance(reduction, Straightened) else Role.REDUCED
+    options = replace(search.options, split=False)
+    inner = search.inner(reduction.objective, reduction.set, options, starts, role)
+    yield from inner.steps()
+    found = verdict(inner)
+    for member in found.members:
+        search.incumbents.offer(reduction.restore_point(member.exact), piece.set_index)
+    if found.proofs:
+        floor = INFINITY if found.lower is None else found.lower
+        piece.raise_floor(floor, reduction.restore_proof(found.proofs[0]))
+    curve = found.curve and reduction.restore_curve(found.curve)
+    if curve and curve.stays_in(piece.set.g, piece.set.h):
+        search.curve = curve
+    search.order = max(search.order, found.order)
+    if search.is_settled(piece):
+        search.ranks = found.ranks
+        search.relaxed.pop(piece.set_index, None)
+        search.other_estimates.append(found.estimate)
+        if found.is_complete:
+            piece.is_flat = lambda: len(search.incumbents.members) <= len(found.members)

@@ -1,0 +1,113 @@
+"""What a search for a minimum has proved so far, as the gate judges it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from flint import fmpq
+
+from ..algebra.rationals import ONE, to_float
+from ..certificates.checker import lattice_above, value_lattice
+from ..certificates.curves import Curve
+from ..certificates.gate import Member, Status
+from ..certificates.proof import Lattice, Proof
+from ..common import Array
+from .piece import INFINITY, Piece
+from .state import SearchState
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """What is proved about a minimum, as the gate judged it.
+
+    Attributes:
+        members: The best points, with the best one first.
+        lower: The proved bound. It is None if there is none, and then `proofs` is empty too; or
+            if the domain is empty, which `proofs` then shows.
+        proofs: One for each set of the domain, if there is a bound or the domain is empty.
+        is_complete: Flat relaxations show that `members` lacks no minimiser.
+        estimate: The solver's own bound, which is not proved.
+        note: Why the search stopped short, if it did.
+    """
+
+    status: Status
+    members: Sequence[Member] = ()
+    lower: fmpq | None = None
+    proofs: tuple[Proof, ...] = ()
+    scale: fmpq = ONE
+    lengths: Array | float = 1.0
+    curve: Curve | None = None
+    is_complete: bool = False
+    order: int = 0
+    ranks: tuple[int, ...] = ()
+    estimate: float = math.nan
+    note: str = ""
+    pieces: int = 1
+
+    @property
+    def upper(self) -> fmpq | None:
+        return self.members[0].value if self.members else None
+
+
+def verdict(search: SearchState) -> Bounds:
+    """What is proved so far, as the gate judges it."""
+    found = [_rounded_up(search, *root.best_proof()) for root in search.roots]
+    floor = min(floor for floor, _ in found) if len(found) == len(search.sets) else -INFINITY
+    members = search.incumbents.members
+    lower = floor if abs(floor) < INFINITY else None
+    status = search.gate.status(members, lower, floor == INFINITY, search.curve)
+    if status == "unbounded":
+        return Bounds(status, curve=search.curve, order=search.order)
+    proofs = tuple(proof for _, proof in found if proof) if status != "unknown" else ()
+    if status == "infeasible":
+        return Bounds(status, proofs=proofs, order=search.order)
+    estimates = [
+        to_float(one.objective.in_user_units(float(one.solution.multipliers[0])))
+        for one in search.relaxed.values()
+        if one.solution and one.solution.error < 1e-3
+    ]
+    return Bounds(
+        status,
+        members,
+        None if status == "unknown" else lower,
+        proofs,
+        search.gate.scale(members[0]) if members else ONE,
+        search.incumbents.lengths if members else 1.0,
+        is_complete=status == "optimal" and all(map(partial(is_complete, search), search.roots)),
+        order=search.order,
+        ranks=search.ranks,
+        estimate=min(estimates + search.other_estimates, default=math.nan),
+        note=search.note,
+        pieces=sum(1 for root in search.roots for _ in root.leaves()),
+    )
+
+
+def is_complete(search: SearchState, piece: Piece) -> bool:
+    """Whether the piece is shown to hold no minimiser but the incumbents."""
+    if piece.floor > search.incumbents.value + search.incumbents.tie:
+        return True
+    if piece.is_flat and piece.is_flat():
+        return True
+    if len(piece.box.fixed) == piece.set.dim:
+        point = piece.box.floats()[0]
+        return bool(
+            (np.abs(search.incumbents.points - point) <= search.incumbents.radius(point))
+            .all(axis=1)
+            .any()
+        )
+    return len(piece.children) > 1 and all(map(partial(is_complete, search), piece.children))
+
+
+def _rounded_up(search: SearchState, floor: fmpq, proof: Proof | None) -> tuple[fmpq, Proof | None]:
+    """The next value that the objective can take, if those are evenly spaced."""
+    incumbents = search.incumbents
+    if not incumbents.spacing or proof is None or abs(floor) == INFINITY:
+        return floor, proof
+    if incumbents and floor >= incumbents.value - incumbents.allowed_gap:
+        return floor, proof
+    higher = lattice_above(floor, *value_lattice(search.objective, search.two_values))
+    return higher, Proof((), Lattice(search.two_values, floor, (proof,)))
