@@ -9,6 +9,7 @@ import numpy as np
 from ..algebra.series import Series
 from ..algebra.system import System
 from ..common import Array
+from ..extraction.merging import SAME_POINT
 from ..problem.problem import AtomicSolution, Integrals, Problem
 from ..relaxation.relaxation import Multipliers
 from ..sets.membership import EPSILON, Membership
@@ -21,8 +22,6 @@ SATISFIED = 1e-9
 MATCHED = 1e-13
 # It may also miss by as much as moving the atoms by this share of their lengths would change it.
 PLACEMENT = 1e-13
-# Atoms that are closer than this share of their lengths are at one place.
-SAME_PLACE = 2e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ class MeasureGate:
         """Opposite atoms at one place would overstate the total variation of a signed measure."""
         for first, second in self.problem.opposed:
             points = atoms.points[first]
-            radii = self.memberships[first].radii(points, SAME_PLACE)
+            radii = self.memberships[first].radii(points, SAME_POINT)
             if (np.abs(points[:, None] - atoms.points[second]) <= radii[:, None]).all(axis=2).any():
                 return True
         return False

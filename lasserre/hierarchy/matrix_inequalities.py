@@ -48,7 +48,6 @@ from ..structure.passes import Structure, planned_size
 from ..structure.size import Size
 from .attempt import Attempt
 from .climbing import (
-    SECONDS_BEFORE_SPLITTING,
     SECONDS_WITHOUT_SPLITTING,
 )
 from .flatness import LEAST_SECONDS

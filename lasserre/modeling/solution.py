@@ -11,9 +11,8 @@ import numpy as np
 
 from ..algebra.system import System
 from ..certificates.gate import Status
-from ..certificates.measure_gate import SAME_PLACE
 from ..common import Array, Summary
-from ..extraction.merging import representatives
+from ..extraction.merging import SAME_POINT, representatives
 from ..hierarchy.moment_bounds import MomentBounds, SolvedRelaxation
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import Multipliers
@@ -161,7 +160,7 @@ class Solution(Summary):
         points = np.vstack([best.atoms.points[k] for k, _ in own])
         weights = np.concatenate([one.sign * best.atoms.weights[k] for k, one in own])
         radii = Membership(self._compilation.lifts[measure].pieces[0]).radii(
-            np.abs(points).max(axis=0, initial=0), SAME_PLACE
+            np.abs(points).max(axis=0, initial=0), SAME_POINT
         )
         # Pieces of a union may overlap, and each hold a share of one atom.
         kept, owners = np.unique(representatives(points, radii / 100), return_inverse=True)

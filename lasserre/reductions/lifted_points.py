@@ -12,8 +12,7 @@ from ..algebra.rationals import ONE, to_floats
 from ..certificates.curves import Curve
 from ..certificates.gate import Member
 from ..common import Array
-from ..extraction.merging import distinct
-from ..local.incumbents import SAME_POINT
+from ..extraction.merging import SAME_POINT, distinct
 from ..sets.lifting.lift import Lift
 
 # A point is moved uphill by at most this many roundings, and at least by one.

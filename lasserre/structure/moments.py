@@ -208,7 +208,7 @@ class LocalIdeal:
         """
         if not self._is_linear or self._basis.degree > 2:
             return np.ones(len(basis))
-        return SOLVED_FIRST ** basis.powers[:, self._solved_variables].any(axis=1)
+        return np.where(basis.powers[:, self._solved_variables].any(axis=1), SOLVED_FIRST, 1.0)
 
     @cached_property
     def elimination(self) -> Elimination:

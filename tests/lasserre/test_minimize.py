@@ -379,7 +379,7 @@ def test_sparse_equalities_against_the_dense_hierarchy(monkeypatch):
 def test_too_large_is_refused_with_its_size():
     v = sp.symbols("x1:61")
     with pytest.raises(ls.TooLarge, match=r"90,858,768 moments.*GB.*Try"):
-        ls.minimize(sum(a**6 for a in v) - sum(v) ** 2, ls.ball(v))
+        ls.minimize(sum(a**6 for a in v) - sum(v) ** 2, ls.ball(v), order=3)
 
 
 def test_time_limit_returns_the_best_bounds_so_far(monkeypatch):

@@ -16,7 +16,8 @@ from scipy import optimize
 
 import lasserre as ls
 from benchmarks.core import families, public
-from lasserre.hierarchy import ladder, low_rank, state
+from lasserre.certificates.gate import Gate
+from lasserre.hierarchy import ladder, low_rank, rounds
 
 
 def solved(model, **options):
@@ -29,7 +30,7 @@ def solved(model, **options):
 def only_splitting(monkeypatch):
     """No higher rung, and no cuts."""
     monkeypatch.setattr(ladder, "EXTRA_ORDERS", 0)
-    monkeypatch.setattr(state, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(rounds, "MOST_ROUNDS", 1)
 
 
 def least_over_signs(nodes, edges):
@@ -172,3 +173,40 @@ def test_a_cost_that_is_convex_in_a_quadratic_stays_at_order_one():
     assert result.value == pytest.approx(2 + 1 / sum(1 / k for k in range(1, 7)), rel=1e-7)
     assert (result.status, result.order, result.points.shape[1]) == ("optimal", 1, 18)
     assert result.certificate.verify()
+
+
+def test_a_sparse_cubic_gets_a_clique_for_each_term():
+    rng = np.random.default_rng(0)
+    z = sp.symbols("x:20")
+    triples = np.array([rng.choice(20, 3, replace=False) for _ in range(70)])
+    weights = rng.integers(-9, 10, 70)
+    terms = (int(w) * z[i] * z[j] * z[k] for w, (i, j, k) in zip(weights, triples))
+    result = solved(public.Model(sp.Add(*terms), [*z, *(1 - v for v in z)], []))
+    # A multilinear polynomial is least at a vertex.
+    vertices = np.arange(2**20)
+    masks = (1 << triples).sum(axis=1)
+    best = sum(np.int16(w) * (vertices & mask == mask) for w, mask in zip(weights, masks)).min()
+    assert (result.status, result.value) == ("optimal", best)
+
+
+def test_a_convex_problem_on_a_simplex_is_proved_by_its_multipliers(capsys):
+    rng = np.random.default_rng(0)
+    z = sp.symbols("x:40")
+    factor = rng.integers(-9, 10, (40, 60))
+    Q = factor @ factor.T
+    objective = sp.Add(*(int(Q[i, j]) * z[i] * z[j] for i in range(40) for j in range(40)))
+    result = solved(public.Model(objective, list(z), [sum(z) - 1]), verbose=True)
+    # The minimiser is a multiple of that of x'Qx - 2 sum(x) on the orthant.
+    root = np.linalg.cholesky(Q)
+    ray = optimize.nnls(root.T, np.linalg.solve(root, np.ones(40)))[0]
+    assert result.status == "optimal" and result.flat
+    assert result.points == pytest.approx(ray[None] / ray.sum(), abs=1e-9)
+    assert "error 1.0e-14" in capsys.readouterr().out
+
+
+def test_an_atom_that_the_gate_refuses_spoils_flatness(monkeypatch):
+    x = sp.Symbol("x")
+    admit = Gate.admit
+    monkeypatch.setattr(Gate, "admit", lambda *a: admit(*a) if a[1][0] > 0 else None)
+    result = ls.minimize((x**2 - 1) ** 2, ls.box({x: (-2, 2)}))
+    assert (result.status, result.points.tolist(), result.flat) == ("optimal", [[1.0]], False)
