@@ -15,7 +15,7 @@ from lasserre.sliding import Atoms
 
 from ..problem.limits import DesignLimits
 from ..problem.problem import DesignProblem
-from ..problem.proof import PeakBound
+from ..proofs.maximum import PeakBound
 from .optimum import Optimum
 from .pool import highest_mean, multiplied, rescaled
 

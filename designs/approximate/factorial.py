@@ -13,7 +13,7 @@ from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.polynomial_terms import PolynomialRegressors
 from ..problem.problem import DesignProblem
-from ..problem.proof import maximum
+from ..proofs.maximum import maximum
 from .optimum import Optimum
 from .pool import evenly
 

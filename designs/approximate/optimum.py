@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from lasserre.sliding import Atoms
 
-from ..problem.proof import PeakBound
 from ..problem.sensitivity import Sensitivity
+from ..proofs.maximum import PeakBound
 
 
 class Optimum(NamedTuple):

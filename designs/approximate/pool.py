@@ -18,9 +18,12 @@ from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
 from ..problem.samples import distinct
-from ..problem.search_space import PeakSearch
+from ..problem.search_space import THOROUGH, PeakSearch
 
-ROUNDS = 6
+MOST_ROUNDS = 30
+NEAR_ENOUGH = 2e-3  # The sensitivity's excess at which a pool on a continuous domain has served.
+SCARCE = 0.025  # Below this excess, a quick search misses the peaks that are left.
+SEARCH_WORK = 800  # Times the cubed number of terms: a search for peaks, in multiplications.
 STEPS = 40  # Between two searches for new points.
 LATTICE_STEPS = (10, 60, 300)  # After each of these, the rest of the domain is looked at.
 WORK = 6e10  # Multiplications for the steps on one pool: a few seconds.
@@ -74,23 +77,35 @@ def pooled(
     search_space = problem.search_space
     points = distinct(np.vstack([search_space.lattice(), search_space.sample]))
     fit = problem.fit(objective, evenly(points))
-    # A large model gets fewer steps, and fewer searches between them.
-    budget = WORK / (len(points) * problem.size**2)
-    for _ in range(int(np.clip(budget / STEPS - 4, 2, ROUNDS))):
-        fit = multiplied(fit, tol, STEPS, limits)
-        if limits.expired:
-            return fit
+    work = 0.0
+    steps = STEPS
+    breadth = 2
+    for number in range(MOST_ROUNDS):
+        fit = multiplied(fit, tol, steps, limits)
+        work += len(fit.atoms) * problem.size**2 * steps + SEARCH_WORK * breadth * problem.size**3
+        if limits.expired or (number and work > WORK):
+            break
         masses = fit.atoms.masses
         atoms = fit.atoms[masses > KEPT * masses.mean()]
         heavy = atoms.points[np.argsort(-atoms.masses)[: 4 * problem.size]]
-        found, heights = peaks(fit.sensitivity, heavy, 2)
-        found = np.vstack([found[heights > 1], search_space.climb(fit.sensitivity, heavy)])
-        found = found[fit.sensitivity(found) > max(1 + tol, fit.sensitivity(heavy).max())]
-        if not len(found) and fit.heights.max() <= 1 + tol:
-            return fit
-        atoms += Atoms.of(found, np.full(len(found), 1 / len(atoms)))
+        found, heights = peaks(fit.sensitivity, heavy, breadth)
+        # A point that was dropped from the pool may rise again, as the others change.
+        risen = points[fit.sensitivity(points) > fit.heights.max()]
+        found = np.vstack([found[heights > 1], risen, search_space.climb(fit.sensitivity, heavy)])
+        points = distinct(np.vstack([points, found]), 2)
+        heights = fit.sensitivity(found)
+        highest = max(heights.max(), fit.heights.max())
+        enough = 1 + (NEAR_ENOUGH if search_space.can_move else tol)
+        if highest <= enough and (breadth == THOROUGH or not search_space.can_move):
+            break
+        breadth = THOROUGH if highest <= 1 + SCARCE else breadth
+        found = found[heights > max(1 + tol, fit.sensitivity(heavy).max())]
+        atoms += Atoms.of(found, np.full(len(found), 0.3 / len(atoms)))
         fit = problem.fit(objective, rescaled(atoms))
-    return multiplied(fit, tol, int(np.clip(budget - 2 * STEPS, STEPS // 2, 4 * STEPS)), limits)
+        steps = min(steps + STEPS // 2, 4 * STEPS)
+    else:
+        fit = multiplied(fit, tol, steps, limits)
+    return fit
 
 
 def multiplied(

@@ -6,6 +6,7 @@ A criterion that is not smooth, or whose optimum may be singular, is approached 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import scipy.linalg as la
@@ -17,9 +18,9 @@ from ..problem.fit import DesignFit, sensitivity_at
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
-from ..problem.proof import PeakBound, maximum
 from ..problem.search_space import CROWDED, THOROUGH, PeakSearch
 from ..problem.sensitivity import Sensitivity
+from ..proofs.maximum import PeakBound, maximum
 from .factorial import full_factorial
 from .optimum import Optimum
 from .pool import drawn, first_guess, on_lattice, pooled, rescaled
@@ -227,7 +228,9 @@ def _pool_proved(
     sensitivity = sensitivity_at(problem.regressors, tangent, fit.given)
     heavy = fit.atoms[np.argsort(-fit.atoms.masses)[: 4 * problem.size]].points
     known = heavy if is_hurried else peaks(sensitivity, heavy, THOROUGH)[0]
-    peak = maximum(problem.space, sensitivity, known, limits)
+    # The proof need not be far sharper than the design is.
+    tol = max(limits.tol, min(float(sensitivity(known).max()) - 1, 1.0) / 100)
+    peak = maximum(problem.space, sensitivity, known, replace(limits, tol=tol))
     level = problem.level(fit.objective, tangent)
     return Optimum(fit.atoms, problem.value(fit.atoms), sensitivity, level, peak)
 

@@ -15,7 +15,7 @@ from lasserre.common import Array, Kiefer
 from ..problem.fit import DesignFit
 from ..problem.objective import triangular_factor
 from ..problem.problem import DesignProblem
-from ..problem.symmetry import Swap, alike_factors
+from ..proofs.symmetry import Swap, alike_factors
 
 INVARIANT = 1e-7  # A model or a criterion that a swap changes by less than this is unchanged.
 

@@ -80,7 +80,7 @@ def audit(
     if counts is None and not np.ptp(amounts):
         counts = np.ones(len(amounts))
     problem = DesignProblem(model, space, criterion, units)
-    limits = limits.for_runs(problem.size)
+    limits = limits.for_model(problem.size, has_runs=True)
     labels = _labels(blocks, sheet, space)
     hard = hard_columns(hard_to_change, space)
     grouping = as_blocks(problem, labels, hard, variance_ratio, sheet)

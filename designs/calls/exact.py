@@ -116,7 +116,7 @@ def exact(
     grouping = as_blocks(problem, labels, hard, variance_ratio, sheet)
     layout = Layout(fixed, free, grouping, replicates, replace)
     _check(problem, layout, centre_count)
-    limits = limits.for_runs(problem.size)
+    limits = limits.for_model(problem.size, has_runs=True)
 
     optimum = _approximate(problem, layout, limits.share(BOUND_SHARE))
     reachable = reachable_share(problem, grouping, optimum, limits.share(0.2)) if grouping else 1.0

@@ -65,6 +65,7 @@ def optimal(
     limits = DesignLimits(tol, max_order, time_limit, solver)
     max_iter = as_count(max_iter, "max_iter")
     problem = DesignProblem(*model_and_space(model, domain), criterion, units)
+    limits = limits.for_model(problem.size, has_runs=False)
     if method == "hierarchy":
         return DesignProgram(problem).solved(limits)
     return ApproximateDesign.of(problem, solve(problem, limits, max_iter), limits, "sliding")

@@ -1,73 +1,25 @@
-"""A proven bound on a sensitivity that is not a polynomial, by subdividing the unit box."""
+"""Boxes of unit points, and the search through them for a pole of a model's terms."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-import sympy as sp
 
 from lasserre.common import Array
 
-from ..smooth.formulas import evaluate
+from ..smooth.formulas import balls, evaluate
 from ..spaces.space import DesignSpace
 from .coordinates import Coordinates
-from .limits import OUT_OF_TIME, DesignLimits
-from .samples import feasible
-from .sensitivity import Sensitivity
 from .smooth_terms import SmoothTerms
-from .taylor import (
-    ROUNDING,
-    Ball,
-    balls,
-    lagrangian,
-    quadratic_maximum,
-    sensitivity_model,
-    taylor_model,
-)
 
-# The work on a box is the number of entries in the Hessians of all terms, for all draws.
-WORK_AT_ONCE = 400_000
-MAX_WORK = 1.5e8  # Without a time limit, a proof ends here: after about ten seconds.
-LEAST_WORK = 50  # Of a box, for what does not grow with the Hessians.
 MAX_COMBINATIONS = 2**20  # Of levels. Each is a box to start from.
 NARROWEST = 1e-14  # Floats cannot halve a box in unit coordinates much further.
-FEW_BOXES = 64  # Fewer boxes cost no less, so they are split further before they are bounded.
 FINITE_ROUNDS = 200
+SUSPECT_ENTRIES = 2000  # Of the table of all terms on the boxes that are split in one round.
 
 
-class Boxes(NamedTuple):
-    """Unit boxes, each with a bound and the coordinate that it is best split in, or -1."""
-
-    centres: Array
-    radii: Array
-    bounds: Array
-    splits: Array
-
-    def select(self, index: Array) -> Boxes:
-        return Boxes(*(part[index] for part in self))
-
-
-def bound_on_boxes(
-    terms: SmoothTerms, sensitivity: Sensitivity, known: Array, limits: DesignLimits
-) -> tuple[float, Array, str]:
-    """A bound on the maximum, feasible points that beat the `known` ones, and why it is loose."""
-    space = terms.coordinates.space
-    if space.count(space.free_levels) > MAX_COMBINATIONS:
-        return math.inf, known[:0], "there are too many combinations of levels to take each in turn"
-    search = _Subdivision(terms, sensitivity, float(sensitivity(known).max()), limits)
-    pieces = space.region.domain.pieces
-    with np.errstate(all="ignore"):
-        upper = max(
-            search.bound(piece.inequalities, piece.equalities, 1 / (len(pieces) - number))
-            for number, piece in enumerate(pieces)
-        )
-    return upper, np.vstack([known[:0], *search.found]), search.reason
-
-
-def _first_boxes(space: DesignSpace) -> Iterator[tuple[Array, Array]]:
+def first_boxes(space: DesignSpace) -> Iterator[tuple[Array, Array]]:
     """The centres and radii of the whole continuous box at each combination of levels."""
     for centres in space.listing(space.free_levels):
         radii = np.zeros_like(centres)
@@ -75,7 +27,7 @@ def _first_boxes(space: DesignSpace) -> Iterator[tuple[Array, Array]]:
         yield centres, radii
 
 
-def _halved(centres: Array, radii: Array, splits: Array) -> tuple[Array, Array]:
+def halved(centres: Array, radii: Array, splits: Array) -> tuple[Array, Array]:
     steps = np.zeros_like(radii)
     rows = np.arange(len(radii))
     steps[rows, splits] = radii[rows, splits] / 2
@@ -84,161 +36,16 @@ def _halved(centres: Array, radii: Array, splits: Array) -> tuple[Array, Array]:
     return centres[both] + signs * steps[both], (radii - steps)[both]
 
 
-class _Subdivision:
-    """The boxes with the highest bounds are split first. `lower` is the highest value met."""
-
-    def __init__(
-        self, terms: SmoothTerms, sensitivity: Sensitivity, lower: float, limits: DesignLimits
-    ) -> None:
-        self._terms = terms
-        self._sensitivity = sensitivity
-        self._limits = limits
-        self._space = terms.coordinates.space
-        self._natural = Coordinates(self._space, {})
-        entries = terms.draws * len(terms.names) * (len(self._space.moving) + 1) ** 2
-        self._cost = LEAST_WORK + entries
-        self._batch = max(WORK_AT_ONCE // self._cost, 2)
-        self._work_left = MAX_WORK if limits.time_limit is None else math.inf
-        self.lower = lower
-        self.found: list[Array] = []
-        self.reason = ""
-
-    def bound(
-        self, inequalities: Sequence[sp.Expr], equalities: Sequence[sp.Expr], share: float
-    ) -> float:
-        """The bound on one piece, with this share of the work and the time that are left."""
-        limits = self._limits.share(share)
-        stop = self._work_left * (1 - share) if self._work_left < math.inf else 0.0
-        constraints = [*inequalities, *equalities]
-        is_equality = np.arange(len(constraints)) >= len(inequalities)
-        centres, radii = map(np.vstack, zip(*_first_boxes(self._space)))
-        waiting = Boxes(centres[:0], radii[:0], np.empty(0), np.empty(0, dtype=int))
-        settled = 0.0
-        while True:
-            parts = np.array_split(np.arange(len(centres)), -(-len(centres) // self._batch))
-            fresh = [self._bounded(centres[n], radii[n], constraints, is_equality) for n in parts]
-            self._work_left -= len(centres) * self._cost
-            waiting = Boxes(*map(np.concatenate, zip(waiting, *fresh)))
-            is_open = waiting.bounds > self.lower * (1 + limits.tol / 4)
-            widest = waiting.radii.max(axis=1)
-            # A box that has just shrunk to a point still has the bound from before.
-            is_open &= (widest > NARROWEST) | ((widest == 0) & (waiting.splits >= 0))
-            settled = max(settled, waiting.bounds[~is_open].max(initial=0.0))
-            waiting = waiting.select(is_open)
-            if not len(waiting.bounds):
-                self.reason = self.reason or "rounding in the model's terms hides the rest"
-                return settled
-            if limits.expired or self._work_left <= stop:
-                advice = "the subdivision of the domain stopped; pass a time_limit to go on"
-                self.reason = OUT_OF_TIME if limits.expired else advice
-                return max(settled, float(waiting.bounds.max()))
-            # Taking a share of all boxes keeps the cost of sorting them in proportion.
-            count = max(self._batch // 2, len(waiting.bounds) // 50)
-            order = np.argsort(-waiting.bounds)
-            highest = waiting.select(order[:count])
-            waiting = waiting.select(order[count:])
-            centres, radii = _halved(highest.centres, highest.radii, highest.splits)
-            few = min(FEW_BOXES, self._batch) if len(self._space.moving) == 1 else 0
-            while 2 * len(centres) <= few and radii.any():
-                centres, radii = _halved(centres, radii, radii.argmax(axis=1))
-
-    def _bounded(
-        self, centres: Array, radii: Array, constraints: list[sp.Expr], is_equality: Array
-    ) -> Boxes:
-        """The boxes that may hold a feasible point, with their bounds."""
-        moving = self._space.moving
-        over = evaluate(constraints, self._natural.over(centres, radii))
-        ranges = balls([jet.value for jet in over], (1, len(centres)))
-        lowest = (ranges.middle - ranges.radius)[0]
-        highest = (ranges.middle + ranges.radius)[0]
-        possible = ((highest >= 0) & ((lowest <= 0) | ~is_equality)).all(axis=1)
-        centres = centres[possible]
-        radii = radii[possible]
-        if not len(centres):
-            return Boxes(centres, radii, np.empty(0), np.empty(0, dtype=int))
-        widths = radii[:, moving].T
-        value, gradient, hessian, plain = sensitivity_model(
-            self._terms, self._sensitivity, centres, radii
-        )
-        bounds = np.fmin(plain, quadratic_maximum(value, gradient, hessian, widths))
-        cutting = lowest[possible] <= 0
-        # A constraint that only touches a box, as an end of a range does, needs no multiplier.
-        is_crossed = lowest[possible] < -1e-9 * ranges.radius[0, possible]
-        cut = np.flatnonzero((is_crossed | is_equality).any(axis=1) & (bounds > self.lower))
-        slopes = gradient.size
-        if len(cut) and len(moving):
-            model = taylor_model(constraints, self._natural, centres[cut], radii[cut], None)
-            own = value[cut], gradient.select(cut), hessian.select(cut)
-            terms = lagrangian(*own, model, cutting[cut], is_equality, widths[:, cut])
-            bounds[cut] = np.fmin(bounds[cut], quadratic_maximum(*terms, widths[:, cut]))
-            slopes[:, cut] = terms[1].size
-        bounds = np.fmin(bounds * (1 + ROUNDING), np.inf)
-        self._probe(centres, radii, gradient.middle, np.fmin(bounds, value))
-        if not len(moving):
-            return Boxes(centres, radii, bounds, np.full(len(centres), -1))
-        was_point = ~widths.any(axis=0)
-        centres, radii, may_hold = self._on_faces(centres, radii, gradient, hessian)
-        bounds[~may_hold] = 0.0
-        widths = radii[:, moving].T
-        # A slope alone costs the bound nothing, unless it is uncertain; curvature does.
-        losses = widths * np.einsum("ijb,jb->ib", hessian.size, widths)
-        losses[:, cut] += widths[:, cut] * slopes[:, cut]
-        losses = np.where(np.isfinite(losses).all(axis=0) & losses.any(axis=0), losses, widths)
-        losses[widths <= NARROWEST] = -1
-        return Boxes(centres, radii, bounds, np.where(was_point, -1, moving[losses.argmax(axis=0)]))
-
-    def _on_faces(
-        self, centres: Array, radii: Array, gradient: Ball, hessian: Ball
-    ) -> tuple[Array, Array, Array]:
-        """The boxes, cut down to where a maximum can lie, and whether there is such a place.
-
-        Along a coordinate that no constraint holds, s has no maximum inside the range where it is
-        monotone or strictly convex. What is left of such a box is its face at an end of the range.
-        """
-        space = self._space
-        middles = centres[:, space.moving].T
-        widths = radii[:, space.moving].T
-        drift = gradient.radius + np.einsum("ijb,jb->ib", hessian.size, widths)
-        is_free = np.isin(space.moving, space.unconstrained)[:, None] & (widths > 0)
-        is_monotone = is_free & (np.abs(gradient.middle) > drift * (1 + ROUNDING))
-        bends = np.einsum("iib->ib", hessian.middle - hessian.radius * (1 + ROUNDING))
-        is_convex = is_free & (bends > 0) & (widths < 1)
-        ends = np.where(is_monotone, np.sign(gradient.middle), np.sign(middles))
-        is_cut = is_monotone | is_convex
-        centres = centres.copy()
-        radii = radii.copy()
-        centres[:, space.moving] = np.where(is_cut, ends, middles).T
-        radii[:, space.moving] = np.where(is_cut, 0.0, widths).T
-        return centres, radii, ~(is_cut & (ends * middles + widths < 1)).any(axis=0)
-
-    def _probe(self, centres: Array, radii: Array, slopes: Array, heights: Array) -> None:
-        """Try the highest centres and their uphill corners, in case the search missed a peak."""
-        space = self._space
-        best = np.argsort(-heights)[:4]
-        best = best[heights[best] > self.lower * (1 + self._limits.tol / 40)]
-        if not len(best):
-            return
-        corners = centres[best]
-        corners[:, space.moving] += radii[best][:, space.moving] * np.sign(
-            np.nan_to_num(slopes.T[best])
-        )
-        points = feasible(space, np.vstack([centres[best], corners]))
-        values = np.nan_to_num(self._sensitivity(points), posinf=0.0)
-        if values.max(initial=0.0) > self.lower:
-            self.lower = float(values.max())
-            self.found.append(points[[values.argmax()]])
-
-
 def check_bounded(terms: SmoothTerms) -> None:
     """Raise if a term has a pole in the domain, which a sample would miss."""
     space = terms.coordinates.space
     if space.count(space.free_levels) > MAX_COMBINATIONS:
         return
     natural = Coordinates(space, {})
-    most = max(WORK_AT_ONCE // (terms.draws * len(terms.names) * 200), 4)
+    most = max(SUSPECT_ENTRIES // (terms.draws * len(terms.names)), 4)
     for piece in space.region.domain.pieces if len(space.moving) else ():
         constraints = [*piece.inequalities, *piece.equalities, *(-h for h in piece.equalities)]
-        centres, radii = next(_first_boxes(space))
+        centres, radii = next(first_boxes(space))
         for _ in range(FINITE_ROUNDS):
             shape = (terms.draws, len(centres))
             with np.errstate(all="ignore"):
@@ -255,4 +62,4 @@ def check_bounded(terms: SmoothTerms) -> None:
                 raise ValueError(terms.fault(int(unbounded[row].argmax()), centres[row], what))
             # A pole may be a whole surface. A few of its boxes are enough to find it.
             chosen = np.flatnonzero(suspect)[:: 1 + int(suspect.sum()) // most]
-            centres, radii = _halved(centres[chosen], radii[chosen], radii[chosen].argmax(axis=1))
+            centres, radii = halved(centres[chosen], radii[chosen], radii[chosen].argmax(axis=1))

@@ -11,9 +11,11 @@ from lasserre.common import as_count, as_number, one_of
 MAX_MOMENTS = 1800  # By default, a proof stops climbing where one solve takes over ten seconds.
 MAX_FIRST_MOMENTS = 4000  # The least order is worth a minute: without it the bound is crude.
 MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
-PATIENCE = (
-    20.0  # Without a time limit, a proof spends so many seconds on improving its first bound.
-)
+# Without a time limit, a proof may spend this much counted work on improving its first bound. Work
+# is counted in the seconds of a reference core and never read from a clock, so answers repeat.
+PATIENCE = 20.0
+LEAST_PATIENCE = 1.0
+MOST_PATIENCE = 45.0
 OUT_OF_TIME = "time_limit was reached"
 
 
@@ -39,15 +41,10 @@ class DesignLimits:
     def restarted(self) -> DesignLimits:
         return replace(self, started=time.monotonic())
 
-    def for_runs(self, terms: int) -> DesignLimits:
+    def for_model(self, terms: int, *, has_runs: bool) -> DesignLimits:
         """For given runs, the proof must not take far longer than the search for a design does."""
-        return replace(self, patience=min(max(PATIENCE * (terms / 45) ** 3, 1.0), PATIENCE))
-
-    def patient(self) -> DesignLimits:
-        """These limits, with `patience` from now on if there is no time limit."""
-        if self.time_limit is not None:
-            return self
-        return replace(self, time_limit=self.patience, started=time.monotonic())
+        least = LEAST_PATIENCE if has_runs else PATIENCE
+        return replace(self, patience=min(max(PATIENCE * (terms / 45) ** 3, least), MOST_PATIENCE))
 
     def share(self, fraction: float) -> DesignLimits:
         """The limits of a step that may take this fraction of the time that is left."""
@@ -77,3 +74,28 @@ class DesignLimits:
         while last < degree + MAX_EXTRA_ORDERS and size(last + 1) <= MAX_MOMENTS:
             last += 1
         return range(degree, last + 1)
+
+
+class Effort:
+    """The seconds that one proof may take: by the clock under a time limit, and else as counted."""
+
+    def __init__(self, limits: DesignLimits, seconds: float | None = None) -> None:
+        self.limits = limits
+        self._counted = limits.patience if seconds is None else seconds
+        self._whole: Effort | None = None
+
+    @property
+    def left(self) -> float:
+        seconds = self.limits.time_left
+        return max(self._counted, 0.0) if seconds is None else seconds
+
+    def charge(self, seconds: float) -> None:
+        self._counted -= seconds
+        if self._whole is not None:
+            self._whole.charge(seconds)
+
+    def share(self, fraction: float) -> Effort:
+        """That of a step which may take this fraction of what is left."""
+        part = Effort(self.limits.share(fraction), fraction * self._counted)
+        part._whole = self
+        return part

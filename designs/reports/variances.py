@@ -12,8 +12,8 @@ from lasserre.common import Array, prior_mean
 
 from ..problem.objective import ESTIMABLE, NULL
 from ..problem.problem import DesignProblem
-from ..problem.proof import maximum
 from ..problem.search_space import THOROUGH
+from ..proofs.maximum import maximum
 from ..spaces.cells import UnreachableMeasure
 from ..spaces.printing import printed
 from .assessment import Assessment

@@ -15,7 +15,7 @@ import sympy as sp
 from lasserre.common import Array
 
 from .functions import PRIMITIVES
-from .intervals import Interval
+from .intervals import Ball, Interval
 
 Value = Array | Interval
 ARGUMENT = sp.Dummy("z")
@@ -67,6 +67,13 @@ def stacked(parts: Sequence[Array | None], shape: tuple[int, ...]) -> Array:
         if part is not None:
             result[..., column] = part
     return result
+
+
+def balls(parts: Sequence[Interval | Array | None], shape: tuple[int, ...]) -> Ball:
+    """Likewise for intervals."""
+    intervals = [Interval.of(0.0 if part is None else part) for part in parts]
+    low = stacked([own.low for own in intervals], shape)
+    return Ball(*Interval(low, stacked([own.high for own in intervals], shape)).ball())
 
 
 class _Walk:

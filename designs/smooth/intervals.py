@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -116,3 +117,18 @@ class Interval:
         middle = np.where(np.isfinite(middle), middle, 0.0)
         radius = np.maximum(self.high - middle, middle - self.low)
         return middle, radius * (1 + ARITHMETIC_ERROR)
+
+
+class Ball(NamedTuple):
+    """All numbers within `radius` of `middle`."""
+
+    middle: Array
+    radius: Array
+
+    @property
+    def size(self) -> Array:
+        return np.abs(self.middle) + self.radius
+
+    def select(self, index: Array) -> Ball:
+        """Some entries of the last axis."""
+        return Ball(self.middle[..., index], self.radius[..., index])

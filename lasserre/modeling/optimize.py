@@ -34,6 +34,7 @@ def minimize(
     tol: float = 1e-7,
     atol: float = 0.0,
     time_limit: float | None = None,
+    work_limit: float | None = None,
     memory_limit: float | None = None,
     tighten: bool = True,
     split: bool | None = None,
@@ -54,6 +55,7 @@ def minimize(
         tol: The gap that counts as closed, relative to the result's `scale`.
         atol: A gap in the objective's own units that also counts as closed.
         time_limit: Seconds after which the best bounds so far come back.
+        work_limit: The same in counted work, which no clock affects: seconds of a reference core.
         memory_limit: The bytes that a relaxation may take. By default, most of what is free.
         tighten: Add redundant constraints that help. False gives the textbook relaxation.
         split: Split the domain where the order cannot rise. That is the default, unless `order`
@@ -76,6 +78,7 @@ def minimize(
         tol=tol,
         atol=atol,
         time_limit=time_limit,
+        work_limit=work_limit,
         memory_limit=memory_limit,
         tighten=tighten,
         split=split,
@@ -96,6 +99,7 @@ def maximize(
     tol: float = 1e-7,
     atol: float = 0.0,
     time_limit: float | None = None,
+    work_limit: float | None = None,
     memory_limit: float | None = None,
     tighten: bool = True,
     split: bool | None = None,
@@ -118,6 +122,7 @@ def maximize(
         tol=tol,
         atol=atol,
         time_limit=time_limit,
+        work_limit=work_limit,
         memory_limit=memory_limit,
         tighten=tighten,
         split=split,

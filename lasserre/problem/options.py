@@ -45,6 +45,7 @@ class Options:
         tol: float = 1e-7,
         atol: float = 0.0,
         time_limit: float | None = None,
+        work_limit: float | None = None,
         memory_limit: float | None = None,
         verbose: bool = False,
         tighten: bool = True,
@@ -55,6 +56,8 @@ class Options:
     ) -> Options:
         """From a user's keywords, checked. The clock starts here."""
         budget = Budget.of(time_limit, memory_limit)
+        if work_limit is not None:
+            budget.work_limit = as_number(work_limit, "work_limit", above=0)
         order = None if order is None else as_count(order, "order", at_least=0)
         max_order = None if max_order is None else as_count(max_order, "max_order", at_least=0)
         if order is not None and max_order is not None and order > max_order:

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lasserre as ls
-from designs.problem.boxes import bound_on_boxes
 from designs.problem.limits import DesignLimits
 from designs.problem.problem import DesignProblem, model_and_space
 from designs.problem.sensitivity import Sensitivity
+from designs.proofs.subdivision import bound_on_boxes
 from designs.smooth.formulas import Jet, evaluate
 from designs.smooth.functions import LogGumbelCdf, LogLogistic, LogNormalCdf, stabilised
 from designs.smooth.intervals import Interval

@@ -9,15 +9,15 @@ import numpy as np
 
 from lasserre.common import Array
 
+from ..problem.limits import OUT_OF_TIME, DesignLimits, Effort
+from ..problem.polynomial_terms import PolynomialRegressors
+from ..problem.sensitivity import Sensitivity
+from ..problem.smooth_terms import SmoothRegressors
 from ..spaces.basis import ProductBasis
 from ..spaces.slices import Slice
 from ..spaces.space import DesignSpace
-from .boxes import bound_on_boxes
-from .limits import OUT_OF_TIME, DesignLimits
-from .polynomial_terms import PolynomialRegressors
-from .sensitivity import Sensitivity
-from .slice_proof import ROUNDING, SliceProof
-from .smooth_terms import SmoothRegressors
+from .on_slice import ROUNDING, SliceProof
+from .subdivision import bound_on_boxes
 
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
 MAX_GATHERED = 1000  # Terms of a basis whose products are listed.
@@ -121,12 +121,12 @@ class _PolynomialProof:
     def _on_slices(self, slices: list[Slice]) -> tuple[float, str]:
         worst = 0.0, ""
         near = self._height * (1 + self._limits.tol / 4)
-        patient = self._limits.patient()
+        effort = Effort(self._limits)
         for number, part in enumerate(slices):
-            share = min(2 / (len(slices) - number), 1)
-            limits = self._limits.share(share), patient.share(share)
-            proof = SliceProof(self._sensitivity, self._basis, self._known, max(worst[0], near))
-            proof.bound(part, *limits, len(slices))
+            own = effort.share(min(2 / (len(slices) - number), 1))
+            enough = max(worst[0], near)
+            proof = SliceProof(self._sensitivity, self._basis, self._known, enough, own)
+            proof.bound(part, len(slices))
             self.found += proof.found
             worst = max(worst, (proof.upper, proof.reason))
         return worst
@@ -138,9 +138,9 @@ class _PolynomialProof:
         if any(item.labels for item in space.discrete.values()):
             return math.inf, too_many
         near = self._height * (1 + self._limits.tol / 4)
-        proof = SliceProof(self._sensitivity, self._basis, self._known, near)
+        proof = SliceProof(self._sensitivity, self._basis, self._known, near, Effort(self._limits))
         whole = Slice(space.region, np.zeros(space.dim), np.eye(space.dim))
-        proof.bound(whole, self._limits, self._limits.patient(), 1)
+        proof.bound(whole, 1)
         return proof.upper, too_many if space.discrete else proof.reason
 
 

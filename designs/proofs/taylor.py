@@ -16,28 +16,13 @@ import sympy as sp
 
 from lasserre.common import Array
 
-from ..smooth.formulas import Jet, evaluate, stacked
-from ..smooth.intervals import EPSILON, Interval
-from .coordinates import Coordinates
-from .sensitivity import Sensitivity
-from .smooth_terms import SmoothTerms
+from ..problem.coordinates import Coordinates
+from ..problem.sensitivity import Sensitivity
+from ..problem.smooth_terms import SmoothTerms
+from ..smooth.formulas import Jet, balls, evaluate
+from ..smooth.intervals import EPSILON, Ball
 
 ROUNDING = 1e-13  # What the sums of a bound may lose, relative to the bound.
-
-
-class Ball(NamedTuple):
-    """All numbers within `radius` of `middle`."""
-
-    middle: Array
-    radius: Array
-
-    @property
-    def size(self) -> Array:
-        return np.abs(self.middle) + self.radius
-
-    def select(self, index: Array) -> Ball:
-        """Some entries of the last axis."""
-        return Ball(self.middle[..., index], self.radius[..., index])
 
 
 class Taylor(NamedTuple):
@@ -80,12 +65,6 @@ def sensitivity_model(
     largest = np.fmin(ranges.size, np.abs(h.middle) + drift)
     offset = sensitivity.offset
     return offset + total(h.size, h.size), gradient, hessian, offset + total(largest, largest)
-
-
-def balls(parts: Sequence[Interval | Array | None], shape: tuple[int, ...]) -> Ball:
-    intervals = [Interval.of(0.0 if part is None else part) for part in parts]
-    low = stacked([own.low for own in intervals], shape)
-    return Ball(*Interval(low, stacked([own.high for own in intervals], shape)).ball())
 
 
 def taylor_model(

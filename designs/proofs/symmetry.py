@@ -1,28 +1,21 @@
 """Factors that a domain and a sensitivity treat alike, and the part of the domain that suffices.
 
-Where factors can be swapped, the maximum lies among the points whose coordinates are in descending
-order. That matters far more than the factor k! suggests. A relaxation on a cut cube cannot tell
-that no corner lies on the cut, as in a knapsack problem. In the ordered part the corners are the
-few vertices of a simplex, and the least order sees them all.
+Where k factors can be swapped, the maximum lies among the points whose coordinates descend. Of the
+3^k patterns of ends and middles, about k^2 / 2 are then left.
 """
 
 from __future__ import annotations
 
-import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import sympy as sp
 from flint import fmpq
 
 import lasserre as ls
 from lasserre.common import Array
 
 from ..spaces.basis import Term
-from ..spaces.slices import rational
 
 PROBES = 24  # Points at which a function is compared with its mirror image.
 
@@ -108,64 +101,24 @@ def nearly_keeps(
     return lambda swap: bool(np.abs(function(swap(points)) - values).max() <= tol)
 
 
-def asymmetry(terms: Mapping[Term, float], classes: list[AlikeFactors]) -> float:
-    """The most by which any map of the group changes a Chebyshev series on the unit box."""
-    place = {
-        j: (n, sign) for n, own in enumerate(classes) for j, sign in zip(own.columns, own.signs)
-    }
-    orbits: dict[tuple[tuple[int, int], ...], list[float]] = {}
-    for term, value in terms.items():
-        # The factors of class n are told apart from the others by the key -1 - n.
-        key = tuple(sorted((-1 - place[j][0] if j in place else j, k) for j, k in term))
-        sign = math.prod(place[j][1] ** k for j, k in term if j in place)
-        orbits.setdefault(key, []).append(sign * value)
-    total = 0.0
-    for key, values in orbits.items():
-        size = 1
-        for n, own in enumerate(classes):
-            powers = Counter(k for j, k in key if j == -1 - n)
-            size *= math.perm(len(own.columns), powers.total())
-            size //= math.prod(map(math.factorial, powers.values()))
-            if own.may_flip and any(k % 2 for k in powers):
-                values = values + [-value for value in values] + [0.0]
-        spread = np.ptp(values if len(values) >= size else [*values, 0.0])
-        total += size * float(spread)
-    return total
-
-
-def ordered(domain: ls.Domain, scaling: ls.Scaling, classes: list[AlikeFactors]) -> ls.Domain:
-    """The part of a domain in which each class descends, without the bounds that this implies."""
-    unit = [
-        (symbol - rational(centre)) / rational(scale)
-        for symbol, centre, scale in zip(domain.variables, scaling.centre, scaling.scale)
-    ]
-    [piece] = domain.pieces
-    chains = []
-    implied = set()
+def averaged(powers: Array, coefficients: Array, classes: list[AlikeFactors]) -> Array:
+    """The mean of a polynomial over the group. `powers` lists all monomials up to a degree."""
+    signs = np.ones(len(powers))
+    orbits = powers.astype(int)
     for own in classes:
-        chain = [1, *(sign * unit[j] for j, sign in zip(own.columns, own.signs)), own.may_flip - 1]
-        chains += [upper - lower >= 0 for upper, lower in pairwise(chain)]
-        implied |= set(own.columns)
-    kept = [
-        expression >= 0
-        for g, expression in zip(piece.g, piece.inequalities)
-        if not (g.degree == 1 and len(g.variables) == 1 and g.variables[0] in implied)
-    ]
-    return ls.Domain([*kept, *chains, *(sp.Eq(h, 0) for h in piece.equalities)], domain.variables)
+        block = orbits[:, own.columns]
+        signs *= np.prod(np.array(own.signs) ** block, axis=1)
+        if own.may_flip:
+            signs[(block % 2).any(axis=1)] = 0
+        orbits[:, own.columns] = np.sort(block, axis=1)
+    numbers = np.unique(orbits, axis=0, return_inverse=True)[1].ravel()
+    return signs * (np.bincount(numbers, signs * coefficients) / np.bincount(numbers))[numbers]
 
 
-def in_order(points: Array, classes: list[AlikeFactors]) -> Array:
-    """The image of each unit point in the ordered part."""
-    points = points.copy()
+def ordering(classes: list[AlikeFactors], dim: int) -> Array:
+    """Rows a such that every orbit of the group has a point with all a @ u >= 0."""
+    rows = [np.empty((0, dim))]
     for own in classes:
-        block = points[:, own.columns] * own.signs
-        block = np.abs(block) if own.may_flip else block
-        points[:, own.columns] = -np.sort(-block, axis=1) * own.signs
-    return points
-
-
-def with_products(domain: ls.Domain) -> ls.Domain:
-    """The same set, with the product of each two linear inequalities as one more."""
-    [piece] = domain.pieces
-    products = tuple(g * k for g, k in combinations([g for g in piece.g if g.degree == 1], 2))
-    return ls.Domain.of([piece & ls.BasicSet(piece.variables, products, ())])
+        chain = np.eye(dim)[own.columns] * np.array(own.signs)[:, None]
+        rows += [chain[:-1] - chain[1:], chain[-1:] if own.may_flip else chain[:0]]
+    return np.vstack(rows)

@@ -1,0 +1,1 @@
+"""Proven bounds on the maximum of a sensitivity function."""
