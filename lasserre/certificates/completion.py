@@ -28,6 +28,8 @@ Column = tuple[Hashable, Vector]
 GRAM_BITS = 60
 # A free vector whose multiple is below this share of the largest one is the solver's noise.
 NOISE = 1e-14
+# The numbers of an elimination can grow without end, so it is given up after this much work.
+MOST_WORK = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,19 +184,24 @@ def _solve(
     """A combination of the columns that equals the residual, by sparse Gaussian elimination."""
     pivots: Pivots = {}
     taken: dict[Hashable, fmpq] = {}
+    limit = budget.work + MOST_WORK
     for batch in batches:
         for name, column in batch:
             budget.check()
+            if budget.work > limit:
+                return None
             vector = dict(column)
             recipe = {name: ONE}
-            if (lead := _reduce(vector, recipe, pivots)) is not None:
+            if (lead := _reduce(vector, recipe, pivots, budget)) is not None:
                 pivots[lead] = vector, recipe
-        if _reduce(residual, taken, pivots) is None:
+        if _reduce(residual, taken, pivots, budget) is None:
             return {name: -value for name, value in taken.items()}
     return None
 
 
-def _reduce(vector: Vector, recipe: dict[Hashable, fmpq], pivots: Pivots) -> Key | None:
+def _reduce(
+    vector: Vector, recipe: dict[Hashable, fmpq], pivots: Pivots, budget: Budget
+) -> Key | None:
     """Subtract pivots in place until the leading term has none; give that term, if any is left."""
     queue = [_rank(key) for key in vector]
     heapq.heapify(queue)
@@ -205,6 +212,7 @@ def _reduce(vector: Vector, recipe: dict[Hashable, fmpq], pivots: Pivots) -> Key
         if vector[lead]:
             pivot, origin = pivots[lead]
             factor = vector[lead] / pivot[lead]
+            budget.charge((len(pivot) + len(origin)) * (1e-6 + 1e-8 * factor.height_bits()))
             for key, value in pivot.items():
                 if key not in vector:
                     heapq.heappush(queue, _rank(key))

@@ -1,8 +1,9 @@
 """A piece that has no box yet. No residual can be charged on it, so its bounds must be exact.
 
-In turn: new variables that straighten the objective; a relaxation in the polynomials' natural
-units; a curve along which the objective falls without end; a relaxation centred on the best point;
-a box around the points that are as good as that one; and higher rungs.
+In turn: new variables that straighten the objective; a box from any feasible point, if only slack
+variables lack one; a relaxation in the polynomials' natural units; a curve along which the
+objective falls without end; a relaxation centred on the best point; a box around the points that
+are as good as that one; and higher rungs.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..algebra.polynomial import Polynomial
+from ..algebra.polynomial import Polynomial, degree_of
 from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rationals
 from ..algebra.scaling import Scaling
 from ..certificates.proof import Ceiling, Lemma
@@ -57,6 +58,12 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
 
     scaling = open_scaling(search, piece)
     local = search.view(piece, scaling)
+    if tighten and not piece.depth and search.role == Role.CALLER and _is_open_in_slacks(piece):
+        local.explore()
+        trial = tightened(search, piece, None)
+        if trial.box.bounded and not has_run_away(local):
+            adopt(search, piece, trial)
+            return
     yield from relax(search, piece, scaling)
     if not piece.depth and piece.floor == -INFINITY:
         search.curve = find_curve(local)
@@ -81,6 +88,16 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
             return
         piece.rung += 1
         yield from relax(search, piece, scaling)
+
+
+def _is_open_in_slacks(piece: Piece) -> bool:
+    """Whether only variables that occur linearly lack a range, as the t of min t with f <= t does.
+
+    Any feasible point then tends to give a box, in which no bound needs to be exact.
+    """
+    constraints = piece.set.g + piece.set.h
+    curved = {j for p in constraints for word in p.terms if degree_of(word) > 1 for j, _ in word}
+    return bool(curved) and all(piece.box.closed[j] for j in curved)
 
 
 def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:

@@ -12,6 +12,7 @@ import numpy as np
 from flint import fmpq
 
 from ..algebra.families import Expansion
+from ..algebra.polynomial import Word, add_terms
 from ..algebra.rationals import ONE, rational
 from ..certificates.bounds import Normalised, SafeBound
 from ..certificates.decomposition import EPSILON, Decomposition
@@ -34,17 +35,17 @@ def sublevel_constraint(bound: SafeBound, ceiling: fmpq) -> Lemma | None:
     module = structure.module
     if len(module.variables) > MOST_VARIABLES or structure.size.side > LARGEST_SIDE:
         return None
-    part = Expansion({}, module.family)
+    terms: dict[Word, fmpq] = {}
     grams = list(found.grams)
     for index, block in enumerate(structure.matrices):
         if not block.generator.factors:
-            grams[index], squares = _split_off_squares(block, grams[index])
-            part += squares
+            grams[index] = _split_off_squares(block, grams[index], terms)
     weights = found.weights.copy()
     for index, block in enumerate(structure.scalars):
         if len(block.generator.polynomial.variables) == 1:
-            part += block.generator.polynomial.scaled(rational(weights[index]))
+            add_terms(terms, block.generator.polynomial.scaled(rational(weights[index])).terms)
             weights[index] = 0
+    part = Expansion(terms, module.family)
     if not part.degree:
         return None
     vector = structure.space.table([objective.scaled, part]).toarray()
@@ -61,15 +62,14 @@ def sublevel_constraint(bound: SafeBound, ceiling: fmpq) -> Lemma | None:
     return Lemma(leaf.target, leaf.floor, Proof((), leaf))
 
 
-def _split_off_squares(block: GramBlock, gram: Array) -> tuple[Array, Expansion]:
-    """G less a sum of k_j (u_j - m_j)^2, and that sum."""
+def _split_off_squares(block: GramBlock, gram: Array, terms: dict[Word, fmpq]) -> Array:
+    """G less a sum of k_j (u_j - m_j)^2, which is added to `terms`."""
     family = block.basis.family
     words = block.words
-    total = Expansion({}, family)
     linear = np.flatnonzero(block.basis.degrees == 1)
     values, vectors = np.linalg.eigh(gram)
     if not len(linear) or not values[-1] > 0:
-        return gram, total
+        return gram
     # The inverse is a multiple of the moment matrix on the central path.
     root = vectors / np.sqrt(values.clip(len(gram) * EPSILON * values[-1]))
     forms = np.eye(len(gram))[linear]
@@ -77,9 +77,10 @@ def _split_off_squares(block: GramBlock, gram: Array) -> tuple[Array, Expansion]
         forms[:, 0] = -(root[linear] @ root[0]) / (root[0] @ root[0])
     spread = forms @ root
     variances = np.einsum("ij,ij->i", spread, spread)
-    weights = TAKEN / variances / np.linalg.norm(spread / np.sqrt(variances)[:, None], 2) ** 2
+    directions = spread / np.sqrt(variances)[:, None]
+    weights = TAKEN / variances / np.linalg.eigvalsh(directions @ directions.T)[-1]
     for index, form, weight in zip(linear, forms, weights):
         centre = rational(form[0]) if not block.basis.degrees[0] else 0 * ONE
         deviation = Expansion({words[index]: ONE, (): centre}, family)
-        total += (deviation * deviation).scaled(rational(weight))
-    return gram - (forms.T * weights) @ forms, total
+        add_terms(terms, (deviation * deviation).scaled(rational(weight)).terms)
+    return gram - (forms.T * weights) @ forms

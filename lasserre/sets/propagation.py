@@ -85,7 +85,7 @@ class Inequality:
 
     def _holds_throughout(self, j: int, rest: fmpq, ranges: Ranges, spans: list[Interval]) -> bool:
         """Whether even the least of x_j's own terms leaves g nonnegative, so that none is cut."""
-        lows = [spans[k][0] for k in self._places[j]]
+        lows = [spans[k][0] for k in self._places.get(j, ())]
         if j in self.parts:
             depth = intervals.peak(-self.parts[j], ranges[j])
             lows.append(None if depth is None else -depth)
@@ -142,15 +142,15 @@ class Inequality:
             if own_infinite[j] < infinite:
                 continue
             rest = total - own_total[j]
-            if j in self._holders:
-                if self._holds_throughout(j, rest, ranges, spans):
-                    continue
-                hull = self._with_mixed_terms(j, rest, ranges)
-            elif j in self._slopes:
+            if j in self._slopes and j not in self._holders:
                 root = -rest / self._slopes[j]
                 hull = intersection(
                     ranges[j], (root, None) if self._slopes[j] > 0 else (None, root)
                 )
+            elif self._holds_throughout(j, rest, ranges, spans):
+                continue
+            elif j in self._holders:
+                hull = self._with_mixed_terms(j, rest, ranges)
             else:
                 hull = intervals.nonnegative_hull(self.parts[j] + rest, ranges[j])
             if hull is None:

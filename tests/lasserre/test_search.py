@@ -5,6 +5,7 @@ import pickle
 from contextlib import nullcontext
 from functools import partial
 
+import networkx as nx
 import numpy as np
 import pytest
 import sympy as sp
@@ -210,3 +211,13 @@ def test_an_atom_that_the_gate_refuses_spoils_flatness(monkeypatch):
     monkeypatch.setattr(Gate, "admit", lambda *a: admit(*a) if a[1][0] > 0 else None)
     result = ls.minimize((x**2 - 1) ** 2, ls.box({x: (-2, 2)}))
     assert (result.status, result.points.tolist(), result.flat) == ("optimal", [[1.0]], False)
+
+
+def test_a_quadratic_on_a_simplex_keeps_its_digits_among_many_cuts():
+    edges = public.random_edges(26, 0.4, 0)
+    z = sp.symbols("x:26")
+    # By the theorem of Motzkin and Straus, the minimum is 1 / k - 1 for a largest clique of k.
+    largest = max(map(len, nx.find_cliques(nx.Graph(edges))))
+    objective = -2 * sp.Add(*(z[i] * z[j] for i, j in edges))
+    result = solved(public.Model(objective, list(z), [sum(z) - 1]), all_points=False)
+    assert (result.status, result.value) == ("optimal", pytest.approx(1 / largest - 1))

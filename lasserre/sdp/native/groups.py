@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from ...algebra.elimination import stack_spread
 from ...common import Array
@@ -21,6 +23,27 @@ PANEL = 96
 # Inequalities are held as a dense matrix if it is this full, or has at most this many entries.
 FULL_SHARE = 0.1
 FEW_ENTRIES = 30_000
+# An inequality with at most this many entries adds to the Schur complement entry by entry.
+SHORT_INEQUALITY = 12
+
+
+class RowProducts:
+    """The entries of one triangle of M' diag(w) M, for any w and the `chosen` rows of M."""
+
+    def __init__(self, matrix: sparse.csr_array, chosen: Array) -> None:
+        counts = np.diff(matrix.indptr) * chosen
+        owners = np.repeat(np.arange(len(counts)), counts**2)
+        within = np.arange(len(owners)) - (np.cumsum(counts**2) - counts**2)[owners]
+        left, right = np.divmod(within, counts[owners]) + matrix.indptr[owners]
+        is_kept = matrix.indices[left] <= matrix.indices[right]
+        left = left[is_kept]
+        right = right[is_kept]
+        self._owners = owners[is_kept]
+        self.places = matrix.indices[left], matrix.indices[right]
+        self._values = matrix.data[left] * matrix.data[right]
+
+    def __call__(self, weights: Array) -> Array:
+        return weights[self._owners] * self._values
 
 
 class Group:
@@ -87,14 +110,22 @@ class ScalarGroup(Group):
         constant = self.apply(origin) + self.constant
         return ScalarGroup(self.members, self._rows @ directions.T, constant)
 
+    @cached_property
+    def _parts(self) -> tuple[RowProducts | None, Array, Array]:
+        """The short rows; and which are long, and those as a dense matrix."""
+        is_long = np.diff(self.matrix.indptr) > SHORT_INEQUALITY
+        if is_long.all() or self.count * self.width <= FEW_ENTRIES / 10:
+            return None, np.arange(self.count), self.matrix.toarray()
+        long = np.flatnonzero(is_long)
+        return RowProducts(self.matrix, ~is_long), long, self.matrix[long].toarray()
+
     def add_schur(self, roots: Array, schur: Array) -> None:
-        scaled = self._rows * roots[:, 0] ** 2
-        product = scaled.T @ scaled
-        if sparse.issparse(product):
-            entries = product.tocoo()
-            schur[entries.row, entries.col] += entries.data
-        else:
-            schur += product
+        short, long, rows = self._parts
+        scales = roots.ravel() ** 2
+        if short:
+            np.add.at(schur.T, short.places, short(scales**2))
+        if len(long):
+            blas.dsyrk(1.0, (rows * scales[long, None]).T, 1.0, schur, lower=1, overwrite_c=1)
 
 
 class DenseGroup(Group):
@@ -140,7 +171,7 @@ class DenseGroup(Group):
 
     def add_schur(self, roots: Array, schur: Array) -> None:
         scaled = (roots.mT @ self.tensor @ roots).reshape(self.width, -1)
-        schur += scaled @ scaled.T
+        blas.dsyrk(1.0, scaled.T, 1.0, schur, trans=1, lower=1, overwrite_c=1)
 
 
 class LocalGroup(Group):

@@ -57,6 +57,11 @@ HARMLESS_SLIP = 1e-3
 # since a start that is too large costs a step or two, and one that is too small costs many.
 MANY_ROWS = 100
 FAR_DUALS = 100.0
+# Of many inequalities few will bind, so their weights start at this share.
+LIGHT_WEIGHTS = 0.1
+# The constraints' Schur matrix loses digits sooner than that of the variables, which takes over if
+# there are at most this many.
+FINER_WIDTH = 2500
 # One core of a modest machine does this many operations a second in a large Cholesky factor.
 OPERATIONS_PER_SECOND = 2.5e10
 
@@ -134,7 +139,7 @@ class _Path:
         self._embedding = _Progress()
         # Moments of which only the mass is fixed have an interior, and so have their duals.
         self._may_be_degenerate = len(model.program.rhs) != 1
-        self._may_sharpen = self._may_be_degenerate
+        self._may_sharpen = self._may_be_degenerate or isinstance(self.normal, RangeNormal)
         self._refines = False
         self._earlier: tuple[Iterate, Residuals] | None = None
 
@@ -153,12 +158,15 @@ class _Path:
         return after.dual_error > max(expected, self.accuracy, HARMLESS_SLIP * after.gap)
 
     def _sharpen(self, residuals: Residuals) -> bool:
-        """Refine the directions from now on, or if that was done already, take QR steps."""
+        """Refine the directions from now on, or if that was done already, factor more finely."""
         was_refined = self._refines or residuals.error < FIRST_REFINED
         self._refines = True
         if not was_refined:
             return True
         self._may_sharpen = False
+        if isinstance(self.normal, RangeNormal) and self.model.width <= FINER_WIDTH:
+            self.normal = SparseNormal(self.model)
+            return True
         if not square_root.is_affordable(self.model, self.budget):
             return False
         self.normal = square_root.SquareRootNormal(self.model)
@@ -205,7 +213,7 @@ class _Path:
         merit = residuals.error if self.least < INACCURATE else residuals.total_error
         self._overall.record(merit)
         idle = self._overall.idle
-        if self._may_be_degenerate and self.least > USABLE:
+        if self.least > (USABLE if self._may_be_degenerate else INACCURATE):
             # On the way to a far solution the gap grows, and only the residuals show progress.
             self._feasibility.record(max(residuals.primal_error + residuals.dual_error, USABLE))
             idle = min(idle, self._feasibility.idle)
@@ -266,6 +274,8 @@ def _start(model: Model, monitor: Monitor) -> Iterate:
         slacks.append(identity / nodes)
         duals.append(height * identity * (nodes / group.size if nodes > 1 else 1))
     program = model.program
+    if len(program.inequalities) > MANY_ROWS and not monitor.may_be_far:
+        duals[-1] *= LIGHT_WEIGHTS
     is_embedded = monitor.may_be_far and not (
         program.smooth or program.is_homogeneous or model.is_sparse
     )

@@ -18,6 +18,7 @@ from .groups import DenseGroup, Group, IndexedGroup, LocalGroup, SampledGroup, S
 # so all blocks are padded into one batch. Below the second, dense algebra beats loading the kernel.
 TINY_WORK = 4e6
 DENSE_WORK = 1.5e8
+MANY_CUTS = 100
 # Up to this many inequalities join that one batch as blocks.
 PADDED_INEQUALITIES = 12
 # In a separable program, larger blocks than this go to the compiled kernel.
@@ -178,7 +179,9 @@ class Model:
                 return True
         work = dense_work(len(batch), batch[0].size, self.width)
         indexed = sum(b.matrix.nnz * (b.size**2 + len(b.columns)) for b in batch)
-        return work <= max(DENSE_WORK, 4 * indexed)
+        # A program with many cuts is one of many, which repay loading the kernel.
+        is_repeated = len(self.program.inequalities) > MANY_CUTS
+        return work <= max(TINY_WORK if is_repeated else DENSE_WORK, 4 * indexed)
 
     def _sample(self, span: SampledSpan, left: dict[int, Block]) -> None:
         moments = span.span.stop - span.span.start

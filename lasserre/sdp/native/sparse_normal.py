@@ -9,35 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from ...common import Array
-from .groups import LocalGroup, ScalarGroup
+from .groups import SHORT_INEQUALITY, LocalGroup, RowProducts, ScalarGroup
 from .model import Model
 from .normal import LEAST_SHIFT, Normal, Solve
 
-# An inequality with more entries than this keeps its own row, so that it does not fill H.
-SHORT_INEQUALITY = 12
 # A longer equality than this is not added to H, and is eliminated last.
 SHORT_ROW = 100
 # This is the pivot of a row that the others imply.
 ROW_SHIFT = 1e-13
-
-
-class _Products:
-    """The entries of one triangle of M' diag(w) M, for any w."""
-
-    def __init__(self, matrix: sparse.csr_array, chosen: Array) -> None:
-        counts = np.diff(matrix.indptr) * chosen
-        owners = np.repeat(np.arange(len(counts)), counts**2)
-        within = np.arange(len(owners)) - (np.cumsum(counts**2) - counts**2)[owners]
-        left, right = np.divmod(within, counts[owners]) + matrix.indptr[owners]
-        is_kept = matrix.indices[left] <= matrix.indices[right]
-        left = left[is_kept]
-        right = right[is_kept]
-        self._owners = owners[is_kept]
-        self.places = matrix.indices[left], matrix.indices[right]
-        self._values = matrix.data[left] * matrix.data[right]
-
-    def __call__(self, weights: Array) -> Array:
-        return weights[self._owners] * self._values
 
 
 class SparseNormal(Normal):
@@ -49,11 +28,12 @@ class SparseNormal(Normal):
         self._groups = [group for group in model.groups if isinstance(group, LocalGroup)]
         last = model.groups[-1]
         scalars = last.matrix if isinstance(last, ScalarGroup) else sparse.csr_array((0, width))
+        # A long inequality keeps its own row, so that it does not fill H.
         self._is_long = np.diff(scalars.indptr) > SHORT_INEQUALITY
-        self._short = _Products(scalars, ~self._is_long)
+        self._short = RowProducts(scalars, ~self._is_long)
         # A moment that only rows hold leaves H singular. Adding E' W E changes no solution.
         self._is_added = np.diff(sparse.csr_array(model.rows).indptr) <= SHORT_ROW
-        self._added = _Products(model.rows, self._is_added)
+        self._added = RowProducts(model.rows, self._is_added)
         border = sparse.vstack([model.rows, scalars[np.flatnonzero(self._is_long)]], format="coo")
         self._squares = sparse.csr_array(border.power(2))
         self._size = size = width + border.shape[0]
