@@ -1,10 +1,9 @@
 """Whether a symmetric rational matrix is positive semidefinite, decided exactly."""
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq_mat, fmpz_mat
 
 from ..common import Array
-from .rationals import TWO, binary_size, to_floats
 
 # The congruence that makes a matrix diagonally dominant is rounded to this many bits.
 CONGRUENCE_BITS = 40
@@ -31,13 +30,18 @@ def is_clearly_definite(matrix: Array) -> bool:
     """
     if not all(value > 0 for value in matrix.diagonal()):
         return False
-    units = np.array([TWO ** -(binary_size(value) // 2) for value in matrix.diagonal()])
-    balanced = matrix * units * units[:, None]
+    numerators = fmpq_mat(matrix.tolist()).numer_denom()[0]
+    whole = _integers(numerators)
+    units = np.array([1 << value.bit_length() // 2 for value in whole.diagonal()], dtype=object)
     try:
-        guess = np.linalg.inv(np.linalg.cholesky(to_floats(balanced)))
-    except np.linalg.LinAlgError:
+        guess = np.linalg.inv(np.linalg.cholesky((whole / np.outer(units, units)).astype(float)))
+    except (np.linalg.LinAlgError, OverflowError):
         return False
-    whole = np.nan_to_num(np.rint(np.ldexp(guess, CONGRUENCE_BITS))).tolist()
-    T = fmpq_mat([[fmpq(int(value)) for value in row] for row in whole])
-    rows = (T * fmpq_mat(balanced.tolist()) * T.transpose()).tolist()
-    return all(2 * row[i] > sum(map(abs, row)) for i, row in enumerate(rows))
+    rounded = np.frompyfunc(int, 1, 1)(np.nan_to_num(np.ldexp(guess, CONGRUENCE_BITS)))
+    T = fmpz_mat((rounded * (units.max() // units)).tolist())
+    congruent = _integers(T * numerators * T.transpose())
+    return bool((2 * congruent.diagonal() > np.abs(congruent).sum(axis=1)).all())
+
+
+def _integers(matrix: fmpz_mat) -> Array:
+    return np.array(list(map(int, matrix.entries())), dtype=object).reshape(matrix.nrows(), -1)

@@ -8,21 +8,17 @@ squares decompositions with rational coefficients".
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 from flint import fmpq
 
 from ..algebra.definite import is_clearly_definite
-from ..algebra.polynomial import Word, degree_of
 from ..algebra.rationals import ONE, TWO, ZERO, rational, to_float
 from ..budget import Budget
 from ..common import Array
+from .cones import Cone, Key, Vector, add_multiple, priority
 
-# The coefficient of a word in one of the identities, which are numbered.
-Key = tuple[int, Word]
-Vector = dict[Key, fmpq]
 Column = tuple[Hashable, Vector]
 # Gram entries are rounded to this many bits below the diagonal entries beside them.
 GRAM_BITS = 60
@@ -30,42 +26,6 @@ GRAM_BITS = 60
 NOISE = 1e-14
 # The numbers of an elimination can grow without end, so it is given up after this much work.
 MOST_WORK = 5.0
-
-
-@dataclass(frozen=True, eq=False)
-class Cone:
-    """A matrix that adds gram[k, l] times lift(product(k, l)) to the identities, for all k and l.
-
-    Facial reduction restricts it to combinations of the indices, which `basis` lists. `units` are
-    the factors by which those are simpler in the user's variables. A cone `is_plain` if its lift
-    adds no terms, which makes its entries the cheapest to correct.
-    """
-
-    gram: Array
-    product: Callable[[int, int], Vector]
-    lift: Callable[[Vector], Vector]
-    is_plain: bool
-    units: Sequence[fmpq]
-    basis: Sequence[dict[int, fmpq]] | None = None
-
-    def add_entry(self, total: Vector, i: int, j: int, value: fmpq) -> None:
-        """Add the part of entry (i, j) before its lift."""
-        if self.basis is None:
-            add_multiple(total, self.product(i, j), value)
-            return
-        for k, a in self.basis[i].items():
-            for l, b in self.basis[j].items():
-                add_multiple(total, self.product(k, l), value * a * b)
-
-    def column(self, i: int, j: int) -> Vector:
-        total: Vector = {}
-        self.add_entry(total, i, j, ONE)
-        return {key: value for key, value in self.lift(total).items() if value}
-
-
-def add_multiple(total: Vector, vector: Vector, factor: fmpq) -> None:
-    for key, value in vector.items():
-        total[key] = total[key] + factor * value if key in total else factor * value
 
 
 def rounded_gram(gram: Array) -> Array:
@@ -86,12 +46,8 @@ def complete(
     values = _rounded_values(free)
     residual = dict(target)
     for cone, gram in zip(cones, grams):
-        total: Vector = {}
-        for i, row in enumerate(gram.tolist()):
-            budget.check()
-            for j in range(i + 1):
-                cone.add_entry(total, i, j, row[j] if i == j else 2 * row[j])
-        add_multiple(residual, cone.lift(total), -ONE)
+        budget.check()
+        add_multiple(residual, cone.image(gram), -ONE)
     vectors = [vector for vector, _ in free]
     for vector, value in zip(vectors, values):
         add_multiple(residual, vector, -value)
@@ -144,14 +100,13 @@ def _columns(
 ) -> Iterator[list[Column]]:
     """What a correction may use, in batches from the most to the least preferred."""
 
-    def entries(is_plain: bool) -> list[Column]:
+    def entries(is_plain: bool, only_shortest: bool = False) -> list[Column]:
         """The shortest first, and among those the entries that have the most room."""
         found = []
         for k, cone in enumerate(cones):
-            roots = np.sqrt(cone.gram.diagonal()).tolist()
-            for i in range(len(roots) if cone.is_plain == is_plain else 0):
+            for room, i, j in cone.candidates(only_shortest) if cone.is_plain == is_plain else ():
                 budget.check()
-                found += [(roots[i] * roots[j], (k, i, j), cone.column(i, j)) for j in range(i + 1)]
+                found.append((room, (k, i, j), cone.column(i, j)))
         found.sort(key=lambda entry: (len(entry[2]), -entry[0]))
         return [(name, column) for _, name, column in found if column]
 
@@ -160,19 +115,14 @@ def _columns(
     yield singles
     # One short column for each leading term is already triangular, and is nearly always enough.
     first: dict[Key, Column] = {}
-    others = []
-    for column in entries(True):
-        if first.setdefault(min(column[1], key=_rank), column) is not column and len(column[1]) > 1:
-            others.append(column)
+    for column in entries(True, only_shortest=True):
+        first.setdefault(min(column[1], key=priority), column)
     yield list(first.values())
     yield [column for column in loose if len(column[1]) > 1]
-    yield others
+    used = {name for name, _ in first.values()}
+    yield [column for column in entries(True) if len(column[1]) > 1 and column[0] not in used]
     yield [(k, vector) for k, vector in enumerate(vectors) if not values[k]]
     yield entries(False)
-
-
-def _rank(key: Key) -> tuple[int, Key]:
-    return -degree_of(key[1]), key
 
 
 Pivots = dict[Key, tuple[Vector, dict[Hashable, fmpq]]]
@@ -203,7 +153,7 @@ def _reduce(
     vector: Vector, recipe: dict[Hashable, fmpq], pivots: Pivots, budget: Budget
 ) -> Key | None:
     """Subtract pivots in place until the leading term has none; give that term, if any is left."""
-    queue = [_rank(key) for key in vector]
+    queue = [priority(key) for key in vector]
     heapq.heapify(queue)
     while queue:
         lead = heapq.heappop(queue)[1]
@@ -215,7 +165,7 @@ def _reduce(
             budget.charge((len(pivot) + len(origin)) * (1e-6 + 1e-8 * factor.height_bits()))
             for key, value in pivot.items():
                 if key not in vector:
-                    heapq.heappush(queue, _rank(key))
+                    heapq.heappush(queue, priority(key))
                 vector[key] = vector.get(key, ZERO) - factor * value
             for name, value in origin.items():
                 recipe[name] = recipe.get(name, ZERO) - factor * value

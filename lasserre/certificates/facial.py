@@ -12,7 +12,7 @@ from flint import fmpq
 from ..algebra.rationals import ONE, to_float
 from ..common import Array
 from ..extraction.rank import rank_at_gap
-from .completion import Cone
+from .cones import Cone
 from .decomposition import EPSILON
 
 # These are the errors allowed in a null space. It is about as accurate as the square root of the

@@ -11,7 +11,7 @@ from ..algebra.rationals import ONE, rational, read_float
 from ..budget import Budget
 from ..common import Array
 from ..relaxation.relaxation import RelaxedProblem
-from .completion import Vector, add_multiple
+from .cones import Vector, add_multiple
 
 
 class Images:

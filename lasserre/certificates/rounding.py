@@ -16,7 +16,7 @@ import numpy as np
 from flint import fmpq
 from scipy import sparse
 
-from ..algebra.families import Expansion, add_product
+from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE, rational, to_float, to_floats
 from ..budget import Budget
@@ -26,7 +26,8 @@ from ..sdp.objectives import Squares
 from ..sdp.program import SDPSolution
 from ..structure.module import Constraint, QuadraticModule
 from ..structure.moments import MomentSpace
-from .completion import Cone, Vector, add_multiple, complete
+from .completion import complete
+from .cones import Cone, Entries, Vector, add_multiple
 from .decomposition import Decomposition, GramTerm
 from .facial import reduced_faces
 from .images import Images
@@ -105,10 +106,10 @@ class Rounding:
     def _matrix_cone(
         self, gram: Array, matrix: sparse.csr_array, first: int, columns: Array | None
     ) -> Cone:
-        def product(i: int, j: int) -> Vector:
-            return self._images.of_row(matrix, first + i * len(gram) + j, columns)
-
-        return Cone(gram, product, dict, True, [ONE] * len(gram))
+        side = len(gram)
+        rows = [first + i * side + j for i in range(side) for j in range(i + 1)]
+        vectors = [self._images.of_row(matrix, row, columns) for row in rows]
+        return Cone(gram, Entries.of_vectors(vectors), dict, True, [ONE] * side)
 
     def __call__(
         self, solution: SDPSolution, slacks: Array, slope: Array, guide: SDPSolution | None
@@ -133,7 +134,9 @@ class Rounding:
         found_grams = iter(exact[0])
         grams = [next(found_grams) if len(cone.gram) else np.zeros((0, 0), object) for cone in face]
         squares = zip(terms, face[first_square:], grams[first_square:])
-        matrices = [_in_floats(cone, gram) for cone, gram in zip(face[:first_square], grams)]
+        matrices = [
+            to_floats(cone.on_all_indices(gram)) for cone, gram in zip(face[:first_square], grams)
+        ]
         count = len(multipliers.inequalities)
         height = len(multipliers.rows)
         floats = np.array([to_float(value) for value in exact[1][:own]])
@@ -221,11 +224,6 @@ def _squares_cone(measure: int, term: GramTerm, module: QuadraticModule) -> Cone
     family = module.family
     words = term.words
 
-    def product(i: int, j: int) -> Vector:
-        terms: dict[Word, fmpq] = {}
-        add_product(terms, family.product(words[i], words[j]), ONE)
-        return {(measure, word): value for word, value in terms.items()}
-
     def lift(vector: Vector) -> Vector:
         if term.products == [()]:
             return vector
@@ -234,14 +232,5 @@ def _squares_cone(measure: int, term: GramTerm, module: QuadraticModule) -> Cone
 
     scale = module.scaling.scale
     units = [math.prod((scale[j] ** -power for j, power in word), start=ONE) for word in words]
-    return Cone(term.gram, product, lift, len(term.polynomial.terms) == 1, units)
-
-
-def _in_floats(cone: Cone, gram: Array) -> Array:
-    """A cone's matrix on its original indices."""
-    if cone.basis is None:
-        return to_floats(gram)
-    change = np.zeros((len(cone.basis), len(cone.units)))
-    for row, combination in zip(change, cone.basis):
-        row[list(combination)] = [to_float(value) for value in combination.values()]
-    return change.T @ to_floats(gram).astype(float) @ change
+    entries = Entries.of_products(measure, words, family)
+    return Cone(term.gram, entries, lift, len(term.polynomial.terms) == 1, units)

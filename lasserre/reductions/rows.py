@@ -31,7 +31,7 @@ from ..algebra.rationals import (
 )
 from ..algebra.series import Series
 from ..budget import Budget
-from ..certificates.completion import Vector, add_multiple
+from ..certificates.cones import Vector, add_multiple
 from ..certificates.decomposition import EPSILON, TERM_ROUNDING
 from ..certificates.images import Images
 from ..common import Array
