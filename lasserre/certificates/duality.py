@@ -48,8 +48,8 @@ class DualBound:
 
     value: float
     multipliers: Multipliers
-    slacks: Array
-    exact: ExactDual | None
+    slacks: Array | None = None
+    exact: ExactDual | None = None
 
 
 class Duality:

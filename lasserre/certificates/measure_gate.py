@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..algebra.rationals import rationals, to_float
 from ..algebra.series import Series
 from ..algebra.system import System
 from ..common import Array
@@ -14,7 +15,10 @@ from ..problem.problem import AtomicSolution, Integrals, Problem
 from ..relaxation.relaxation import Multipliers
 from ..sets.membership import EPSILON, Membership
 from .gate import MOST_SCALE, Status, status_of
+from .tolerance import LocalScale
 
+# The objective is not sized at each of more atoms than this, which would take long.
+MOST_SIZED_ATOMS = 20
 # Each constraint must hold to this share of the size of its own terms at the solution.
 SATISFIED = 1e-9
 # Equalities between integrals of exact polynomials must hold to this share. Far from the origin,
@@ -47,6 +51,7 @@ class MeasureGate:
         self.program = problem.program
         self.tol = tol
         self.memberships = [Membership(basic_set) for basic_set in problem.sets]
+        self._local_scales: dict[Feasible, float] = {}
 
     @np.errstate(all="ignore")
     def admit(self, atoms: AtomicSolution) -> Feasible | None:
@@ -114,8 +119,7 @@ class MeasureGate:
     def _matches(self, variables: Array, sizes: Array, errors: Array) -> bool:
         """Whether the equalities hold."""
         program = self.program
-        has_series = any(isinstance(one.polynomials, Series) for one in self.problem.integrals)
-        share = SATISFIED if has_series else MATCHED
+        share = SATISFIED if self.problem.has_any_series else MATCHED
         allowed = abs(program.rows) @ (share * sizes + errors) + share * np.abs(program.rhs)
         return bool((np.abs(program.rows @ variables - program.rhs) <= allowed).all())
 
@@ -158,7 +162,25 @@ class MeasureGate:
             lagrangian += np.abs(multipliers.rows) @ (abs(program.rows) @ sizes)
             lagrangian += multipliers.inequalities @ (abs(program.inequalities.matrix) @ sizes)
         scale = max(scale, min(lagrangian, 1.0) / 10) or 1e-2
-        return min(scale, MOST_SCALE * max(abs(best.value), 1.0))
+        return min(scale, _most_scale(best))
+
+    def _local_scale(self, best: Feasible) -> float:
+        """The integral of the size that `minimize` gives the objective at each atom.
+
+        At a minimum of zero the integral and its slope both vanish, but this does not.
+        """
+        is_plain = not (self.program.smooth or self.problem.has_any_series)
+        if best not in self._local_scales and is_plain:
+            total = 0.0
+            costs = self.problem.polynomials_of(self.program.cost)
+            parts = zip(costs, self.problem.sets, best.atoms.points, best.atoms.weights)
+            for cost, basic_set, points, weights in parts:
+                if cost.degree and len(points) <= MOST_SIZED_ATOMS:
+                    local = LocalScale(cost, basic_set)
+                    sizes = [local.at(p, cost(rationals(p).tolist())).scale for p in points]
+                    total += weights @ list(map(to_float, sizes))
+            self._local_scales[best] = min(total, _most_scale(best))
+        return self._local_scales.get(best, 0.0)
 
     def bound_at(self, lower: float, best: Feasible, multipliers: Multipliers | None) -> float:
         """The bound for the constraints as these atoms satisfy them, where that is the weaker one.
@@ -189,5 +211,12 @@ class MeasureGate:
         proved = None if lower == -np.inf else lower
         if best is None or proved is None:
             return status_of(proved, None, 0)
-        allowed = self.tol * self.scale(best, multipliers)
-        return status_of(self.bound_at(lower, best, multipliers), best.value, allowed)
+        proved = self.bound_at(lower, best, multipliers)
+        scale = self.scale(best, multipliers)
+        if self.tol * scale < best.value - proved <= self.tol * _most_scale(best):
+            scale = max(scale, self._local_scale(best))
+        return status_of(proved, best.value, self.tol * scale)
+
+
+def _most_scale(best: Feasible) -> float:
+    return MOST_SCALE * max(abs(best.value), 1.0)

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from ..algebra.rationals import ZERO, rational
 from ..budget import TooLarge
 from ..certificates.duality import DualBound, Duality
-from ..certificates.gate import Status
-from ..certificates.measure_gate import Feasible, MeasureGate
-from ..certificates.proof import Proof
-from ..certificates.rounding import ExactDual
+from ..certificates.measure_gate import Feasible
 from ..common import Array
 from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
@@ -26,10 +23,13 @@ from ..relaxation.units import measured_units, stated_units
 from ..sdp.program import SDPSolution
 from .attempt import TRUSTED
 from .ladder import EXTRA_ORDERS
+from .lagrangian import Lagrangian
 from .loop import Step, Work
 from .moment_bounds import MomentBounds, SolvedRelaxation
+from .moment_record import MomentRecord
 from .moment_structures import MomentStructures
-from .placement import Placement, stretched, zoomed
+from .placement import Placement, around, stretched, zoomed
+from .verdict import Bounds
 
 # Without `max_order`, no order is solved that takes longer than the first number. Where the answer
 # is the dual alone, the second is that limit, and the third the most orders above the least.
@@ -41,10 +41,17 @@ SETTLED = 1e-5
 MOST_RESCALINGS = 6
 # Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
+# The Lagrangian is minimised at most this often.
+MOST_LAGRANGIANS = 3
 
 
 class MomentSearch:
-    """`original` is the user's problem, and `problem` the same with its rows recombined."""
+    """`original` is the user's problem, and `problem` the same with its rows recombined.
+
+    Attributes:
+        latest: The last relaxation that was solved.
+        relaxed: The one that the user sees. It is the same, unless that was a failed second try.
+    """
 
     def __init__(
         self,
@@ -58,31 +65,27 @@ class MomentSearch:
         self.original = self.problem = problem
         self.options = options
         self.budget = options.budget
-        self.gate = MeasureGate(problem, options.tol)
+        self.found = MomentRecord(problem, options)
         self.first_order = self.order = options.first_order(problem.least_order)
         self.placements: list[Placement] = []
         self.units: Units | None = None
-        self.lower = -math.inf
-        self.dual: DualBound | None = None
-        self.best: Feasible | None = None
         self.relaxed: SolvedRelaxation | None = None
+        self.latest: SolvedRelaxation | None = None
         self.extraction: Extraction | None = None
         self.flat = False
         self.note = ""
         self.refusal: TooLarge | None = None
-        self._dual_order = self.first_order
-        self._dual_units = Units.ones(problem)
+        self._lagrangians_left = MOST_LAGRANGIANS
+        self._solved_order: int | None = None
         self._rows: RecombinedRows | None = None
 
-    def place(self, placements: Sequence[Placement]) -> None:
-        """Choose the coordinates of each measure."""
-        self.placements = list(placements)
-
     def steps(self) -> Iterator[Work]:
-        """From the placements that `place` was given."""
+        """From the `placements`, which must have been set."""
         while True:
-            earlier = self.lower
+            earlier = self.found.lower
             yield from self._solve_order()
+            if self._wants_lagrangian and (self._is_numerical or self._obstacle(self.order + 1)):
+                yield from self._by_lagrangian()
             if self.refusal or self._is_final(earlier):
                 return
             if self._has_settled(earlier):
@@ -95,25 +98,86 @@ class MomentSearch:
 
     def _solve_order(self) -> Iterator[Work]:
         for _ in range(MOST_RESCALINGS + 1):
-            step = _Order(self, prune=True)
-            yield step
-            self.refusal = step.refusal
-            if self._is_closed or self.refusal or self.budget.exhausted:
+            yield from self._solve_once()
+            if self._is_over or not self._rescale():
                 return
-            wants_atoms = self.options.certify and not self.options.exact
-            if wants_atoms and self.relaxed and self.relaxed.relaxation.is_pruned:
-                # Pruning gives the bound, and the whole basis gives the atoms.
-                yield _Order(self, prune=False)
-            if self._is_closed or not self._rescale():
-                return
+
+    def _solve_once(self) -> Iterator[Work]:
+        step = _Order(self, prune=True)
+        yield step
+        self.refusal = step.refusal
+        wants_atoms = self.options.certify and not self.options.exact and not self._is_over
+        if wants_atoms and self.latest and self.latest.relaxation.is_pruned:
+            # Pruning gives the bound, and the whole basis gives the atoms.
+            yield _Order(self, prune=False)
+
+    @cached_property
+    def _lagrangian(self) -> Lagrangian | None:
+        return Lagrangian.of(self.original, self.options)
+
+    @property
+    def _wants_lagrangian(self) -> bool:
+        """A caller who names the order, or wants no atoms, is asking about the relaxation."""
+        options = self.options
+        if self._is_over or self._seeks_bound_alone or not options.certify:
+            return False
+        return options.order is None and self._lagrangians_left > 0 and bool(self._lagrangian)
+
+    def _by_lagrangian(self) -> Iterator[Work]:
+        """Its minimum shows where the measures lie, a relaxation there gives better multipliers,
+        and its minimum with those proves their bound on the whole of the sets."""
+        if self._lagrangians_left == MOST_LAGRANGIANS:
+            minima = yield from self._minimise_lagrangian(None)
+            if not self._is_over and all(one.members for one in minima):
+                yield from self._solve_around(minima)
+        if not self._is_over and self.latest and self.latest.is_usable:
+            yield from self._minimise_lagrangian(self.latest.multipliers)
+
+    def _solve_around(self, minima: list[Bounds]) -> Iterator[Work]:
+        """Solve this order in coordinates at the minimisers, and stay if that finds atoms."""
+        earlier = self.placements
+        best = self.found.best
+        self.placements = [
+            around(self.original, k, old, one.members[0].point, one.lengths)
+            for k, (old, one) in enumerate(zip(earlier, minima))
+        ]
+        if self.placements != earlier:
+            yield from self._solve_order()
+        if self.found.best is best:
+            self.placements = earlier
+
+    def _minimise_lagrangian(
+        self, multipliers: Multipliers | None
+    ) -> Generator[Work, None, list[Bounds]]:
+        assert self._lagrangian and self.units
+        self._lagrangians_left -= 1
+        least = yield from self._lagrangian.minimised(multipliers)
+        self.found.offer_bound(least.bound, self.order, self.units)
+        if least.atoms:
+            self.found.offer_atoms(least.atoms)
+        return least.minima
+
+    @property
+    def _is_numerical(self) -> bool:
+        """Whether the gap is too small, beside the objective's size, for the solver to see it."""
+        if self.found.best is None or self.latest is None:
+            return True
+        relaxation = self.latest.relaxation
+        moments = relaxation.moments(self.latest.solution.variables)
+        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
+        return bool(self.found.best.value - self.found.lower < NUMERICAL_GAP * size)
+
+    @property
+    def _is_over(self) -> bool:
+        return self._is_closed or self.refusal is not None or self.budget.exhausted
 
     @property
     def _is_closed(self) -> bool:
         if not self.options.certify:
             return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
-            return self.lower > -math.inf
-        return self._status() in ("optimal", "infeasible")
+            return self.found.lower > -math.inf
+        return self.found.status in ("optimal", "infeasible")
 
     def _is_final(self, earlier: float) -> bool:
         if not self.options.certify:
@@ -123,8 +187,8 @@ class MomentSearch:
         # Without constraints on the variables, a higher order has nothing more to use.
         is_constrained = any(one.g or one.h for one in self.problem.sets)
         has_goal = self.problem.program.rhs.any()
-        is_done = self.lower == math.inf or (
-            self.dual is not None and (not has_goal or self.lower <= earlier)
+        is_done = self.found.lower == math.inf or (
+            self.found.dual is not None and (not has_goal or self.found.lower <= earlier)
         )
         return is_done or not is_constrained
 
@@ -137,7 +201,7 @@ class MomentSearch:
         options = self.options
         if options.exact or options.max_order is not None or not self._seeks_bound_alone:
             return False
-        return math.isfinite(earlier) and self.lower - earlier <= SETTLED * abs(earlier)
+        return math.isfinite(earlier) and self.found.lower - earlier <= SETTLED * abs(earlier)
 
     def _obstacle(self, order: int) -> str | None:
         options = self.options
@@ -183,29 +247,35 @@ class MomentSearch:
         value = math.nan
         if not solution.is_ray and solution.error < math.inf:
             value = relaxation.data.value(relaxation.moments(solution.variables)) + self._offset
-        multipliers = self._restored(relaxation.multipliers(solution))
+        multipliers = relaxation.multipliers(solution)
+        multipliers = self._rows.restore(multipliers) if self._rows else multipliers
         relaxed = SolvedRelaxation(relaxation, solution, multipliers, value)
         if takes_bound or relaxed.is_usable:
-            self.relaxed = relaxed
+            self.latest = relaxed
         self.note = solution.note or self.note
-        if not self.options.certify:
-            return
-        if not relaxed.is_usable:
-            if takes_bound:
-                self._salvage(relaxation, solution)
-            return
+        before = self.found.dual, self.found.best
+        if self.options.certify and relaxed.is_usable:
+            self._read(relaxed, takes_bound)
+        elif self.options.certify and takes_bound:
+            self._salvage(relaxation, solution)
+        has_answer = self._solved_order == self.order
+        if self.latest and (not has_answer or before != (self.found.dual, self.found.best)):
+            self.relaxed = self.latest
+            self._solved_order = self.order if self.latest.solution.status == "solved" else None
+
+    def _read(self, relaxed: SolvedRelaxation, takes_bound: bool) -> None:
         if not self.options.exact:
-            self.extraction = Extraction(relaxation, solution, self.budget)
+            self.extraction = Extraction(relaxed.relaxation, relaxed.solution, self.budget)
         if takes_bound:
-            self._take_bound(relaxation, solution)
+            self._take_bound(relaxed.relaxation, relaxed.solution)
         if self.extraction:
-            self._take_atoms(self.extraction, value, takes_bound)
+            self._take_atoms(self.extraction, relaxed.value, takes_bound)
 
     def _take_bound(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         if not (self.problem.has_objective or self.options.exact):
             # The rows may have fixed the objective, whose value is then the offset.
             nothing = relaxation.multipliers(SDPSolution.empty(relaxation.sdp, "solved"))
-            self._keep(DualBound(0.0, nothing, np.zeros(0), None))
+            self._keep(DualBound(0.0, nothing))
             return
         duality = Duality(relaxation, self.options.solver, self.options.exact)
         self._keep(duality.bound(solution, self._room(relaxation, solution)))
@@ -214,7 +284,7 @@ class MomentSearch:
         """An unfinished solution may show infeasibility. In boxes, any duals give some bound."""
         # Where the answer is the dual, that would only show that its objective has no limit.
         doubts = ("infeasible",) if self.options.exact else ("infeasible", "stalled", "inaccurate")
-        if solution.status in doubts and not self.best:
+        if solution.status in doubts and not self.found.best:
             self._refute(relaxation, solution)
         is_boxed = all(one.box is not None for one in self.placements) and not self.problem.scalars
         has_iterate = not solution.is_ray and solution.error < math.inf
@@ -226,19 +296,16 @@ class MomentSearch:
         relaxation = extraction.relaxation
         solution = extraction.solution
         self.flat = solution.central and solution.error < TRUSTED and extraction.is_flat
-        slacks = None
-        if has_bound and self.dual and len(self.dual.slacks) == relaxation.width:
-            slacks = self.dual.slacks
-        for atoms in extraction.candidates(slacks):
-            found = self.gate.admit(atoms)
-            if found and (self.best is None or found.value < self.best.value):
-                self.best = found
-            if found and (self._is_closed or found.value <= value + self._allowed_gap / 2):
+        slacks = self.found.dual.slacks if has_bound and self.found.dual else None
+        is_own = slacks is not None and len(slacks) == relaxation.width
+        for atoms in extraction.candidates(slacks if is_own else None):
+            found = self.found.offer_atoms(atoms)
+            if found and (self._is_closed or found.value <= value + self.found.allowed_gap / 2):
                 break
         smooth = self.problem.program.smooth
         is_criterion = smooth is not None and smooth.block is not None
-        if has_bound and is_criterion and self.best and not self._is_closed:
-            self._bound_at_atoms(relaxation, self.best)
+        if has_bound and is_criterion and self.found.best and not self._is_closed:
+            self._bound_at_atoms(relaxation, self.found.best)
 
     def _bound_at_atoms(self, relaxation: RelaxedProblem, best: Feasible) -> None:
         """A criterion's tangent at polished atoms is more accurate than at the solver's moments."""
@@ -246,14 +313,14 @@ class MomentSearch:
         assert smooth is not None
         self._keep(
             Duality(relaxation, self.options.solver).bound_by_tangent(
-                smooth.argument(best.variables), self._allowed_gap / 2
+                smooth.argument(best.variables), self.found.allowed_gap / 2
             )
         )
 
     def _room(self, relaxation: RelaxedProblem, solution: SDPSolution) -> float:
         """About half the gap that will count as closed."""
-        if self.best:
-            return self._allowed_gap / 2
+        if self.found.best:
+            return self.found.allowed_gap / 2
         data = relaxation.data
         if data.smooth and data.smooth.block is not None:
             return self.options.tol / 2
@@ -268,33 +335,11 @@ class MomentSearch:
     def _offset(self) -> float:
         return self._rows.offset if self._rows else 0.0
 
-    def _restored(self, multipliers: Multipliers) -> Multipliers:
-        return (
-            self._rows.restore(multipliers)
-            if self._rows and np.isfinite(multipliers.rows).all()
-            else multipliers
-        )
-
     def _keep(self, found: DualBound | None) -> None:
-        if found is None:
-            return
-        value = found.value + self._offset
-        multipliers = self._restored(found.multipliers)
-        if self._rows:
-            value -= self._rows.allowance(multipliers, self.original)
-        # Exact multipliers of a higher order must be clearly better, to be worth their length.
-        margin = 2 * self.options.tol * abs(value) if self.options.exact else 0.0
-        if value > self.lower + margin:
-            self.lower = value
-            self._set_dual(found, multipliers)
-
-    def _set_dual(self, found: DualBound, multipliers: Multipliers) -> None:
-        exact = found.exact
-        if exact and self._rows:
-            exact = replace(exact, rows=self._rows.restore_rows(exact.rows))
-        self.dual = replace(found, multipliers=multipliers, exact=exact)
-        self._dual_order = self.order
-        self._dual_units = self.units or self._dual_units
+        assert self.units is not None
+        if found and self._rows:
+            found = self._rows.restore_bound(found)
+        self.found.offer_bound(found, self.order, self.units)
 
     def _refute(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         """Look for multipliers that give the zero objective a positive bound."""
@@ -303,18 +348,14 @@ class MomentSearch:
         )
         is_same = not relaxation.is_pruned and not plain.is_pruned
         found = Duality(plain, self.options.solver).ray(solution if is_same else None)
-        if found is None:
-            return
-        multipliers = found.multipliers
-        if self._rows:
-            multipliers = self._rows.restore(multipliers, has_cost=False)
-        if not self._rows or found.value > self._rows.allowance(multipliers, self.original):
-            self.lower = math.inf
-            self.dual = replace(found, multipliers=multipliers)
+        if found and self._rows:
+            found = self._rows.restore_bound(found, has_cost=False)
+        if found and found.value > 0:
+            self.found.offer_bound(replace(found, value=math.inf), self.order, plain.units)
 
     def _rescale(self) -> bool:
         """Move to the coordinates and units that the last solution suggests, if those differ."""
-        relaxed = self.relaxed
+        relaxed = self.latest
         if relaxed is None or relaxed.solution.status == "unbounded" or self.units is None:
             return False
         relaxation = relaxed.relaxation
@@ -327,83 +368,37 @@ class MomentSearch:
         if units is self.units and all(new is old for new, old in zip(placements, self.placements)):
             return False
         self.units = units
-        self.place(placements)
+        self.placements = placements
         return True
 
     def _moved_placements(
         self, relaxation: RelaxedProblem, moments: Array
     ) -> dict[Placement, Placement]:
         """Narrow measures are zoomed in on. If no bound came, others are given their true reach."""
-        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
-        is_numerical = not self.best or self.best.value - self.lower < NUMERICAL_GAP * size
         is_read = self.extraction is not None and self.extraction.relaxation is relaxation
         moved = {}
         for k, placement in enumerate(self.placements):
             span = relaxation.span(k)
             measure = RelaxedMeasure(relaxation.spaces[k], moments[span], relaxation.known[span])
             is_alone = self.placements.count(placement) == 1
-            if self.extraction and is_read and is_numerical and is_alone:
+            if self.extraction and is_read and self._is_numerical and is_alone:
                 has_mass = self.extraction.readings[k].ranks[0]
                 moved[placement] = zoomed(placement, measure) if has_mass else placement
-            if self.lower == -math.inf and moved.get(placement, placement) is placement:
+            if self.found.lower == -math.inf and moved.get(placement, placement) is placement:
                 moved[placement] = stretched(placement, measure, relaxation.known[span])
         return moved
 
-    @property
-    def _multipliers(self) -> Multipliers | None:
-        return self.dual.multipliers if self.dual else None
-
-    @property
-    def _allowed_gap(self) -> float:
-        assert self.best is not None
-        return self.options.tol * self.gate.scale(self.best, self._multipliers)
-
-    def _status(self) -> Status:
-        return self.gate.status(self.best, self.lower, self._multipliers)
-
     def bounds(self) -> MomentBounds:
         relaxed = self.relaxed
-        dual = self.dual
-        multipliers = self._multipliers
-        status = self._status()
-        lower = -math.inf if status == "unknown" else self.lower
-        if self.best and math.isfinite(lower):
-            lower = self.gate.bound_at(lower, self.best, multipliers)
-        found = MomentBounds(
-            status,
-            lower,
-            self.best,
-            multipliers,
-            relaxed,
-            relaxed.solution.status if relaxed else "time limit",
-            relaxed.value if relaxed else math.nan,
-            self.order - (self.refusal is not None),
-            self.flat,
-            tuple(one.ranks for one in self.extraction.readings) if self.extraction else (),
-            self.budget.reason if self.budget.expired else self.note,
-            was_certified=self.options.certify,
-        )
-        if self.options.exact and dual and dual.exact and math.isfinite(lower):
-            return self._with_proofs(found, dual.exact)
-        return found
-
-    def _with_proofs(self, found: MomentBounds, exact: ExactDual) -> MomentBounds:
-        slacks = self.original.slack_polynomials(exact.rows)
-        proofs = [
-            Proof(
-                tuple(basic_set.narrowings),
-                exact.certificates[k].in_user_variables(slack, ZERO, 1 / rational(unit)),
-            )
-            for k, (basic_set, slack, unit) in enumerate(
-                zip(self.original.sets, slacks, self._dual_units.masses)
-            )
-        ]
         return replace(
-            found,
-            order=self._dual_order,
-            rows=exact.rows,
-            proofs=tuple(proofs),
-            claims=tuple((slack, ZERO) for slack in slacks),
+            self.found.bounds(self.order - (self.refusal is not None)),
+            relaxed=relaxed,
+            solver_status=relaxed.solution.status if relaxed else "time limit",
+            estimate=relaxed.value if relaxed else math.nan,
+            flat=self.flat,
+            ranks=tuple(one.ranks for one in self.extraction.readings) if self.extraction else (),
+            note=self.budget.reason if self.budget.expired else self.note,
+            was_certified=self.options.certify,
         )
 
 

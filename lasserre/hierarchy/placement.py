@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ONE, TWO, ZERO, binary_size, nearest_multiple, rational
+from ..algebra.rationals import ONE, TWO, ZERO, binary_size, nearest_multiple, rational, rationals
 from ..algebra.scaling import Scaling
 from ..common import Array
 from ..extraction.reading import RelaxedMeasure
 from ..problem.problem import Problem
+from ..relaxation.relaxation import power_of_two
 from ..sets.basic import BasicSet
 from ..sets.box import Box
 from ..sets.units import natural_scaling
@@ -165,6 +166,23 @@ def zoomed(placement: Placement, measure: RelaxedMeasure) -> Placement:
     mean = old.exactly_from_unit(measure.mean)
     centre = tuple(nearest_multiple(c, s / 16) for c, s in zip(mean, scale))
     return Placement(Scaling(centre, scale), None)
+
+
+def around(
+    problem: Problem, measure: int, old: Placement, point: Array, lengths: Array | float
+) -> Placement:
+    """Coordinates at a point, in the units that the integrands suggest there.
+
+    A box that is not much wider than those is kept.
+    """
+    scale = rationals(power_of_two(np.broadcast_to(lengths, point.shape)))
+    centre = tuple(nearest_multiple(c, s / 2**20) for c, s in zip(rationals(point), scale))
+    shapes = _shapes(problem, measure)
+    free = [True] * len(point)
+    prior = Scaling(centre, tuple(scale))
+    natural = natural_scaling(shapes, [], prior, free, recentre=False)
+    is_better = old.box is None or _is_much_finer(natural, old.scaling)
+    return Placement(natural, None) if is_better else old
 
 
 def stretched(placement: Placement, measure: RelaxedMeasure, known: Array) -> Placement:

@@ -93,7 +93,7 @@ def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:
     for basic_set in search.original.sets:
         search.budget.check()
         boxes.append((yield from box_for_measure(basic_set, search.options)))
-    search.place(first_placements(search.original, boxes, search.options.exact))
+    search.placements = first_placements(search.original, boxes, search.options.exact)
     if then_solve:
         yield from search.steps()
 

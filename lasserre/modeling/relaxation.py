@@ -131,7 +131,7 @@ class Relaxation(Exportable):
     def _search_of(self, problem: Problem, **keywords: Any) -> MomentSearch:
         options = Options.of(order=self.order, tighten=self._search.options.tighten, **keywords)
         search = MomentSearch(problem, options, may_recombine=False)
-        search.place(self._search.placements)
+        search.placements = self._search.placements
         return search
 
     @one_thread()

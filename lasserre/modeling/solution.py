@@ -179,7 +179,7 @@ class Solution(Summary):
         found = self._found
         if found.status == "infeasible" and found.multipliers:
             return _dual(self._compilation, constraint, found.multipliers, None)
-        if found.relaxed is None and found.multipliers:
+        if found.multipliers and (found.relaxed is None or found.status == "optimal"):
             return _dual(self._compilation, constraint, found.multipliers, self.value)
         return self.relaxed.dual(constraint)
 

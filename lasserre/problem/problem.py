@@ -88,6 +88,11 @@ class Problem:
     def has_objective(self) -> bool:
         return self.program.smooth is not None or bool(self.program.cost.any())
 
+    @property
+    def is_linear_in_measures(self) -> bool:
+        """Whether there is no free scalar, no matrix inequality and no smooth term."""
+        return not (self.scalars or self.program.blocks or self.program.smooth)
+
     def without_objective(self) -> Problem:
         program = replace(self.program, cost=0 * self.program.cost, smooth=None)
         return replace(self, program=program)
@@ -124,6 +129,10 @@ class Problem:
             for i, value in enumerate(multipliers)
         ]
         return [Polynomial.total(own) for own in zip(*parts)]
+
+    @property
+    def has_any_series(self) -> bool:
+        return any(isinstance(one.polynomials, Series) for one in self.integrals)
 
     def has_series(self, measure: int) -> bool:
         return any(

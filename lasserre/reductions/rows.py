@@ -29,10 +29,10 @@ from ..algebra.rationals import (
     to_float,
     to_floats,
 )
-from ..algebra.series import Series
 from ..budget import Budget
 from ..certificates.cones import Vector, add_multiple
 from ..certificates.decomposition import EPSILON, TERM_ROUNDING
+from ..certificates.duality import DualBound
 from ..certificates.images import Images
 from ..common import Array
 from ..problem.problem import Integrals, Problem
@@ -65,12 +65,13 @@ class _Change:
 class RecombinedRows:
     """`problem` holds polynomials in the coordinates of the relaxation that it was made from."""
 
+    original: Problem
     problem: Problem
     changes: list[_Change]
     # The old objective is the new one plus this.
     offset: float
 
-    def restore_rows(self, multipliers: Sequence[fmpq], has_cost: bool = True) -> list[fmpq]:
+    def _restore_rows(self, multipliers: Sequence[fmpq], has_cost: bool = True) -> list[fmpq]:
         """The old rows' multipliers, which leave the same slack polynomials."""
         restored = list(multipliers)
         for change in self.changes:
@@ -80,14 +81,22 @@ class RecombinedRows:
         return restored
 
     def restore(self, multipliers: Multipliers, has_cost: bool = True) -> Multipliers:
-        rows = self.restore_rows(rationals(multipliers.rows).tolist(), has_cost)
+        if not np.isfinite(multipliers.rows).all():
+            return multipliers
+        rows = self._restore_rows(rationals(multipliers.rows).tolist(), has_cost)
         return replace(multipliers, rows=to_floats(np.array(rows, dtype=object)))
 
-    def allowance(self, restored: Multipliers, original: Problem) -> float:
-        """What a bound owes to rounding: the offset's, and that of right-hand sides from floats."""
-        rhs = original.program.rhs
+    def restore_bound(self, found: DualBound, has_cost: bool = True) -> DualBound:
+        """It is charged for the rounding of the offset, and of right-hand sides from floats."""
+        multipliers = self.restore(found.multipliers, has_cost)
+        offset = self.offset * has_cost
+        rhs = self.original.program.rhs
         is_rounded = np.array([read_float(b).q > 10**TYPED_DIGITS for b in rhs.tolist()])
-        return TERM_ROUNDING * (abs(self.offset) + np.abs(restored.rows * rhs) @ is_rounded)
+        charge = TERM_ROUNDING * (abs(offset) + np.abs(multipliers.rows * rhs) @ is_rounded)
+        exact = found.exact
+        if exact:
+            exact = replace(exact, rows=self._restore_rows(exact.rows, has_cost))
+        return DualBound(found.value + offset - charge, multipliers, found.slacks, exact)
 
 
 def recombined(relaxation: RelaxedProblem, budget: Budget) -> RecombinedRows | None:
@@ -111,9 +120,9 @@ def recombined(relaxation: RelaxedProblem, budget: Budget) -> RecombinedRows | N
 def _needs_recombining(relaxation: RelaxedProblem) -> bool:
     problem = relaxation.problem
     rows = problem.program.rows
-    has_series = any(isinstance(one.polynomials, Series) for one in problem.integrals)
     has_scalars = (rows.indices >= problem.starts[-1]).any()
-    if has_series or has_scalars or not 0 < rows.shape[0] * relaxation.width <= MOST_ENTRIES:
+    is_affordable = 0 < rows.shape[0] * relaxation.width <= MOST_ENTRIES
+    if problem.has_any_series or has_scalars or not is_affordable:
         return False
     for space in relaxation.spaces:
         scaling = space.module.scaling
@@ -246,7 +255,7 @@ def _changed(
         rows=sparse.vstack([moved.rows, sums], format="csr")[sources],
         rhs=rhs,
     )
-    return RecombinedRows(replace(reduced, program=moved), changes, to_float(offset))
+    return RecombinedRows(problem, replace(reduced, program=moved), changes, to_float(offset))
 
 
 def _integrals(relaxation: RelaxedProblem, vectors: list[Vector]) -> list[Integrals]:

@@ -229,3 +229,22 @@ def test_solutions_pickle():
 def test_bad_input(build, words):
     with pytest.raises((ValueError, TypeError), match=words):
         build(ls.Measure(INTERVAL))
+
+
+@pytest.mark.parametrize("width", [1e3, 1e12])
+@pytest.mark.parametrize("mean, least, slope", [(0.3, 0, 0), (2, 9, 24)])
+def test_a_mean_is_matched_in_a_wide_box(width, mean, least, slope):
+    mu = ls.Measure(ls.box({x: (-width, width), y: (-width, 2 * width)}))
+    row = mu(x) == mean
+    # The least integral is the convex envelope of the double well at the mean.
+    wells = mu((x**2 - 1) ** 2 + (y - 2 * x) ** 2)
+    solution = ls.MomentProblem(minimize=wells, subject_to=[mu(1) == 1, row]).solve()
+    assert solution.status == "optimal"
+    assert least - 1e-6 < solution.lower_bound <= least
+    assert solution.dual(row) == pytest.approx(slope, abs=1e-3)
+
+
+def test_an_objective_that_the_rows_fix_far_from_the_origin():
+    mu = ls.Measure(ls.box({x: (99, 101)}))
+    solution = ls.MomentProblem(minimize=-mu(x), subject_to=[mu(1) == 2, mu(x) == 201]).solve()
+    assert solution.status == "optimal" and -201 - 1e-9 < solution.lower_bound <= -201
