@@ -46,23 +46,16 @@ MOST_LAGRANGIANS = 3
 
 
 class MomentSearch:
-    """`original` is the user's problem, and `problem` the same with its rows recombined.
+    """The last relaxation has the rows of `problem`, unless `_rows` holds their recombination.
 
     Attributes:
         latest: The last relaxation that was solved.
         relaxed: The one that the user sees. It is the same, unless that was a failed second try.
     """
 
-    def __init__(
-        self,
-        problem: Problem,
-        options: Options,
-        may_recombine: bool = True,
-        is_minimum: bool = False,
-    ) -> None:
+    def __init__(self, problem: Problem, options: Options, is_minimum: bool = False) -> None:
         self.structures = MomentStructures(problem, options, is_minimum)
-        self.may_recombine = may_recombine
-        self.original = self.problem = problem
+        self.problem = problem
         self.options = options
         self.budget = options.budget
         self.found = MomentRecord(problem, options)
@@ -113,7 +106,7 @@ class MomentSearch:
 
     @cached_property
     def _lagrangian(self) -> Lagrangian | None:
-        return Lagrangian.of(self.original, self.options)
+        return Lagrangian.of(self.problem, self.options)
 
     @property
     def _wants_lagrangian(self) -> bool:
@@ -138,7 +131,7 @@ class MomentSearch:
         earlier = self.placements
         best = self.found.best
         self.placements = [
-            around(self.original, k, old, one.members[0].point, one.lengths)
+            around(self.problem, k, old, one.members[0].point, one.lengths)
             for k, (old, one) in enumerate(zip(earlier, minima))
         ]
         if self.placements != earlier:
@@ -149,10 +142,10 @@ class MomentSearch:
     def _minimise_lagrangian(
         self, multipliers: Multipliers | None
     ) -> Generator[Work, None, list[Bounds]]:
-        assert self._lagrangian and self.units
+        assert self._lagrangian
         self._lagrangians_left -= 1
         least = yield from self._lagrangian.minimised(multipliers)
-        self.found.offer_bound(least.bound, self.order, self.units)
+        self.found.offer_bound(least.bound, self.order)
         if least.atoms:
             self.found.offer_atoms(least.atoms)
         return least.minima
@@ -221,25 +214,27 @@ class MomentSearch:
             return size.advice(order)
         return None
 
-    def relaxation(self, prune: bool) -> RelaxedProblem:
+    def stated_relaxation(self, prune: bool) -> RelaxedProblem:
         """At the current order, in the current coordinates and units.
 
         With `prune`, it has only what the bound needs: no useless words, and no odd moments.
         """
         structures = self.structures.at(self.order, self.placements)
         tables = Tables()
-        relaxation = RelaxedProblem(self.original, structures, self.units, prune, tables)
+        relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
         if self.units is None:
             self.units = stated_units(relaxation, self.options.exact)
         if prune:
             structures = self.structures.symmetric(relaxation, self.order)
         if self.units is not relaxation.units or structures != relaxation.unpruned:
-            relaxation = RelaxedProblem(self.original, structures, self.units, prune, tables)
-        self._rows = recombined(relaxation, self.budget) if self.may_recombine else None
-        self.problem = self._rows.problem if self._rows else self.original
-        if self._rows is None:
-            return relaxation
-        return RelaxedProblem(self.problem, structures, self.units, prune, tables)
+            relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        return relaxation
+
+    def relaxation(self, prune: bool) -> RelaxedProblem:
+        """The one to solve, whose rows may be recombined."""
+        stated = self.stated_relaxation(prune)
+        self._rows = recombined(stated, self.budget)
+        return self._rows.relaxation if self._rows else stated
 
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
@@ -272,7 +267,7 @@ class MomentSearch:
             self._take_atoms(self.extraction, relaxed.value, takes_bound)
 
     def _take_bound(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        if not (self.problem.has_objective or self.options.exact):
+        if not (relaxation.problem.has_objective or self.options.exact):
             # The rows may have fixed the objective, whose value is then the offset.
             nothing = relaxation.multipliers(SDPSolution.empty(relaxation.sdp, "solved"))
             self._keep(DualBound(0.0, nothing))
@@ -309,7 +304,7 @@ class MomentSearch:
 
     def _bound_at_atoms(self, relaxation: RelaxedProblem, best: Feasible) -> None:
         """A criterion's tangent at polished atoms is more accurate than at the solver's moments."""
-        smooth = self.original.program.smooth
+        smooth = self.problem.program.smooth
         assert smooth is not None
         self._keep(
             Duality(relaxation, self.options.solver).bound_by_tangent(
@@ -327,7 +322,9 @@ class MomentSearch:
         moments = relaxation.moments(solution.variables)
         size = 1e-2 * float(np.abs(data.cost).max(initial=0)) * relaxation.solution_size(moments)
         if not self.options.exact:
-            terms = np.abs(relaxation.multipliers(solution).rows) @ np.abs(self.problem.program.rhs)
+            terms = np.abs(relaxation.multipliers(solution).rows) @ np.abs(
+                relaxation.problem.program.rhs
+            )
             size = min(size, max(float(terms), 1.0))
         return self.options.tol / 2 * max(abs(data.value(moments)), size)
 
@@ -336,7 +333,6 @@ class MomentSearch:
         return self._rows.offset if self._rows else 0.0
 
     def _keep(self, found: DualBound | None) -> None:
-        assert self.units is not None
         if found and self._rows:
             found = self._rows.restore_bound(found)
         self.found.offer_bound(found, self.order, self.units)
@@ -344,14 +340,14 @@ class MomentSearch:
     def _refute(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         """Look for multipliers that give the zero objective a positive bound."""
         plain = RelaxedProblem(
-            self.problem.without_objective(), relaxation.unpruned, relaxation.units
+            relaxation.problem.without_objective(), relaxation.unpruned, relaxation.units
         )
         is_same = not relaxation.is_pruned and not plain.is_pruned
         found = Duality(plain, self.options.solver).ray(solution if is_same else None)
         if found and self._rows:
             found = self._rows.restore_bound(found, has_cost=False)
         if found and found.value > 0:
-            self.found.offer_bound(replace(found, value=math.inf), self.order, plain.units)
+            self.found.offer_bound(replace(found, value=math.inf), self.order)
 
     def _rescale(self) -> bool:
         """Move to the coordinates and units that the last solution suggests, if those differ."""

@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from flint import fmpq
 
 from ..algebra.polynomial import Polynomial
+from ..algebra.system import System
 from ..certificates.gate import Status
 from ..certificates.measure_gate import Feasible
 from ..certificates.proof import Proof
@@ -91,3 +93,32 @@ class MomentBounds:
     @property
     def upper(self) -> float:
         return self.best.value if self.best else math.inf
+
+    @property
+    def accuracy(self) -> float:
+        """The solver's own error. It is zero if the answer needed no relaxation."""
+        if self.relaxed:
+            return self.relaxed.solution.error
+        return 0.0 if self.best or self.rows else math.inf
+
+    def solved(self) -> SolvedRelaxation:
+        relaxed = self.relaxed
+        if relaxed is None or relaxed.solution.is_ray or relaxed.solution.error == math.inf:
+            raise ValueError("the relaxation has no solution to read: see its `status`")
+        return relaxed
+
+    def integrate(self, integrals: Integrals) -> Array:
+        """At the relaxed moments. `KeyError` if the relaxation lacks one of them."""
+        best = self.best
+        try:
+            if self.relaxed is not None or best is None:
+                return self.solved().integrate(integrals)
+        except KeyError:
+            if best is None or self.status != "optimal":
+                raise
+        # Optimal atoms have the moments of a solution of every relaxation that is tight.
+        total = np.zeros(len(integrals))
+        for k, sign in integrals.signs.items():
+            system = System(integrals.exact, best.atoms.points[k].shape[1], exact=True)
+            total += sign * best.atoms.weights[k] @ system.values(best.atoms.points[k])
+        return total

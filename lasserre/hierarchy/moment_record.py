@@ -39,8 +39,8 @@ class MomentRecord:
             self.best = found
         return found
 
-    def offer_bound(self, found: DualBound | None, order: int, units: Units) -> None:
-        """The order and the units are those of the relaxation behind it."""
+    def offer_bound(self, found: DualBound | None, order: int, units: Units | None = None) -> None:
+        """Exact multipliers need the order and the units of the relaxation behind them."""
         if found is None:
             return
         # Exact multipliers of a higher order must be clearly better, to be worth their length.
@@ -48,7 +48,7 @@ class MomentRecord:
         if found.value > self.lower + (2 * self.options.tol * abs(found.value) if is_long else 0):
             self.dual = found
             self._order = order
-            self._units = units
+            self._units = units or self._units
 
     @property
     def _multipliers(self) -> Multipliers | None:

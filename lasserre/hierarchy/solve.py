@@ -90,10 +90,10 @@ def solve_in_turn(
 def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:
     """Find a box for each measure that has one, and then search."""
     boxes = []
-    for basic_set in search.original.sets:
+    for basic_set in search.problem.sets:
         search.budget.check()
         boxes.append((yield from box_for_measure(basic_set, search.options)))
-    search.placements = first_placements(search.original, boxes, search.options.exact)
+    search.placements = first_placements(search.problem, boxes, search.options.exact)
     if then_solve:
         yield from search.steps()
 

@@ -14,6 +14,7 @@ from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import rational
 from ..common import Array
 from ..problem.problem import Integrals, Problem
+from ..reductions.rows import RecombinedRows
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
 from ..sdp import conic
 from ..sdp.picos import Compiled, affine
@@ -24,13 +25,16 @@ DEFAULT_ACCURACY = 1e-8
 
 
 class Bridge:
-    """The PICOS problems have the value `gain * cost + offset`."""
+    """The PICOS problems have the value `gain * cost + offset`, and any recombined `rows`."""
 
-    def __init__(self, relaxation: RelaxedProblem, gain: float, offset: float) -> None:
+    def __init__(
+        self, relaxation: RelaxedProblem, rows: RecombinedRows | None, gain: float, offset: float
+    ) -> None:
         self.relaxation = relaxation
         self.gain = gain
-        self.offset = offset
-        self.program = conic.linearised(relaxation.sdp)
+        self._rows = rows
+        self.offset = offset + (gain * rows.offset if rows else 0.0)
+        self.program = conic.linearised((rows.relaxation if rows else relaxation).sdp)
         self.variable = picos.RealVariable("moments", self.program.width)
         self._compiled: list[Compiled] = []
 
@@ -48,9 +52,13 @@ class Bridge:
         compiled = self._own(problem)
         if problem.status == "unsolved":
             raise ValueError("the PICOS problem has not been solved: call its solve() first")
-        return conic.restricted(
-            self.relaxation.sdp, self.program, compiled.solution(DEFAULT_ACCURACY)
-        )
+        found = compiled.solution(DEFAULT_ACCURACY)
+        solution = conic.restricted(self.relaxation.sdp, self.program, found)
+        if self._rows is None:
+            return solution
+        solved = self._rows.relaxation
+        multipliers = self._rows.restore(solved.multipliers(solution), not solution.is_ray)
+        return self.relaxation.adopted(solved, solution, multipliers)
 
     def _own(self, problem: picos.Problem) -> Compiled:
         for compiled in self._compiled:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..algebra.parsing import Parser, as_expression
+from ..budget import Budget
 from ..certificates.measure_gate import Feasible
 from ..common import Summary, one_thread
 from ..extraction.representation import Extraction
@@ -19,6 +20,7 @@ from ..hierarchy.measures import MomentSearch
 from ..hierarchy.solve import placed
 from ..problem.options import Options
 from ..problem.problem import Problem
+from ..reductions.rows import RecombinedRows, recombined
 from ..sdp import conic, sdpa
 from ..sdp.objectives import LogPhi
 from ..sets.domain import Domain
@@ -44,23 +46,29 @@ class Exportable(Summary):
         offset: float,
         is_minimum: bool = False,
     ) -> None:
-        search = MomentSearch(problem, options, may_recombine=False, is_minimum=is_minimum)
+        search = MomentSearch(problem, options, is_minimum=is_minimum)
         search.structures.size(search.order).check(search.order, options.budget)
         run(placed(search, then_solve=False), options)
         self.order = search.order
         self._search = search
-        self._relaxed = search.relaxation(prune=False)
+        self._relaxed = search.stated_relaxation(prune=False)
         self._gain = gain
         self._offset = offset
+
+    @cached_property
+    def _rows(self) -> RecombinedRows | None:
+        return recombined(self._relaxed, Budget())
 
     @cached_property
     def _bridge(self) -> Bridge:
         from .bridge import Bridge
 
-        return Bridge(self._relaxed, self._gain, self._offset)
+        return Bridge(self._relaxed, self._rows, self._gain, self._offset)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bridge"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_bridge", "_rows")
+        }
 
     def to_picos(self) -> Any:
         """A new `picos.Problem` with the same optimal value."""
@@ -72,8 +80,10 @@ class Exportable(Summary):
 
         It minimises over the moments, so a maximum over them comes out with its sign changed.
         """
-        program = conic.linearised(self._relaxed.sdp)
-        sdpa.write(program, path, abs(self._gain), self._offset * np.sign(self._gain))
+        rows = self._rows
+        program = conic.linearised((rows.relaxation if rows else self._relaxed).sdp)
+        offset = self._offset + (self._gain * rows.offset if rows else 0.0)
+        sdpa.write(program, path, abs(self._gain), offset * np.sign(self._gain))
 
     def _summary(self) -> dict[str, Any]:
         program = self._relaxed.sdp
@@ -130,7 +140,7 @@ class Relaxation(Exportable):
 
     def _search_of(self, problem: Problem, **keywords: Any) -> MomentSearch:
         options = Options.of(order=self.order, tighten=self._search.options.tighten, **keywords)
-        search = MomentSearch(problem, options, may_recombine=False)
+        search = MomentSearch(problem, options)
         search.placements = self._search.placements
         return search
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
-from ..algebra.system import System
+from ..algebra.basis import Basis
+from ..algebra.families import MONOMIALS
 from ..certificates.gate import Status
-from ..common import Array, Summary
+from ..common import Array, Summary, current_axes
 from ..extraction.merging import SAME_POINT, representatives
-from ..hierarchy.moment_bounds import MomentBounds, SolvedRelaxation
+from ..extraction.reading import RelaxedMeasure
+from ..hierarchy.moment_bounds import MomentBounds
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import Multipliers
 from ..sdp.program import SolverStatus
@@ -22,7 +24,10 @@ from .affine import Condition, as_affine
 from .compilation import Compilation
 from .matrices import localizing
 from .measure import AtomicMeasure, Integrands, Measure
+from .tables import monomial_moments, values_frame
 
+# A table of relaxed moments goes up to this degree: masses, means and second moments.
+SHOWN_DEGREE = 2
 FAILURES: dict[SolverStatus, str] = {
     "solved": "The relaxation was solved, but its multipliers could not be rounded to a proof.",
     "inaccurate": "The relaxation was solved too roughly for its multipliers to give a proof.",
@@ -50,43 +55,65 @@ class RelaxedSolution(Summary):
     _compilation: Compilation = field(repr=False)
     _found: MomentBounds = field(repr=False)
 
-    def _solved(self) -> SolvedRelaxation:
-        relaxed = self._found.relaxed
-        if relaxed is None or relaxed.solution.is_ray or relaxed.solution.error == math.inf:
-            raise ValueError(
-                f"the relaxation has no solution to read: its status is {self.status!r}"
-            )
-        return relaxed
-
     def integrate(self, integrals: Integrals) -> Array:
-        best = self._found.best
         try:
-            if self._found.relaxed is not None or best is None:
-                return self._solved().integrate(integrals)
+            return self._found.integrate(integrals)
         except KeyError:
-            if best is None or self._found.status != "optimal":
-                raise ValueError(
-                    f"the expression has degree {integrals.degree}, and holds a moment that the "
-                    f"relaxation of order {self._found.order} lacks. Use order "
-                    f"{max((integrals.degree + 1) // 2, self._found.order + 1)} or more."
-                ) from None
-        # Optimal atoms have the moments of a solution of every relaxation that is tight.
-        atoms = best.atoms
-        total = np.zeros(len(integrals))
-        for k, sign in integrals.signs.items():
-            system = System(integrals.exact, atoms.points[k].shape[1], exact=True)
-            total += sign * atoms.weights[k] @ system.values(atoms.points[k])
-        return total
+            raise ValueError(
+                f"the expression has degree {integrals.degree}, and holds a moment that the "
+                f"relaxation of order {self._found.order} lacks. Use order "
+                f"{max((integrals.degree + 1) // 2, self._found.order + 1)} or more."
+            ) from None
 
     def __getitem__(self, expression: Any) -> Any:
+        if isinstance(expression, Measure):
+            raise TypeError("a relaxation has moments and no atoms: ask for relaxed[mu(x)]")
+
         def integrate(source: Integrands) -> Array:
             return self.integrate(self._compilation.integrals(source))
 
-        return _value(self._compilation, expression, integrate, lambda: self._solved().scalars)
+        return _value(
+            self._compilation, expression, integrate, lambda: self._found.solved().scalars
+        )
 
     def dual(self, constraint: Condition) -> Any:
         """As `Solution.dual`, from the solver's own multipliers."""
-        return _dual(self._compilation, constraint, self._solved().multipliers, self.value)
+        return _dual(self._compilation, constraint, self._found.solved().multipliers, self.value)
+
+    def _moments(self, measure: Measure) -> dict[sp.Expr, float]:
+        """Those of the monomials, unless the relaxation lacks them."""
+        variables = self._compilation.lifts[measure].coordinates
+        signs = self._compilation.integrals(Integrands(0, measure, ())).signs
+        words = Basis.graded(MONOMIALS, len(variables), min(2 * self._found.order, SHOWN_DEGREE))
+        return monomial_moments(words.words, variables, signs, self._found.integrate)
+
+    def to_frame(self) -> Any:
+        """Each measure's moments up to degree 2, as a pandas DataFrame."""
+        import pandas as pd
+
+        measures = self._compilation.measures
+        frames = {k: values_frame(self._moments(mu), "moment") for k, mu in enumerate(measures)}
+        return pd.concat(frames, names=["measure", "monomial"]) if frames else pd.DataFrame()
+
+    def plot(self, ax: Any = None) -> Any:
+        """The eigenvalues of each measure's moment matrix, whose rank counts its atoms.
+
+        They are those in scaled coordinates. Returns the matplotlib axes.
+        """
+        solved = self._found.solved()
+        relaxation = solved.relaxation
+        moments = relaxation.moments(solved.solution.variables)
+        ax = current_axes(ax)
+        for k, space in enumerate(relaxation.spaces):
+            span = relaxation.span(k)
+            measure = RelaxedMeasure(space, moments[span], relaxation.known[span])
+            largest = max(space.cliques, key=lambda clique: clique.moments)
+            values = np.abs(np.linalg.eigvalsh(measure.matrix(largest).values)[::-1])
+            ax.semilogy(np.arange(len(values)) + 1, values, "o-", label=f"measure {k}")
+        ax.set(xlabel="number", ylabel="eigenvalue of the moment matrix")
+        if relaxation.spaces:
+            ax.legend()
+        return ax
 
     def _summary(self) -> dict[str, Any]:
         return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
@@ -129,10 +156,7 @@ class Solution(Summary):
         value = reported(found.lower if found.status == "infeasible" else found.upper)
         low, high = (reported(found.lower), value)[:: compilation.sign]
         estimate = reported(found.estimate)
-        accuracy = (
-            found.relaxed.solution.error if found.relaxed else 0.0 if found.best else math.inf
-        )
-        relaxed = RelaxedSolution(found.solver_status, estimate, accuracy, compilation, found)
+        relaxed = RelaxedSolution(found.solver_status, estimate, found.accuracy, compilation, found)
         parts = (found.order, found.flat, found.ranks, _message(found), estimate, relaxed)
         return cls(found.status, value, low, high, *parts, compilation, found)
 

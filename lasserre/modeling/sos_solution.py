@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,8 +11,11 @@ import sympy as sp
 from ..algebra.parsing import as_expression, entries, is_matrix, to_rational
 from ..certificates.refutation import Requirement, WeightedPoint, refutes
 from ..common import Summary
+from ..hierarchy.moment_bounds import MomentBounds
 from ..sdp.program import SolverStatus
 from .certificate import ExactCertificate
+from .sos_compilation import SOSCompilation
+from .tables import plot_values, values_frame
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,13 +33,36 @@ class RelaxedValues(Summary):
     value: float
     accuracy: float
     values: dict[sp.Symbol, sp.Float] = field(repr=False)
+    _compilation: SOSCompilation = field(repr=False)
+    _found: MomentBounds = field(repr=False)
 
-    def __getitem__(self, expression: Any) -> sp.Expr:
-        if not self.values:
+    def _solved_values(self) -> dict[sp.Symbol, sp.Float]:
+        if math.isnan(self.value):
             raise ValueError(
                 f"the relaxation has no solution to read: its status is {self.status!r}"
             )
-        return _substituted(expression, self.values)
+        return self.values
+
+    def __getitem__(self, expression: Any) -> sp.Expr:
+        return _substituted(expression, self._solved_values())
+
+    def dual(self, constraint: Any) -> dict[sp.Expr, float] | float:
+        """The multiplier of a constraint.
+
+        That of `nonnegative` is a measure, given by the moment of each monomial that the constraint
+        holds: adding e times the monomial to it improves the value by e times the moment. For a
+        relation between unknowns, it is the derivative of the value in the right-hand side.
+        """
+        self._solved_values()
+        return self._compilation.dual(constraint, self._found.integrate)
+
+    def to_frame(self) -> Any:
+        """The value of each unknown, as a pandas DataFrame."""
+        return values_frame(self._solved_values(), "value")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the value of each unknown as a bar. Returns the matplotlib axes."""
+        return plot_values(self._solved_values(), ax)
 
     def _summary(self) -> dict[str, Any]:
         return {"status": self.status, "value (not proved)": self.value, "accuracy": self.accuracy}
@@ -99,10 +126,21 @@ class SOSSolution(Summary):
     relaxed: RelaxedValues
     refutation: Refutation | None = None
 
-    def __getitem__(self, expression: Any) -> sp.Expr:
+    def _proved_values(self) -> dict[sp.Symbol, sp.Rational]:
         if self.status != "feasible":
             raise ValueError(f"the unknowns have no values. {self.message}")
-        return _substituted(expression, self.values)
+        return self.values
+
+    def __getitem__(self, expression: Any) -> sp.Expr:
+        return _substituted(expression, self._proved_values())
+
+    def to_frame(self) -> Any:
+        """The value of each unknown in floats, as a pandas DataFrame."""
+        return values_frame(self._proved_values(), "value")
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the value of each unknown as a bar. Returns the matplotlib axes."""
+        return plot_values(self._proved_values(), ax)
 
     def _summary(self) -> dict[str, Any]:
         return {

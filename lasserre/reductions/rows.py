@@ -63,10 +63,10 @@ class _Change:
 
 @dataclass(frozen=True, eq=False)
 class RecombinedRows:
-    """`problem` holds polynomials in the coordinates of the relaxation that it was made from."""
+    """The problem of `relaxation` holds polynomials that are in its own coordinates."""
 
     original: Problem
-    problem: Problem
+    relaxation: RelaxedProblem
     changes: list[_Change]
     # The old objective is the new one plus this.
     offset: float
@@ -255,7 +255,8 @@ def _changed(
         rows=sparse.vstack([moved.rows, sums], format="csr")[sources],
         rhs=rhs,
     )
-    return RecombinedRows(problem, replace(reduced, program=moved), changes, to_float(offset))
+    restated = relaxation.restated(replace(reduced, program=moved))
+    return RecombinedRows(problem, restated, changes, to_float(offset))
 
 
 def _integrals(relaxation: RelaxedProblem, vectors: list[Vector]) -> list[Integrals]:

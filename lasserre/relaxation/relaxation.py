@@ -98,6 +98,7 @@ class RelaxedProblem:
     ) -> None:
         self.tables = tables or Tables()
         self.problem = problem
+        self._prunes = prune
         self.units = units or Units.ones(problem)
         self.spaces = [structure.space for structure in structures]
         self.starts = np.cumsum([0, *(space.size for space in self.spaces)]).tolist()
@@ -384,6 +385,10 @@ class RelaxedProblem:
             own.inequalities / self._inequality_units,
             [Z / np.outer(d, d) for Z, d in zip(own.matrices, self.units.diagonals)],
         )
+
+    def restated(self, problem: Problem) -> RelaxedProblem:
+        """The same relaxation, for the same problem with other rows."""
+        return RelaxedProblem(problem, self.unpruned, self.units, self._prunes, self.tables)
 
     def for_problem(self, problem: Problem) -> RelaxedProblem:
         """The same moments and blocks, for a problem that has more constraints."""

@@ -225,12 +225,67 @@ def test_an_unfinished_solve_still_gives_a_bound(monkeypatch):
     assert 5.5706 < solution.upper_bound < np.inf
 
 
-def test_nearly_dependent_rows_are_exported(tmp_path):
-    square = ls.box({x: (0, 1)})
-    part, rest = ls.Measure(square), ls.Measure(square)
-    powers = [x**k for k in range(15)]
-    rows = [part(powers) + rest(powers) == [1 / (k + 1) for k in range(15)]]
-    path = tmp_path / "rows.dat-s"
-    ls.MomentProblem(maximize=part(x), subject_to=rows).relax(7).write_sdpa(path)
-    # Of the 30 moments 15 stay free, and one more variable carries the constant.
-    assert path.read_text().split()[0] == "16"
+@pytest.mark.parametrize("centre, order", [(0, 10), (1000, 2)])
+def test_nearly_dependent_rows_are_exported(tmp_path, centre, order):
+    interval = ls.box({x: (centre, centre + 1)})
+    part, rest = ls.Measure(interval), ls.Measure(interval)
+    powers = [x**k for k in range(2 * order + 1)]
+    rows = [part(powers) == rest(powers), rest(1) == 1]
+    relaxation = ls.MomentProblem(maximize=part(x), subject_to=rows).relax(order)
+    relaxation.write_sdpa(tmp_path / "rows.dat-s")
+    # The moments of one measure but its mass stay free, and one more variable is the constant.
+    assert (tmp_path / "rows.dat-s").read_text().split()[0] == str(2 * order + 1)
+    exported = relaxation.to_picos()
+    exported.solve()
+    assert exported.value == pytest.approx(centre + 1, abs=1e-6)
+    assert relaxation.decode(exported).relaxed.dual(rows[1]) == pytest.approx(centre + 1, abs=1e-5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_duals_of_a_program_are_the_slopes_of_its_value(sign):
+    def solved(shift=0, least=0.2, total=1.5):
+        constraints = [
+            ls.nonnegative(a + b * x + c * x**2 - x**3 + shift * x, ls.box({x: (0, 2)})),
+            2 * a >= 2 * least,
+            sp.Eq(b + c, total),
+        ]
+        goal = {"minimize" if sign > 0 else "maximize": sign * (a + 2 * b + 3 * c)}
+        program = ls.SOSProgram([a, b, c], **goal, subject_to=constraints)
+        return program.solve(certify=False).relaxed, constraints
+
+    relaxed, (above, floor, tie) = solved()
+    step = 1e-4
+    shifted, raised, loosened = (
+        (solved(**change)[0].value - relaxed.value) / step
+        for change in ({"shift": step}, {"least": 0.2 + step / 2}, {"total": 1.5 + step})
+    )
+    assert relaxed.dual(above)[x] == pytest.approx(-sign * shifted, abs=1e-3)
+    assert relaxed.dual(floor) == pytest.approx(raised, abs=1e-3) and abs(raised) > 0.1
+    assert relaxed.dual(tie) == pytest.approx(loosened, abs=1e-3) and abs(loosened) > 0.1
+    with pytest.raises(ValueError, match="not in the program"):
+        relaxed.dual(a >= 7)
+
+
+def test_relaxed_answers_are_shown():
+    mu = ls.Measure(INTERVAL)
+    relaxed = ls.MomentProblem(maximize=mu(x**2), subject_to=[mu([1, x]) == [2, 1]]).solve().relaxed
+    assert relaxed.to_frame()["moment"][0].to_dict() == pytest.approx({"1": 2, "x": 1, "x**2": 2})
+    assert len(relaxed.plot().lines[0].get_ydata()) == 2
+    solution = ls.SOSProgram([a], minimize=a, subject_to=[ls.nonnegative(a - x, INTERVAL)]).solve()
+    for answer in (solution, solution.relaxed):
+        assert answer.to_frame()["value"]["a"] == pytest.approx(1)
+        assert answer.plot().patches[0].get_height() == pytest.approx(1)
+
+
+def test_the_mean_of_van_der_pol_s_oscillator_is_proved_on_a_face():
+    V, unknowns = ls.unknown_polynomial([x, y], 10, min_degree=1)
+    slack = u - x**2 - y**2 - lie(V, [x, y], [y, (1 - x**2) * y - x])
+    solution = ls.SOSProgram([*unknowns, u], minimize=u, subject_to=[ls.nonnegative(slack)]).solve()
+    # A simulation of the limit cycle gives 4.1188.
+    assert 4.1188 < solution.value < 4.124 and solution.certificates[0].verify()
+
+
+def test_nearly_dependent_rows_are_all_kept():
+    solution = models.bean_area(10).solve(order=10)
+    # CSDP gives this once the rows are put in an exact echelon form.
+    assert solution.upper_bound == pytest.approx(1.0983581, abs=1e-6)
