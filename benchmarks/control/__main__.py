@@ -1,23 +1,21 @@
-"""The whole solve, proof included, beside CSDP on our own export. Times are CPU times."""
+"""The whole call, proof included, and the solver alone, beside CSDP and Clarabel on our export.
 
-import re
-import resource
+Times are CPU times. Words on the command line choose the jobs whose names hold them.
+"""
+
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import lasserre as ls
 
 from ..timing import duration, heading, row
-from . import models
+from . import inequalities, models, solvers
 from .models import x, y, z
 
 # A job is repeated until it has taken this many seconds in all, but at most five times.
-ENOUGH_SECONDS = 2.0
+ENOUGH_SECONDS = 1.0
 JOBS = [
     *((f"Region of attraction, order {r}", models.region_of_attraction, r) for r in (5, 6, 7)),
     *((f"Peak, order {r}", models.peak, r) for r in (4, 5)),
@@ -28,32 +26,26 @@ JOBS = [
     ),
     ("Lyapunov function on a ball", lambda r: models.rational_lyapunov(ls.ball([x, y, z], r)), 1),
 ]
+INEQUALITIES = [
+    *((f"Robust stability, {n} states", inequalities.robust_stability, n) for n in (5, 10, 15)),
+    *((f"Output feedback, {n} states", inequalities.output_feedback, n) for n in (3, 6, 8)),
+]
 
 
 def median_of(run):
-    """`run` gives its time and its result."""
+    """`run` gives its time and then its result. This gives the run whose time is the median."""
     runs = [run()]
-    while len(runs) < 5 and sum(seconds for seconds, _ in runs) < ENOUGH_SECONDS:
+    while runs[0] and len(runs) < 5 and sum(one[0] for one in runs) < ENOUGH_SECONDS:
         runs.append(run())
-    return statistics.median(seconds for seconds, _ in runs), runs[-1][1]
+    return runs[0] and sorted(runs, key=lambda one: one[0])[(len(runs) - 1) // 2]
 
 
-def ours(build, size):
+def whole_call(build, size):
     problem = build(size)
     options = {} if isinstance(problem, ls.SOSProgram) else {"order": size}
     start = time.process_time()
     solution = problem.solve(**options)
     return time.process_time() - start, solution
-
-
-def csdp(path):
-    def spent():
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    start = spent()
-    log = subprocess.run(["csdp", path], capture_output=True, text=True, check=False).stdout
-    return spent() - start, [abs(float(v)) for v in re.findall(r"objective value: (\S+)", log)]
 
 
 def proved(solution):
@@ -63,27 +55,59 @@ def proved(solution):
     return min(bounds, key=lambda bound: abs(bound - solution.relaxed.value))
 
 
+def each_solver(relaxation):
+    methods = solvers.native, solvers.csdp, solvers.clarabel
+    return [median_of(partial(method, relaxation)) for method in methods]
+
+
+def print_solvers(runs):
+    print("\n## The solver alone, on the same export\n")
+    print("| Job | Here | Error | CSDP | Error | Ratio | Clarabel | Error | Ratio |")
+    print("| --- " * 9 + "|")
+    for name, (ours, *peers) in runs.items():
+        cells = [name, duration(ours.seconds), f"{ours.error:.0e}"]
+        for peer in peers:
+            if peer is None:
+                cells += [f"A side is over {solvers.CLARABEL_SIDE}", "", ""]
+                continue
+            over = "over " * peer.was_stopped
+            error = "" if peer.was_stopped else f"{peer.error:.0e}".replace("inf", "It fails")
+            ratio = peer.seconds / ours.seconds
+            cells += [over + duration(peer.seconds), error, f"{over}{ratio:.1f}x"]
+        print("| " + " | ".join(cells) + " |")
+
+
 def main(wanted):
-    ours(models.bean_area, 3)
+    def is_wanted(name):
+        return not wanted or any(word in name for word in wanted)
+
+    whole_call(models.bean_area, 3)
     heading("Control")
     ratios = []
+    runs = {}
     for name, build, size in JOBS:
-        if wanted and not any(word in name for word in wanted):
-            continue
-        seconds, solution = median_of(partial(ours, build, size))
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "relaxation.dat-s"
-            build(size).relax(solution.order).write_sdpa(path)
-            theirs, values = median_of(partial(csdp, path))
-        note = f"{solution.status}, {proved(solution):.7g}; CSDP's values are {values} in size"
-        row(name, seconds, "CSDP", theirs, "1x", note)
-        ratios.append(theirs / seconds)
-    print(f"\nThe geometric mean is {statistics.geometric_mean(ratios):.2f}x; the target is 2x.")
-    if not wanted or "V-s" in wanted:
+        if is_wanted(name):
+            seconds, solution = median_of(partial(whole_call, build, size))
+            runs[name] = each_solver(build(size).relax(solution.order))
+            csdp = runs[name][1]
+            note = f"{solution.status}, {proved(solution):.7g}"
+            note += "; CSDP was stopped" * csdp.was_stopped
+            row(name, seconds, "CSDP", csdp.seconds, "1x", note)
+            ratios.append(csdp.seconds / seconds)
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        print(f"\nThe geometric mean is {mean:.2f}x; the target is 2x.")
+    for name, build, states in INEQUALITIES:
+        if is_wanted(name):
+            runs[name] = each_solver(build(states, seed=states).relax(1))
+    print_solvers(runs)
+    if is_wanted("V-s"):
         start = time.process_time()
         sizes = models.v_s_iteration(rounds=10)[0]
         seconds = duration(time.process_time() - start)
-        print(f"Ten rounds of the V-s iteration take {seconds}, and reach {float(sizes[-1]):.3f}.")
+        print(
+            f"\nTen rounds of the V-s iteration take {seconds}, and reach {float(sizes[-1]):.3f}."
+        )
 
 
 main(sys.argv[1:])

@@ -21,6 +21,7 @@ from ..hierarchy.solve import placed
 from ..problem.options import Options
 from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
+from ..relaxation.relaxation import RelaxedProblem
 from ..sdp import conic, sdpa
 from ..sdp.objectives import LogPhi
 from ..sets.domain import Domain
@@ -59,6 +60,10 @@ class Exportable(Summary):
     def _rows(self) -> RecombinedRows | None:
         return recombined(self._relaxed, Budget())
 
+    @property
+    def _exported(self) -> RelaxedProblem:
+        return self._rows.relaxation if self._rows else self._relaxed
+
     @cached_property
     def _bridge(self) -> Bridge:
         from .bridge import Bridge
@@ -80,9 +85,8 @@ class Exportable(Summary):
 
         It minimises over the moments, so a maximum over them comes out with its sign changed.
         """
-        rows = self._rows
-        program = conic.linearised((rows.relaxation if rows else self._relaxed).sdp)
-        offset = self._offset + (self._gain * rows.offset if rows else 0.0)
+        program = conic.linearised(self._exported.sdp)
+        offset = self._offset + (self._gain * self._rows.offset if self._rows else 0.0)
         sdpa.write(program, path, abs(self._gain), offset * np.sign(self._gain))
 
     def _summary(self) -> dict[str, Any]:
