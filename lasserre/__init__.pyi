@@ -17,7 +17,6 @@ from .modeling.affine import unknowns as unknowns
 from .modeling.certificate import Certificate as Certificate
 from .modeling.certificate import ExactCertificate as ExactCertificate
 from .modeling.certificate import NotExact as NotExact
-from .modeling.certificate import load_certificate as load_certificate
 from .modeling.christoffel import christoffel as christoffel
 from .modeling.convex import norm as norm
 from .modeling.convex import phi as phi
@@ -25,6 +24,7 @@ from .modeling.convex import sum_squares as sum_squares
 from .modeling.given_moments import extract_atoms as extract_atoms
 from .modeling.given_moments import representing_measure as representing_measure
 from .modeling.integration import integrate as integrate
+from .modeling.loading import load_certificate as load_certificate
 from .modeling.measure import AtomicMeasure as AtomicMeasure
 from .modeling.measure import Measure as Measure
 from .modeling.nonnegativity import Verdict as Verdict

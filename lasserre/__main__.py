@@ -12,8 +12,9 @@ from .algebra.polynomial import Polynomial, degree_of
 from .algebra.rationals import to_float
 from .certificates.checker import holds
 from .certificates.effort import Effort
-from .certificates.files import read_claim
-from .certificates.proof import Claim
+from .certificates.files import Contents, read_claim
+from .certificates.proof import Claim, Constraints
+from .certificates.statement import ARITIES, Statement
 
 HOLDS, FAILS, REFUSED = 0, 1, 2
 
@@ -31,40 +32,100 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     given = parser.parse_args(arguments)
     try:
-        claim, seconds = read_claim(given.file)
-        is_proved = holds(claim, Effort(seconds if given.time_limit is None else given.time_limit))
+        contents = read_claim(given.file)
+        is_proved = _holds(contents, given.time_limit)
     except (OSError, ValueError) as error:
         print(f"Refused: {error}", file=sys.stderr)
         return REFUSED
-    print("\n".join(_statement(claim)))
+    claim, original, _ = contents
+    print(_bound(claim))
+    print("\n".join(_problem(claim) if original is None else _original_problem(original)))
     if is_proved:
-        print("Verified: the proof holds in rational arithmetic.")
+        lifted = "" if original is None else ", for the lift of this problem"
+        print(f"Verified: the proof holds in rational arithmetic{lifted}.")
         return HOLDS
     print("NOT PROVED: the file's proof does not establish this claim.")
     return FAILS
 
 
-def _statement(claim: Claim) -> Iterator[str]:
-    """The whole claim, since a constraint that was left out might be the one that matters."""
-    # A name such as "x + 1" or "0" must not pass for a formula, nor move the terminal's cursor.
-    names = [n if n.isascii() and n.isidentifier() else json.dumps(n) for n in claim.variables]
+def _holds(contents: Contents, time_limit: float | None) -> bool:
+    seconds = contents.seconds if time_limit is None else time_limit
+    effort = Effort(seconds)
+    if contents.original is not None:
+        # Only the lift needs sympy.
+        from .modeling.lifted_certificate import is_lift_of
+        from .modeling.original import Original
+
+        if not is_lift_of(contents.claim, Original.of(contents.original), seconds):
+            return False
+    return holds(contents.claim, effort)
+
+
+def _bound(claim: Claim) -> str:
     relation = "<=" if claim.upper else ">="
     if claim.bound == (-math.inf if claim.upper else math.inf):
-        yield "Claim: the domain is empty"
-    elif isinstance(claim.bound, float) or claim.bound.q == 1:
-        yield f"Claim: objective {relation} {claim.bound} on the domain"
-    else:
-        roughly = f"about {to_float(claim.bound):.12g}"
-        yield f"Claim: objective {relation} {claim.bound} ({roughly}) on the domain"
+        return "Claim: the domain is empty"
+    if isinstance(claim.bound, float) or claim.bound.q == 1:
+        return f"Claim: objective {relation} {claim.bound} on the domain"
+    roughly = f"about {to_float(claim.bound):.12g}"
+    return f"Claim: objective {relation} {claim.bound} ({roughly}) on the domain"
+
+
+def _shown(name: str) -> str:
+    """A name such as "x + 1" or "0" must not pass for a formula, nor move the terminal's cursor."""
+    return name if name.isascii() and name.isidentifier() else json.dumps(name)
+
+
+def _problem(claim: Claim) -> Iterator[str]:
+    """All of it, since a constraint that was left out might be the one that matters."""
+    names = list(map(_shown, claim.variables))
     yield f"Real variables: {', '.join(names)}"
     objective = _formula(claim.objective, names)
     if claim.denominator is not None:
         below = _formula(claim.denominator, names)
         objective = f"({objective}) / ({below}), where the denominator is not zero"
     yield f"Objective: {objective}"
-    for k, constraints in enumerate(claim.domain):
-        lines = [f"{_formula(g, names)} >= 0" for g in constraints.nonnegative]
-        lines += [f"{_formula(h, names)} = 0" for h in constraints.vanishing]
+    yield from _domain([_constraints(one, names) for one in claim.domain])
+
+
+def _original_problem(original: Statement) -> Iterator[str]:
+    # Nor may a name pass for a constant or a function.
+    names = [
+        json.dumps(v.name) if v.name in ARITIES else _shown(v.name) for v in original.variables
+    ]
+    is_complex = [one.kind == "complex" for one in original.variables]
+    for kind, wanted in (("Real", False), ("Complex", True)):
+        if own := [name for name, flag in zip(names, is_complex) if flag == wanted]:
+            yield f"{kind} variables: {', '.join(own)}"
+    texts = original.formulas(names)
+    terms = " + ".join(f"{number}*({texts[k]})" for number, k in original.terms)
+    objective = terms if original.objective is None else texts[original.objective]
+    yield f"Objective, where it has a value: {objective}"
+    real_parts = [f"re({name})" if flag else name for name, flag in zip(names, is_complex)]
+    yield from _domain(
+        [
+            _constraints(one.polynomials, real_parts)
+            + [_relation(r.kind, [texts[k] for k in r.sides]) for r in one.relations]
+            for one in original.domain
+        ]
+    )
+
+
+def _relation(kind: str, sides: list[str]) -> str:
+    if kind != "psd":
+        return f" {kind} ".join(sides)
+    size = math.isqrt(len(sides))
+    rows = (", ".join(sides[i * size : (i + 1) * size]) for i in range(size))
+    return f"[[{'], ['.join(rows)}]] is Hermitian and positive semidefinite"
+
+
+def _constraints(constraints: Constraints, names: Sequence[str]) -> list[str]:
+    lines = [f"{_formula(g, names)} >= 0" for g in constraints.nonnegative]
+    return lines + [f"{_formula(h, names)} = 0" for h in constraints.vanishing]
+
+
+def _domain(sets: list[list[str]]) -> Iterator[str]:
+    for k, lines in enumerate(sets):
         yield "or:" if k else "Domain:"
         yield from (f"  {line}" for line in lines or ["all of space"])
 

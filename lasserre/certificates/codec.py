@@ -83,6 +83,10 @@ def plain(wanted: str, is_right: Callable[[Any], bool]) -> Codec:
     return Codec(same, same)
 
 
+def word(*words: str) -> Codec:
+    return plain(f"one of {json.dumps(words)}", lambda value: type(value) is str and value in words)
+
+
 def optional(codec: Codec) -> Codec:
     return Codec(
         lambda value, tables: None if value is None else codec.write(value, tables),
@@ -130,7 +134,7 @@ def mapping(keys: Codec, values: Codec) -> Codec:
     return converted(many(pair(keys, values)), lambda given: sorted(given.items()), distinct)
 
 
-def record(kind: type, **parts: Codec) -> Codec:
+def record(kind: type, /, **parts: Codec) -> Codec:
     """For a dataclass, as an object with one key for each field."""
 
     def write(value: Any, tables: Tables) -> dict[str, Any]:

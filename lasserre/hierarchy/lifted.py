@@ -5,13 +5,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from flint import fmpq
 
 from ..algebra.rationals import rational
 from ..certificates.gate import status_of
 from ..problem.options import Options
 from ..reductions.lifted_points import is_real_curve, restore_members
-from ..sets.lifting.lift import MOST_IMAGES, Lift
+from ..sets.lifting.lift import Lift
 from .verdict import Bounds
+
+# This share of a bound is far above the error of 40 digits, and far below that of floats.
+ROOM_FOR_ROUNDING = fmpq(1, 10**20)
+
+
+def allowing_for_rounding(found: Bounds) -> Bounds:
+    """A bound for 40-digit numbers, lowered so that it can be proved for the irrational ones."""
+    if found.lower is None:
+        return found
+    return replace(found, lower=found.lower - ROOM_FOR_ROUNDING * (found.scale + abs(found.lower)))
 
 
 def restored(lift: Lift, found: Bounds, options: Options) -> Bounds:
@@ -32,6 +43,14 @@ def restored(lift: Lift, found: Bounds, options: Options) -> Bounds:
         lower=found.lower if is_proved else None,
         proofs=found.proofs if is_proved else (),
         lengths=np.abs([member.point for member in members]).max(axis=0, initial=0).clip(1e-9),
-        is_complete=found.is_complete and status == "optimal" and len(members) < MOST_IMAGES,
-        note=found.note if members else "the infimum is approached where a denominator vanishes",
+        is_complete=found.is_complete
+        and status == "optimal"
+        and lift.lists_all_turns(len(members)),
+        note=found.note if members else _why_lost(lift),
     )
+
+
+def _why_lost(lift: Lift) -> str:
+    if lift.has_poles:
+        return "the infimum is approached where a denominator vanishes"
+    return "the best points meet the constraints between angles only up to whole turns"

@@ -25,6 +25,7 @@ from .climbing import (
 )
 from .loop import Work
 from .piece import INFINITY, Piece
+from .ratios import narrow_by_ratios
 from .reduced import search_reduced
 from .rounds import relax
 from .shrinking import adopt, ceiling, tightened
@@ -76,7 +77,9 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
         yield from relax(search, piece, centred)
         scaling = centred if piece.floor > before else scaling
     if tighten and search.role != Role.RANGE and not search.is_settled(piece):
-        adopt(search, piece, tightened(search, piece, None))
+        trial = tightened(search, piece, None)
+        narrow_by_ratios(trial, search.sets[piece.set_index], search.budget)
+        adopt(search, piece, trial)
         if is_tame and not piece.box.bounded and not piece.depth:
             yield from find_box(search, piece)
 

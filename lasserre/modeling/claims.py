@@ -25,13 +25,15 @@ from ..budget import Budget
 from ..common import Array
 from ..sets.constructors import sphere
 from ..sets.domain import Domain
+from ..sets.lifting.imaginary import UNIT
 from ..sets.lifting.lift import Lift
 from ..sets.lifting.matrices import hermitian
-from ..sets.lifting.reader import UNIT, LiftingParser
+from ..sets.lifting.reader import LiftingParser
 from ..sets.relations import as_square_matrix
 from .certificate import ExactCertificate
 from .domains import as_domain
-from .lifted_certificate import LiftedExactCertificate, Original
+from .lifted_certificate import LiftedExactCertificate
+from .original import Original
 
 
 def as_claimed(given: Any) -> sp.Expr:
@@ -68,10 +70,11 @@ class PolynomialClaim:
             return
         self._given = domain
         self._factors = _factors(claimed, unknowns)
-        self.lift = Lift(domain.variables, domain.clauses, integrands=list(self._factors.values()))
+        parts = list(self._factors.values())
+        self.lift = Lift(domain.variables, domain.clauses, integrands=parts, constants=True)
         self.domain = Domain.of(self.lift.pieces)
-        parts = (to_sympy(p, self.lift.coordinates) for p in self.lift.integrands)
-        self.polynomial = sp.Add(*(unknown * part for unknown, part in zip(self._factors, parts)))
+        lifted = (to_sympy(p, self.lift.coordinates) for p in self.lift.integrands)
+        self.polynomial = sp.Add(*(unknown * part for unknown, part in zip(self._factors, lifted)))
 
     def counterexample(self, point: Array) -> Array | None:
         """The user's own point for one at which the polynomial is negative, if it is one too."""
@@ -86,12 +89,13 @@ class PolynomialClaim:
         self, certificate: ExactCertificate, values: Mapping[sp.Symbol, sp.Rational]
     ) -> ExactCertificate:
         """A certificate of the polynomial claim, as one that checks the lift too."""
-        if self.lift is None or any(piece.rounded for piece in self.lift.pieces):
+        if self.lift is None or self.lift.is_rounded:
             return certificate
         terms = tuple((values.get(key, key), part) for key, part in self._factors.items())
         # The certificate may have moved a constant from the polynomial to its bound.
         terms += ((certificate.bound, sp.S.One),)
-        original = Original(self._given, sp.Add(*(value * part for value, part in terms)), terms)
+        objective = sp.Add(*(value * part for value, part in terms))
+        original = Original(self._given.variables, self._given.clauses, objective, terms)
         return LiftedExactCertificate.of(certificate, original)
 
 

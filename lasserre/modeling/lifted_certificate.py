@@ -2,47 +2,45 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import sympy as sp
+from flint import fmpq
 
-from ..algebra.parsing import read_number
+from ..algebra.parsing import read_number, to_sympy
 from ..algebra.polynomial import Polynomial
+from ..budget import Budget, OutOfTime, TooLarge
+from ..certificates.constants import with_true_constants
+from ..certificates.files import write_claim
 from ..certificates.proof import Claim, Proof
-from ..hierarchy.fractions import lowest_terms
 from ..sets.domain import Domain
-from ..sets.lifting.lift import Lift
 from .certificate import Certificate, ExactCertificate, NotExact
+from .original import Original
 
 
-@dataclass(frozen=True, eq=False)
-class Original:
-    """A problem as the user wrote it.
-
-    If there are `terms`, the objective is the sum of their numbers times their expressions, and
-    each expression was lifted on its own.
-    """
-
-    domain: Domain
-    objective: sp.Expr
-    terms: tuple[tuple[sp.Rational, sp.Expr], ...] = ()
-
-    def lift(self, upper: bool) -> Lift:
-        variables = self.domain.variables
-        clauses = self.domain.clauses
-        if self.terms:
-            return Lift(variables, clauses, integrands=[part for _, part in self.terms])
-        return Lift(variables, clauses, self.objective, -1 if upper else 1)
-
-    def lifted_objective(self, lift: Lift) -> tuple[Polynomial, Polynomial]:
-        """Its numerator and its denominator, in lowest terms."""
-        if self.terms:
-            pairs = zip(self.terms, lift.integrands)
-            total = Polynomial.total(p * read_number(number) for (number, _), p in pairs)
-            return total, Polynomial.constant(1)
-        numerator, factors = lowest_terms(*lift.objective)
-        return numerator, lift.parser.expanded(factors)
+def is_lift_of(claim: Claim, original: Original, seconds: float | None) -> bool:
+    """Whether the claim is about the lift of a problem, so that its bound holds there too."""
+    try:
+        lift = original.lift(claim.upper, constants=True, budget=Budget.of(seconds))
+        numerator, denominator = original.lifted_objective(lift)
+    except (OutOfTime, RecursionError):
+        raise TooLarge(
+            "the original problem takes too long to lift, or is nested too deeply. If you trust "
+            "its source, raise the time limit."
+        ) from None
+    claimed = claim.objective, claim.denominator or Polynomial.constant(1)
+    return (
+        claimed in ((numerator, denominator), (-numerator, -denominator))
+        and (len(lift.coordinates), len(lift.pieces)) == (len(claim.variables), len(claim.domain))
+        and all(
+            not piece.rounded
+            and set(own.nonnegative) <= set(piece.g)
+            and set(own.vanishing) <= set(piece.h)
+            for piece, own in zip(lift.pieces, claim.domain)
+        )
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,34 +59,64 @@ class LiftedExactCertificate(ExactCertificate):
     @property
     def definitions(self) -> dict[sp.Symbol, sp.Expr]:
         """The term that each new variable stands for."""
-        return self.original.lift(self.upper).definitions
+        return self.original.lift(self.upper, constants=True).definitions
 
-    def _as_claim(self) -> Claim:
-        """Both `verify` and `save` come here, so neither takes the lift on trust."""
-        claim = super()._as_claim()
-        lift = self.original.lift(self.upper)
-        numerator, denominator = self.original.lifted_objective(lift)
-        claimed = claim.objective, claim.denominator or Polynomial.constant(1)
-        if (
-            any(piece.rounded for piece in lift.pieces)
-            or [(one.dim, one.g, one.h) for one in lift.pieces]
-            != [(one.dim, one.g, one.h) for one in self.domain.pieces]
-            or claimed not in ((numerator, denominator), (-numerator, -denominator))
-        ):
+    def _is_about_the_problem(self, claim: Claim, seconds: float | None) -> bool:
+        return is_lift_of(claim, self.original, seconds)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the original problem, its lift and the proof to a JSON file."""
+        claim = self._as_claim()
+        statement = self.original.statement()
+        if not is_lift_of(claim, Original.of(statement), None):
             raise NotExact("the proof is not about the lift of the original problem")
-        return claim
+        write_claim(claim, path, statement)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LiftedCertificate(Certificate):
-    """Its identities are in the coordinates of the lift of `original`: see `definitions`."""
+    """Its identities are in the coordinates of the lift of `original`: see `definitions`.
+
+    If that lift `is_rounded`, the exact certificate has a further variable for each irrational
+    number.
+    """
 
     original: Original = field(kw_only=True)
+    is_rounded: bool = field(kw_only=True)
 
     @property
     def definitions(self) -> dict[sp.Symbol, sp.Expr]:
         """The term that each new variable stands for."""
-        return self.original.lift(self.upper).definitions
+        return self.original.lift(self.upper, constants=False).definitions
+
+    def _rounded(
+        self, is_pure: bool, time_limit: float | None
+    ) -> tuple[fmpq | None, tuple[Proof, ...]]:
+        return super()._rounded(is_pure and not self.is_rounded, time_limit)
 
     def _claiming(self, bound: sp.Expr, proofs: tuple[Proof, ...]) -> ExactCertificate:
-        return LiftedExactCertificate.of(super()._claiming(bound, proofs), self.original)
+        if not self.is_rounded:
+            return LiftedExactCertificate.of(super()._claiming(bound, proofs), self.original)
+        lift = self.original.lift(self.upper, constants=True)
+        objective = self.original.lifted_objective(lift)[0]
+        sign = -1 if self.upper else 1
+        floor = sign * read_number(bound) if bound.is_finite else None
+        if len(lift.coordinates) == self.domain.dim + len(lift.constants):
+            exact = LiftedExactCertificate(
+                Domain.of(lift.pieces),
+                to_sympy(objective, lift.coordinates),
+                bound,
+                tuple(
+                    with_true_constants(proof, piece, objective * sign, floor, lift.constants)
+                    for proof, piece in zip(proofs, lift.pieces)
+                ),
+                self.upper,
+                original=self.original,
+            )
+            if exact.verify():
+                return exact
+        raise NotExact(
+            "the proof does not carry over from rounded numbers to the problem's irrational ones, "
+            "as when one is in a fraction, or multiplies a variable that has no bound. Give each "
+            "variable a range, or write those numbers as floats."
+        )

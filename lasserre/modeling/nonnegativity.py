@@ -100,9 +100,6 @@ def prove_nonnegative(
     """
     options = Options.of(max_order=max_order, time_limit=time_limit)
     claim = PolynomialClaim(as_claimed(polynomial), domain)
-    if claim.lift and claim.lift.rounded:
-        message = "No exact certificate exists, since a coefficient is irrational. Use `minimize`."
-        return Verdict("not found", None, None, -math.inf, message)
     return _restored(claim, _decide(claim.polynomial, claim.domain, options, plain=False))
 
 

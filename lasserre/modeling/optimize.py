@@ -6,20 +6,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import sympy as sp
+
 from ..algebra.parsing import as_expression
 from ..algebra.series import Series
 from ..budget import OutOfTime
-from ..common import one_thread
+from ..common import Array, one_thread
 from ..hierarchy.compact import CompactDomain
 from ..hierarchy.fractions import lowest_terms, minimum_of_quotient, signed_denominator
-from ..hierarchy.lifted import restored
+from ..hierarchy.lifted import allowing_for_rounding, restored
 from ..hierarchy.solve import minimum
 from ..hierarchy.verdict import Bounds
 from ..problem.options import Options
 from ..sets.domain import Domain
-from ..sets.lifting.lift import Lift
 from .certificate import Evidence
 from .domains import as_domain
+from .original import Original
 from .result import Result
 from .squares import visible_squares
 
@@ -138,32 +140,47 @@ def _optimize(objective: Any, given: Any, options: Options, starts: Any) -> Resu
     """The minimum of the objective times the options' sign."""
     if isinstance(objective, Series):
         return _optimize_series(objective, given, options, starts)
-    sign = options.sign
     expression = as_expression(objective, "objective")
     domain = as_domain(given, expression)
     points = None if starts is None else domain.as_points(starts, "starts")
+    result, has_added = _optimize_lifted(expression, domain, options, points, termwise=False)
+    if has_added and result.status in ("bound", "unknown") and not options.budget.exhausted:
+        other = _optimize_lifted(expression, domain, options, points, termwise=True)[0]
+        if other.upper_bound - other.lower_bound <= result.upper_bound - result.lower_bound:
+            return other
+    return result
+
+
+def _optimize_lifted(
+    expression: sp.Expr, domain: Domain, options: Options, points: Array | None, termwise: bool
+) -> tuple[Result, bool]:
+    """The result, and whether fractions were added that could be lifted one by one instead."""
+    sign = options.sign
+    original = Original(domain.variables, domain.clauses, expression, termwise=termwise)
     try:
-        lift = Lift(domain.variables, domain.clauses, expression, sign, budget=options.budget)
+        lift = original.lift(sign < 0, constants=False, budget=options.budget)
         numerator, factors = lowest_terms(*lift.objective)
         denominator = lift.parser.expanded(factors)
     except OutOfTime:
         unknown = Bounds("unknown", note="time_limit was reached while the objective was expanded")
-        return Result.of(unknown, domain, expression, sign, None)
+        return Result.of(unknown, domain, expression, sign, None), False
     points = None if points is None else lift.images(points)
     if factors:
+        own = replace(options, split=options.split and not lift.parser.has_added)
         orientation, signs = signed_denominator(factors, lift.pieces, options)
         p = numerator * (sign * orientation)
         q = denominator * orientation
-        found = minimum_of_quotient(p, q, lift.pieces, options, points, bool(signs))
-        evidence = Evidence(p, found.lower, found.proofs, lift.rounded, q, signs)
+        found = minimum_of_quotient(p, q, lift.pieces, own, points, bool(signs))
+        evidence = Evidence(p, found.lower, found.proofs, q, signs)
     else:
         target = numerator if sign > 0 else -numerator
         visible = partial(visible_squares, expression, target, sign, lift.polynomial)
         found = minimum(target, lift.pieces, options, points, visible if options.tighten else None)
-        evidence = Evidence(target, found.lower, found.proofs, lift.rounded)
-    if not lift.is_trivial:
+        found = allowing_for_rounding(found) if lift.is_rounded else found
+        evidence = Evidence(target, found.lower, found.proofs)
+    if not (lift.is_trivial and lift.is_onto):
         found = restored(lift, found, options)
-    return Result.of(found, domain, expression, sign, evidence, lift)
+    return Result.of(found, domain, expression, sign, evidence, lift), lift.parser.has_added
 
 
 def _optimize_series(objective: Series, given: Any, options: Options, starts: Any) -> Result:

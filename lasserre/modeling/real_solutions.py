@@ -16,7 +16,6 @@ from ..budget import Budget
 from ..common import Array, Summary, one_thread
 from ..local.isolation import piece_solutions
 from ..sets.domain import Domain
-from ..sets.lifting.lift import MOST_IMAGES
 from .display import plot_points, points_frame
 from .domains import as_domain
 from .optimize import minimize
@@ -96,7 +95,7 @@ def real_solutions(
         doubt = "These solve the equations with their irrational numbers rounded to 40 digits."
     elif not all(part and part.is_complete for part in parts):
         doubt = "Each of these is proved to be a solution, but not that there is no other."
-    elif any(len(turns) >= MOST_IMAGES for turns in found):
+    elif not lift.lists_all_turns(max(map(len, found), default=0)):
         doubt = "Further turns of the angles are left out."
     else:
         return RealSolutions(points, True, "It is proved that there are no others.", system)

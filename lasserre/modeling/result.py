@@ -22,7 +22,8 @@ from ..sets.domain import Domain
 from ..sets.lifting.lift import Lift
 from .certificate import Certificate, Evidence
 from .display import plot_points, points_frame
-from .lifted_certificate import LiftedCertificate, Original
+from .lifted_certificate import LiftedCertificate
+from .original import Original
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,9 +79,9 @@ class Result(Summary):
         certificate: Certificate | None = None
         if found.proofs and evidence and lift and not lift.is_plain:
             lifted = domain if lift.is_trivial else Domain.of(lift.pieces)
-            original = Original(domain, objective)
+            original = Original(domain.variables, domain.clauses, objective, (), lift.termwise)
             claim = (lifted, sign * proved, sign < 0, None, evidence)
-            certificate = LiftedCertificate(*claim, original=original)
+            certificate = LiftedCertificate(*claim, original=original, is_rounded=lift.is_rounded)
         elif found.proofs and evidence:
             certificate = Certificate(domain, sign * proved, sign < 0, objective, evidence)
         points = np.reshape([member.point for member in found.members], (-1, domain.dim))

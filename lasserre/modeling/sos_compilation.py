@@ -93,7 +93,7 @@ class SOSCompilation:
     def _read(self, claim: PolynomialClaim) -> Polynomial:
         parser = Parser(as_variables([*self._symbols, *claim.domain.variables]))
         p = parser(claim.polynomial, "a nonnegative polynomial")
-        if parser.rounded or (claim.lift and claim.lift.rounded):
+        if parser.rounded:
             raise ValueError(
                 "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
             )

@@ -116,7 +116,7 @@ def test_a_forged_claim_fails(path, capsys, sample, key, value):
     ("place", "value", "words"),
     [
         (["format"], "other", "not a certificate"),
-        (["version"], 2, "upgrade"),
+        (["version"], 3, "upgrade"),
         (["version"], True, "format version"),
         (["claim", "bound"], 0.5, "/claim/bound: expected a fraction"),
         (["claim", "bound"], "1/0", "expected a fraction"),

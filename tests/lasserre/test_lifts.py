@@ -209,7 +209,7 @@ def test_the_certificate_is_about_the_users_own_problem():
     for change in [
         {"objective": x - 3 * sp.sqrt(x)},
         {"objective": x - 2 * sp.sqrt(x + 1)},
-        {"domain": ls.box({x: (0, 10)})},
+        {"clauses": ls.box({x: (0, 10)}).clauses},
     ]:
         assert not replace(exact, original=replace(exact.original, **change)).verify()
 
@@ -318,3 +318,60 @@ def test_the_nearest_posture_that_reaches_a_point():
     reaches = {"type": "eq", "fun": sp.lambdify([JOINTS], list(miss))}
     local = descend(sp.lambdify([JOINTS], effort), POSTURE, constraints=reaches, tol=1e-12)
     assert result.value == pytest.approx(local.fun, abs=1e-7)
+
+
+def test_phases_and_other_irrational_numbers_verify():
+    shubert = -sum(k * sp.sin((k + 1) * x + k) for k in range(1, 6))
+    assert solved(shubert, ls.box({x: (-10, 10)})).value == pytest.approx(-12.0312494, abs=1e-6)
+    assert solved(sp.sin(x + 0.3) + (y - 1) ** 2).value == pytest.approx(-1)
+    cut = ls.ball([x, y]) & ls.Domain([x + sp.pi * y >= sp.sqrt(2)])
+    assert solved(x + sp.pi * y, cut).value == pytest.approx(2**0.5)
+    tilted = ls.Domain([sp.Eq(sp.cos(x + 1), sp.sin(y - 2) / 2)])
+    assert solved(sp.cos(x + 1), tilted).value == pytest.approx(-0.5)
+
+
+def test_a_point_at_which_a_constraint_has_no_value_does_not_count():
+    harmonic = ls.Domain([1 / x + 1 / y <= 1, x >= 0, y >= 0])
+    assert solved(x + y, harmonic).points == pytest.approx(np.array([[2, 2]]))
+    # Multiplied out, this constraint would hold at the isolated point (0.1, 0.1).
+    a = x - sp.Rational(1, 10)
+    b = y - sp.Rational(1, 10)
+    single = ls.Domain([(a + b) / (a * b) <= 1, a >= 0, b >= 0])
+    r = ls.minimize(x + y, single & ls.box({x: (0, 5), y: (0, 5)}))
+    assert r.status == "bound" or r.value == pytest.approx(4.2)
+    assert not harmonic.contains([[0, 0]])[0]
+
+
+def test_triangulation_needs_no_constraints():
+    rng = np.random.default_rng(0)
+    frames = Rotation.random(4, rng).as_matrix().round(3)
+    seen = frames @ [0.3, -0.2, 0.5] + [0, 0, 4]
+    marks = (seen[:, :2] / seen[:, 2:] + 0.01 * rng.normal(size=(4, 2))).round(4)
+    views = [sp.Matrix(frame) * sp.Matrix([w, x, y]) + sp.Matrix([0, 0, 4]) for frame in frames]
+    error = sum((v[k] / v[2] - m[k]) ** 2 for v, m in zip(views, marks) for k in (0, 1))
+    numeric = sp.lambdify([(w, x, y)], error)
+    assert solved(error).value == pytest.approx(descend(numeric, np.zeros(3), tol=1e-12).fun, 1e-4)
+
+
+def test_a_product_of_decimal_powers():
+    r = solved(x**0.35 * y**0.65, ls.Domain([x + 2 * y <= 10]), ls.maximize)
+    assert r.points == pytest.approx(np.array([[3.5, 3.25]]))
+
+
+def test_linear_constraints_between_angles():
+    triangle = ls.Domain([sp.Eq(w + x + y, sp.pi), w >= 0, x >= 0, y >= 0])
+    r = solved(sp.sin(w) + sp.sin(x) + sp.sin(y), triangle, ls.maximize)
+    assert r.points == pytest.approx(np.full((1, 3), PI / 3))
+    # The best point needs a whole turn of y, which has no range of its own.
+    near = ls.Domain([y - x <= 0.5, y - x >= 0.25, x >= 9, x <= 10])
+    r = solved(sp.cos(x) + sp.cos(y), near)
+    assert r.points == pytest.approx(np.array([[3 * PI - 0.125, 3 * PI + 0.125]]))
+    assert near.contains([[9.5, 9.8], [9.5, 9.8 - 2 * PI]]).tolist() == [True, False]
+
+
+def test_a_measure_has_atoms_at_the_ends_of_an_arc():
+    mu = ls.Measure(ls.box({x: (0.1, 2)}))
+    conditions = [mu(1) == 1, mu(sp.cos(x)) == 0.5]
+    s = ls.MomentProblem(minimize=mu(sp.sin(x)), subject_to=conditions).solve()
+    assert s.status == "optimal"
+    assert np.sort(s[mu].points.ravel()) == pytest.approx([0.1, 2])

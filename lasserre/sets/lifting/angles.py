@@ -41,6 +41,34 @@ def _rational(number: Any) -> fmpq:
     return fmpq(int(_precise.nint(_precise.ldexp(number, VALUE_BITS))), 2**VALUE_BITS)
 
 
+def _precisely(number: sp.Expr) -> Any:
+    return _real(read_number(number if number.is_Rational else number.evalf(IRRATIONAL_DIGITS)))
+
+
+def _radians(unit: sp.Expr, span: Interval) -> tuple[Any, Any] | None:
+    """The ends of an arc, unless it is the whole circle up to the rounding of floats."""
+    if span[0] is None or span[1] is None:
+        return None
+    first = _precisely(unit) * _real(span[0])
+    last = _precisely(unit) * _real(span[1])
+    return (first, last) if last - first < 2 * _precise.pi - 1e-14 else None
+
+
+def arc(cosine: Polynomial, sine: Polynomial, unit: sp.Expr, span: Interval) -> list[Polynomial]:
+    """The inequality that keeps cos(unit x) and sin(unit x) to a range of x, if one is needed."""
+    ends = _radians(unit, span)
+    if ends is None:
+        return []
+    middle = (ends[0] + ends[1]) / 2
+    radius = (ends[1] - ends[0]) / 2
+    step = TWO ** (max(min(binary_size(_rational(radius)), 0), -40) - ARC_BITS)
+    a, b, level = (
+        nearest_multiple(_rational(number), step)
+        for number in (*_precise.cos_sin(middle), _precise.cos(radius))
+    )
+    return [cosine * a + sine * b - level + 2 * step]
+
+
 @dataclass(frozen=True)
 class Angle:
     """The variables number `cosine` and `sine` are cos(unit x) and sin(unit x), for unit > 0."""
@@ -50,45 +78,21 @@ class Angle:
     sine: int
 
     @property
-    def _unit(self) -> Any:
-        exact = self.unit if self.unit.is_Rational else self.unit.evalf(IRRATIONAL_DIGITS)
-        return _real(read_number(exact))
-
-    @property
     def circle(self) -> Polynomial:
         return Polynomial.variable(self.cosine) ** 2 + Polynomial.variable(self.sine) ** 2 - 1
 
     def at(self, x: fmpq) -> tuple[fmpq, fmpq]:
-        cosine, sine = _precise.cos_sin(self._unit * _real(x))
+        cosine, sine = _precise.cos_sin(_precisely(self.unit) * _real(x))
         return _rational(cosine), _rational(sine)
-
-    def _radians(self, span: Interval) -> tuple[Any, Any] | None:
-        """The ends of the arc, unless it is the whole circle up to the rounding of floats."""
-        if span[0] is None or span[1] is None:
-            return None
-        first = self._unit * _real(span[0])
-        last = self._unit * _real(span[1])
-        return (first, last) if last - first < 2 * _precise.pi - 1e-14 else None
 
     def arc(self, span: Interval) -> list[Polynomial]:
         """The inequality that keeps the point to a range of x, if one is needed."""
-        ends = self._radians(span)
-        if ends is None:
-            return []
-        middle = (ends[0] + ends[1]) / 2
-        radius = (ends[1] - ends[0]) / 2
-        step = TWO ** (max(min(binary_size(_rational(radius)), 0), -40) - ARC_BITS)
-        a, b, level = (
-            nearest_multiple(_rational(number), step)
-            for number in (*_precise.cos_sin(middle), _precise.cos(radius))
-        )
-        c = Polynomial.variable(self.cosine)
-        s = Polynomial.variable(self.sine)
-        return [c * a + s * b - level + 2 * step]
+        point = Polynomial.variable(self.cosine), Polynomial.variable(self.sine)
+        return arc(*point, self.unit, span)
 
     def enclosures(self, span: Interval) -> dict[int, Interval]:
         """Ranges of the cosine and the sine."""
-        ends = self._radians(span)
+        ends = _radians(self.unit, span)
         if ends is None:
             return {self.cosine: (-ONE, ONE), self.sine: (-ONE, ONE)}
         quarter = _precise.pi / 2
@@ -108,7 +112,7 @@ class Angle:
 
     def solutions(self, cosine: float, sine: float, span: Interval) -> list[float]:
         """The x in a range that give a point. Of a range with an open end, one turn is searched."""
-        unit = float(self._unit)
+        unit = float(self.unit)
         period = 2 * math.pi / unit
         # Minus pi is pi, whichever way the sine was rounded.
         x = math.atan2(abs(sine) if cosine < 0 and abs(sine) < 1e-15 else sine, cosine) / unit

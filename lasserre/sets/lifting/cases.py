@@ -7,15 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from ...algebra.parsing import NotPolynomial, Quotient
+from ...algebra.parsing import Quotient
 from ...algebra.polynomial import Polynomial
+from ...algebra.rationals import ZERO
 from ..basic import BasicSet, Factorisation
 from ..box import Box, Interval, intersection
 from ..propagation import Inequality
 from ..relations import check_piece_count
 from .cones import cone_constraints
-from .definitions import Definition, Maximum, Root, range_of, widened
+from .definitions import Definition, Maximum, Root, holds_zero, range_of, sides_of, widened
 from .reader import LiftingParser
+from .turns import Turns, on_the_circles
 
 # A choice is made by a union of pieces while there are at most this many. After that, it is a
 # product that vanishes, on which the search splits only where it must.
@@ -30,8 +32,8 @@ class Case:
 
     Attributes:
         needed: New variables whose definitions must hold, even if nothing else holds them.
-        poles: Denominators that were given a sign by choice, so that their zeros may not belong.
-        spans: The range of each angle, once it has been taken out of the constraints.
+        poles: Denominators that were multiplied out. Their zeros are not in the user's domain.
+        turns: The constraints on the angles themselves, once they have been taken out of g and h.
     """
 
     g: tuple[Polynomial, ...]
@@ -39,7 +41,7 @@ class Case:
     fractions: tuple[Quotient, ...] = ()
     needed: tuple[Polynomial, ...] = ()
     poles: tuple[Polynomial, ...] = ()
-    spans: Mapping[int, Interval] = field(default_factory=dict)
+    turns: Turns = field(default_factory=Turns)
     factorisations: tuple[Factorisation, ...] = ()
 
     def plus(self, g: Iterable[Polynomial] = (), h: Iterable[Polynomial] = ()) -> Case:
@@ -47,8 +49,8 @@ class Case:
 
     @classmethod
     def intersection(cls, cases: Sequence[Case]) -> Case:
-        """Of cases that have no spans yet."""
-        names = [one.name for one in fields(cls) if one.name != "spans"]
+        """Of cases that have no `turns` yet."""
+        names = [one.name for one in fields(cls) if one.name != "turns"]
         parts: dict[str, Any] = {
             name: tuple(item for case in cases for item in getattr(case, name)) for name in names
         }
@@ -134,43 +136,20 @@ def _without_root(p: Polynomial, parser: LiftingParser) -> list[Polynomial] | No
 
 
 def with_arcs(case: Case, parser: LiftingParser) -> Case:
-    """Replace the range of each angle by an arc of its circle."""
-    spans: dict[int, Interval] = {}
-    for j, angle in parser.angles.items():
-        g, h = ([p for p in part if p.variables == (j,)] for part in (case.g, case.h))
-        is_concave = all(p.degree < 2 or (p.degree == 2 and p.terms[((j, 2),)] < 0) for p in g)
-        if not is_concave or any(p.degree > 1 for p in h):
-            raise misused_angle(list(parser.numbers)[j])
-        span: Interval | None = (None, None)
-        for p in (*g, *h, *(-p for p in h)):
-            found = span and Inequality(p).narrow([span] * parser.count)
-            span = found[j] if found else None
-        rest_g, rest_h = ([p for p in part if p.variables != (j,)] for part in (case.g, case.h))
-        case = replace(case, g=tuple(rest_g), h=tuple(rest_h))
-        spans[j] = span or (None, None)
-        case = case.plus(angle.arc(span) if span else [Polynomial.constant(-1)], [angle.circle])
-    return replace(case, spans=spans)
-
-
-def misused_angle(variable: object) -> NotPolynomial:
-    return NotPolynomial(
-        f"{variable} occurs both in a sine or a cosine and outside one, so the problem has no "
-        "polynomial form. Outside them, an angle may only be given a range. If angles are tied by "
-        "a linear equality, solve it for one and substitute. Write other terms with sines and "
-        f"cosines (2 - 2*cos({variable}) is near {variable}**2), or approximate by polynomials."
-    )
+    g, h, turns = on_the_circles(case.g, case.h, parser)
+    return replace(case, g=tuple(g), h=tuple(h), turns=turns)
 
 
 def known_ranges(case: Case, parser: LiftingParser) -> list[Interval]:
     """A box from the constraints without defined variables, carried forward through definitions."""
-    g, h = (
-        tuple(p for p in part if parser.definitions.keys().isdisjoint(p.variables))
-        for part in (case.g, case.h)
-    )
-    box: Box = BasicSet((None,) * parser.count, g, h).box
+    defined = parser.definitions.keys() - parser.constants.keys()
+    g, h = ([p for p in part if defined.isdisjoint(p.variables)] for part in (case.g, case.h))
+    for j in parser.constants:
+        g += sides_of(j, parser.definitions[j].enclosure(()))
+    box: Box = BasicSet((None,) * parser.count, tuple(g), tuple(h)).box
     ranges = list(zip(box.lower, box.upper))
     for j, angle in parser.angles.items():
-        for k, ends in angle.enclosures(case.spans[j]).items():
+        for k, ends in angle.enclosures(case.turns.spans[j]).items():
             ranges[k] = intersection(ends, ranges[k]) or ends
     for j, definition in parser.definitions.items():
         ranges[j] = definition.enclosure(ranges)
@@ -185,7 +164,7 @@ def without_fractions(case: Case, parser: LiftingParser) -> list[Case]:
     stated = {g / g.height for g in case.g}
     odd = [[q for q, power in below.items() if power % 2] for _, below in case.fractions]
     choices: list[dict[Polynomial, int]] = [{}]
-    poles = []
+    unsigned = []
     for q in dict.fromkeys(q for own in odd for q in own):
         lower, upper = range_of(q, ranges)
         if (
@@ -198,15 +177,20 @@ def without_fractions(case: Case, parser: LiftingParser) -> list[Case]:
             signs = [-1]
         else:
             signs = [1, -1]
-            poles.append(q)
+            unsigned.append(q)
         choices = [choice | {q: sign} for choice in choices for sign in signs]
         check_piece_count(len(choices))
+    poles = [q for _, below in case.fractions for q in below if _may_vanish(q, ranges, parser)]
     cases = []
     for choice in choices:
         g = [p * math.prod(choice[q] for q in own) for (p, _), own in zip(case.fractions, odd)]
-        g += [q * choice[q] for q in poles]
+        g += [q * choice[q] for q in unsigned]
         cases.append(replace(case.plus(g), fractions=(), poles=(*case.poles, *poles)))
     return cases
+
+
+def _may_vanish(q: Polynomial, ranges: Sequence[Interval], parser: LiftingParser) -> bool:
+    return parser.floors.get(q, ZERO) <= 0 and holds_zero(range_of(q, ranges))
 
 
 def with_definitions(
@@ -247,13 +231,11 @@ def with_definitions(
         falling += g if is_maximum else []
         case = case.plus(g, h)
     for j, angle in parser.angles.items():
-        if angle.arc(case.spans[j]):
-            bounds |= angle.enclosures(case.spans[j])
-    for j, (lower, upper) in bounds.items():
-        t = Polynomial.variable(j)
-        sides = [(t - end) * sign for end, sign in ((lower, 1), (upper, -1)) if end is not None]
-        is_circular = j not in definitions
-        case = case.plus(p for p in sides if not (is_circular and p.offset == 1))
+        if angle.arc(case.turns.spans[j]):
+            bounds |= angle.enclosures(case.turns.spans[j])
+    for j, ends in bounds.items():
+        # The circle itself keeps a sine or a cosine between -1 and 1.
+        case = case.plus(p for p in sides_of(j, ends) if j in definitions or p.offset != 1)
     cases = [case]
     is_few = math.prod(map(len, choices)) <= room
     for gaps in choices:

@@ -8,19 +8,22 @@ from dataclasses import dataclass
 
 import sympy as sp
 from flint import fmpq, fmpz
+from sympy.core.evalf import PrecisionExhausted
 
-from ...algebra.parsing import to_sympy
+from ...algebra.parsing import IRRATIONAL_DIGITS, read_number, to_sympy
 from ...algebra.polynomial import Polynomial
 from ...algebra.rationals import ONE, TWO, ZERO, binary_size
 from .. import intervals
-from ..box import Interval, intersection
+from ..box import Interval, intersection, is_within
 from ..propagation import Inequality
 
 # Irrational values are computed to this many bits.
 VALUE_BITS = 160
 # A range is widened by about 2^-RANGE_BITS of its width, so that its ends are short numbers, and
-# are never active beside the constraints that imply them.
+# are clearly inactive beside the constraints that imply them.
 RANGE_BITS = 10
+# The equation of a constant root of a higher order than this would raise a problem's degree.
+MOST_RADICAL = 4
 
 Point = Mapping[int, fmpq]
 
@@ -31,6 +34,16 @@ def range_of(p: Polynomial, ranges: Sequence[Interval]) -> Interval:
     return None if negated is None else -negated, Inequality(p).highest(ranges)
 
 
+def sides_of(j: int, interval: Interval) -> list[Polynomial]:
+    """The inequalities that keep variable j to an interval."""
+    ends = zip(interval, (1, -1))
+    return [(Polynomial.variable(j) - end) * sign for end, sign in ends if end is not None]
+
+
+def holds_zero(interval: Interval) -> bool:
+    return is_within((ZERO, ZERO), interval)
+
+
 def widened(interval: Interval) -> Interval:
     """A slightly larger interval with short ends, none of which changes its sign."""
     lower, upper = interval
@@ -39,8 +52,9 @@ def widened(interval: Interval) -> Interval:
     def below(end: fmpq) -> fmpq:
         if not end:
             return end
-        step = TWO ** (binary_size(min(width or abs(end), abs(end))) - RANGE_BITS)
-        return ((end / step).ceil() - 1) * step
+        step = TWO ** (binary_size(width or end) - RANGE_BITS)
+        short = ((end / step).floor() - 1) * step
+        return short if end < 0 or short > 0 else TWO ** (binary_size(end) - 2)
 
     return None if lower is None else below(lower), None if upper is None else -below(-upper)
 
@@ -68,6 +82,44 @@ class Definition(ABC):
     @abstractmethod
     def expression(self, coordinates: Sequence[sp.Expr]) -> sp.Expr:
         """The term that t stands for."""
+
+
+@dataclass(frozen=True)
+class Constant(Definition):
+    """An irrational number, within a tiny range around `rounded`. A radical is exact, too."""
+
+    number: sp.Expr
+    rounded: fmpq
+
+    @property
+    def arguments(self) -> tuple[Polynomial, ...]:
+        return ()
+
+    @property
+    def is_radical(self) -> bool:
+        number = self.number
+        is_power = number.is_Pow and number.base.is_Rational and number.exp.is_Rational
+        return bool(is_power and number.exp.q <= MOST_RADICAL)
+
+    def constraints(self, t: Polynomial) -> tuple[list[Polynomial], list[Polynomial]]:
+        if not self.is_radical:
+            return [], []
+        base, power = self.number.args
+        return [], [t**power.q - read_number(base) ** power.p]
+
+    def value(self, point: Point) -> fmpq:
+        return self.rounded
+
+    def enclosure(self, ranges: Sequence[Interval]) -> Interval:
+        try:
+            self.number.evalf(IRRATIONAL_DIGITS, strict=True)
+        except PrecisionExhausted:
+            raise ValueError(f"{self.number} cannot be told from zero: simplify it") from None
+        error = abs(self.rounded) / 10 ** (IRRATIONAL_DIGITS - 3)
+        return self.rounded - error, self.rounded + error
+
+    def expression(self, coordinates: Sequence[sp.Expr]) -> sp.Expr:
+        return self.number
 
 
 @dataclass(frozen=True)

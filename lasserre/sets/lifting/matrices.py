@@ -8,14 +8,33 @@ are new variables. That keeps the degree, and gives smooth equations to a local 
 
 from __future__ import annotations
 
+from collections.abc import Set
+from itertools import combinations
+
 from flint import fmpq
 
 from ...algebra.polynomial import Polynomial
 from ..basic import Factorisation
 from .definitions import Ratio, Root
-from .reader import NEGLIGIBLE, UNIT, LiftingParser, conjugate, real_and_imaginary, reduced
+from .imaginary import NEGLIGIBLE, UNIT, conjugate, real_and_imaginary, reduced
+from .reader import LiftingParser
 
 Rows = list[list[Polynomial]]
+
+
+def symmetry_equalities(rows: Rows, entries: Set[int]) -> tuple[Rows, list[Polynomial]]:
+    """A matrix that is symmetric once some `entries` of matrix variables are, with that condition.
+
+    For a matrix variable, papers mean by X >= 0 that it is symmetric too.
+    """
+    result = [list(row) for row in rows]
+    equalities = []
+    for i, j in combinations(range(len(rows)), 2):
+        difference = rows[i][j] - rows[j][i]
+        if difference and all(not entries.isdisjoint(dict(word)) for word in difference.terms):
+            equalities.append(difference)
+            result[j][i] = rows[i][j]
+    return result, equalities
 
 
 def hermitian(rows: Rows, name: str) -> Rows:

@@ -1,13 +1,12 @@
 """A parser that names each term that is not polynomial with a new variable.
 
-The user's variable j keeps the number j, which for a complex one is its real part. While an
-expression is read, the imaginary unit is one more variable, whose square is replaced by -1.
+The user's variable j keeps the number j, which for a complex one is its real part.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -20,93 +19,76 @@ from ...algebra.parsing import (
     Parser,
     Quotient,
     is_complex,
-    is_variable,
     parts_of,
     read_number,
-    symbols_of,
-    to_rational,
     whole_power,
 )
-from ...algebra.polynomial import Polynomial, Word
-from ...algebra.rationals import ONE, ZERO, simplest_within
+from ...algebra.polynomial import Polynomial
+from ...algebra.rationals import ONE, ZERO
 from ...budget import Budget
 from .angles import Angle
 from .chains import Chain
-from .definitions import Definition, Maximum, Name, Ratio, Root
+from .definitions import Constant, Definition, Maximum, Name, Ratio, Root
+from .expressions import (
+    advice_on,
+    meant_fraction,
+    phase_of,
+    rewritten,
+    slopes_of,
+    with_real_variables,
+    written_degree,
+)
+from .imaginary import IMAGINARY_UNIT, NEGLIGIBLE, UNIT, conjugate, real_and_imaginary, reduced
 
-UNIT = -1
 CIRCULAR = (TrigonometricFunction, sp.exp)
-IMAGINARY_UNIT = Polynomial.variable(UNIT)
-# Fractions are added over one denominator up to this degree, and named one by one above it.
+# Fractions may be added over one denominator up to this degree.
 COMMON_DEGREE = 4
+# Above this order, a root is a root of roots. No prime in its order may exceed the second number.
+DIRECT_ROOT = 6
 MOST_ROOT = 64
-SIMPLE_DENOMINATOR = 1000
+MOST_STEPS = 8
 # From this many angles on, relaxations of high degree cost more than a chain of new variables.
 CHAIN_ANGLES = 5
 # The square of a quadratic is named in problems of this many variables, if it holds the second.
 MANY_VARIABLES = 16
 COST_VARIABLES = 3
-# An imaginary part below this share of the real part comes from the rounding of float data.
-NEGLIGIBLE = fmpq(1, 10**12)
-
-
-def real_and_imaginary(p: Polynomial) -> tuple[Polynomial, Polynomial]:
-    parts: tuple[dict[Word, fmpq], dict[Word, fmpq]] = {}, {}
-    for word, value in p.terms.items():
-        power = word[0][1] if word and word[0][0] == UNIT else 0
-        rest = word[1:] if power else word
-        part = parts[power % 2]
-        part[rest] = part.get(rest, ZERO) + (-value if power % 4 > 1 else value)
-    return Polynomial(parts[0]), Polynomial(parts[1])
-
-
-def conjugate(p: Polynomial) -> Polynomial:
-    return p.composed({UNIT: -IMAGINARY_UNIT})
-
-
-def reduced(p: Polynomial) -> Polynomial:
-    """The same polynomial with no power of the imaginary unit."""
-    if UNIT not in p.variables:
-        return p
-    real, imaginary = real_and_imaginary(p)
-    return real + imaginary * IMAGINARY_UNIT
-
-
-def _plain_degree(node: sp.Expr, depth: int = 6) -> float:
-    """The degree as written. It is infinite for what is no polynomial, or is nested deeply."""
-    if node.is_number or is_variable(node):
-        return float(not node.is_number)
-    if depth and (node.is_Add or node.is_Mul):
-        degrees = [_plain_degree(part, depth - 1) for part in node.args]
-        return max(degrees) if node.is_Add else sum(degrees)
-    if depth and node.is_Pow and node.exp.is_Integer and node.exp > 0:
-        return int(node.exp) * _plain_degree(node.base, depth - 1)
-    return math.inf
 
 
 class LiftingParser(Parser):
     """`expressions` are all that it will read: together they decide the unit of each angle.
 
+    Irrational numbers are rounded, unless `names_constants`: then each is a variable too.
+
     Attributes:
         count: The number of variables so far, old and new.
-        definitions: What each new variable stands for, but for those of the next two.
+        definitions: What each new variable stands for, but for `imaginary` and `angles`.
+        constants: The variables that stand for irrational numbers, with their rounded values.
         imaginary: For each complex variable, the number of its imaginary part.
         angles: The variables that were met in a sine or a cosine.
         is_plain: Whether a plain parser could have read everything so far.
+        has_added: Whether fractions in several variables were brought to one denominator.
         floors: Lower bounds of polynomials that were written as a constant plus squares.
     """
 
     def __init__(
-        self, variables: Sequence[sp.Symbol], expressions: Sequence[sp.Basic], budget: Budget
+        self,
+        variables: Sequence[sp.Symbol],
+        expressions: Sequence[sp.Basic],
+        budget: Budget,
+        names_constants: bool = False,
     ) -> None:
         super().__init__(variables, budget)
         self._expressions = expressions
         self.count = len(variables)
+        self.constants: dict[int, Polynomial] = {}
+        self._names_constants = names_constants
         self.definitions: dict[int, Definition] = {}
         self.imaginary = {j: self._new() for j, one in enumerate(variables) if is_complex(one)}
         self.angles: dict[int, Angle] = {}
         self.floors: dict[Polynomial, fmpq] = {}
         self.is_plain = True
+        self.has_added = False
+        self._may_add = False
         # Until the imaginary unit has been met, nothing needs to be searched for it.
         self._is_all_real = not self.imaginary
         self._chain = Chain(self.define)
@@ -127,7 +109,7 @@ class LiftingParser(Parser):
         squares = set()
         for term in sp.Add.make_args(objective):
             number, rest = term.as_coeff_Mul()
-            degree = _plain_degree(rest)
+            degree = written_degree(rest)
             is_square = rest.is_Pow and rest.exp == 2 and rest.base.is_Add and sign * number > 0
             if is_square and degree == 4 and len(rest.free_symbols) >= COST_VARIABLES:
                 squares.add(rest)
@@ -154,9 +136,13 @@ class LiftingParser(Parser):
         """The expression as a polynomial, which may hold the imaginary unit."""
         return self._whole(self.quotient(expression, name))
 
-    def objective(self, expression: sp.Expr) -> Quotient:
+    def objective(self, expression: sp.Expr, termwise: bool) -> Quotient:
         """A rational function stays one. Beside other new variables, a fraction gets its own."""
+        self._may_add = not termwise
         numerator, denominator = self.quotient(expression, "objective")
+        self._may_add = False
+        if self.has_added:
+            self._known.clear()
         numerator = self.real(numerator, "the objective")
         if self.definitions:
             return self._whole((numerator, denominator)), {}
@@ -164,7 +150,7 @@ class LiftingParser(Parser):
 
     def lowered(self, p: Polynomial) -> Polynomial:
         """A constraint, as a quadratic one if it multiplies the sines of many angles."""
-        if not self.angles or len(self._units) < CHAIN_ANGLES:
+        if not self.angles or len(self.units) < CHAIN_ANGLES:
             return p
         joints = {k: j for j, angle in self.angles.items() for k in (angle.cosine, angle.sine)}
         is_long = any(len({joints[k] for k, _ in word if k in joints}) > 2 for word in p.terms)
@@ -182,7 +168,7 @@ class LiftingParser(Parser):
         return real
 
     def _is_whole(self, product: sp.Expr) -> bool:
-        return _with_roots_joined(product) is not product
+        return rewritten(product) is not product
 
     def _read(self, node: sp.Expr) -> Quotient:
         if node.is_Pow and isinstance(node.base, sp.Abs) and (whole_power(node) or 1) % 2 == 0:
@@ -196,7 +182,7 @@ class LiftingParser(Parser):
             return self.define(Name(self(node.base, self._name))) ** 2, {}
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
-        if node.is_Mul and (joined := _with_roots_joined(node)) is not node:
+        if node.is_Mul and (joined := rewritten(node)) is not node:
             return self.quotient(joined, self._name)
         numerator, denominator = super()._read(node)
         if not self._is_all_real:
@@ -232,7 +218,14 @@ class LiftingParser(Parser):
             return IMAGINARY_UNIT
         if node.is_finite and (parts := node.as_real_imag())[1] != 0:
             return self._inner(parts[0]) + self._inner(parts[1]) * self._inner(sp.I)
-        return super()._irrational(node)
+        was_rounded = self.rounded
+        value = super()._irrational(node)
+        if not self._names_constants:
+            return value
+        self.rounded = was_rounded
+        constant = self.define(Constant(node, value.offset))
+        self.constants[constant.variables[0]] = value
+        return constant
 
     def _reciprocal(self, divisor: Polynomial) -> Quotient:
         self.is_plain = False
@@ -245,14 +238,26 @@ class LiftingParser(Parser):
         return conjugate(divisor), {modulus: 1}
 
     def _sum(self, parts: list[Quotient]) -> Quotient:
+        """Fractions are named one by one, unless a common denominator loses nothing.
+
+        In several variables it may: where two denominators vanish, the sum becomes 0 / 0. That
+        would add points to a constraint, but does an objective no harm.
+        """
         denominators = [denominator for _, denominator in parts if denominator]
         degrees: dict[Polynomial, int] = {}
         for factor, power in (pair for one in denominators for pair in one.items()):
             degrees[factor] = max(degrees.get(factor, 0), factor.degree * power)
-        largest = max(
-            (sum(f.degree * k for f, k in one.items()) for one in denominators), default=0
+        is_shared = any(
+            sum(f.degree * k for f, k in one.items()) == sum(degrees.values())
+            for one in denominators or [{}]
         )
-        if sum(degrees.values()) <= max(COMMON_DEGREE, largest):
+        is_small = sum(degrees.values()) <= COMMON_DEGREE
+        is_univariate = len({j for factor in degrees for j in factor.variables}) == 1
+        are_squares = all(power % 2 == 0 for one in denominators for power in one.values())
+        if is_shared or (is_small and is_univariate):
+            return super()._sum(parts)
+        if is_small and self._may_add and not (are_squares or self.definitions):
+            self.has_added = True
             return super()._sum(parts)
         return Polynomial.total(map(self._whole, parts)), {}
 
@@ -294,12 +299,12 @@ class LiftingParser(Parser):
             return self._maximum([self._argument(part) * sign for part in node.args]) * sign, {}
         if node.is_Pow and (node.exp.is_Rational or node.exp.is_Float):
             return self._root(node)
-        if (plain := _with_real_variables(node)) != node:
+        if (plain := with_real_variables(node)) != node:
             return self.quotient(plain, self._name)
-        if (argument := _phase(node)) is not None:
+        if (argument := phase_of(node)) is not None:
             return self._wave(node, argument)
         raise NotPolynomial(
-            f"{self._name} holds {node}, which has no polynomial form. {_advice(node)}"
+            f"{self._name} holds {node}, which has no polynomial form. {advice_on(node)}"
         )
 
     def _argument(self, node: sp.Expr) -> Polynomial:
@@ -324,30 +329,53 @@ class LiftingParser(Parser):
         return self.define(Maximum(tuple(dict.fromkeys(flat))))
 
     def _root(self, node: sp.Expr) -> Quotient:
-        exponent = _fraction(node.exp)
-        if exponent.q > MOST_ROOT:
+        exponent = meant_fraction(node.exp)
+        order = int(exponent.q)
+        steps = [order] if order <= DIRECT_ROOT else sp.factorint(order, MOST_ROOT, multiple=True)
+        if max(steps, default=1) > MOST_ROOT or len(steps) > MOST_STEPS:
             raise NotPolynomial(
-                f"{self._name} holds {node}, which is a root of order {exponent.q}; the limit is "
-                f"{MOST_ROOT}. Round the exponent to a simpler fraction."
+                f"{self._name} holds {node}, which is a root of order {order}. Round the exponent "
+                "to a simpler fraction, such as one with three decimals."
             )
         self._note_floor(node.base)
         base = self._argument(node.base)
-        root = self.define(Root(base, int(exponent.q)))
-        if exponent < 0:
-            return Polynomial.constant(1), {root: -int(exponent.p)}
-        whole, rest = divmod(int(exponent.p), int(exponent.q))
-        if base.degree < exponent.q:
-            return self.expanded({base: whole, root: rest}), {}
-        return self.expanded({root: int(exponent.p)}), {}
+        whole, rest = divmod(abs(int(exponent.p)), order)
+        if len(steps) > 1:
+            factors = {base: whole, self._tower(base, rest, steps): 1}
+        elif base.degree < order and exponent > 0:
+            factors = {base: whole, self.define(Root(base, order)): rest}
+        else:
+            factors = {self.define(Root(base, order)): abs(int(exponent.p))}
+        if exponent > 0:
+            return self.expanded(factors), {}
+        return Polynomial.constant(1), {p: power for p, power in factors.items() if power}
+
+    def _tower(self, base: Polynomial, power: int, steps: Sequence[int]) -> Polynomial:
+        """base^(power / product of steps), by Horner's rule in that mixed radix.
+
+        Each root is then a geometric mean of low degree: x^(3/8) = sqrt(sqrt(x sqrt(x))).
+        """
+        base = self._named(base)
+        power, digit = divmod(power, steps[0])
+        tower = self._named(self.define(Root(base, steps[0])) ** digit)
+        for step in steps[1:]:
+            power, digit = divmod(power, step)
+            tower = self.define(Root(base**digit * tower, step))
+        return tower
+
+    def _named(self, p: Polynomial) -> Polynomial:
+        return p if p.degree < 2 else self.define(Name(p))
 
     @cached_property
-    def _units(self) -> dict[sp.Expr, sp.Expr]:
+    def units(self) -> dict[sp.Expr, sp.Expr]:
         """For each angle, the largest number of which all its coefficients are whole multiples."""
         units: dict[sp.Expr, sp.Expr] = {}
         functions = (part for part in parts_of(*self._expressions) if isinstance(part, CIRCULAR))
-        for node in parts_of(*map(_with_real_variables, functions)):
-            argument = _phase(node)
-            for variable, slope in ({} if argument is None else _slopes(argument, node)[0]).items():
+        for node in parts_of(*map(with_real_variables, functions)):
+            argument = phase_of(node)
+            for variable, slope in (
+                {} if argument is None else slopes_of(argument, node)[0]
+            ).items():
                 unit = units.setdefault(variable, abs(slope))
                 if not (slope / unit).is_Rational:
                     raise NotPolynomial(
@@ -357,23 +385,29 @@ class LiftingParser(Parser):
                 units[variable] = unit / (slope / unit).q
         return units
 
-    def _wave(self, node: sp.Expr, argument: sp.Expr) -> Quotient:
-        """A circular function, from exp(i argument) as a product of powers of c + i s."""
-        slopes, shift = _slopes(argument, node)
+    def turn(self, slopes: Mapping[sp.Expr, sp.Expr]) -> Polynomial:
+        """exp(i x) for a combination x of the angles, as a product of powers of c + i s."""
         self._is_all_real = False
-        turn = self._inner(sp.cos(shift)) + self._inner(sp.sin(shift)) * IMAGINARY_UNIT
-        for variable, slope in slopes.items():
-            if variable not in self.numbers:
-                raise ValueError(self._undeclared(variable))
+        turn = Polynomial.constant(1)
+        for variable in slopes.keys() - self.numbers.keys():
+            raise ValueError(self._undeclared(variable))
+        for variable, slope in sorted(slopes.items(), key=lambda pair: self.numbers[pair[0]]):
             j = self.numbers[variable]
             if j not in self.angles:
-                self.angles[j] = Angle(self._units[variable], self._new(), self._new())
+                self.angles[j] = Angle(self.units[variable], self._new(), self._new())
             angle = self.angles[j]
             multiple = int(slope / angle.unit)
             sine = Polynomial.variable(angle.sine) * (1 if multiple > 0 else -1)
             point = Polynomial.variable(angle.cosine) + sine * IMAGINARY_UNIT
             self._check_expansion(abs(multiple) + 1, 2, abs(multiple))
             turn = reduced(self.times(turn, reduced(point ** abs(multiple))))
+        return turn
+
+    def _wave(self, node: sp.Expr, argument: sp.Expr) -> Quotient:
+        """A circular function, from exp(i argument)."""
+        slopes, shift = slopes_of(argument, node)
+        turn = self._inner(sp.cos(shift)) + self._inner(sp.sin(shift)) * IMAGINARY_UNIT
+        turn = reduced(self.times(turn, self.turn(slopes)))
         if isinstance(node, sp.exp):
             return turn, {}
         cosine, sine = real_and_imaginary(turn)
@@ -387,82 +421,3 @@ class LiftingParser(Parser):
             sp.csc: (one, {sine: 1}),
         }
         return quotients[type(node)]
-
-
-def _fraction(number: sp.Number) -> fmpq:
-    """As an exponent or a frequency, the float 1 / 3 means the fraction that rounds to it."""
-    value = read_number(number)
-    simple = simplest_within(value, abs(value) / 2**51)
-    return simple if number.is_Float and simple.q <= SIMPLE_DENOMINATOR else value
-
-
-def _with_roots_joined(node: sp.Mul) -> sp.Expr:
-    """sympy writes sqrt(2 x) as sqrt(2) sqrt(x). Undoing that keeps the coefficients rational."""
-    roots = [part for part in node.args if part.is_Pow and part.exp.is_Rational and part.exp.q == 2]
-    numbers = [part for part in roots if part.base.is_Rational and part.exp == sp.S.Half]
-    others = [part for part in roots if numbers and symbols_of(part.base)]
-    if not others:
-        return node
-    number = numbers[0].base
-    (base, exponent) = others[0].args
-    root = sp.Pow(sp.Mul(number, base, evaluate=False), exponent, evaluate=False)
-    rest = [part for part in node.args if part is not numbers[0] and part is not others[0]]
-    return sp.Mul(number ** (sp.S.Half - exponent), root, *rest, evaluate=False)
-
-
-def _with_real_variables(node: sp.Expr) -> sp.Expr:
-    """sympy takes a plain symbol as complex, and writes re(exp(I x)) with re(x) and im(x)."""
-    if not node.has(sp.re, sp.im, sp.conjugate):
-        return node
-    real = [x for x in symbols_of(node) if not is_complex(x)]
-    parts = ((sp.re, 1), (sp.im, 0), (sp.conjugate, 1))
-    return node.xreplace({part(x): factor * x for x in real for part, factor in parts})
-
-
-def _phase(node: sp.Basic) -> sp.Expr | None:
-    """The x of sin(x), of the other circular functions, and of exp(i x), if it is not constant."""
-    if isinstance(node, TrigonometricFunction):
-        argument = node.args[0]
-    elif isinstance(node, sp.exp) and not sp.expand(node.args[0] / sp.I).has(sp.I):
-        argument = node.args[0] / sp.I
-    else:
-        return None
-    return argument if symbols_of(argument) else None
-
-
-def _slopes(argument: sp.Expr, node: sp.Expr) -> tuple[dict[sp.Expr, sp.Expr], sp.Expr]:
-    """The coefficients and the constant of an argument that is affine in real variables."""
-    slopes: dict[sp.Expr, sp.Expr] = {}
-    shift = sp.S.Zero
-    for term in sp.Add.make_args(sp.expand(argument)):
-        numbers, others = sp.sift(sp.Mul.make_args(term), lambda f: f.is_number, binary=True)
-        if not others:
-            shift += term.replace(lambda part: part.is_Float, lambda f: to_rational(read_number(f)))
-            continue
-        slope = sp.Mul(*(to_rational(_fraction(f)) if f.is_Float else f for f in numbers))
-        if (
-            len(others) > 1
-            or not is_variable(others[0])
-            or is_complex(others[0])
-            or not slope.is_real
-        ):
-            raise NotPolynomial(
-                f"{node} has no polynomial form: its argument must be a sum of multiples of real "
-                "variables. Make that argument a variable of its own, or approximate the term by "
-                "a polynomial."
-            )
-        slopes[others[0]] = slopes.get(others[0], sp.S.Zero) + slope
-    return slopes, shift
-
-
-def _advice(node: sp.Expr) -> str:
-    if isinstance(node, sp.exp | sp.log):
-        return (
-            "If its argument occurs nowhere else, make the whole term the variable, with its own "
-            "range. A sum of logarithms is the logarithm of a product, which has the same "
-            "optimisers. Otherwise approximate it by a polynomial: the bounds are then about that "
-            "polynomial."
-        )
-    if isinstance(node, sp.Piecewise | sp.sign | sp.Heaviside | sp.floor | sp.ceiling):
-        return "Write it with Abs, Max or Min if it is continuous, or else solve each case apart."
-    return "Approximate it by a polynomial: the bounds are then about that polynomial."
