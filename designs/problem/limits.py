@@ -14,7 +14,7 @@ MAX_EXTRA_ORDERS = 6  # Past these, a gap that is still open is rounding.
 # Without a time limit, a proof may spend this much counted work on improving its first bound. Work
 # is counted in the seconds of a reference core and never read from a clock, so answers repeat.
 PATIENCE = 20.0
-LEAST_PATIENCE = 1.0
+LEAST_PATIENCE = 5.0
 MOST_PATIENCE = 45.0
 OUT_OF_TIME = "time_limit was reached"
 

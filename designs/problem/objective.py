@@ -22,6 +22,7 @@ NULL = 1e-9  # Below this share of the largest singular value, a direction is ou
 LOPSIDED = 1e-5
 # A steep q is approached through q = -1 / bias, for these biases in turn.
 BIASES = tuple(8.0**-k for k in range(1, 11))
+STEEP = -8  # Below this q, a few eigenvalues make up the criterion, and no trace stands in for it.
 STEEP_ENOUGH = 100  # With multipliers, a q below minus this serves for E. A steeper one is slower.
 LEAST_MULTIPLIER = 1e-4  # An eigenvalue that E has ignored so far must be able to come back.
 # A singular optimum is approached through these ridges. Each moves a value by about its own size.
@@ -120,6 +121,13 @@ class InformationFunction:
 
     def at(self, rows: Array) -> Kiefer | None:
         """The value and the derivatives of a smooth objective, or None where M is singular."""
+        if (factor := self._factor(rows)) is None:
+            return None
+        is_determinant = self.q == 0 and not self.is_partial
+        return Kiefer(self.q, factor, None if is_determinant else self.root, self.prior)
+
+    def _factor(self, rows: Array) -> Array | None:
+        """The triangular root of M with its ridge, unless that is singular."""
         size = self.size
         if self.ridge:
             ridge = math.sqrt(self.ridge) * np.eye(size)
@@ -132,8 +140,24 @@ class InformationFunction:
         pivots = np.abs(factor.diagonal(0, -2, -1))
         if not (pivots.min(axis=-1) > SINGULAR * pivots.max(axis=-1)).all():
             return None
-        is_determinant = self.q == 0 and not self.is_partial
-        return Kiefer(self.q, factor, None if is_determinant else self.root, self.prior)
+        return factor
+
+    def first_order(self, rows: Array) -> tuple[float, Array] | None:
+        """The `log_value` and the `gradient_root` of `at`, which are quicker for a steep q.
+
+        Only the least eigenvalues count there, and those need no graded SVD to be accurate.
+        """
+        if self.q >= STEEP or self.prior is not None:
+            tangent = self.at(rows)
+            return tangent and (tangent.log_value, tangent.gradient_root)
+        if (factor := self._factor(rows)) is None:
+            return None
+        inverse = lapack.dtrtri(factor)[0]
+        graded = inverse.T @ self.root
+        values, vectors = np.linalg.eigh(graded @ graded.T)
+        powers = (values.clip(0) / values[-1]) ** -self.q
+        log_value = math.log(powers.mean()) / self.q - math.log(values[-1])
+        return log_value, inverse @ (vectors * np.sqrt(powers / powers.sum()))
 
     def ranked(self, matrices: Array) -> Array:
         """The places of many regular M, best first, without a prior. Quick, but rough."""

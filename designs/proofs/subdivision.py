@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,14 @@ from lasserre.common import Array
 
 from ..problem.boxes import MAX_COMBINATIONS, NARROWEST, first_boxes, halved
 from ..problem.coordinates import Coordinates
-from ..problem.limits import OUT_OF_TIME, DesignLimits
+from ..problem.limits import OUT_OF_TIME, DesignLimits, Effort
 from ..problem.samples import feasible
 from ..problem.sensitivity import Sensitivity
 from ..problem.smooth_terms import SmoothTerms
 from ..smooth.formulas import balls, evaluate
 from ..smooth.intervals import Ball
+from ..smooth.ridges import ridge_forms
+from ..spaces.space import grid
 from .taylor import (
     ROUNDING,
     lagrangian,
@@ -29,8 +32,10 @@ from .taylor import (
 
 # The work on a box is the number of entries in the Hessians of all terms, for all draws.
 WORK_AT_ONCE = 400_000
-MAX_WORK = 1.5e8  # Without a time limit, a proof ends here: after about ten seconds.
+WORK_PER_SECOND = 2e7  # Of the reference core.
 LEAST_WORK = 50  # Of a box, for what does not grow with the Hessians.
+MAX_FACES = 2**17  # With more, the whole box is the better start.
+AT_END = 1e-14  # Rounding moves the side of a box by less than this.
 FEW_BOXES = 64  # Fewer boxes cost no less, so they are split further before they are bounded.
 
 
@@ -63,6 +68,32 @@ def bound_on_boxes(
     return upper, np.vstack([known[:0], *search.found]), search.reason
 
 
+def _first_faces(terms: SmoothTerms) -> tuple[Array, Array]:
+    """The centres and radii of faces of the box, one of which holds a maximiser.
+
+    Of the factors that no constraint holds, only one for each ridge form need leave its ends.
+    """
+    space = terms.coordinates.space
+    centres, radii = map(np.vstack, zip(*first_boxes(space)))
+    forms = ridge_forms(terms.expressions, [space.variables[j] for j in space.unconstrained])
+    used = [{j for j, slope in zip(space.unconstrained, form) if slope != 0} for form in forms]
+    curved = set().union(*(own for own in used if len(own) == 1))
+    straight = [j for j in space.unconstrained if j not in curved and radii[0, j]]
+    # A form with parameters is another one for each draw of a prior.
+    inner = terms.draws * sum(bool(own - curved) for own in used)
+    ends = len(straight) - inner
+    if ends <= 0 or len(centres) * math.comb(len(straight), ends) * 2**ends > MAX_FACES:
+        return centres, radii
+    faces = np.zeros((math.comb(len(straight), ends), 2**ends, space.dim))
+    for face, columns in zip(faces, combinations(straight, ends)):
+        face[:, columns] = grid([(-1.0, 1.0)] * ends)
+    faces = faces.reshape(-1, space.dim)
+    return (
+        (centres[:, None] + faces).reshape(-1, space.dim),
+        (radii[:, None] * (faces == 0)).reshape(-1, space.dim),
+    )
+
+
 class _Subdivision:
     """The boxes with the highest bounds are split first. `lower` is the highest value met."""
 
@@ -77,7 +108,7 @@ class _Subdivision:
         entries = terms.draws * len(terms.names) * (len(self._space.moving) + 1) ** 2
         self._cost = LEAST_WORK + entries
         self._batch = max(WORK_AT_ONCE // self._cost, 2)
-        self._work_left = MAX_WORK if limits.time_limit is None else math.inf
+        self._effort = Effort(limits)
         self.lower = lower
         self.found: list[Array] = []
         self.reason = ""
@@ -85,18 +116,18 @@ class _Subdivision:
     def bound(
         self, inequalities: Sequence[sp.Expr], equalities: Sequence[sp.Expr], share: float
     ) -> float:
-        """The bound on one piece, with this share of the work and the time that are left."""
-        limits = self._limits.share(share)
-        stop = self._work_left * (1 - share) if self._work_left < math.inf else 0.0
+        """The bound on one piece, with this share of the effort that is left."""
+        effort = self._effort.share(share)
+        limits = effort.limits
         constraints = [*inequalities, *equalities]
         is_equality = np.arange(len(constraints)) >= len(inequalities)
-        centres, radii = map(np.vstack, zip(*first_boxes(self._space)))
+        centres, radii = _first_faces(self._terms)
         waiting = Boxes(centres[:0], radii[:0], np.empty(0), np.empty(0, dtype=int))
         settled = 0.0
         while True:
             parts = np.array_split(np.arange(len(centres)), -(-len(centres) // self._batch))
             fresh = [self._bounded(centres[n], radii[n], constraints, is_equality) for n in parts]
-            self._work_left -= len(centres) * self._cost
+            effort.charge(len(centres) * self._cost / WORK_PER_SECOND)
             waiting = Boxes(*map(np.concatenate, zip(waiting, *fresh)))
             is_open = waiting.bounds > self.lower * (1 + limits.tol / 4)
             widest = waiting.radii.max(axis=1)
@@ -107,7 +138,7 @@ class _Subdivision:
             if not len(waiting.bounds):
                 self.reason = self.reason or "rounding in the model's terms hides the rest"
                 return settled
-            if limits.expired or self._work_left <= stop:
+            if not effort.left:
                 advice = "the subdivision of the domain stopped; pass a time_limit to go on"
                 self.reason = OUT_OF_TIME if limits.expired else advice
                 return max(settled, float(waiting.bounds.max()))
@@ -173,22 +204,34 @@ class _Subdivision:
 
         Along a coordinate that no constraint holds, s has no maximum inside the range where it is
         monotone or strictly convex. What is left of such a box is its face at an end of the range.
+        Where s is strictly concave, the interval Newton method encloses the maximum.
         """
         space = self._space
         middles = centres[:, space.moving].T
         widths = radii[:, space.moving].T
+        bends = np.einsum("iib->ib", hessian.middle)
+        doubts = np.einsum("iib->ib", hessian.radius) * (1 + ROUNDING)
         drift = gradient.radius + np.einsum("ijb,jb->ib", hessian.size, widths)
+        drift *= 1 + ROUNDING
         is_free = np.isin(space.moving, space.unconstrained)[:, None] & (widths > 0)
-        is_monotone = is_free & (np.abs(gradient.middle) > drift * (1 + ROUNDING))
-        bends = np.einsum("iib->ib", hessian.middle - hessian.radius * (1 + ROUNDING))
-        is_convex = is_free & (bends > 0) & (widths < 1)
+        is_monotone = is_free & (np.abs(gradient.middle) > drift)
+        # A box that holds both ends of a range has two such faces, so it is halved first.
+        is_convex = is_free & (bends > doubts) & (widths < 1 - AT_END)
+        is_concave = is_free & (bends < -doubts) & np.isfinite(drift)
         ends = np.where(is_monotone, np.sign(gradient.middle), np.sign(middles))
         is_cut = is_monotone | is_convex
+        peaks = middles - gradient.middle / bends
+        reach = (drift + bends * widths) / -bends + AT_END * (1 + np.abs(peaks))
+        low = np.where(is_concave, np.clip(peaks - reach, -1, 1), -1.0)
+        high = np.where(is_concave, np.clip(peaks + reach, -1, 1), 1.0)
+        low = np.maximum(np.where(is_cut, ends, low), middles - widths - AT_END)
+        high = np.minimum(np.where(is_cut, ends, high), middles + widths + AT_END)
+        is_trimmed = is_cut | (is_concave & (high - low < widths))
         centres = centres.copy()
         radii = radii.copy()
-        centres[:, space.moving] = np.where(is_cut, ends, middles).T
-        radii[:, space.moving] = np.where(is_cut, 0.0, widths).T
-        return centres, radii, ~(is_cut & (ends * middles + widths < 1)).any(axis=0)
+        centres[:, space.moving] = np.where(is_trimmed, (low + high) / 2, middles).T
+        radii[:, space.moving] = np.where(is_trimmed, np.maximum(high - low, 0) / 2, widths).T
+        return centres, radii, ~(is_trimmed & (low > high)).any(axis=0)
 
     def _probe(self, centres: Array, radii: Array, slopes: Array, heights: Array) -> None:
         """Try the highest centres and their uphill corners, in case the search missed a peak."""

@@ -57,7 +57,12 @@ def sensitivity_model(
         2 * (total(h.radius, slopes.size) + total(np.abs(h.middle), slopes.radius)),
     )
     crossed = total((np.abs(slopes.middle) + slope_drift / 2)[:, None], slope_drift[None])
-    own = total(np.abs(h.middle), bends.radius) + total(drift, bends.size)
+    # The typed terms' doubts count with the net amount of each term, which may nearly cancel.
+    matrix = sensitivity.coefficients.mT
+    amounts = np.abs(h.middle @ matrix)
+    rounding = 2 * (sum(matrix.shape[-2:]) + 2) * EPSILON * np.abs(h.middle) @ np.abs(matrix)
+    own = total(amounts, typed.hessian.radius) + total(rounding, typed.hessian.size)
+    own += total(drift, bends.size)
     hessian = Ball(
         2 * (total(slopes.middle[:, None], slopes.middle[None]) + total(h.middle, bends.middle)),
         2 * (crossed + crossed.swapaxes(0, 1) + own),

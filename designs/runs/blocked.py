@@ -7,11 +7,10 @@ its runs are exchanged within that. Without hard factors there is a single group
 from __future__ import annotations
 
 import math
-from functools import partial
 
 import numpy as np
 
-from lasserre.common import Array, one_thread, prior_mean
+from lasserre.common import Array, one_thread
 
 from ..approximate.optimum import Optimum
 from ..problem.blocks import Blocks
@@ -20,15 +19,14 @@ from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
 from ..problem.problem import DesignProblem
 from ..problem.samples import distinct, first_places
-from ..problem.sensitivity import along_last_axis
 from .candidates import CACHED, HOT, WARM, CandidatePool, affordable_sweeps, heats
 from .exchange import BlockedExchange, BlockPlan, Surrogate
 from .layout import Layout
+from .loss import RunLoss
 from .search import GAIN, Start, exact_stages
 from .tied import projected, tied_minimum
 
 MOST_GROUPS = 48
-SINGULAR_LOSS = 1e6  # Stands for an infinite loss, which SciPy's line searches do not take.
 EXTRA_CANDIDATES = 10
 # In blocks, more starts do more good than a slower or a longer cooling.
 SWEEPS = 20
@@ -54,6 +52,7 @@ class BlockedSearch:
         self._limits = limits
         self._pool = CandidatePool(problem, optimum, layout)
         self._stages = exact_stages(problem.objective)
+        self.loss = RunLoss(problem, layout, self._stages[0])
         self._anchor = problem.fit(self._stages[0], optimum.atoms).rows
         self._fixed = problem.regressors(layout.fixed)
         self._fixed_blocks, free_blocks = np.split(blocks.labels, [len(layout.fixed)])
@@ -67,17 +66,8 @@ class BlockedSearch:
         # A block that holds a fixed run has the hard setting of that run.
         self._movable = np.setdiff1d(free_blocks, self._fixed_blocks)
 
-    def _rows(self, values: Array) -> Array:
-        every = np.concatenate([self._fixed, values], axis=-2)
-        return self._blocks.decorrelated(every) / math.sqrt(self._layout.runs)
-
-    def loss(self, points: Array) -> float:
-        """What the search minimises."""
-        tangent = self._stages[0].at(self._rows(self._problem.regressors(points)))
-        return -tangent.log_value if tangent else math.inf
-
     def value(self, points: Array) -> float:
-        return self._problem.objective.value(self._rows(self._problem.regressors(points)))
+        return self._problem.objective.value(self.loss.rows(points))
 
     @one_thread()
     def __call__(self, start: Start) -> Array | None:
@@ -107,7 +97,7 @@ class BlockedSearch:
         """Continuous moves, an exchange against the places near the runs, and moves again."""
         rng = np.random.default_rng(0)
         points = self._moved(points, self._stages[0], GAIN)
-        rows = self._rows(self._problem.regressors(points))
+        rows = self.loss.rows(points)
         if self._limits.expired or (tangent := self._stages[0].at(rows)) is None:
             return points
         sensitivity = sensitivity_at(self._problem.regressors, tangent, None)
@@ -132,7 +122,8 @@ class BlockedSearch:
 
     def _moved(self, points: Array, stage: InformationFunction, tol: float) -> Array:
         space = self._problem.space
-        if not len(space.moving) or stage.at(self._rows(self._problem.regressors(points))) is None:
+        loss = RunLoss(self._problem, self._layout, stage)
+        if not len(space.moving) or math.isinf(loss(points)):
             return points
         blocks = self._setting_blocks[self._settings]
         unknowns = np.full(points.shape, -1)
@@ -143,20 +134,8 @@ class BlockedSearch:
                 )
             else:
                 unknowns[:, j] = self._settings * space.dim + j
-        loss = partial(self._loss_and_gradient, stage)
         search_space = self._problem.search_space
         return tied_minimum(search_space, loss, points, unknowns, blocks, tol, self._limits)
-
-    def _loss_and_gradient(self, stage: InformationFunction, points: Array) -> tuple[float, Array]:
-        jet = self._problem.regressors.jet(points)
-        rows = self._rows(jet.values)
-        if (tangent := stage.at(rows)) is None:
-            return SINGULAR_LOSS, np.zeros_like(points)
-        root = tangent.gradient_root
-        pulls = self._blocks.decorrelated(rows @ root)[..., len(self._layout.fixed) :, :]
-        slopes = (along_last_axis(jet.slopes, root) @ pulls[..., None])[..., 0]
-        scale = -2 / math.sqrt(self._layout.runs)
-        return -tangent.log_value, scale * prior_mean(slopes, tangent.prior)
 
     def _exchanged(
         self, points: Array, candidates: Array, rows: Array, heat: float, rng: np.random.Generator

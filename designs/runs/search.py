@@ -19,6 +19,7 @@ from .candidates import HOT, WARM, CandidatePool, affordable_sweeps, heats
 from .exchange import COLD_SWEEPS, RIDGE, Exchange, Surrogate
 from .layout import Layout
 from .rounding import efficient_rounding
+from .steep import exchanged_and_moved, is_steep
 
 GAIN = 3e-6  # A round that raises the log of the value by less is the last.
 # Between exchanges, Newton's method takes a few cautious steps, until the slopes are below ROUGH.
@@ -128,7 +129,12 @@ class RunSearch:
                 candidates = self._pool.around(best.atoms.points, best.sensitivity, rng)
             else:
                 candidates = self._pool.some(self._problem.search_space.sample, rng)
-        return points if best is None else self._points(best)
+        points = points if best is None else self._points(best)
+        if is_steep(self._problem, self._layout):
+            candidates = self._pool.some(self._pool.points, rng)
+            problem = self._problem
+            return exchanged_and_moved(problem, self._layout, points, candidates, rng, self._limits)
+        return points
 
     def _roughly_moved(self, fit: DesignFit) -> DesignFit:
         search_space = self._problem.search_space
@@ -136,17 +142,18 @@ class RunSearch:
             fit, ROUGH, self._limits, max_iter=ROUGH_STEPS, stiffness=STIFFNESS
         )
 
-    def finished(self, designs: list[Array]) -> list[Array]:
+    def finished(self, designs: list[Array], passed: int = 0) -> list[Array]:
         """The best designs, with their places as exact as rounding allows.
 
         The order can still change, so they go through the stages together. Each stage drops half.
+        The first few stages may have been `passed` by other means.
         """
         search_space = self._problem.search_space
         target = self._problem.objective
         steps = STAGE_STEPS if len(self._stages) > 1 else 100
         fits = [fit for fit in map(self.fit, designs) if math.isfinite(fit.value)]
         found = list(designs)
-        for number, stage in enumerate(self._stages):
+        for number, stage in enumerate(self._stages[min(passed, len(self._stages) - 1) :]):
             if number and target.q == -math.inf:
                 stages = [stage.after(fit.objective, fit.tangent, True) for fit in fits]
             else:

@@ -10,11 +10,13 @@ from lasserre.common import Array, Seed, parallel_map, spawn_seeds
 
 from ..approximate.optimum import Optimum
 from ..problem.limits import DesignLimits
+from ..problem.objective import STEEP
 from ..problem.problem import DesignProblem
 from .blocked import BlockedSearch
 from .classical import classical_starts
 from .layout import Layout
 from .search import LOOSE_PER_TERM, RunSearch, Start
+from .steep import is_steep
 
 MOST_STARTS = 18  # By default. Small models have few local optima, and get fewer.
 # Over the runs that move and the squared number of terms: the starts that a large design can have.
@@ -24,6 +26,8 @@ IMPROVED = 2  # So many of the best starts in blocks get continuous moves.
 BLOCKED_STARTS = 16
 SPLIT_PLOT_STARTS = 10  # Each of these costs more.
 STAGED_WORK = 220  # Over the number of terms: the starts for E, each of which costs far more.
+STEEPER = 2  # That search has passed so many stages of the continuation already.
+STEEP_RUNS = 60  # Over the number of runs: the starts of the iterated local search.
 OPTIMAL = 1e-8  # A design this near the approximate optimum needs no search.
 
 
@@ -38,9 +42,10 @@ def best_runs(
 ) -> Array:
     """The unit points of the free runs."""
     size = problem.size
-    is_staged = problem.objective.q < -8
+    is_staged = problem.objective.q < STEEP
     if starts is None:
         most = min(max(STAGED_WORK // size, 4), MOST_STARTS) if is_staged else MOST_STARTS
+        most = max(STEEP_RUNS // layout.free, 2) if is_steep(problem, layout) else most
         most = min(4 + size, most)
         work = min(layout.free, LOOSE_PER_TERM * size) * size**2
         if layout.blocks:
@@ -57,8 +62,11 @@ def best_runs(
     found = [search.rounded(), *classical]
     if max(map(search.value, found)) < optimum.value * (1 - OPTIMAL):
         tasks[1:1] = [Start(starts, seeds[-1], points) for points in classical]
-        ends = _best(parallel_map(search, tasks, n_jobs=n_jobs, description="starts"), search.loss)
-        found += search.finished(ends[: FINISHED * (2 if is_staged else 1)])
+        ends = parallel_map(search, tasks, n_jobs=n_jobs, description="starts")
+        if is_steep(problem, layout):
+            found += search.finished(_best(ends, lambda points: -search.value(points))[:1], STEEPER)
+        else:
+            found += search.finished(_best(ends, search.loss)[: FINISHED * (2 if is_staged else 1)])
     return max(found, key=search.value)
 
 

@@ -9,16 +9,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 import lasserre as ls
 from lasserre.common import Array
 
 from ..problem.limits import DesignLimits
 from ..problem.search_space import SearchSpace
-
-# Gives a loss and its gradient in the points, for the unit points of all runs.
-Loss = Callable[[Array], tuple[float, Array]]
+from .loss import RunLoss
 
 MOST_CONSTRAINED = 90  # Unknowns in one call of SLSQP, whose steps cost their cube.
 PROJECTION_STEPS = 10
@@ -44,9 +42,27 @@ def projected(search_space: SearchSpace, points: Array, free: Array, owners: Arr
     return points
 
 
+def box_minimum(loss: RunLoss, points: Array, columns: Array, steps: int) -> Array:
+    """The runs after a few steps in these columns, which no constraint holds and none shares."""
+    moved = points.copy()
+
+    def objective(values: Array) -> tuple[float, Array]:
+        moved[:, columns] = values.reshape(len(points), -1)
+        value, gradient = loss.with_gradient(moved)
+        return len(points) * value / 4, len(points) / 4 * gradient[:, columns].ravel()
+
+    start = points[:, columns].ravel()
+    options = {"maxiter": steps, "maxfun": 2 * steps}
+    found = minimize(
+        objective, start, jac=True, method="L-BFGS-B", bounds=Bounds(-1.0, 1.0), options=options
+    )
+    moved[:, columns] = found.x.reshape(len(points), -1)
+    return moved
+
+
 def tied_minimum(
     search_space: SearchSpace,
-    loss: Loss,
+    loss: RunLoss,
     points: Array,
     unknowns: Array,
     blocks: Array,
@@ -75,7 +91,7 @@ def tied_minimum(
 
 def _minimum(
     search_space: SearchSpace,
-    loss: Loss,
+    loss: RunLoss,
     points: Array,
     unknowns: Array,
     tol: float,
@@ -93,7 +109,7 @@ def _minimum(
         return np.where(is_free, values[unknowns], points)
 
     def objective(values: Array) -> tuple[float, Array]:
-        value, gradient = loss(placed(values))
+        value, gradient = loss.with_gradient(placed(values))
         # The scale gives the Hessian a diagonal near 1, which is what the first step assumes.
         return len(points) * value / 4, len(points) / 4 * np.bincount(numbers, gradient[is_free])
 
@@ -109,7 +125,7 @@ def _minimum(
         start,
         jac=True,
         method="SLSQP" if constraints else "L-BFGS-B",
-        bounds=[(-1.0, 1.0)] * len(start),
+        bounds=Bounds(-1.0, 1.0),
         constraints=constraints,
         callback=None if constraints else check_time,
         options=options,
@@ -118,7 +134,7 @@ def _minimum(
     if constraints:
         moved = _feasible(search_space, moved, unknowns, owners)
     is_better = search_space.space.inside(moved[is_free.any(axis=1)]).all()
-    return moved if is_better and loss(moved)[0] < loss(points)[0] else points
+    return moved if is_better and loss(moved) < loss(points) else points
 
 
 def _feasible(search_space: SearchSpace, points: Array, unknowns: Array, owners: Array) -> Array:

@@ -113,3 +113,11 @@ def test_a_time_limit_ends_the_search_with_an_honest_design():
     assert design.value == pytest.approx(phi(information(model, variables, design.points), 0))
     assert 0 < design.efficiency < 1
     assert domain.contains(design.points).all()
+
+
+def test_an_e_optimal_design_moves_its_runs_off_the_lattice_where_that_pays():
+    # Seven runs at the ends of four ranges have the least eigenvalue 5 / 7 at best.
+    factors = sp.symbols("v:4")
+    design = designs.exact([1, *factors], cube(*factors), 7, "E", starts=2)
+    table = np.column_stack([np.ones(7), design.points])
+    assert np.linalg.eigvalsh(table.T @ table / 7)[0] > 5 / 7 + 2e-3

@@ -6,6 +6,7 @@ import pytest
 import sympy as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import minimize
 
 import lasserre as ls
 from designs.problem.limits import DesignLimits
@@ -66,3 +67,22 @@ def test_the_bound_is_above_a_fine_grid_and_near_it(seed, tol):
     )
     grid = np.vstack([problem.space.region.sample(5000, seed), found])
     assert function(grid).max() <= upper <= function(grid).max() * (1 + tol)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_faces_and_newton_steps_never_discard_the_maximum_on_a_box(seed):
+    z = sp.Symbol("z")
+    ridge = sp.exp(-((2 * x - y + z) ** 2))
+    model = [
+        [ridge, x * ridge, y * ridge, z],
+        [sp.sin(2 * x), x * y, sp.cos(3 * x), z + 1],
+        [sp.cos(2 * x) * sp.cos(y), sp.sin(x + z), sp.cos(x * z), 1 / (2 + y**2)],
+    ][seed % 3]
+    problem = DesignProblem(*model_and_space(model, cube(x, y, z)), "D", "natural")
+    function = Sensitivity(problem.regressors, np.random.default_rng(seed).normal(size=(4, 2)))
+    grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 21)] * 3), axis=-1).reshape(-1, 3)
+    start = grid[function(grid).argmax()]
+    best = -minimize(lambda u: -function(u[None])[0], start, bounds=[(-1, 1)] * 3).fun
+    limits = DesignLimits(1e-6)
+    upper = bound_on_boxes(problem.regressors.functions, function, np.zeros((1, 3)), limits)[0]
+    assert best <= upper <= best * (1 + 1e-5)
