@@ -149,7 +149,7 @@ class InformationFunction:
         """
         if self.q >= STEEP or self.prior is not None:
             tangent = self.at(rows)
-            return tangent and (tangent.log_value, tangent.gradient_root)
+            return None if tangent is None else (tangent.log_value, tangent.gradient_root)
         if (factor := self._factor(rows)) is None:
             return None
         inverse = lapack.dtrtri(factor)[0]

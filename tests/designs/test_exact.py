@@ -116,7 +116,8 @@ def test_a_time_limit_ends_the_search_with_an_honest_design():
 
 
 def test_an_e_optimal_design_moves_its_runs_off_the_lattice_where_that_pays():
-    # Seven runs at the ends of four ranges have the least eigenvalue 5 / 7 at best.
+    # Seven runs at the ends of four ranges have the least eigenvalue 4 / 7 at best, by
+    # enumeration. Newton's method from the best exchange stops at 5 / 7.
     factors = sp.symbols("v:4")
     design = designs.exact([1, *factors], cube(*factors), 7, "E", starts=2)
     table = np.column_stack([np.ones(7), design.points])
