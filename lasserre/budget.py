@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,11 +38,15 @@ class OutOfTime(Exception):
 
 @dataclass
 class Budget:
-    """`deadline` is on the monotonic clock, and `memory_limit` is in bytes."""
+    """`deadline` is on the monotonic clock, and `memory_limit` is in bytes.
+
+    No new step starts past `work_limit`. Past `patience`, an exact elimination gives up half way.
+    """
 
     deadline: float = math.inf
     memory_limit: float | None = None
     work_limit: float = math.inf
+    patience: float = math.inf
     work: float = field(default=0.0, init=False)
 
     @classmethod
@@ -87,6 +93,15 @@ class Budget:
 
     def charge(self, work: float) -> None:
         self.work += work
+
+    @contextmanager
+    def part(self, patience: float) -> Iterator[Budget]:
+        """The budget of one stage, whose work is then charged to this one."""
+        part = Budget(self.deadline, self.memory_limit, self.work_limit - self.work, patience)
+        try:
+            yield part
+        finally:
+            self.charge(part.work)
 
     def has_time_for(self, seconds: float) -> bool:
         """Whether a step that cannot be interrupted would end in time."""

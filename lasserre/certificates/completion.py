@@ -40,7 +40,7 @@ def complete(
     target: Vector, cones: Sequence[Cone], free: Sequence[tuple[Vector, float]], budget: Budget
 ) -> tuple[list[Array], list[fmpq]] | None:
     """Definite matrices for the cones, and multiples of the free vectors, that sum to `target`."""
-    if not all(_is_definite(cone.gram) for cone in cones):
+    if budget.work > budget.patience or not all(_is_definite(cone.gram) for cone in cones):
         return None
     grams = [rounded_gram(cone.gram) for cone in cones]
     values = _rounded_values(free)
@@ -134,7 +134,7 @@ def _solve(
     """A combination of the columns that equals the residual, by sparse Gaussian elimination."""
     pivots: Pivots = {}
     taken: dict[Hashable, fmpq] = {}
-    limit = budget.work + MOST_WORK
+    limit = min(budget.work + MOST_WORK, budget.patience)
     for batch in batches:
         for name, column in batch:
             budget.check()
@@ -162,7 +162,7 @@ def _reduce(
         if vector[lead]:
             pivot, origin = pivots[lead]
             factor = vector[lead] / pivot[lead]
-            budget.charge((len(pivot) + len(origin)) * (1e-6 + 1e-8 * factor.height_bits()))
+            budget.charge((len(pivot) + len(origin)) * (1.5e-6 + 2e-8 * factor.height_bits()))
             for key, value in pivot.items():
                 if key not in vector:
                     heapq.heappush(queue, priority(key))

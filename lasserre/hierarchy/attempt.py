@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -39,6 +40,11 @@ NEAR_ATOM = 0.05
 LOCAL_SHARE = 0.15
 # Making an identity exact takes about this multiple of the work of solving for it.
 EXACT_WORK = 3
+# Its eliminations may take the first multiple of that work, or the second number of seconds. It is
+# tried only for a bound that closes the third share of the gap.
+EXACT_PATIENCE = 10
+LEAST_PATIENCE = 0.4
+LEAST_PROGRESS = 1e-3
 EARLY_ATOMS = 48
 # If a solver's step takes less than the first number of seconds, it is cheaper than a descent's.
 # Atoms are then polished only below the second error, where Newton's method needs few steps.
@@ -229,20 +235,33 @@ class Attempt(Step):
                 self.piece.record(SafeBound(nothing(self.module), ray))
 
     def _bound_without_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        solver = self.options.solver
         objective = self.objective
+        budget = self.options.budget
+        seconds = relaxation.size.seconds
         found = None
-        self.options.budget.charge(EXACT_WORK * relaxation.size.seconds)
-        if not solution.is_ray and solution.error < PROMISING:
-            found = Duality(relaxation, solver).bound(solution, min(self._room / 2, DEFAULT_ROOM))
-        elif not len(self._best_points()) and self.module.inequalities + self.module.equalities:
-            empty = RelaxedProblem(relaxation.problem.without_objective(), [self._whole])
-            objective = nothing(self.module)
-            found = Duality(empty, solver).ray(None)
+        with budget.part(max(LEAST_PATIENCE, EXACT_PATIENCE * seconds)) as part:
+            solver = replace(self.options.solver, budget=part)
+            if not solution.is_ray and solution.error < PROMISING:
+                if not self._is_progress(float(solution.multipliers[0])):
+                    return
+                room = min(self._room / 2, DEFAULT_ROOM)
+                found = Duality(relaxation, solver).bound(solution, room)
+            elif not len(self._best_points()) and self.module.inequalities + self.module.equalities:
+                empty = RelaxedProblem(relaxation.problem.without_objective(), [self._whole])
+                objective = nothing(self.module)
+                found = Duality(empty, solver).ray(None)
+        budget.charge(EXACT_WORK * seconds)
         if found and found.exact:
             self.piece.record(
                 ExactBound(objective, found.exact.rows[0], found.exact.certificates[0])
             )
+
+    def _is_progress(self, level: float) -> bool:
+        """Whether a proof of this scaled level would close a clear share of the piece's gap."""
+        proved = self.objective.in_scaled_units(self.piece.floor)
+        if not self.incumbents or proved == -math.inf:
+            return True
+        return level - proved > LEAST_PROGRESS * (self.best - proved)
 
     @property
     def _whole(self) -> Structure:

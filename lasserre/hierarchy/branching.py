@@ -55,9 +55,13 @@ def split(
         side = _side_without_box(piece, local.incumbents)
     if side is not None:
         piece.divide = partial(Split, side)
-        piece.children = [piece.child(), piece.child()]
-        for child, constraint in zip(piece.children, (side, -side)):
+        for constraint in (side, -side):
+            child = piece.child()
             child.narrow(root, [constraint], budget)
+            if not child.box.bounded:
+                # A relaxation without a box knows only the constraints of its set.
+                child.set = piece.set & BasicSet(root.variables, (constraint,))
+            piece.children.append(child)
 
 
 def _vanishing_product(

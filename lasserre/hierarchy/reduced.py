@@ -14,6 +14,10 @@ from .piece import INFINITY, Piece
 from .state import Role, SearchState
 from .verdict import verdict
 
+# Where splitting is the alternative, a reduced search may take this much work, or as much as has
+# been spent so far.
+LEAST_WORK = 1.0
+
 
 def search_reduced(
     search: SearchState, piece: Piece, reduction: Reduction | None
@@ -26,7 +30,12 @@ def search_reduced(
     role = Role.STRAIGHTENED if isinstance(reduction, Straightened) else Role.REDUCED
     options = replace(search.options, split=False)
     inner = search.inner(reduction.objective, reduction.set, options, starts, role)
-    yield from inner.steps()
+    can_split = search.options.split and piece.box.bounded
+    limit = search.budget.work + max(LEAST_WORK, search.budget.work)
+    for work in inner.steps():
+        yield work
+        if can_split and search.budget.work > limit:
+            break
     found = verdict(inner)
     for member in found.members:
         search.incumbents.offer(reduction.restore_point(member.exact), piece.set_index)

@@ -60,6 +60,7 @@ class SearchState(ABC):
         trials: For each set, the work and the gap of each rung on the whole of it.
         planned_seconds: For each set and rung, the time that it would take with all its blocks.
         other_estimates: The unproved bounds of reduced problems and of low-rank factors.
+        open_scalings: The natural coordinates of each set within a box that has open ends.
         climbed_at: For each set, the work spent in all when its last rung was solved.
     """
 
@@ -90,6 +91,7 @@ class SearchState(ABC):
         self.relaxed: dict[int, Attempt] = {}
         self.trials: dict[int, dict[int, tuple[float, float]]] = {}
         self.climbed_at: dict[int, float] = {}
+        self.open_scalings: dict[tuple[BasicSet, Box], Scaling] = {}
         self.curve: Curve | None = None
         self.order = 0
         self.ranks: tuple[int, ...] = ()

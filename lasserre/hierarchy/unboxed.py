@@ -1,9 +1,8 @@
 """A piece that has no box yet. No residual can be charged on it, so its bounds must be exact.
 
-In turn: new variables that straighten the objective; a box from any feasible point, if only slack
-variables lack one; a relaxation in the polynomials' natural units; a curve along which the
-objective falls without end; a relaxation centred on the best point; a box around the points that
-are as good as that one; and higher rungs.
+In turn: a box from any feasible point; new variables that straighten the objective; a relaxation in
+the polynomials' natural units; a curve along which the objective falls without end; a relaxation
+centred on the best point; a box around the points that are as good as that one; and higher rungs.
 """
 
 from __future__ import annotations
@@ -41,10 +40,15 @@ MOST_OPEN_VARIABLES = 40
 ALIKE_FACTOR = 6
 ALIKE_DISTANCE = 2
 CENTRE_BITS = 20
+# In this many variables, an exact bound is quicker than a search from many starts.
+FEW_VARIABLES = 4
 
 
 def open_scaling(search: SearchState, piece: Piece) -> Scaling:
-    return piece.set.scaling([search.objective], piece.box)
+    key = piece.set, piece.box
+    if key not in search.open_scalings:
+        search.open_scalings[key] = piece.set.scaling([search.objective], piece.box)
+    return search.open_scalings[key]
 
 
 def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
@@ -53,18 +57,15 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
     if piece.depth:
         adopt(search, piece, tightened(search, piece, None))
     elif tighten and search.role in (Role.CALLER, Role.REDUCED):
-        yield from search_reduced(search, piece, straighten(search.objective, piece.set))
+        if search.role == Role.CALLER and _wants_box(piece):
+            _box_from_any_point(search, piece)
+        if not piece.box.bounded:
+            yield from search_reduced(search, piece, straighten(search.objective, piece.set))
     if piece.box.bounded or search.is_settled(piece):
         return
 
     scaling = open_scaling(search, piece)
     local = search.view(piece, scaling)
-    if tighten and not piece.depth and search.role == Role.CALLER and _is_open_in_slacks(piece):
-        local.explore()
-        trial = tightened(search, piece, None)
-        if trial.box.bounded and not has_run_away(local):
-            adopt(search, piece, trial)
-            return
     yield from relax(search, piece, scaling)
     if not piece.depth and piece.floor == -INFINITY:
         search.curve = find_curve(local)
@@ -93,12 +94,23 @@ def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
         yield from relax(search, piece, scaling)
 
 
-def _is_open_in_slacks(piece: Piece) -> bool:
-    """Whether only variables that occur linearly lack a range, as the t of min t with f <= t does.
+def _box_from_any_point(search: SearchState, piece: Piece) -> None:
+    local = search.view(piece, open_scaling(search, piece))
+    local.explore()
+    trial = tightened(search, piece, None)
+    if trial.box.bounded and not has_run_away(local):
+        adopt(search, piece, trial)
 
-    Any feasible point then tends to give a box, in which no bound needs to be exact.
+
+def _wants_box(piece: Piece) -> bool:
+    """Whether to ask a local search for a box, in which no bound needs to be exact, at once.
+
+    That pays in all but a few variables. It also tends to succeed if only variables that occur
+    linearly lack a range, as the t of min t with f <= t does.
     """
     constraints = piece.set.g + piece.set.h
+    if constraints and piece.set.dim > FEW_VARIABLES:
+        return True
     curved = {j for p in constraints for word in p.terms if degree_of(word) > 1 for j, _ in word}
     return bool(curved) and all(piece.box.closed[j] for j in curved)
 
