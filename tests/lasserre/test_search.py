@@ -221,3 +221,13 @@ def test_a_quadratic_on_a_simplex_keeps_its_digits_among_many_cuts():
     objective = -2 * sp.Add(*(z[i] * z[j] for i, j in edges))
     result = solved(public.Model(objective, list(z), [sum(z) - 1]), all_points=False)
     assert (result.status, result.value) == ("optimal", pytest.approx(1 / largest - 1))
+
+
+def test_offsets_do_not_hide_the_box_that_a_point_gives():
+    z = sp.symbols("x:12")
+    w = [v / 10 - 3 for v in z]
+    objective = sp.Add(*((k + 1) * v**3 - 12 * (k + 1) * v for k, v in enumerate(w)))
+    links = [w[k] + w[k + 1] - w[k + 2] - w[k + 3] for k in range(0, 9, 2)]
+    result = solved(public.Model(objective, w, links))
+    # Each term is least at w = 2, which the links allow.
+    assert (result.status, result.value) == ("optimal", pytest.approx(-16 * 78))
