@@ -340,6 +340,10 @@ class Operator(Summary):
         """
         raise NotImplementedError
 
+    def distinct_places(self) -> Array:
+        """If it `has_aliases` and `can_scan`: few places, one of which resembles any spike."""
+        raise NotImplementedError
+
     def few_even_harmonics(self) -> tuple[int, Array] | None:
         """If y depends only on a few even harmonics: their degree, and the matrix from all up to
         it to the observations, before the gain."""

@@ -22,6 +22,7 @@ from .harmonics import spiral
 from .smooth import Cells, SmoothDual
 
 CELL_PHASE = 0.8  # Radians by which the farthest sensor's phase can turn within a cell.
+DISTINCT_PHASE = 0.5  # Waves whose phases differ by less, in root mean square, look alike.
 TABLE_ENTRIES = 1 << 21  # Up to this many, the waves at the cells are kept, and scanned.
 MAX_ENTRIES = 2e9  # Cells times sensors: one search for peaks then takes about a minute.
 ROUGH_PHASES = 1e-6  # The error of single precision, for each radian and each term of a sum.
@@ -222,6 +223,13 @@ class SensorArray(SphereOperator):
 
     def scan(self, residual: Array, basis: Array) -> tuple[Array, Array]:
         return self.sample, scan_table(self.detrended(self.table), residual, basis)
+
+    def distinct_places(self) -> Array:
+        # In these coordinates, a distance is the root mean square of the difference in phase.
+        sizes, axes = np.linalg.eigh(self._spread(False))
+        phases = self.sample @ axes * np.sqrt(np.maximum(sizes, 0))
+        bins = np.rint(phases / DISTINCT_PHASE) @ [1, 1e5, 1e10]
+        return self.sample[np.unique(bins, return_index=True)[1]]
 
     def whole_dictionary(self, places: Array) -> Dictionary[SensorDual]:
         waves = self.waves(places)

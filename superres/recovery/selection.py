@@ -16,8 +16,9 @@ from ..estimators.fit import LeastSquares
 from ..estimators.objectives import SpikeProblem
 from ..operators.base import Operator
 from ..operators.duals import point_heights, signs_of
+from .beam import BeamSearch
 from .likelihood import PenalisedLikelihood, SpikeCosts
-from .stepwise import FINE, MAX_ROUNDS, ROUGH
+from .stepwise import CROWDED, FINE, MAX_ROUNDS, ROUGH
 from .uncertainty import Uncertainty, free_axes, jacobian, needs_jacobian
 
 SPARSE = 0.3  # While spikes use less than this share of the values, their energies add up.
@@ -25,6 +26,8 @@ FEW = 0.02  # While they use less than this share, only a spike's neighbours aff
 NEIGHBOURHOOD = 4 * np.pi  # In resolutions.
 SMALL = 600  # With at most this many real values, the BLasso's path is searched as well,
 EXPLAINED = 0.1  # unless less than this share of y's variance is left.
+FEW_VALUES = 64  # With aliases and at most this many in a snapshot, a beam search replaces that.
+UNAMBIGUOUS = 0.4  # Spikes that fit well with this share of a snapshot's values are no aliases.
 
 
 class SpikeSelection(PenalisedLikelihood[LeastSquares]):
@@ -36,23 +39,26 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         self.op = objective.op
         self.kind = objective.kind
         self._problem = Blasso(objective, 0.0)
+        self._total = objective.size(objective.y) ** 2
 
     def evaluate(self, atoms: Atoms) -> LeastSquares:
         return self._problem.evaluate(atoms)
 
     def best(self) -> LeastSquares:
         none = self.objective.no_atoms()
-        size = self.objective.size(self.objective.y)
-        if size**2 <= self.floor:
+        if self._total <= self.floor:
             return self.evaluate(none)
         fit = self.climb(self.evaluate(none))
-        hidden = self.op.values <= SMALL * self.op.snapshots and fit.variance > EXPLAINED * size**2
+        hidden = self.op.values <= SMALL * self.op.snapshots
+        hidden &= fit.variance > EXPLAINED * self._total
         hidden &= bool(len(fit.atoms)) or not self.op.weight_shape
         confusable = self.op.has_aliases and len(fit.atoms) > 2
-        if self.costs.most and (hidden or confusable or self.op.coherent):
+        if self.op.has_aliases and self.op.can_scan and self.op.single.values <= FEW_VALUES:
+            fit = self._by_beam(fit, hidden)
+        elif self.costs.most and (hidden or confusable or self.op.coherent):
             fit = self._along_path(fit)
-        if confusable and self.op.can_scan:
-            fit = self.settled(fit)
+            if confusable and self.op.can_scan:
+                fit = self.settled(fit)
         if fit.variance > self.floor and (whitened := self.op.whitened()):
             fit = min(fit, self._from_whitened(*whitened), key=self.score)
         final = self.pruned(self.refit(fit.atoms, FINE))
@@ -181,6 +187,24 @@ class SpikeSelection(PenalisedLikelihood[LeastSquares]):
         best = [int(height.argmax())]
         atom = Atoms(places[best], np.zeros(1), signs_of(values[best], self.kind))
         return atom, max(float(height.max()), 0) ** 2 / self.op.count / fit.variance
+
+    def _by_beam(self, best: LeastSquares, hidden: bool) -> LeastSquares:
+        """Try the supports of a beam search, if spikes may be `hidden` or these may be aliases."""
+        # Coherent snapshots say no more about the places than one does.
+        width = self.op.freedom + 1 + (self.kind == "complex")
+        room = self.op.single.values / width
+        # In a single one, a few wrong spikes can explain nine tenths of the variance.
+        hidden |= not self.op.weight_shape and best.variance > EXPLAINED**2 * self._total
+        if not hidden and len(best.atoms) <= UNAMBIGUOUS * room:
+            return best
+        most = min(int(CROWDED * room), self.costs.most)
+        for atoms in BeamSearch(self.objective).supports(most):
+            if len(atoms) > len(best.atoms) + 1 and best.variance < EXPLAINED * self._total:
+                break
+            trial = self.refit(atoms)
+            if self.score(trial) < self.score(best):
+                best = self.climb(self.pruned(trial, ROUGH))
+        return best
 
     def _along_path(self, best: LeastSquares) -> LeastSquares:
         """Try the supports of the BLasso, which is convex and sees all spikes at once."""

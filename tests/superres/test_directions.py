@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 
 import superres
 from superres.operators import scattered
-from tests.superres.signals import assert_same, directions, noise
+from tests.superres.signals import assert_same, directions, noise, phases
 
 FIBRE = np.array([1, 0, -0.25, 0, 0.06, 0, -0.012, 0, 0.002])
 
@@ -179,3 +179,30 @@ def test_the_compiled_refit_is_a_least_squares_optimum():
     assert sorted(result.weights) == pytest.approx(sorted(best.x[6:8]), abs=1e-5)
     assert result.background == pytest.approx(best.x[8], abs=1e-5)
     assert result.sigma == pytest.approx(np.sqrt(2 * best.cost / (40 - 7)))
+
+
+@pytest.mark.parametrize("snapshots", [1, 50])
+def test_four_coherent_sources_on_twelve_sparse_sensors(snapshots):
+    found = 0
+    for seed in range(5):
+        generator = np.random.default_rng(seed)
+        op = superres.SensorArray(generator.uniform(0, 5, (12, 2)), 1)
+        sources = directions(4, generator)
+        weights = np.outer(phases(4, generator), phases(snapshots, generator))
+        heard = op(sources, weights) + generator.normal(0, 0.02, (12, snapshots, 2)) @ [1, 1j]
+        points = superres.recover(heard, op).points
+        found += len(points) == 4 and op.nearest(sources, points)[0].max() < 0.05
+    # The search is not exhaustive, and misses about one such draw in ten.
+    assert found >= 4
+
+
+@pytest.mark.parametrize("kind", ["real", "positive"])
+def test_crowded_sources_with_real_weights(kind):
+    generator = np.random.default_rng(1)
+    op = superres.SensorArray(generator.uniform(-3, 3, (10, 2)), 1)
+    sources = directions(4, generator)
+    weights = [1, 0.9, 1.1, 1 if kind == "positive" else -1]
+    heard = op(sources, weights) + generator.normal(0, 0.01, (10, 2)) @ [1, 1j]
+    result = superres.recover(heard, op, **{kind: True})
+    assert sorted(result.weights) == pytest.approx(sorted(weights), abs=0.03)
+    assert op.nearest(sources, result.points)[0].max() < 0.05
