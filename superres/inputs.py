@@ -139,12 +139,8 @@ class Observations:
         single, factors = weighted(op, errors, op.observed & _known_rows(data, op.observed))
         single = single.for_kind(kind)
         single.check_precision()
-        triangle = None
-        if trend is not None:
-            basis, triangle = np.linalg.qr(trend * factors[:, None])
-            single = single.with_trend(basis)
-        blank = cls(single, data, kind, single, factors, triangle, 1.0, data, None, 0.0)
-        return blank.with_data(data)
+        plain = cls(single, data, kind, single, factors, None, 1.0, data, None, 0.0).with_data(data)
+        return plain if trend is None else plain.beside(trend)
 
     def with_data(self, data: Array) -> Observations:
         """Other data, which have been checked, and are known at the same observations."""
@@ -165,6 +161,16 @@ class Observations:
             op = Snapshots(single, len(mix), data.shape[1])
         y = single.detrended(rows).T.ravel()
         return replace(self, op=op, y=y, scale=scale, whole=rows.T, mix=mix, precision=precision)
+
+    def beside(self, columns: Array) -> Observations:
+        """The same data with these columns as the trend."""
+        basis, triangle = np.linalg.qr(columns * self.factors[:, None])
+        single = self.single.with_trend(basis)
+        op = single
+        if self.op.weight_shape:
+            op = Snapshots(single, self.whole.shape[1], self.op.snapshots)
+        y = single.detrended(self.whole.T).T.ravel()
+        return replace(self, op=op, y=y, single=single, triangle=triangle)
 
     def mixed(self, stored: Array) -> Array:
         """From one value per stored snapshot, on the last axis, to one for each of the user's."""

@@ -11,15 +11,18 @@ the one that stands out most from its noise.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 from scipy.optimize import minimize
 
 from lasserre.common import Array
 
-from .evidence import NOISE_DRAWS, tail
+from .evidence import FIT_LEVEL, NOISE_DRAWS, tail
 from .noise import FactorNoise
+from .results import GraphFit
 from .sources import (
     BLOCKS,
     FEWEST_REPLICATES,
@@ -81,20 +84,54 @@ class Regression:
         return np.sqrt((leverages.mT @ leverages * covariance).sum(axis=(1, 2)) / size)
 
 
-def from_series(
-    X: Array, labels: tuple[Hashable, ...], period: int
-) -> tuple[EstimateSource, float]:
-    """K with its noise, and the p-value of "the dependence on the past is symmetric".
+class SeriesEvidence(NamedTuple):
+    """K with its noise, the p-value of "the dependence on the past is symmetric", and each entry of
+    K over its standard error."""
 
-    The rows of X are consecutive, and NaN where they are missing.
-    """
+    source: EstimateSource
+    symmetry: float
+    statistics: Array
+
+
+def from_series(X: Array, labels: tuple[Hashable, ...], period: int) -> SeriesEvidence:
+    """The rows of X are consecutive, and NaN where they are missing."""
     regressions = _regressions(X, period)
     K, factors = _combine(regressions, _weights(regressions))
     ratios = _unit_ratios(K)
     scale = np.abs(K * ratios).max()
-    K, factors = K * ratios / scale, factors * ratios / scale
-    source = from_factors((K + K.T) / 2, (factors + factors.mT) / 2, len(factors) - 1, labels)
-    return source, _symmetry(K, factors)
+    K = K * ratios / scale
+    factors = factors * ratios / scale
+    symmetric = (K + K.T) / 2
+    errors = (factors + factors.mT) / 2
+    source = from_factors(symmetric, errors, len(factors) - 1, labels)
+    return SeriesEvidence(source, _symmetry(K, factors), symmetric / np.linalg.norm(errors, axis=0))
+
+
+def judged(fit: GraphFit, evidence: SeriesEvidence) -> GraphFit:
+    """The fit, with a lower status if the series contradicts the model that it rests on."""
+    if (pvalue := evidence.symmetry) < FIT_LEVEL:
+        message = (
+            f"the dependence on the past is not symmetric in any units (p = {pvalue:.1g}): the "
+            "graph is directed, or the series has a trend, or a season that `period` does not name"
+        )
+        return replace(fit, status="misfit", message=message, pvalue=pvalue, unique=False)
+    if fit.status != "identified" or fit.threshold is None:
+        return fit
+    # A function of W is seldom sparser than W. A sparse K with unequal loops is a simpler account,
+    # and the dense graph that happens to commute with it means nothing.
+    direct = np.triu(np.abs(evidence.statistics) > fit.threshold, 1)
+    if direct.sum() >= fit.graph.number_of_edges():
+        return fit
+    labels = evidence.source.labels
+    alternative = nx.empty_graph(labels)
+    alternative.add_edges_from((labels[i], labels[j]) for i, j in np.argwhere(direct))
+    message = (
+        "the regression on the past has fewer edges than the graph found: see `alternative`. "
+        "That is the graph if vertices differ in how much they depend on their own past"
+    )
+    return replace(
+        fit, status="unidentified", message=message, alternative=alternative, unique=False
+    )
 
 
 def _regressions(X: Array, period: int) -> list[Regression]:

@@ -1,6 +1,5 @@
 """The functions that users call to estimate an undirected graph."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,9 @@ import numpy as np
 from lasserre.common import Seed, as_count, one_thread, spawn_seeds
 
 from ..diagnosis import report
-from .autoregression import from_series
+from .autoregression import from_series, judged
 from .commutator import Commutator
 from .entries import as_symmetric, labels_of
-from .evidence import FIT_LEVEL
 from .recovery import GraphOptions, candidates, recover, recover_exactly, refuse_large
 from .results import BackwardPath, GraphFit
 from .selectors import plain_normal, trajectory
@@ -129,14 +127,8 @@ def graph_from_series(
     period = 1 if period is None else as_count(period, "period")
     X = as_series(series, period)
     with one_thread():
-        source, pvalue = from_series(X, labels_of(series, X.shape[1]), period)
-    fit = recover(source, options)
-    if pvalue < FIT_LEVEL:
-        message = (
-            f"the dependence on the past is not symmetric in any units (p = {pvalue:.1g}): the "
-            "graph is directed, or the series has a trend, or a season that `period` does not name"
-        )
-        fit = replace(fit, status="misfit", message=message, pvalue=pvalue, unique=False)
+        evidence = from_series(X, labels_of(series, X.shape[1]), period)
+    fit = judged(recover(evidence.source, options), evidence)
     report(fit.status, fit.message)
     return fit
 

@@ -71,8 +71,8 @@ class Blasso:
 
     def solve(self, atoms: Atoms, tol: float, max_iter: int) -> tuple[LeastSquares, float, str]:
         """The solution, a bound on the height of its dual, and why it stopped short, if it did."""
-        outcome = slide(self, atoms, tol=tol, max_iter=max_iter)
-        return outcome.fit, outcome.proof.evidence, outcome.message
+        result = slide(self, atoms, tol=tol, max_iter=max_iter)
+        return result.fit, result.proof.evidence, result.message
 
     def sketch(self, atoms: Atoms, tol: float, max_iter: int) -> LeastSquares:
         """A solution that only the quick search for peaks has checked."""

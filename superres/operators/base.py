@@ -176,7 +176,7 @@ class Operator(Summary):
 
     def checked(self, points: ArrayLike) -> Array:
         """The user's points as a `(k, dim)` array."""
-        return as_points(points, self.dim)
+        return as_points(by_names(points, self.names), self.dim)
 
     def places(self, points: ArrayLike) -> Array:
         """The user's points in the operator's own coordinates."""
@@ -349,6 +349,10 @@ class Operator(Summary):
         it to the observations, before the gain."""
         return None
 
+    def smooth_backgrounds(self) -> tuple[Array, str] | None:
+        """Columns that a carpet of spikes can mimic, and what to do about them."""
+        return None
+
     # Noise.
 
     def volumes(self, kind: Kind) -> tuple[float, ...]:
@@ -434,6 +438,16 @@ def _tube(volumes: tuple[float, ...], kind: Kind, snapshots: int) -> Tube:
     share = 0.5 if kind == "positive" else 1.0  # Only one sign of the noise counts.
     parts = snapshots * (2 if kind == "complex" else 1)
     return tube_formula(tuple(share * float(volume) for volume in volumes), parts)
+
+
+def by_names(points: Any, names: Sequence[str]) -> Any:
+    """The columns of a table that have these names, in either case, if it has them all."""
+    labels = list(getattr(points, "columns", []))
+    known = {str(label).strip().lower(): label for label in labels}
+    known |= {str(label): label for label in labels}
+    if all(name in known for name in names):
+        return points[[known[name] for name in names]]
+    return points
 
 
 def check_gain(gain: Array, name: str) -> None:

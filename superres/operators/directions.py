@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike
 from lasserre.common import Array, as_points
 from lasserre.sliding import Sphere
 
-from .base import Canvas, Operator
+from .base import Canvas, Operator, by_names
 
 OFF_SPHERE = 1e-3  # Unit vectors that were printed to a few digits are normalised.
 ON_EQUATOR = 1e-9  # A smaller coordinate of an axis is rounding, and does not choose its sign.
 
 
 def unit_vectors(points: ArrayLike, name: str = "points") -> Array:
-    points = as_points(points, 3, name)
+    points = as_points(by_names(points, "xyz"), 3, name)
     lengths = np.linalg.norm(points, axis=1)
     if np.any(off := np.abs(lengths - 1) > OFF_SPHERE):
         raise ValueError(

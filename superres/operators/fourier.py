@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.linalg import lapack
 
-from lasserre.common import Array, as_count, as_points
+from lasserre.common import Array, as_count
 from lasserre.sliding import Torus
 
 from .base import (
@@ -119,7 +119,7 @@ class Fourier(TorusOperator):
         return (CircleDual if self.dim == 1 else PlaneDual)(self, scaled)
 
     def checked(self, points: ArrayLike) -> Array:
-        return as_points(points, self.dim) % 1.0 % 1.0
+        return super().checked(points) % 1.0 % 1.0
 
     def constant(self) -> Array | None:
         middle = self.size // 2

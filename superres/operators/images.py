@@ -10,13 +10,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import ndimage, sparse
 
-from lasserre.common import Array, as_array, as_count, as_points
+from lasserre.common import Array, as_array, as_count
 from lasserre.sliding import Cuboid
 
 from .base import CHUNK, NEAR_PHASE, Canvas, Operator
@@ -128,7 +129,16 @@ class Image(Operator):
 
     def places(self, points: ArrayLike) -> Array:
         """In widths of the psf, so that all axes have the same resolution."""
-        return as_points(points, self.dim) / self.widths
+        return self.checked(points) / self.widths
+
+    def smooth_backgrounds(self) -> tuple[Array, str]:
+        """The polynomials of degree 2."""
+        axes = [np.linspace(-1, 1, side) for side in self._shape if side > 2]
+        sides = [side if side > 2 else 1 for side in self._shape]
+        grids = [grid.reshape(sides) for grid in np.meshgrid(*axes, indexing="ij")]
+        factors = [np.broadcast_to(grid, self._shape).ravel() for grid in [np.ones(1), *grids]]
+        columns = [a * b for a, b in combinations_with_replacement(factors, 2)]
+        return np.column_stack(columns), "subtract it first"
 
     def to_user(self, places: Array) -> Array:
         return places * self.widths

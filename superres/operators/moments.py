@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import solve_triangular
 
 import lasserre as ls
-from lasserre.common import Array, as_count, as_points
+from lasserre.common import Array, as_count
 from lasserre.sliding import RegionSpace
 
 from .base import EPSILON, Canvas, MeasureUnknowns
@@ -87,7 +87,7 @@ class Moments(RegionOperator):
         return [str(variable) for variable in self.domain.variables]
 
     def places(self, points: ArrayLike) -> Array:
-        return self.region.to_unit(as_points(points, self.dim))
+        return self.region.to_unit(self.checked(points))
 
     def to_user(self, places: Array) -> Array:
         return self.region.from_unit(places)

@@ -1,4 +1,4 @@
-"""Operators given by real functions on a `Region`. Their peaks are sought from a sample of it."""
+"""Operators given by real functions on a compact domain, whose peaks are sought from a sample."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from scipy import ndimage
 from lasserre.common import Array, as_array, as_number
 from lasserre.sliding import Sphere
 
-from .base import CHUNK, EPSILON, NEAR_PHASE, scan_table
+from .base import CHUNK, EPSILON, NEAR_PHASE, by_names, scan_table
 from .dictionaries import Dictionary, TabulatedDictionary
 from .directions import SphereOperator
 from .duals import Jet, Kind
@@ -79,6 +79,7 @@ class SensorArray(SphereOperator):
         filter: ArrayLike | None = None,
         observed: ArrayLike | None = None,
     ) -> None:
+        positions = by_names(positions, "xyz"[: len(getattr(positions, "columns", "xyz"))])
         given = as_array(positions, "positions", ndim=(1, 2))
         given = given.reshape(len(given), -1)
         if given.shape[1] > 3:

@@ -28,6 +28,7 @@ GRAM_ENTRIES = 1 << 18  # Pairs of an atom and a sample from which a Gram matrix
 MAIN_RINGS = 25  # beyond those within this many resolutions of each other.
 FAR_ENERGY = 1e-10  # Samples where a spike has this share of its energy are left out of it.
 EXACT_ENERGY_DEGREE = 128  # Up to this degree, the map of the norm of phi is not smoothed.
+UNSEEN = -1.6375e30  # HEALPix's mark of a masked pixel.
 ENERGY_PLACES = 400
 FAINT = 1e-2  # A spike with less than this share of the mean energy is hidden by the mask.
 VANISHING = 1e-12  # A combination of the samples with a smaller singular value is zero.
@@ -66,6 +67,15 @@ class SphereSamples(BandLimited):
         self.harmonics = SphericalHarmonics(self.L, filter=self.filter[indices(self.L)[0]])
         self.transform = ScatteredTransform(self.L, self.directions)
         self.bandwidth = 2 * np.pi * self.L
+
+    def flat(self, value: ArrayLike, name: str, snapshots: bool = False, **options: bool) -> Array:
+        array = super().flat(value, name, snapshots, **options)
+        if not options.get("allow_nan"):
+            return array
+        return np.where(abs(array / UNSEEN - 1) < 1e-5, np.nan, array)
+
+    def smooth_backgrounds(self) -> tuple[Array, str]:
+        return np.ones((self.size, 1)), "pass background=True"
 
     @property
     def rounding(self) -> float:

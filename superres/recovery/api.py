@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -16,12 +16,12 @@ from lasserre.sliding import Atoms
 from ..calibration import penalty
 from ..estimators.objectives import SpikeProblem, inner
 from ..estimators.task import ScaledProblem, as_tolerance, inside_domain, sorting
-from ..inputs import Observations, as_flag, as_operator, kind_of
+from ..inputs import Observations, as_flag, as_operator
 from ..operators.base import Operator
 from ..results import Recovery, RecoveryChecks
-from ..thresholds import as_level, explained_share
+from ..thresholds import as_level
+from .diagnosis import Diagnosis
 from .likelihood import PenalisedLikelihood, SpikeCosts
-from .misfit import CHANCE, residual_fault
 from .selection import SpikeSelection
 from .uncertainty import Uncertainty
 
@@ -212,34 +212,13 @@ class RecoveryPlan:
     def check(self, data: Observations, atoms: Atoms, sigma: float) -> RecoveryChecks:
         task = ScaledProblem.of("blasso", data, self.tol, MAX_ITER)
         size = task.objective.size(data.whole)
-        misfit = self._misfit(data, atoms) if sigma > LEAST_NOISE * size else ""
+        misfit = ""
+        if sigma > LEAST_NOISE * size:
+            misfit = Diagnosis(data, self.selection, atoms, sigma, self.alpha, self.seed).fault()
         noise = max(sigma, self.least_noise * size)
         task = task.at(self.unit_penalty * (noise or 1.0) * task.scale)
         penalised = task.report(task.slide(atoms if len(atoms) else None), "sliding")
         return RecoveryChecks(penalised, misfit)
-
-    def _misfit(self, data: Observations, atoms: Atoms) -> str:
-        op = data.single
-        selection = self.selection(data)
-        fit = selection.evaluate(atoms)
-        fitted = self.costs.width * len(atoms)
-        widest = kind_of(op, False, False)
-        if data.kind != widest or len(atoms) >= self.costs.most:
-            # The search has not been free to put a spike on every peak.
-            objective = replace(selection.objective, kind=widest)
-            share = _largest_share(SpikeSelection(objective, self.costs, selection.floor), atoms)
-            tube = data.op.tube(widest, self.alpha, self.seed)
-            if share > explained_share(tube, CHANCE, data.op.values - fitted):
-                why = "there is no room for more spikes"
-                if data.kind != widest:
-                    why = f"its weight is not {'real' if data.kind == 'signed' else 'positive'}"
-                return f"a significant peak is left in the residual: {why}"
-        # y less the residual would carry the residual's rounding, and so depend on it.
-        signal = fit.dictionary.synthesize(atoms.weights) if len(atoms) else np.zeros_like(data.y)
-        rows = [vector.reshape(op.size, -1)[op.observed] for vector in (fit.residual, signal)]
-        parts = data.op.snapshots * (1 + op.is_complex)
-        fitted += parts * op.count - data.op.values
-        return residual_fault(rows[0], rows[1], np.flatnonzero(op.observed), parts, fitted)
 
 
 class _Deferred(NamedTuple):
@@ -270,10 +249,3 @@ def _weight_variances(op: Operator, atoms: Atoms, blocks: Array) -> Array:
     turn = (directions.conj() @ (1j * directions[:, 0, :, None])).real
     change = np.concatenate([np.tile(np.eye(place), (len(atoms), 1, 1)), turn * rates[:, None]], 2)
     return np.einsum("kij,kij->k", change @ blocks, change)
-
-
-def _largest_share(selection: SpikeSelection, atoms: Atoms) -> float:
-    """Of the variance that these atoms leave, the most that one more spike can explain."""
-    fit = selection.evaluate(atoms)
-    best = selection.best_place(fit)
-    return best[1] if best else float(selection.peaks(fit)[1].max(initial=0))

@@ -20,6 +20,8 @@ from ..operators.duals import Kind
 from ..thresholds import explained_share
 from .stepwise import CROWDED, F, Stepwise
 
+SPARE_VALUES = 50
+
 
 class SpikeCosts:
     """The penalties of 0 to `most` spikes. They do not depend on the data.
@@ -31,7 +33,11 @@ class SpikeCosts:
     def __init__(self, op: Operator, kind: Kind, alpha: float, seed: Seed) -> None:
         self.tube = op.tube(kind, alpha, seed)
         self.width = op.snapshots * (2 if kind == "complex" else 1) + op.freedom
-        self.most = int(min(CROWDED * op.values, op.capacity) / self.width)
+        room = CROWDED * op.values
+        if op.snapshots > 1:
+            # Over many snapshots, a single spare observation measures the noise.
+            room = max(room, op.values - max(op.values / op.single.count / 2, SPARE_VALUES))
+        self.most = int(min(room, op.capacity) / self.width)
         left = op.values - self.width * np.arange(self.most)
         steps = np.empty(0)
         if self.most:

@@ -19,7 +19,6 @@ MAX_ORDER = 32
 SAMPLES_PER_ORDER = 16
 GRID = 4096  # Frequencies at which resonances are sought.
 PROMINENT = 10  # A resonance has this many times the level of the noise on either side.
-PATIENCE = 6  # The order stops rising after this many that have not improved the fit.
 
 
 class Autoregression(NamedTuple):
@@ -72,7 +71,7 @@ def autoregression(op: Record, series: Array, floor: float) -> Autoregression:
     for order in range(1, most + 1):
         paired = known[1:] & known[:-1]
         count = int(np.count_nonzero(paired))
-        if count < op.count / 4 or order - len(best.taps) >= PATIENCE:
+        if count < op.count / 4:
             break
         early_squares += _squares(forward[:1]) + _squares(forward[1:][~paired])
         forward = forward[1:] * paired

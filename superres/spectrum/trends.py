@@ -39,12 +39,11 @@ def with_nyquist(search: LineSelection, fit: LineFit) -> Fitted:
     cost = 1 + len(trial.atoms) - len(fit.atoms) - near.any() / 2
     if trial.variance + cost * other.needed(trial, nyquist, False)[0] > fit.variance:
         return search, fit
-    if not search.white and trial.variance > EXACT_FIT * search.floor:
-        # Noise with a pole near -1 alternates too.
-        price = cost * other.line_cost(trial)
-        if trial.autoregression.score + price > fit.autoregression.score:
-            return search, fit
-    return other, trial
+    if search.white or trial.variance <= EXACT_FIT * search.floor:
+        return other, trial
+    # Noise with a pole near -1 alternates too.
+    gain = fit.autoregression.score - trial.autoregression.score
+    return (other, trial) if gain >= cost * other.line_cost(trial) else (search, fit)
 
 
 def with_steep_trend(search: LineSelection, fit: LineFit) -> Fitted:

@@ -129,8 +129,13 @@ class TruncatedPowers(Operator):
 
     @property
     def rounding(self) -> float:
-        """Taking the polynomial out of a power cancels most of it."""
-        return super().rounding + EPSILON * 8**self.degree
+        """Far from zero, the rounding of x itself moves the samples."""
+        return self.sum_rounding + EPSILON * self.bandwidth / 2
+
+    @property
+    def sum_rounding(self) -> float:
+        """Of sums at the x that were given. Taking the polynomial out of a power cancels most."""
+        return EPSILON * (8 + self.degree + 8**self.degree)
 
     @property
     def can_scan(self) -> bool:
@@ -196,4 +201,4 @@ class SplineDual(DualFunction):
 
     def supremum(self, kind: Kind, level: float, tol: float, near: Array) -> tuple[float, Array]:
         top = float(heights(self.spline(self._candidates), kind).max(initial=0))
-        return top * (1 + self.op.rounding), self.peaks(kind, level * (1 + tol), 0.0)[0]
+        return top * (1 + self.op.sum_rounding), self.peaks(kind, level * (1 + tol), 0.0)[0]

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import latent
 from latent import IdentifiabilityWarning, graph_from_series
@@ -125,3 +126,17 @@ def test_a_directed_graph_is_a_misfit():
 def test_bad_input(series, period, words):
     with pytest.raises(ValueError, match=words):
         graph_from_series(series, period)
+
+
+def test_unequal_loops_never_give_a_false_graph():
+    rng, alternatives = np.random.default_rng(0), 0
+    for _ in range(12):
+        poles, modes = np.linalg.eigh(KITE / 6 + np.diag(rng.uniform(0, 0.4, 5)))
+        x = modes @ [lfilter([1], [1, -pole], rng.standard_normal(20_000)) for pole in poles]
+        with pytest.warns(IdentifiabilityWarning):
+            fit = graph_from_series(x.T)
+        assert fit.status != "identified"
+        if "their own past" in fit.message:
+            assert_allclose(nx.to_numpy_array(fit.alternative), KITE)
+            alternatives += 1
+    assert alternatives

@@ -102,3 +102,11 @@ def test_the_supremum_is_a_tight_upper_bound(op, kind, seed):
     # Without the quick search for peaks, the cells alone must find the maximum.
     function.peaks = lambda *_: (starts[:0], None)
     assert top <= function.supremum(kind, 2 * top, 1e-9, starts[:0])[0] <= top * (1 + 1e-6)
+
+
+def test_a_sloping_background_is_a_misfit():
+    generator, op = np.random.default_rng(0), superres.Image((32, 32), 1.5)
+    stars = blurred((32, 32), 1.5, generator.uniform(2, 30, (6, 2)), np.full(6, 400))
+    frame = stars + generator.normal(size=(32, 32))
+    assert superres.recover(frame, op).status == "optimal"
+    assert "smooth background" in superres.recover(frame + 0.3 * np.arange(32), op).message

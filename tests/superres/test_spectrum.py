@@ -286,6 +286,7 @@ def resonant(generator, length, radius, frequency):
         lambda generator: resonant(generator, 400, 0.95, 0.2),
         lambda generator: resonant(generator, 400, 0.97, 0.1) + 3 * generator.normal(size=400),
         lambda generator: lfilter([1], [1, 0.95], generator.normal(size=400)),
+        lambda generator: lfilter([1], [1, *[0] * 11, -0.7], generator.normal(size=400)),
         lambda generator: generator.normal(size=400).cumsum().cumsum(),
     ],
 )

@@ -56,3 +56,9 @@ def test_labels_pair_x_with_y_and_gaps_are_skipped():
     y = pd.Series(spline(1)(x)).sample(frac=1, random_state=0)
     y.iloc[:5] = np.nan
     assert superres.spline_knots(x, y).points[:, 0] == pytest.approx(KNOTS)
+
+
+def test_the_proof_closes_for_timestamps():
+    x = np.linspace(0, 1, 100)
+    y = abs(x - 0.4) + np.random.default_rng(0).normal(0, 0.01, 100)
+    assert superres.spline_knots(1.7e9 + x, y).status == "optimal"
