@@ -59,7 +59,8 @@ def autoregression(op: Record, series: Array, floor: float) -> Autoregression:
     uneven times the order is at most 1, and the lag is one sample.
     """
     most = min(max(op.count // SAMPLES_PER_ORDER, 2), MAX_ORDER) if op.is_even else 1
-    forward = backward = series
+    forward = series
+    backward = series
     known = op.observed
     taps = np.ones(1)
     variance = _squares(series) / op.count + floor

@@ -15,7 +15,8 @@ from .search import EXACT_FIT, LOW_BINS, LineSelection
 
 OUTLIER_CHANCE = 1e-3  # That Gaussian noise has any outlier.
 FEWEST = 12  # Among fewer samples, none can be called an outlier.
-FEW, MOST = 0.05, 0.3  # More than the first share must be gross, and the second is never passed.
+FEW = 0.05  # If outliers are more than this share of the samples, they must be gross,
+MOST = 0.3  # and they are never more than this share.
 GROSS = 3.0  # Times the threshold.
 SPIKE = 20.0  # Times the usual jump from one sample to the next.
 NOISIER = 6.0  # A stretch of a record with this many times the variance of the rest is a misfit.

@@ -9,10 +9,11 @@ from __future__ import annotations
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from lasserre.common import Array
 
+from .autoregression import MAX_ORDER, SAMPLES_PER_ORDER
 from .record import Record
 
 WINDOW = 48  # Bins on each side of a frequency whose median is its noise level.
@@ -25,7 +26,9 @@ SKIRT_CHANCE = 1e-4  # with this chance of a false one.
 FEWEST_SATELLITES = 3  # Fewer weak lines beside a strong one are never taken for its skirt.
 ALONE = 4  # A line dominates if it has this many times the power of all else near it,
 IN_COMPANY = 30  # or, among few other lines, this many times that of the residual near it.
-FREE, TREND = -1, -2  # In place of the line that has emptied a bin.
+# These stand in place of the line that has emptied a bin.
+FREE = -1
+TREND = -2
 
 
 class Background:
@@ -52,6 +55,7 @@ class Background:
         # Uneven samples leak a little between any two bins, however far apart.
         self._leak = 0.0 if op.is_even else 2 / op.count
         self._line_cost = line_cost
+        self._is_even = op.is_even
         self._is_real = not op.is_complex
         self._periodogram = periodogram
         self._centres = op.space.folded(lines) * length
@@ -90,6 +94,8 @@ class Background:
         slope = abs(ranks @ tilt) / np.sqrt(tilt @ tilt / 12 * self._dependence(count / 2))
         if special.ndtr(-slope) < chance / 2:
             return False
+        if self._is_even and self._has_echo(ranks, chance / 4):
+            return False
         if not self._is_real:  # So that the lowest frequencies of both signs form a band.
             ranks = np.roll(ranks, count // 2)
         sums = np.append(0, np.cumsum(ranks))
@@ -105,6 +111,15 @@ class Background:
             if min(anywhere, special.ndtr(-scores[lowest])) < level:
                 return False
         return True
+
+    def _has_echo(self, ranks: Array, chance: float) -> bool:
+        """Whether the ranks ripple across the spectrum, as those of seasonal noise do."""
+        spread = np.zeros(self._length)
+        spread[self.bins] = ranks
+        ripples = fft.rfft(spread)[2 : min(MAX_ORDER, self._length // SAMPLES_PER_ORDER) + 1]
+        parts = ripples.real if self._is_real else ripples.view(float)
+        deviation = np.sqrt(len(ranks) / 24 * self._dependence(0))
+        return bool((2 * len(parts) * special.ndtr(-abs(parts) / deviation) < chance).any())
 
     def local(self, frequencies: Array, chance: float) -> tuple[Array, Array]:
         """The level at each frequency, and the power that noise exceeds there with this chance.

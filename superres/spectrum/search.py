@@ -25,7 +25,6 @@ MASKED = 6  # The highest peaks that are fitted in case their own leakage hides 
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
-SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
 FREE_ROUNDS = 5  # Lines are added this many times before the search asks whether they are noise,
 SHORTFALL = 4  # and this many of them need not earn anything.
@@ -367,8 +366,9 @@ class LineSelection(Stepwise[LineFit]):
         if not suspects.any():
             return np.empty(0, dtype=int)
         costs = self.line_cost(fit) * (1 + DECAY_COST / 2 * (fit.atoms.points[:, 1] != 0))
-        # Near a unit root, slow lines gain about twice what they would from stationary noise.
-        costs *= 1 + max(fit.innovation[1], 0) * (self.bins_from(fit.atoms, 0.0) < LOW_BINS)
+        # For each root near 1, slow lines gain as much again as they would from stationary noise.
+        roots = np.clip(-fit.autoregression.taps[1:2].real.sum(), max(fit.innovation[1], 0), 2)
+        costs *= 1 + roots * (self.bins_from(fit.atoms, 0.0) < LOW_BINS)
         return fit.noise_among(suspects, costs)
 
     def _may_be_noise(self, fit: LineFit) -> Array:
@@ -384,4 +384,4 @@ class LineSelection(Stepwise[LineFit]):
         suspects |= not white
         suspects[op.space.pairs(fit.atoms.points, 3 * CLOSE / op.length).ravel()] = True
         # A resonance that is narrower than a bin is a line whose phase wanders.
-        return suspects & ~(fit.background.are_dominant() & (bins > SLOW))
+        return suspects & ~(fit.background.are_dominant() & (bins > LOW_BINS / 2))

@@ -10,12 +10,13 @@ import numpy as np
 from ..estimators.blasso import SIDELOBE
 from ..recovery.stepwise import FINE
 from .fit import TRIAL, LineFit
-from .search import CLOSE, EXACT_FIT, SLOW, LineSelection
+from .search import CLOSE, EXACT_FIT, LineSelection
 
 SAMPLES_PER_TERM = 12  # For each term of an automatic trend beyond the offset.
 STEEP_DEGREE = 8  # Tried for a trend that a cubic misses badly,
 STEEP_GAIN = 10  # and kept if it divides the variance by this, which a random walk's seldom does.
 TREND_SCORE = 3.5  # Standard errors that the trend's highest term needs.
+SLOW = 3.0  # Cycles per record below which a line and a polynomial can pass for each other.
 
 Fitted = tuple[LineSelection, LineFit]
 

@@ -61,7 +61,11 @@ def _level_at_zero(search: LineSelection, fit: LineFit, trend: Array) -> float:
     memory = 1 / max(1 - pole, 3**0.5 / op.count)  # The limit is that of a random walk.
     level = max(variance * memory**2, float(fit.background.local(np.zeros(1), 0.5)[0][0]))
     if pole < 1:
-        return level
+        # Seasonal noise has a hump at zero that neighbouring samples do not show.
+        noise = fit.autoregression
+        error = 2 * (len(noise.taps) / op.count) ** 0.5  # Of the log of its level there.
+        hump = float(noise.levels(np.zeros(1))[0] * np.exp(2 * error))
+        return max(level, min(hump, op.count * fit.variance))
     # Noise that may be integrated may have made the trend too, and its mean wanders as far.
     wander = (abs(trend[1:]) ** 2 / (2 * np.arange(1, len(trend)) + 1)).sum()
     return max(level, op.count * float(wander))
