@@ -119,8 +119,10 @@ def phase_diagram(
     >>> phase_diagram([0.5], [0.1, 0.9], p=40, trials=5).success
     array([[1., 0.]])
     """
-    deltas, rhos = _axis(deltas, "deltas"), _axis(rhos, "rhos")
-    p, trials = as_count(p, "p"), as_count(trials, "trials")
+    deltas = _axis(deltas, "deltas")
+    rhos = _axis(rhos, "rhos")
+    p = as_count(p, "p")
+    trials = as_count(trials, "trials")
     if trials * len(deltas) * len(rhos) > MAX_TRIALS:
         raise ValueError(
             f"{trials * len(deltas) * len(rhos)} trials in all are past the limit of "

@@ -33,9 +33,11 @@ class Field:
             self.sums = np.add.outer(elements, elements) % q
             self.products = np.outer(elements, elements) % q
         else:
-            base, places = Field(prime), prime ** np.arange(degree)
+            base = Field(prime)
+            places = prime ** np.arange(degree)
             vectors = digits(elements, prime, degree)
-            left, right = np.repeat(vectors, q, axis=0), np.tile(vectors, (q, 1))
+            left = np.repeat(vectors, q, axis=0)
+            right = np.tile(vectors, (q, 1))
             self.sums = (base.sums[left, right] @ places).reshape(q, q)
             products = base.multiply(left, right, base.irreducible(degree))
             self.products = (products @ places).reshape(q, q)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dpocon, dpotrf, dpstrf
 
-from lasserre.common import Array, Seed, as_array, as_count
+from lasserre.common import Array, as_array
 
 EPS = float(np.finfo(float).eps)
 ROUNDING = 64 * EPS  # Relative error of a sum of products; anything smaller is taken as zero.
@@ -58,18 +58,6 @@ def aligned(y: Any, X: Any) -> Any:
     unique = X.index.is_unique and y.index.is_unique
     same_labels = unique and len(y) == len(X) and y.index.isin(X.index).all()
     return y.loc[X.index] if same_labels else y
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)
-
-
-def generator(seed: Seed) -> np.random.Generator:
-    if seed is not None and not isinstance(seed, np.random.Generator | np.random.SeedSequence):
-        seed = as_count(seed, "seed", at_least=0)
-    return np.random.default_rng(seed)
 
 
 def column_norms(X: Array) -> Array:

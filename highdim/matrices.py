@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from lasserre.common import Array, Seed, as_count, as_number
+from lasserre.common import Array, Seed, as_count, as_generator, as_number
 
 from .fields import Field, digits
-from .inputs import check_size, generator
+from .inputs import check_size
 
 MAX_DEGREE = 64  # Even over two elements, no array has more than 2^64 rows or columns.
 
 
 def _shape(n: Any, p: Any) -> tuple[int, int]:
-    n, p = as_count(n, "n"), as_count(p, "p")
+    n = as_count(n, "n")
+    p = as_count(p, "p")
     check_size(n * p, "the design", "choose fewer rows or columns")
     return n, p
 
@@ -30,7 +31,8 @@ def gaussian_design(n: int, p: int, *, correlation: float = 0.0, seed: Seed = 0)
     >>> gaussian_design(20, 50, seed=1).shape
     (20, 50)
     """
-    shape, rng = _shape(n, p), generator(seed)
+    shape = _shape(n, p)
+    rng = as_generator(seed)
     correlation = as_number(correlation, "correlation", at_least=0, below=1)
     X = rng.standard_normal(shape)
     if correlation:
@@ -47,7 +49,7 @@ def rademacher_design(n: int, p: int, *, seed: Seed = 0) -> Array:
     >>> np.unique(rademacher_design(5, 8))
     array([-1.,  1.])
     """
-    signs = generator(seed).integers(2, size=_shape(n, p), dtype=np.int8)
+    signs = as_generator(seed).integers(2, size=_shape(n, p), dtype=np.int8)
     return (2 * signs - 1).astype(float)
 
 
@@ -60,7 +62,7 @@ def bernoulli_design(n: int, p: int, *, probability: float = 0.5, seed: Seed = 0
     array([0., 1.])
     """
     probability = as_number(probability, "probability", above=0, below=1)
-    X = generator(seed).random(_shape(n, p))
+    X = as_generator(seed).random(_shape(n, p))
     return np.less(X, probability, out=X)
 
 
@@ -75,12 +77,13 @@ def random_expander(n: int, p: int, degree: int | None = None, *, seed: Seed = 0
     >>> (random_expander(12, 5, degree=3) != 0).sum(axis=0)
     array([3, 3, 3, 3, 3])
     """
-    (n, p), rng = _shape(n, p), generator(seed)
+    (n, p), rng = _shape(n, p), as_generator(seed)
     if degree is None:
         degree = max(min(math.ceil(2 * math.log(p)), n // 2), 1)
     if as_count(degree, "degree") > n:
         raise ValueError(f"degree must be at most n = {n}, but is {degree}")
-    X, columns = np.zeros((n, p)), np.arange(p)
+    X = np.zeros((n, p))
+    columns = np.arange(p)
     for last in range(n - degree, n):  # Floyd's sampling without replacement, for all columns.
         rows = rng.integers(last + 1, size=p)
         X[np.where(X[rows, columns] != 0, last, rows), columns] = math.sqrt(n / degree)
@@ -116,8 +119,10 @@ def parvaresh_vardy_expander(
     >>> parvaresh_vardy_expander(3, 4).shape
     (27, 81)
     """
-    q, k = as_count(q, "q", at_least=2), as_count(k, "k")
-    h, length = as_count(h, "h", at_least=2), as_count(length, "length")
+    q = as_count(q, "q", at_least=2)
+    k = as_count(k, "k")
+    h = as_count(h, "h", at_least=2)
+    length = as_count(length, "length")
     as_number(k, "k", at_most=MAX_DEGREE)
     as_number(length, "length", at_most=MAX_DEGREE)
     p = q**k if p is None else as_count(p, "p")

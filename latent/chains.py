@@ -45,7 +45,8 @@ def window_counts(symbols: Array, bounds: Array, size: int, lags: tuple[int, ...
 
     Symbols run from 0 to `size - 1`, and `size` marks a missing one.
     """
-    span, shape = lags[-1], (size + 1,) * len(lags)
+    span = lags[-1]
+    shape = (size + 1,) * len(lags)
     codes = np.zeros(max(len(symbols) - span, 0), dtype=np.intp)
     for lag in lags:
         codes *= size + 1

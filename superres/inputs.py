@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lasserre.common import Array, as_array
+from lasserre.common import Array, as_array, as_flag
 from lasserre.sliding import Atoms
 
 from .operators.base import EPSILON, Operator, check_gain
@@ -22,12 +22,6 @@ def as_operator(op: object) -> Operator:
             f"not {type(op).__name__}"
         )
     return op
-
-
-def as_flag(flag: object, name: str) -> bool:
-    if not isinstance(flag, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {flag!r}")
-    return bool(flag)
 
 
 def kind_of(op: Operator, positive: object, real: object) -> Kind:

@@ -71,12 +71,14 @@ def bounded_normal_mean(xi: float) -> BoundedMean:
         raise ValueError(
             f"xi must be at most {LARGEST_XI:g}; past that the risk is about 1 - (pi / xi)^2"
         )
-    points, weights = np.array([-xi, xi]), np.array([0.5, 0.5])
+    points = np.array([-xi, xi])
+    weights = np.array([0.5, 0.5])
     if xi > TWO_POINTS:
         points, weights = _least_favourable(xi)
     means = np.linspace(0, xi, 200 + int(100 * xi))
     risks = _risks(means, points, weights)
-    peak, width = means[risks.argmax()], means[1]
+    peak = means[risks.argmax()]
+    width = means[1]
     close = np.clip(np.linspace(peak - width, peak + width, 101), 0, xi)
     lower = float(weights @ _risks(points, points, weights))
     upper = max(float(risks.max()), float(_risks(close, points, weights).max()), lower)

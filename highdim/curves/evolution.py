@@ -103,7 +103,8 @@ def state_evolution(
     while len(history) < HISTORY and abs(history[-1] - noise) > 1e-6 * history[0]:
         history.append(math.sqrt(model.sigma**2 + model.error(history[-1], tau) / model.delta))
     unit = model.unit
-    amse, lam = model.error(noise, tau) * unit * unit, model.lam(noise, tau) * unit
+    amse = model.error(noise, tau) * unit * unit
+    lam = model.lam(noise, tau) * unit
     active = model.active(noise, tau)
     return StateEvolution(amse, noise * unit, tau, lam, active, np.array(history) * unit)
 
@@ -183,7 +184,8 @@ class _Model:
         low = self.least_tau()
         high = low + 1
         while excess(high) < 0 and high < 1e90:
-            low, high = high, high * high + 1
+            low = high
+            high = high * high + 1
         return root(excess, low, high) if excess(high) >= 0 else high
 
     def best_tau(self) -> float:

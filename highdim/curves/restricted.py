@@ -35,7 +35,8 @@ def deviation_rate(
     0.5
     """
     scale = _constant(one_of(method, "method", RATES), constant)
-    rho, t = checked(rho, "rho", above=0, below=1), checked(t, "t", at_least=0)
+    rho = checked(rho, "rho", above=0, below=1)
+    t = checked(t, "t", at_least=0)
     return each(lambda rho, t: _rate(method, scale, rho, t), rho, t)
 
 
@@ -74,7 +75,8 @@ def ric_bounds(
     [0.350049, 0.352049]
     """
     scale = _constant(one_of(method, "method", METHODS), constant)
-    delta, rho = checked(delta, "delta", above=0, at_most=1), checked(rho, "rho", above=0, below=1)
+    delta = checked(delta, "delta", above=0, at_most=1)
+    rho = checked(rho, "rho", above=0, below=1)
     return (
         each(lambda delta, rho: _bound(method, scale, delta, rho, -1), delta, rho),
         each(lambda delta, rho: _bound(method, scale, delta, rho, +1), delta, rho),
@@ -131,7 +133,8 @@ def stable_recovery_threshold(
     def threshold(delta: float) -> float:
         def margin(rho: float) -> float:
             if method in RATES:
-                root, root_0 = math.sqrt(rho), math.sqrt(RHO_0)
+                root = math.sqrt(rho)
+                root_0 = math.sqrt(RHO_0)
                 room = max(TAU_0 * (root - root_0) * (root - 1 / root_0), 0.0)
                 exponent = _rate(method, scale, rho, room) / rho
                 return exponent - 1 + math.log(rho) + math.log(delta)

@@ -44,7 +44,8 @@ def soft_threshold_risk(mu: Any, tau: Any) -> Any:
 def risk(mu: Any, tau: Any) -> Any:
     """`soft_threshold_risk` without its checks."""
     mu = np.minimum(np.abs(mu), 2 * tau + FAR)
-    above, below = ndtr(mu - tau), ndtr(-mu - tau)
+    above = ndtr(mu - tau)
+    below = ndtr(-mu - tau)
     edges = (tau - mu) * np.exp(-((tau + mu) ** 2) / 2) + (tau + mu) * np.exp(
         -((tau - mu) ** 2) / 2
     )

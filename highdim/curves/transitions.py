@@ -129,7 +129,8 @@ def lambert_threshold(delta: Any, *, A: float = 1.38, B: float = 0.3394) -> Any:
     from scipy.special import lambertw
 
     delta = checked(delta, "delta", at_least=0, at_most=1)
-    A, B = as_number(A, "A", above=0), as_number(B, "B", above=0, at_most=1 / math.e)
+    A = as_number(A, "A", above=0)
+    B = as_number(B, "B", above=0, at_most=1 / math.e)
     branch = lambertw(np.maximum(-B * delta, np.nextafter(-1 / math.e, 0)), -1).real
     return plain(-B / (A * branch))
 
@@ -149,7 +150,8 @@ def null_space_threshold(delta: Any, *, C: float = 1.0) -> Any:
 
     def threshold(delta: float) -> float:
         def exponent(rho: float) -> float:
-            narrow, wide = 1 + (square - 1) * rho, 1 + (2 * square - 1) * rho
+            narrow = 1 + (square - 1) * rho
+            wide = 1 + (2 * square - 1) * rho
             faces = math.log(math.pi / (2 * math.e * square)) / 2 + 2 * math.log((1 - rho) / rho)
             inner = math.sqrt(square * rho * (1 - delta) * narrow / delta) / ((1 - rho) * wide)
             outer = (

@@ -62,7 +62,8 @@ def null_space_bound(share: float | Constant, tail: float) -> float:
     >>> null_space_bound(0.25, tail=1)
     4.0
     """
-    share, tail = safe_side(share, "share"), _size(tail, "tail")
+    share = safe_side(share, "share")
+    tail = _size(tail, "tail")
     return 2 * tail / (1 - 2 * share) if share < (1 - EXACT) / 2 else math.inf
 
 
@@ -94,7 +95,9 @@ def udp_bound(
     2.0
     """
     one_of(method, "method", ("lasso", "dantzig", "noisy_basis_pursuit"))
-    lam, noise, tail = _size(lam, "lam"), _size(noise, "noise"), _size(tail, "tail")
+    lam = _size(lam, "lam")
+    noise = _size(noise, "noise")
+    tail = _size(tail, "tail")
     margin = 1 - 2 * _size(kappa, "kappa")
     spread = safe_side(Delta, "Delta") * math.sqrt(as_number(as_count(s, "s"), "s"))
     if method == "lasso":
@@ -132,7 +135,8 @@ def sup_norm_bound(
     >>> sup_norm_bound(1, 0.125, 1.0, lam=0.5, noise=0.125, theta1=0.25)
     1.125
     """
-    theta1, theta2 = _size(theta1, "theta1"), as_number(theta2, "theta2", above=0)
+    theta1 = _size(theta1, "theta1")
+    theta2 = as_number(theta2, "theta2", above=0)
     total = udp_bound(s, kappa, Delta, lam=lam, noise=noise)
     return (float(lam) + float(noise) + theta1 * total) / theta2 if total < math.inf else total
 
@@ -151,8 +155,10 @@ def isometry_bound(
     [2.0, 2.0]
     """
     root = math.sqrt(as_number(as_count(s, "s"), "s"))
-    eta, tail = _size(eta, "eta"), _size(tail, "tail")
-    low, high = 1 - safe_side(c_min, "c_min"), 1 + safe_side(c_max, "c_max")
+    eta = _size(eta, "eta")
+    tail = _size(tail, "tail")
+    low = 1 - safe_side(c_min, "c_min")
+    high = 1 + safe_side(c_max, "c_max")
     excess = high / low - 1 if low > 0 else math.inf
     contraction = (1 + ROOT_TWO) / 4 * excess
     if contraction >= 1:
@@ -196,9 +202,12 @@ def dantzig_oracle_bound(
     >>> round(dantzig_oracle_bound([1, 0, 0], 0.0, 0.0, sigma=0.01, t=0.5), 4)
     0.9783
     """
-    beta, sigma = as_array(beta, "beta", ndim=1), _size(sigma, "sigma")
-    delta, theta = safe_side(delta, "delta"), safe_side(theta, "theta")
-    margin, t = 1 - delta - theta, as_number(t, "t", above=0)
+    beta = as_array(beta, "beta", ndim=1)
+    sigma = _size(sigma, "sigma")
+    delta = safe_side(delta, "delta")
+    theta = safe_side(theta, "theta")
+    margin = 1 - delta - theta
+    t = as_number(t, "t", above=0)
     if margin <= t:
         return math.inf
     c0 = (

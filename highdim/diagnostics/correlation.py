@@ -24,7 +24,8 @@ def coherence(X: Any) -> float:
     >>> round(coherence([[1, 0, 1], [0, 1, 1]]), 6)
     0.707107
     """
-    columns, peak = unit_columns(as_design(X)), 0.0
+    columns = unit_columns(as_design(X))
+    peak = 0.0
     for start in range(0, columns.shape[1], BLOCK):
         cosines = columns[:, start : start + BLOCK].T @ columns[:, start:]
         np.fill_diagonal(cosines, 0.0)
@@ -40,7 +41,8 @@ def welch_bound(n: int, p: int) -> float:
     >>> welch_bound(2, 3)
     0.5
     """
-    n, p = as_count(n, "n"), as_count(p, "p")
+    n = as_count(n, "n")
+    p = as_count(p, "p")
     return math.sqrt((p - n) / (n * (p - 1))) if p > n else 0.0
 
 

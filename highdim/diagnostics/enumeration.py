@@ -27,8 +27,10 @@ def next_indefinite(matrix: Array, shift: float, subset: Array) -> bool:
     A Cholesky factor grows along the prefix for all later columns at once, so the last column of
     a subset costs one comparison.
     """
-    p, last = len(matrix), len(subset) - 1
-    factor, pivots = np.empty((last + 1, p)), np.empty((last + 1, p))
+    p = len(matrix)
+    last = len(subset) - 1
+    factor = np.empty((last + 1, p))
+    pivots = np.empty((last + 1, p))
     for j in range(p):
         pivots[0, j] = matrix[j, j] + shift
     depth = 0
@@ -61,11 +63,14 @@ def next_indefinite(matrix: Array, shift: float, subset: Array) -> bool:
 def fewest_neighbours(neighbours: Array, rows: int, size: int) -> Array:
     """The `size` columns that together cover the fewest rows."""
     p = len(neighbours)
-    subset, best, fewest = np.arange(size), np.arange(size), rows + 1
+    subset = np.arange(size)
+    best = np.arange(size)
+    fewest = rows + 1
     covered_from = np.full(rows, size)  # The position of the first column that covers each row.
     totals = np.zeros(size + 1, dtype=np.int64)
     entered = np.zeros(size, dtype=np.int64)
-    depth, marked = 0, 0
+    depth = 0
+    marked = 0
     while depth >= 0:
         while marked > depth:
             marked -= 1
@@ -83,6 +88,7 @@ def fewest_neighbours(neighbours: Array, rows: int, size: int) -> Array:
             marked = depth
             continue
         if total < fewest:
-            fewest, best = total, subset.copy()
+            fewest = total
+            best = subset.copy()
         depth = advance(subset, depth, p)
     return best

@@ -31,9 +31,11 @@ def expansion(X: Any, size: int, *, effort: float = 1.0) -> Constant:
     >>> expansion([[1, 0, 1], [1, 1, 0], [0, 1, 1]], 2).value
     0.25
     """
-    graph, budget = design_for_pairs(X).T != 0, SearchAllowance(effort)
+    graph = design_for_pairs(X).T != 0
+    budget = SearchAllowance(effort)
     (p, n), degrees = graph.shape, graph.sum(axis=1)
-    size, degree = as_order(size, "size", p), int(degrees[0])
+    size = as_order(size, "size", p)
+    degree = int(degrees[0])
     if not degree or (degrees != degree).any():
         raise ValueError(
             "every column of X must have the same, positive number of nonzero entries, but they "
@@ -55,7 +57,8 @@ def expansion(X: Any, size: int, *, effort: float = 1.0) -> Constant:
         from .enumeration import fewest_neighbours
 
         best = max((fewest_neighbours(neighbours, n, k) for k in range(1, size + 1)), key=loss)
-        upper, proof = loss(best), "enumeration"
+        upper = loss(best)
+        proof = "enumeration"
     name = f"expansion constant of order {size}"
     return Constant(name, loss(best), max(loss(best), upper), np.sort(best), proof)
 
@@ -72,7 +75,9 @@ def _shared_rows(graph: Array, count: int) -> Array:
 
 def _greedy(neighbours: Array, rows: int, start: int, size: int) -> Array:
     """The worst prefix of the set that always takes the column with the most covered rows."""
-    covered, chosen, counts = np.zeros(rows, dtype=bool), [start], []
+    covered = np.zeros(rows, dtype=bool)
+    chosen = [start]
+    counts = []
     for _ in range(size):
         covered[neighbours[chosen[-1]]] = True
         counts.append(covered.sum() / len(chosen))

@@ -74,10 +74,13 @@ def restricted_isometry(
     for name, sign in (("c_min", -1), ("c_max", 1)):
         lower, upper, witness, proof = sparse_eigenvalue(sign * gram, s, SearchAllowance(effort))
         if sign < 0 and upper > 0:
-            lower, upper, proof = min(lower, 0.0), 0.0, "a squared norm is not negative"
+            lower = min(lower, 0.0)
+            upper = 0.0
+            proof = "a squared norm is not negative"
         ends = max(lower - sign, 0.0), max(upper - sign, 0.0)
         sides.append(Constant(f"constant {name} of order {s}", *ends, witness, proof))
-    low, high = max(sides, key=lambda c: c.lower), max(sides, key=lambda c: c.upper)
+    low = max(sides, key=lambda c: c.lower)
+    high = max(sides, key=lambda c: c.upper)
     name = f"restricted isometry constant of order {s}"
     return Isometry(name, low.lower, high.upper, low.witness, high.proof, *sides)
 
@@ -96,7 +99,8 @@ def restricted_orthogonality(
     1.0
     """
     cross = _gram(X, normalize)
-    p, budget = len(cross), SearchAllowance(effort)
+    p = len(cross)
+    budget = SearchAllowance(effort)
     as_order(as_order(s, "s", p) + as_order(t, "t", p), "s + t", p)
     np.fill_diagonal(cross, 0.0)
     small, large = sorted((int(s), int(t)))
@@ -105,7 +109,8 @@ def restricted_orthogonality(
         (_alternate(cross, start, small, large) for start in largest(energies, STARTS)),
         key=lambda found: found[0],
     )
-    upper, proof = float(np.sqrt(top_sum(energies, small))), "Frobenius norms"
+    upper = float(np.sqrt(top_sum(energies, small)))
+    proof = "Frobenius norms"
     if not meet(lower, upper) and budget.spend(subsets(p, small) * (small + 4) * (p + 50)):
         lower, searched, pair = _search(cross, small, large, lower, pair, budget)
         upper, proof = min((upper, proof), (searched, "enumeration"))
@@ -134,11 +139,14 @@ def _alternate(cross: Array, start: int, s: int, t: int) -> tuple[float, tuple[A
         chosen = largest(sizes, size)
         return chosen, image[chosen] / (np.linalg.norm(image[chosen]) or 1.0)
 
-    left, vector, value = np.array([start]), np.ones(1), -1.0
+    left = np.array([start])
+    vector = np.ones(1)
+    value = -1.0
     for _ in range(SWAPS):
         right, image = partner(left, vector, t)
         left, vector = partner(right, image, s)
-        previous, value = value, float(vector @ cross[left[:, None], right] @ image)
+        previous = value
+        value = float(vector @ cross[left[:, None], right] @ image)
         if meet(previous, value):
             break
     return _top_singular(cross, left, right)[0], (left, right)
@@ -148,7 +156,9 @@ def _search(
     cross: Array, s: int, t: int, lower: float, pair: tuple[Array, Array], budget: SearchAllowance
 ) -> tuple[float, float, tuple[Array, Array]]:
     """For each support of size s, the best partner is a sparse eigenvalue problem."""
-    p, squares, unsettled = len(cross), cross**2, 0.0
+    p = len(cross)
+    squares = cross**2
+    unsettled = 0.0
     supports = itertools.combinations(range(p), s)
     while batch := list(itertools.islice(supports, BATCH_ENTRIES // (p * s) + 1)):
         lefts = np.array(batch)
@@ -168,5 +178,6 @@ def _search(
             block = cross[lefts[i][:, None], others]
             value, right = best_block(block.T @ block, t, lower**2, others[:0])
             if len(right):
-                lower, pair = float(np.sqrt(value)), (lefts[i], others[right])
+                lower = float(np.sqrt(value))
+                pair = (lefts[i], others[right])
     return lower, max(lower, float(unsettled)), pair

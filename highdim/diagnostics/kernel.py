@@ -89,7 +89,8 @@ class Kernel:
             for _ in range(CLIMBS):
                 if not point.any() or not budget.spend(self.program_work):
                     break
-                previous, point = point, self.peak(slope(point))[0]
+                previous = point
+                point = self.peak(slope(point))[0]
                 best = max(best, point, key=lambda h: float(score(h)))
                 if meet(float(score(previous)), float(score(point))):
                     break
@@ -141,7 +142,8 @@ def on_sphere(points: Array) -> Array:
 
 def top_signs(point: Array, s: int) -> Array:
     """The signs of the s largest entries, and zero elsewhere: the slope of their l1 norm."""
-    signs, top = np.zeros(len(point)), largest(np.abs(point), s)
+    signs = np.zeros(len(point))
+    top = largest(np.abs(point), s)
     signs[top] = np.where(point[top] < 0, -1.0, 1.0)
     return signs
 

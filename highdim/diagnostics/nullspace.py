@@ -54,7 +54,8 @@ def null_space_property(X: Any, s: int, *, effort: float = 1.0) -> NullSpaceProp
     >>> round(result.value, 6), result.holds, round(result.dilatation.value, 6)
     (0.333333, True, 2.0)
     """
-    kernel, budget = Kernel(design_for_pairs(X)), SearchAllowance(effort)
+    kernel = Kernel(design_for_pairs(X))
+    budget = SearchAllowance(effort)
     s = as_order(s, "s", kernel.p)
     name = f"null space constant of order {s}"
     if kernel.rank == kernel.p:
@@ -70,7 +71,8 @@ def null_space_property(X: Any, s: int, *, effort: float = 1.0) -> NullSpaceProp
         return NullSpaceProperty(name, float(share(best)), float(share(best)), best, VERTICES)
     mirrors, points = kernel.mirrors(budget)
     limits = caps(mirrors)
-    upper, proof = min(float(top_sum(np.abs(mirrors.T), s).max()), 1.0), RELAXATION
+    upper = min(float(top_sum(np.abs(mirrors.T), s).max()), 1.0)
+    proof = RELAXATION
     best = points[share(points).argmax()]
     if not meet(float(share(best)), upper):
         best = kernel.climb(points, share, partial(top_signs, s=s), budget)
@@ -91,7 +93,8 @@ def _branch_and_bound(
     """
     order = np.argsort(-limits)
     totals = np.append(0.0, np.cumsum(limits[order]))
-    lower, settled = float(top_sum(np.abs(best), s)), 0.0
+    lower = float(top_sum(np.abs(best), s))
+    settled = 0.0
     nodes: list[tuple[float, float, tuple[tuple[int, float], ...], int]] = []
 
     def push(value: float, chosen: tuple[tuple[int, float], ...], position: int) -> None:
@@ -112,7 +115,8 @@ def _branch_and_bound(
             point, mirror = kernel.peak(np.bincount(columns, signs, kernel.p))
             found = float(top_sum(np.abs(point), s))
             if found > lower:
-                lower, best = found, point
+                lower = found
+                best = point
             if len(child) < s:
                 push(float(caps(mirror)), child, position + 1)
             else:
@@ -131,7 +135,8 @@ def kernel_distortion(X: Any, *, effort: float = 1.0) -> Constant:
     >>> round(kernel_distortion([[1, 1, 1, 1]]).value, 6)
     1.414214
     """
-    kernel, budget = Kernel(design_for_pairs(X)), SearchAllowance(effort)
+    kernel = Kernel(design_for_pairs(X))
+    budget = SearchAllowance(effort)
     name = "distortion of the kernel"
     if kernel.rank == kernel.p:
         return Constant(name, 1.0, 1.0, None, TRIVIAL)

@@ -30,7 +30,8 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
     >>> spark([[1, 0, 1, 1], [0, 1, 1, 2]]).value
     3
     """
-    X, budget = design_for_pairs(X), SearchAllowance(effort)
+    X = design_for_pairs(X)
+    budget = SearchAllowance(effort)
     norms = nonzero(column_norms(X))
     X = X / norms
     kernel = Kernel(X)
@@ -39,9 +40,12 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
     # Rows of equal size change no dependence, and keep the tolerance free of their units.
     columns = X / nonzero(column_norms(X.T))[:, None]
     rescale = nonzero(column_norms(columns))
-    columns, norms = columns / rescale, norms * rescale
-    gram, best = columns.T @ columns, _sparsest_circuit(columns, kernel.rank)
-    lower, proof = _least_support(kernel.cheap_mirrors()), RELAXATION
+    columns = columns / rescale
+    norms = norms * rescale
+    gram = columns.T @ columns
+    best = _sparsest_circuit(columns, kernel.rank)
+    lower = _least_support(kernel.cheap_mirrors())
+    proof = RELAXATION
     while lower < (upper := int(np.count_nonzero(best))):
         # Clearing the size just below the witness settles everything at once.
         size = upper - 1 if enumeration_work(kernel.p, upper - 1) <= budget.left else lower
@@ -49,14 +53,16 @@ def spark(X: Any, *, effort: float = 1.0) -> Constant:
         if not complete:
             break
         if found is None:
-            lower, proof = size + 1, "enumeration"
+            lower = size + 1
+            proof = "enumeration"
         else:
             best = found
     if lower < np.count_nonzero(best) and SearchAllowance(effort).spend(2 * kernel.program_work):
         mirrors, points = kernel.mirrors(SearchAllowance(effort))
         lower, proof = max((lower, proof), (_least_support(mirrors), RELAXATION))
         best = min(best, *(_trimmed(columns, h * rescale) for h in points), key=_support_size)
-    upper, witness = int(np.count_nonzero(best)), best * (norms.min() / norms)
+    upper = int(np.count_nonzero(best))
+    witness = best * (norms.min() / norms)
     return Constant("spark", min(lower, upper), upper, witness / np.abs(witness).max(), proof)
 
 

@@ -20,11 +20,13 @@ def sparse_eigenvalue(
 ) -> tuple[float, float, Array, str]:
     """A lower bound, an upper bound, an s-sparse unit vector at the lower one, and the proof."""
     lower, block = _local_search(matrix, s)
-    upper, proof = _gershgorin(matrix, s), "Gershgorin's discs"
+    upper = _gershgorin(matrix, s)
+    proof = "Gershgorin's discs"
     if not meet(lower, upper):
         if budget.spend(enumeration_work(len(matrix), s)):
             lower, block = best_block(matrix, s, lower, block)
-            upper, proof = lower, "enumeration"
+            upper = lower
+            proof = "enumeration"
         else:
             upper, proof = min((upper, proof), relaxation(matrix, s, budget))
     witness = np.zeros(len(matrix))
@@ -49,12 +51,14 @@ def best_block(matrix: Array, s: int, value: float, block: Array) -> tuple[float
     """The best of all blocks, or the given pair if none beats `value`."""
     from .enumeration import advance, next_indefinite
 
-    negated, subset = -matrix, np.arange(s)
+    negated = -matrix
+    subset = np.arange(s)
     margin = ROUNDING * s * max(np.abs(matrix).max(), 1e-300)
     while next_indefinite(negated, value + margin, subset):
         found = top_pair(matrix, subset)[0]
         if found > value:
-            value, block = found, subset.copy()
+            value = found
+            block = subset.copy()
         if advance(subset, s - 1, len(matrix)) < 0:
             break
     return value, block
@@ -98,7 +102,8 @@ def _local_search(matrix: Array, s: int) -> tuple[float, Array]:
             found = top_pair(matrix, trial)[0]
             if meet(value, found):
                 break
-            value, block = found, trial
+            value = found
+            block = trial
         return value, block
 
     starts = largest(_radii(matrix, s), STARTS if s**3 < 10 * CALL_WORK else 1)
@@ -112,7 +117,8 @@ def relaxation(matrix: Array, s: int, budget: SearchAllowance) -> tuple[float, s
 
 def _upper_bounds(matrix: Array, s: int, budget: SearchAllowance) -> Iterator[tuple[float, str]]:
     yield _gershgorin(matrix, s), "Gershgorin's discs"
-    p, rest = len(matrix), _off_diagonal(matrix)
+    p = len(matrix)
+    rest = _off_diagonal(matrix)
     # For unit s-sparse x and a hollow U with entries at most t, x'Ux <= (s - 1) t.
     peak = float(np.abs(rest).max())
     for t in peak * np.linspace(0, 1, RELAXATION_STEPS, endpoint=False):

@@ -41,17 +41,21 @@ def universal_distortion(X: Any, s: int, kappa: float, *, effort: float = 1.0) -
     >>> round(universal_distortion(2 * np.eye(4), 1, 0.25).value, 6)
     0.75
     """
-    X, budget = design_for_pairs(X), SearchAllowance(effort)
+    X = design_for_pairs(X)
+    budget = SearchAllowance(effort)
     n, p = X.shape
-    s, kappa = as_order(s, "s", p), as_number(kappa, "kappa", above=0, below=0.5)
+    s = as_order(s, "s", p)
+    kappa = as_number(kappa, "kappa", above=0, below=0.5)
     unit = float(column_norms(X).max()) or 1.0
     problem = _Distortion(X / unit, s, kappa)
     best = problem.local_search(budget)
     lower = problem.ratio(best)
-    upper, proof = math.inf, "a kernel vector" if lower == math.inf else "none was found"
+    upper = math.inf
+    proof = "a kernel vector" if lower == math.inf else "none was found"
     if lower < upper and budget.spend(subsets(p, s) * 2.0 ** min(s - 1, 99) * problem.work):
         upper, best = problem.enumerate(best)
-        lower, proof = problem.ratio(best), "enumeration of signed supports"
+        lower = problem.ratio(best)
+        proof = "enumeration of signed supports"
     elif lower < upper:
         upper = min(map(problem.proved_by, problem.multipliers(budget)))
         proof = "a linear relaxation" if upper < math.inf else proof
@@ -67,7 +71,9 @@ class _Distortion:
     """
 
     def __init__(self, X: Array, s: int, kappa: float) -> None:
-        self.p, self.s, self.kappa = X.shape[1], s, kappa
+        self.p = X.shape[1]
+        self.s = s
+        self.kappa = kappa
         self.X = X if len(X) <= self.p else qr(X, mode="r")[0][: self.p]
         self.kernel = Kernel(self.X)
         self.work = 3 * CALL_WORK + 3 * self.p * len(self.X) ** 2
@@ -97,7 +103,8 @@ class _Distortion:
         leverages = np.vecdot(self.kernel.rows.T, self.kernel.rows.T)
         units = np.equal.outer(np.argsort(leverages)[:STARTS], np.arange(self.p)).astype(float)
         starts = sorted([*units, *self.kernel.project(units)], key=self.ratio, reverse=True)
-        best, share = starts[0], budget.left / 2
+        best = starts[0]
+        share = budget.left / 2
         for h in [*self.kernel.project(units), *units]:
             for _ in range(CLIMBS):
                 if (
@@ -106,20 +113,23 @@ class _Distortion:
                     or not budget.spend(self.work)
                 ):
                     return best
-                previous, h = h, self.solve(top_signs(h, self.s), self.kappa)[1]
+                previous = h
+                h = self.solve(top_signs(h, self.s), self.kappa)[1]
                 best = max(best, h, key=self.ratio)
                 if meet(self.ratio(previous), self.ratio(h)):
                     break
         return best
 
     def enumerate(self, best: Array) -> tuple[float, Array]:
-        upper, lower = 0.0, self.ratio(best)
+        upper = 0.0
+        lower = self.ratio(best)
         for support in itertools.combinations(range(self.p), self.s):
             for signs in itertools.product((1.0, -1.0), repeat=self.s - 1):
                 u, h = self.solve(np.bincount(support, (1.0, *signs), self.p), self.kappa)
                 upper = max(upper, math.inf if u is None else float(np.linalg.norm(u)))
                 if (found := self.ratio(h)) > lower:
-                    lower, best = found, h
+                    lower = found
+                    best = h
                 if lower == math.inf:
                     return lower, best
         return upper, best
@@ -164,8 +174,10 @@ def udp_from_distortion(
     >>> s, round(Delta, 2)
     (3, 55.56)
     """
-    X, kappa = as_design(X), as_number(kappa, "kappa", above=0, below=0.5)
+    X = as_design(X)
+    kappa = as_number(kappa, "kappa", above=0, below=0.5)
     d = safe_side(kernel_distortion(X) if distortion is None else distortion, "distortion")
-    d, rank = as_number(d, "distortion", at_least=1 - EXACT), Kernel(X).rank
+    d = as_number(d, "distortion", at_least=1 - EXACT)
+    rank = Kernel(X).rank
     least = float(svdvals(X)[rank - 1]) / math.sqrt(len(X)) if rank else 0.0
     return math.floor((kappa / d) ** 2 * X.shape[1]), 2 * d / least if least else math.inf

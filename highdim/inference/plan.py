@@ -43,7 +43,8 @@ class PickFreezePlan(Summary):
         points = np.where(self.frozen[index], self.first, self.second)
         masks = self.probe_sets[index]
         rows = (index * len(masks) + np.arange(len(masks))) % len(points)
-        a, b = self.first[rows], self.second[rows]
+        a = self.first[rows]
+        b = self.second[rows]
         # An additive function has f(a) + f(b) = f(mixture) + f(opposite mixture), exactly.
         points[-4 * len(masks) :] = np.vstack([a, b, np.where(masks, a, b), np.where(masks, b, a)])
         return points
@@ -71,13 +72,15 @@ class PickFreezePlan(Summary):
         `0.5 / sqrt(n_samples)`, is about the sampling error.
         """
         threshold = as_threshold(threshold, len(self.first))
-        outputs, shape = as_array(outputs, "outputs"), (self.n_blocks, len(self.first))
+        outputs = as_array(outputs, "outputs")
+        shape = (self.n_blocks, len(self.first))
         if outputs.shape not in (shape, (self.evaluations,), (self.evaluations, 1)):
             raise ValueError(
                 f"outputs must hold one value for each of the {self.evaluations} points, "
                 f"but has shape {outputs.shape}"
             )
-        paired, probes = self.design == "rademacher", self.probe_sets.shape[1]
+        paired = self.design == "rademacher"
+        probes = self.probe_sets.shape[1]
         study = Study(self.first, self.frozen, paired, outputs.reshape(shape), probes)
         return study.screen(threshold, self.names)
 

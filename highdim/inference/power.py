@@ -62,7 +62,8 @@ def spacing_power(mu: Any, *, alpha: float = 0.05) -> float:
         second = (edge + half * (1 + NODES))[:, None]
         inside = np.maximum(ndtr(second - means) - ndtr(-second - means), 1e-300)
         density = np.exp(-((second - means) ** 2) / 2) + np.exp(-((second + means) ** 2) / 2)
-        hazard, logs = density / inside / np.sqrt(2 * np.pi), np.log(inside)
+        hazard = density / inside / np.sqrt(2 * np.pi)
+        logs = np.log(inside)
         # The density of the largest of the others is their joint cdf times their summed hazards.
         others = np.exp((logs @ counts)[:, None] - logs) * ((hazard @ counts)[:, None] - hazard)
         power += half * WEIGHTS @ (others * rejects(means, second)) @ counts

@@ -12,13 +12,15 @@ from lasserre.common import (
     Seed,
     as_array,
     as_count,
+    as_flag,
+    as_generator,
     as_number,
     one_of,
     parallel_map,
     portable,
 )
 
-from ..inputs import as_flag, check_size, generator
+from ..inputs import check_size
 from .plan import PickFreezePlan
 from .sobol import Screening, as_threshold
 
@@ -50,7 +52,8 @@ def pick_freeze_plan(
     array([4])
     """
     names, laws = _laws(inputs)
-    p, rng = len(laws), generator(seed)
+    p = len(laws)
+    rng = as_generator(seed)
     if n_sets is None:
         n_sets = max(FEWEST_SETS, math.ceil(SETS_PER_LOG * math.log(p)))
     n_sets = as_count(n_sets, "n_sets", at_least=2)

@@ -72,7 +72,8 @@ class Screening(Summary):
 
     def plot(self, ax: Any = None) -> Any:
         """The indices of the selected inputs, with two standard errors."""
-        ax, support = current_axes(ax), self.support
+        ax = current_axes(ax)
+        support = self.support
         ticks = [str(name).replace("$", r"\$") for name in self._selected()]
         ax.bar(range(len(support)), self.indices[support], yerr=2 * self.errors[support])
         ax.set_xticks(range(len(support)), ticks)
@@ -101,7 +102,9 @@ class Study:
     def __init__(
         self, first: Array, frozen: Array, paired: bool, outputs: Array, probes: int
     ) -> None:
-        self.first, self.frozen, self.paired = first, frozen, paired
+        self.first = first
+        self.frozen = frozen
+        self.paired = paired
         self.evaluations = outputs.size
         scaled = outputs.ravel() / power_of_two(np.abs(outputs).max())
         self.values, probed = np.hsplit(centred(scaled)[0].reshape(outputs.shape), [-4 * probes])
@@ -116,9 +119,11 @@ class Study:
 
     def responses(self, rows: Array) -> Array:
         """The share of the variance due to each set, less that of its complement if paired."""
-        base, mixed = self.values[0, rows], self.values[1:, rows]
+        base = self.values[0, rows]
+        mixed = self.values[1:, rows]
         mean = (base.mean() + mixed.mean(axis=1, keepdims=True)) / 2
-        left, right = base - mean, mixed - mean
+        left = base - mean
+        right = mixed - mean
         closed = (
             2 * np.vecdot(left, right) / nonzero(np.vecdot(left, left) + np.vecdot(right, right))
         )

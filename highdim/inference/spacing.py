@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, orth, solve_triangular
 
-from lasserre.common import Array, Summary, as_array, as_number
+from lasserre.common import Array, Summary, as_array, as_flag, as_number
 
 from ..inputs import (
     ROUNDING,
     SAFE_RANGE,
     aligned,
     as_design,
-    as_flag,
     as_vector,
     centred,
     column_norms,
@@ -108,10 +107,12 @@ def spacing_test(
     knots, index, sign, spread = model.knots(y[None] / unit)
     if sigma is None:
         logs = studentized(knots, spread, model.dof)
-        scale, dof = float(spread[0] / np.sqrt(model.dof)) * unit, model.dof
+        scale = float(spread[0] / np.sqrt(model.dof)) * unit
+        dof = model.dof
     else:
         logs = normal_log_ratio(*(knots * min(unit / sigma, SAFE_RANGE**4)))
-        scale, dof = sigma, None
+        scale = sigma
+        dof = None
     outcome = float(np.exp(logs[0])), float(logs[0]), knots[:, 0] * unit
     return SpacingTest(*outcome, int(index[0]), int(sign[0]), scale, dof)
 
@@ -146,8 +147,10 @@ class WhiteModel:
         if not norms.any():
             raise ValueError("X has no column to test: all are zero, or explained by the nuisance")
         if norms.max() > SAFE_RANGE or norms[norms > 0].min() < 1 / SAFE_RANGE:
-            X, norms = unit_columns(X), (norms > 0).astype(float)
-        self.X, self.norms = X, nonzero(norms)
+            X = unit_columns(X)
+            norms = (norms > 0).astype(float)
+        self.X = X
+        self.norms = nonzero(norms)
 
     def _solve(self, columns: Array) -> Array:
         if self.root is None:
@@ -182,7 +185,8 @@ class WhiteModel:
         scores = Y @ self.X / self.norms
         index = np.abs(scores).argmax(axis=1)
         top = scores[np.arange(len(Y)), index]
-        first, sign = np.abs(top), np.where(top < 0, -1.0, 1.0)
+        first = np.abs(top)
+        sign = np.where(top < 0, -1.0, 1.0)
         leaders = (self.X[:, index] * (sign / self.norms[index])).T
         cosines = leaders @ self.X / self.norms
         rest = scores - first[:, None] * cosines

@@ -19,11 +19,13 @@ def normal_log_ratio(high: Array, low: Array) -> Array:
 def student_log_tail(t: Array, dof: int) -> Array:
     """`log P(T > t)`, for finite `t >= 0`."""
     tails = stdtr(dof, -t)
-    logs, far = np.log(np.maximum(tails, UNDERFLOW)), tails < UNDERFLOW
+    logs = np.log(np.maximum(tails, UNDERFLOW))
+    far = tails < UNDERFLOW
     if far.any():
         # With x = dof / (dof + t^2) and a = dof / 2, the tail is x^a / (2 a B(a, 1/2)) times the
         # mean of (1 - x exp(-E / a))^(-1/2) over an exponential E, which is nearly constant.
-        a, log_x = dof / 2, -np.log1p(t[far] ** 2 / dof)
+        a = dof / 2
+        log_x = -np.log1p(t[far] ** 2 / dof)
         mean = (-np.expm1(log_x[:, None] - NODES / a)) ** -0.5 @ WEIGHTS
         logs[far] = a * log_x - np.log(2 * a) - betaln(a, 0.5) + np.log(mean)
     return logs

@@ -94,12 +94,14 @@ def amp(
     n, p = problem.X.shape
     if tau is None:
         tau = weak_tau(min(n / p, DENSEST_DEFAULT))
-    tau, tol = as_number(tau, "tau", above=0, at_most=SAFE_RANGE), as_number(tol, "tol", above=0)
+    tau = as_number(tau, "tau", above=0, at_most=SAFE_RANGE)
+    tol = as_number(tol, "tol", above=0)
     limit = ITERATIONS if max_iter is None else as_count(max_iter, "max_iter")
     power = float(np.mean(problem.norms[problem.norms > 0] ** 2)) if problem.norms.any() else 1.0
     coef, noise = _iterate(problem, tau, power, tol, limit)
     # A fixed point has z parallel to the residual, so its threshold is proportional to that.
-    ratio, rest = tau * np.sqrt(power / n), residual(problem, coef)
+    ratio = tau * np.sqrt(power / n)
+    rest = residual(problem, coef)
     level = float(ratio * np.linalg.norm(rest))
     gap, _ = penalized_gap(problem, coef, rest, rest, level)
     polished = max_iter is None and (gap > CERTIFIED or level < CERTIFIED * ratio)
@@ -116,8 +118,12 @@ def _iterate(
 ) -> tuple[Array, Array]:
     """The last iterate and the effective noises; `power` is the squared norm of a column."""
     n, p = problem.X.shape
-    coef, z, onsager, rate = np.zeros(p), problem.y, 0.0, 1.0
-    noises, least = [], np.inf
+    coef = np.zeros(p)
+    z = problem.y
+    onsager = 0.0
+    rate = 1.0
+    noises = []
+    least = np.inf
     for iteration in range(limit):
         noise = np.sqrt(z @ z / (n * power))
         noises.append(noise)
@@ -126,11 +132,14 @@ def _iterate(
             raise _divergence(f"its residual grew tenfold in {iteration} iterations")
         if iteration >= PLAIN_ITERATIONS or onsager == LARGEST_ONSAGER or noise > 2 * least:
             rate = DAMPED_RATE
-        guess, threshold = coef + z @ problem.X * (rate / power), rate * tau * noise
-        previous, coef = coef, guess - np.clip(guess, -threshold, threshold)
+        guess = coef + z @ problem.X * (rate / power)
+        threshold = rate * tau * noise
+        previous = coef
+        coef = guess - np.clip(guess, -threshold, threshold)
         onsager = min(int(np.count_nonzero(coef)) / n, LARGEST_ONSAGER)
         z = residual(problem, coef) + onsager * z
-        step, size = np.linalg.norm(coef - previous), np.linalg.norm(coef)
+        step = np.linalg.norm(coef - previous)
+        size = np.linalg.norm(coef)
         if step <= tol * size:
             break
     if iteration >= 2 * PLAIN_ITERATIONS and step > UNSETTLED * size:

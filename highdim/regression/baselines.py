@@ -36,8 +36,11 @@ def _gram(X: Array) -> Array:
 
 def _solve(problem: RegressionProblem, gram: Array, shift: float) -> Array:
     """The least-norm minimiser of `|y - Xb|^2 + shift |b|^2`."""
-    X, y, norms = problem.X, problem.y, nonzero(problem.norms)
-    tall, cutoff = len(X) >= len(norms), EPS * max(X.shape)
+    X = problem.X
+    y = problem.y
+    norms = nonzero(problem.norms)
+    tall = len(X) >= len(norms)
+    cutoff = EPS * max(X.shape)
     scale = nonzero(np.sqrt(gram.diagonal() + shift))
     factor = safe_cholesky(gram / scale / scale[:, None] + np.diag(shift / scale / scale))
     if factor is not None:
@@ -78,7 +81,8 @@ def ridge(
     array([ 1., -2.])
     """
     problem = tuned_problem(X, y, intercept, standardize, lam, "lam")
-    n, gram = len(problem.y), _gram(problem.X)
+    n = len(problem.y)
+    gram = _gram(problem.X)
     if lam is None:
         shift = _cross_validated(problem, gram)
         lam = shift / n * problem.x_unit * problem.x_unit
@@ -89,12 +93,14 @@ def ridge(
 
 
 def _cross_validated(problem: RegressionProblem, gram: Array) -> float:
-    X, y = problem.X, problem.y
+    X = problem.X
+    y = problem.y
     values, vectors = eigh(gram, driver="evd", check_finite=False)
     kept = values > EPS * len(values) * values[-1]
     if not kept.any():
         return 1.0
-    values, vectors = values[kept], vectors[:, kept]
+    values = values[kept]
+    vectors = vectors[:, kept]
     squares = (y @ X @ vectors) ** 2 / values if len(X) >= X.shape[1] else (y @ vectors) ** 2
     spare = max(len(y) - (problem.means is not None) - len(values), 0)
     shifts = GCV_GRID * values.mean()

@@ -49,7 +49,9 @@ def jump(
     pool = _Pool(problem)
     face = above = PathSegment.empty(problem.y)
     high = top = float(problem.pull(pool.first_scores).max(initial=0.0))
-    low, ratio, target = 0.0, LONGEST_JUMP ** (3 if pool.tall else 1), rule(face)
+    low = 0.0
+    ratio = LONGEST_JUMP ** (3 if pool.tall else 1)
+    target = rule(face)
     if target >= top or (problem.pull(pool.first_scores) <= pool.noise).all():
         return face, target, True
     for _ in range(MAX_JUMPS):
@@ -63,13 +65,15 @@ def jump(
                 break
             face = above
             continue
-        face, target = found, rule(found)
+        face = found
+        target = rule(found)
         if abs(target - trial) <= TIE * trial or _extends(face, target):
             return face, target, True
         if target > trial:
             low = trial
         else:
-            above, high = face, trial
+            above = face
+            high = trial
             if len(face.active) > max_size:
                 break
     return above, high, False
@@ -86,7 +90,9 @@ class _Pool:
     """The columns that were ever tried, as rows, with their Gram matrix."""
 
     def __init__(self, problem: RegressionProblem) -> None:
-        self.X, self.y, self.norms = problem.X, problem.y, problem.norms
+        self.X = problem.X
+        self.y = problem.y
+        self.norms = problem.norms
         self.pull = problem.pull
         self.first_scores = problem.first_scores
         self.noise = ROUNDING * np.sqrt(self.y @ self.y) * self.norms
@@ -101,12 +107,15 @@ class _Pool:
     def admit(self, columns: Array) -> None:
         new = columns[self.slots[columns] < 0]
         new.sort()
-        old, size = self.size, self.size + len(new)
+        old = self.size
+        size = self.size + len(new)
         if size > len(self.rows):
             capacity = min(3 * size, len(self.slots))
-            rows, gram = np.empty((capacity, len(self.y))), np.empty((capacity, capacity))
+            rows = np.empty((capacity, len(self.y)))
+            gram = np.empty((capacity, capacity))
             rows[:old], gram[:old, :old] = self.rows[:old], self.gram[:old, :old]
-            self.rows, self.gram = rows, gram
+            self.rows = rows
+            self.gram = gram
         added = self.rows[old:size]
         added[:] = self.X.take(new, axis=1).T if self.X.flags.c_contiguous else self.X.T[new]
         self.gram[old:size, :old] = added @ self.rows[:old].T
@@ -137,13 +146,15 @@ class _Pool:
                 keep = (coef * signs > 0).nonzero()[0]
                 if len(keep) == len(active):
                     return active, signs, coef, factor
-            active, signs = active[keep], signs[keep]
+            active = active[keep]
+            signs = signs[keep]
             gram = gram.take(keep, axis=0).take(keep, axis=1)
         return active, signs, signs, gram
 
     def pivot(self, active: Array, signs: Array, level: float) -> PathSegment | None:
         """The optimal piece at `level`, or None if the objective stops falling before it."""
-        best, share = -1.0, 1.0
+        best = -1.0
+        share = 1.0
         for _ in range(MAX_PIVOTS):
             trial = self._settle(active, signs, level)
             gain = float(trial[2] @ (self.first_scores[trial[0]] - level * trial[1]))
@@ -176,12 +187,15 @@ class _Pool:
         def solve(rhs: Array) -> Array:
             return dpotrs(factor, rhs, lower=True)[0]
 
-        fit, slope = solve(self.first_scores[active]), solve(signs)
-        rest, ray = self.y - self._combine(active, fit), self._combine(active, slope)
+        fit = solve(self.first_scores[active])
+        slope = solve(signs)
+        rest = self.y - self._combine(active, fit)
+        ray = self._combine(active, slope)
         # One step of refinement wins back the digits that the Gram matrix loses.
         refit = solve(self._correlate(active, rest))
         reslope = solve(signs - self._correlate(active, ray))
-        rest, ray = rest - self._combine(active, refit), ray + self._combine(active, reslope)
+        rest = rest - self._combine(active, refit)
+        ray = ray + self._combine(active, reslope)
         face = PathSegment(active, signs, fit + refit, slope + reslope, rest, ray)
         return face.cleaned(self.y, self.norms)
 
@@ -190,7 +204,9 @@ def _walk(
     problem: RegressionProblem, rule: Rule, start: PathSegment, level: float
 ) -> tuple[PathSegment, float]:
     """The homotopy on the columns that are nearest to entering, checked on all of them."""
-    X, y, norms = problem.X, problem.y, problem.norms
+    X = problem.X
+    y = problem.y
+    norms = problem.norms
     nearness = problem.pull(start.residual(level) @ X)
     nearness[start.active] = np.inf
     columns = np.sort(largest(nearness, len(start.active) + len(y) + FIRST_BATCH))
@@ -206,10 +222,12 @@ def _walk(
         stop = min(max(target, end), high)
         face = replace(face, active=columns[face.active])
         if face.rest.any():
-            scores, limit = problem.pull(face.residual(stop) @ X), stop
+            scores = problem.pull(face.residual(stop) @ X)
+            limit = stop
             scores -= ROUNDING * np.sqrt(face.rest @ face.rest) * norms
         else:
-            scores, limit = problem.pull(face.ray @ X), 1.0
+            scores = problem.pull(face.ray @ X)
+            limit = 1.0
         scores[columns] = 0.0
         missed = int(np.count_nonzero(scores > limit * (1 + SLACK)))
         if not missed:

@@ -110,7 +110,8 @@ class ActiveFactors:
         rest = y - q @ inside
         rest -= q @ (rest @ q)
         tilt = dtrtrs(self.r, signs, trans=1)[0]
-        fit, slope = dtrtrs(self.r, inside)[0], dtrtrs(self.r, tilt)[0]
+        fit = dtrtrs(self.r, inside)[0]
+        slope = dtrtrs(self.r, tilt)[0]
         return PathSegment(active, signs, fit, slope, rest, q @ tilt)
 
 
@@ -136,9 +137,12 @@ def pieces(
         leaving = active == column
         if leaving.any():
             basis.delete(int(leaving.argmax()))
-            active, signs, dependent = active[~leaving], signs[~leaving], []
+            active = active[~leaving]
+            signs = signs[~leaving]
+            dependent = []
         elif basis.append(X[:, column]):
-            active, signs = np.append(active, column), np.append(signs, entry_signs[column])
+            active = np.append(active, column)
+            signs = np.append(signs, entry_signs[column])
         else:
             dependent.append(column)
 
@@ -147,7 +151,8 @@ class _Correlations:
     """`X'rest` and `X'ray`. Between neighbouring pieces both vectors move along one direction."""
 
     def __init__(self, X: Array) -> None:
-        self.X, self.age = X, np.inf
+        self.X = X
+        self.age = np.inf
 
     def on(self, face: PathSegment) -> tuple[Array, Array]:
         if self.X.size < LARGE or self.age >= REFRESH or not self._update(face):
@@ -156,7 +161,8 @@ class _Correlations:
         return self.offset, self.rate
 
     def _update(self, face: PathSegment) -> bool:
-        turn, drop = face.ray - self.face.ray, face.rest - self.face.rest
+        turn = face.ray - self.face.ray
+        drop = face.rest - self.face.rest
         # A short turn has an inaccurate direction, and a large drop leaves its errors behind.
         if turn @ turn <= 1e-8 * (face.ray @ face.ray) or drop @ drop > face.rest @ face.rest / 4:
             return False

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lstsq
 
-from lasserre.common import Array, as_number, one_thread
+from lasserre.common import Array, as_flag, as_number, one_thread
 
-from ..inputs import SAFE_RANGE, as_flag, nonzero
+from ..inputs import SAFE_RANGE, nonzero
 from .certificates import constrained_gap, penalized_gap, residual, square_root_gap
 from .coordinate import coordinate_descent
 from .descent import descend, piece_near

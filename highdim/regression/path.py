@@ -15,7 +15,8 @@ from .problem import RegressionProblem, labels, status_of
 
 LEGEND_SIZE = 12
 # With this many rows per column, and enough knots to come, one QR makes every step cheaper.
-TALL, FEW_COLUMNS = 2, 30
+TALL = 2
+FEW_COLUMNS = 30
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,7 +61,8 @@ class LassoPath(Summary):
         if lam.min() < self.lams[-1]:
             raise ValueError(f"lam must be at least {self.lams[-1]:.6g}, where this path ends")
         position = np.interp(-lam, -self.lams, np.arange(len(self.lams)))
-        before, after = np.floor(position).astype(int), np.ceil(position).astype(int)
+        before = np.floor(position).astype(int)
+        after = np.ceil(position).astype(int)
         share = np.asarray(position - before)[..., None]
         return (1 - share) * self.coefs[before] + share * self.coefs[after]
 
@@ -114,15 +116,21 @@ def lasso_path(
     problem = RegressionProblem.of(X, y, intercept, standardize, positive)
     floor = problem.level(as_number(min_lam, "min_lam", at_least=0))
     limit = np.inf if max_knots is None else as_count(max_knots, "max_knots")
-    X, y, norms = problem.X, problem.y, problem.norms
+    X = problem.X
+    y = problem.y
+    norms = problem.norms
     check_size(2 * min(limit, 2 * min(X.shape)) * len(norms), "the path", "set max_knots")
     scores = problem.pull(y @ X)
     top = float(scores.max()) if (scores > ROUNDING * norms * np.linalg.norm(y)).any() else 0.0
-    levels, coefs = [max(top, floor)], [np.zeros(len(norms))]
-    rotation, short_X, short_y = None, X, y
+    levels = [max(top, floor)]
+    coefs = [np.zeros(len(norms))]
+    rotation = None
+    short_X = X
+    short_y = y
     if len(y) > TALL * len(norms) and limit > len(norms) > FEW_COLUMNS:
         rotation, r = qr(np.column_stack([X, y]), mode="economic", check_finite=False)
-        short_X, short_y = r[:, :-1].copy(), r[:, -1].copy()
+        short_X = r[:, :-1].copy()
+        short_y = r[:, -1].copy()
     duals = [short_y]
     if top > floor:
         start = PathSegment.empty(short_y)

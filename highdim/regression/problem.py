@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lasserre.common import Array, Summary, as_points, current_axes, safe_label
+from lasserre.common import Array, Summary, as_flag, as_points, current_axes, safe_label
 
 from ..inputs import (
     SAFE_RANGE,
     aligned,
     as_design,
-    as_flag,
     as_vector,
     centred,
     column_norms,
@@ -160,7 +159,8 @@ class RegressionProblem:
         positive: bool = False,
     ) -> "RegressionProblem":
         positive = as_flag(positive, "positive")
-        names, means = column_names(X), None
+        names = column_names(X)
+        means = None
         y = aligned(y, X)
         X, norms = design_and_norms(X)
         y = as_vector(y, "y", len(X), "row")
@@ -172,7 +172,8 @@ class RegressionProblem:
         units: Array | float = 1.0
         if as_flag(standardize, "standardize"):
             units = nonzero(norms / np.sqrt(len(X)))
-            X, norms = X / units, norms / units
+            X = X / units
+            norms = norms / units
         elif norms[norms > 0].min(initial=np.inf) < norms.max() / SAFE_RANGE:
             raise ValueError(
                 f"the columns of X differ in size by more than {SAFE_RANGE:g}, too much to add "
@@ -180,7 +181,8 @@ class RegressionProblem:
             )
         elif not 1 / SAFE_RANGE < norms.max() < SAFE_RANGE:
             units = x_unit = power_of_two(norms.max())
-            X, norms = X / units, norms / units
+            X = X / units
+            norms = norms / units
         y_unit = power_of_two(norm(y))
         scaling = x_unit, y_unit, units, means
         return cls(X, y / y_unit, norms, *scaling, names, bool(standardize), positive)

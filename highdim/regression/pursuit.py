@@ -57,7 +57,8 @@ def _interpolate(problem: RegressionProblem, tuning: dict[str, float]) -> Fit:
 def least_l1(problem: RegressionProblem) -> tuple[Array, Array]:
     """The primal and dual points of basis pursuit, unchecked."""
     (n, p), norms = problem.X.shape, nonzero(problem.norms)
-    row_sides, column_sides = np.zeros(n), np.zeros(p)
+    row_sides = np.zeros(n)
+    column_sides = np.zeros(p)
     if n * p > SMALL_TABLEAU:
         # A sparse solution is found much sooner at the end of the Lasso path.
         face, level, arrived = jump(problem, lambda _: 0.0, max_size=CROWDED * n)
@@ -77,7 +78,9 @@ def _crash(X: Array, norms: Array, columns: Array, y: Array) -> tuple[Array, tup
     """A well-conditioned first basis among `columns`: its rows, columns and signs."""
     block = X[:, columns] / norms[columns]
     kept = independent_columns(block.T @ block)
-    block, columns, rank = block[:, kept], columns[kept], len(kept)
+    block = block[:, kept]
+    columns = columns[kept]
+    rank = len(kept)
     factor, swaps, _ = dgetrf(block)
     rows = np.arange(len(X))
     for i, j in enumerate(swaps):

@@ -59,8 +59,11 @@ class LassoRegressor(_SparseRegressor):
         standardize: bool | None = None,
         positive: bool = False,
     ) -> None:
-        self.lam, self.sigma, self.positive = lam, sigma, positive
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.lam = lam
+        self.sigma = sigma
+        self.positive = positive
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
 
 
 class ConstrainedLassoRegressor(_SparseRegressor):
@@ -82,8 +85,10 @@ class ConstrainedLassoRegressor(_SparseRegressor):
         fit_intercept: bool = True,
         standardize: bool | None = None,
     ) -> None:
-        self.radius, self.sigma = radius, sigma
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.radius = radius
+        self.sigma = sigma
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
 
 
 class SqrtLassoRegressor(_SparseRegressor):
@@ -105,7 +110,8 @@ class SqrtLassoRegressor(_SparseRegressor):
         standardize: bool | None = None,
     ) -> None:
         self.lam = lam
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
 
 
 class ThresholdedLassoRegressor(_SparseRegressor):
@@ -129,8 +135,12 @@ class ThresholdedLassoRegressor(_SparseRegressor):
         fit_intercept: bool = True,
         standardize: bool | None = None,
     ) -> None:
-        self.lam, self.threshold, self.refit, self.sigma = lam, threshold, refit, sigma
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.lam = lam
+        self.threshold = threshold
+        self.refit = refit
+        self.sigma = sigma
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
 
 
 class DantzigRegressor(_SparseRegressor):
@@ -152,5 +162,7 @@ class DantzigRegressor(_SparseRegressor):
         fit_intercept: bool = True,
         standardize: bool | None = None,
     ) -> None:
-        self.bound, self.sigma = bound, sigma
-        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.bound = bound
+        self.sigma = sigma
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize

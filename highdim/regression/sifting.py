@@ -61,16 +61,22 @@ def minimize_l1(
     extra = (
         max(40.0, len(first_columns) * WORKING_SHARE) if len(c) * len(w) > SMALL_TABLEAU else np.inf
     )
-    b, u, tired, failures = np.zeros(len(w)), np.zeros(len(c)), False, 0
+    b = np.zeros(len(w))
+    u = np.zeros(len(c))
+    tired = False
+    failures = 0
     for done in range(MAX_ROUNDS):
-        rows, columns = np.flatnonzero(row_sides), np.flatnonzero(column_sides)
+        rows = np.flatnonzero(row_sides)
+        columns = np.flatnonzero(column_sides)
         basis = _Basis(system.block(rows, columns))
         if basis.singular:
             break
-        b, u = np.zeros(len(w)), np.zeros(len(c))
+        b = np.zeros(len(w))
+        u = np.zeros(len(c))
         b[columns] = basis.solve(c[rows] - row_sides[rows] * t[rows])
         u[rows] = basis.solve(column_sides[columns] * w[columns], transposed=True)
-        residual, price = c - system.apply(columns, b[columns]), system.adjoint(rows, u[rows])
+        residual = c - system.apply(columns, b[columns])
+        price = system.adjoint(rows, u[rows])
         value_noise = FEASIBLE * max(float(np.abs(c).max()), norm(b))
         price_noise = ROUNDING * max(norm(u), float(w.min()))
         row_excess = np.where(row_sides, -np.inf, np.abs(residual) - t)
@@ -117,7 +123,8 @@ def minimize_l1(
 
 class _Basis:
     def __init__(self, matrix: Array) -> None:
-        self.size, self.singular = len(matrix), False
+        self.size = len(matrix)
+        self.singular = False
         if self.size:
             self.factor, self.order, info = dgetrf(matrix)
             self.singular = info > 0

@@ -41,8 +41,10 @@ def dual_simplex(
     for i in range(len(table)):
         lengths[i] = _subtract(table[i], table[i], 0.0)
     # The current tableau is table - left[:pending].T @ right[:pending].
-    delay, pending = DELAY if table.size > CACHED_ENTRIES else 1, 0
-    left, right = np.empty((delay, len(table))), np.empty((delay, table.shape[1]))
+    delay = DELAY if table.size > CACHED_ENTRIES else 1
+    pending = 0
+    left = np.empty((delay, len(table)))
+    right = np.empty((delay, table.shape[1]))
     outcome = TIRED
     for _ in range(limit):
         i, violation = _steepest_row(rows, lengths, row_noise)
@@ -108,21 +110,30 @@ def _flush(table: Array, left: Array, right: Array, lengths: Array) -> None:
 
 @compiled()
 def _steepest_row(rows: Array, lengths: Array, noise: float) -> tuple[int, float]:
-    best, chosen, signed = 0.0, -1, 0.0
+    best = 0.0
+    chosen = -1
+    signed = 0.0
     for i in range(len(lengths)):
-        value, side, width = rows[FREE, i], rows[SIDE, i], rows[WIDTH, i]
+        value = rows[FREE, i]
+        side = rows[SIDE, i]
+        width = rows[WIDTH, i]
         if side == 0:
-            excess, allowed = abs(value) - width, noise + SLACK * width
+            excess = abs(value) - width
+            allowed = noise + SLACK * width
         else:
-            excess, allowed = (-side * value if width else 0.0), noise
+            excess = -side * value if width else 0.0
+            allowed = noise
         if excess > allowed and excess * excess > best * lengths[i]:
-            best, chosen, signed = excess * excess / lengths[i], i, excess * np.sign(value)
+            best = excess * excess / lengths[i]
+            chosen = i
+            signed = excess * np.sign(value)
     return chosen, signed
 
 
 @compiled()
 def _room(columns: Array, j: int, rate: float) -> float:
-    side, width = columns[SIDE, j], columns[WIDTH, j]
+    side = columns[SIDE, j]
+    width = columns[WIDTH, j]
     if side == 0:
         return width - columns[FREE, j] if rate > 0 else width + columns[FREE, j]
     return side * columns[FREE, j] if side * rate < 0 and width > 0 else np.inf
@@ -140,14 +151,17 @@ def _ratio_test(
             room = max(_room(columns, j, direction * line[j]) + noise, 0.0)
             if room < reach * size:
                 reach = room / size
-    chosen, step = -1, np.inf
+    chosen = -1
+    step = np.inf
     if reach < np.inf:
         for j in range(len(line)):
             size = abs(line[j])
             if size > floor:
                 room = max(_room(columns, j, direction * line[j]), 0.0)
                 if room / size <= reach:
-                    chosen, step, floor = j, room / size, size
+                    chosen = j
+                    step = room / size
+                    floor = size
     return chosen, step
 
 
@@ -167,7 +181,8 @@ def _exchange(table: Array, left: Array, right: Array, lengths: Array, i: int, j
 
     Row i and column j are stored outright, since updating them would cancel.
     """
-    column, line = left[-1], right[-1]
+    column = left[-1]
+    line = right[-1]
     pivot = line[j]
     line[j] = 1.0
     for k in range(len(line)):
@@ -188,7 +203,8 @@ def _exchange(table: Array, left: Array, right: Array, lengths: Array, i: int, j
 def _swap_variables(
     rows: Array, columns: Array, column: Array, i: int, j: int, violation: float, step: float
 ) -> None:
-    direction, move = np.sign(violation), violation / column[i]
+    direction = np.sign(violation)
+    move = violation / column[i]
     _subtract(rows[FREE], column, move)
     rows[FREE, i] = columns[SIDE, j] * columns[WIDTH, j] + move
     columns[FREE, j] = rows[SIDE, i] * rows[WIDTH, i] + direction * step

@@ -107,13 +107,15 @@ def noise_level(problem: RegressionProblem, sigma: float | None) -> float:
     """`sigma`, checked, or else an estimate, in the user's units."""
     if sigma is not None:
         return as_number(sigma, "sigma", at_least=0)
-    y_unit, rows = problem.y_unit, len(problem.y) - (problem.means is not None)
+    y_unit = problem.y_unit
+    rows = len(problem.y) - (problem.means is not None)
     if not problem.standardized:
         problem = RegressionProblem.of(problem.X, problem.y, standardize=True)
         y_unit *= problem.y_unit
     # A signal that a constraint on the signs would leave unexplained is not noise.
     problem = replace(problem, positive=False)
-    X, y = problem.X, problem.y
+    X = problem.X
+    y = problem.y
     (n, p), squares = X.shape, float(y @ y)
     if rows < 2 or not squares:
         return y_unit * math.sqrt(squares)
@@ -144,13 +146,16 @@ def _generous_quantile(p: int) -> float:
 def _elimination(r: Array) -> Array:
     """The residual sum of squares at each size of backward elimination, from the R of `[X y]`."""
     inverse = solve_triangular(r[:-1, :-1], np.eye(len(r) - 1), check_finite=False)
-    coef, covariance = inverse @ r[:-1, -1], inverse @ inverse.T
-    squares, kept = [r[-1, -1] ** 2], np.ones(len(coef), dtype=bool)
+    coef = inverse @ r[:-1, -1]
+    covariance = inverse @ inverse.T
+    squares = [r[-1, -1] ** 2]
+    kept = np.ones(len(coef), dtype=bool)
     while kept.any():
         costs = np.where(kept, coef**2 / nonzero(covariance.diagonal()), np.inf)
         j = int(costs.argmin())
         link = covariance[j] / covariance[j, j]
-        coef, covariance = coef - link * coef[j], covariance - np.outer(link, covariance[j])
+        coef = coef - link * coef[j]
+        covariance = covariance - np.outer(link, covariance[j])
         squares.append(squares[-1] + costs[j])
         kept[j] = False
     return np.array(squares[::-1])
@@ -159,7 +164,9 @@ def _elimination(r: Array) -> Array:
 def _most_significant(squares: Array, rows: int, p: int) -> tuple[int, float]:
     """The size whose fit the fewest supports would match on pure noise, and its sum of squares."""
     sizes = np.arange(1, len(squares))
-    a, b, left = (rows - sizes) / 2, sizes / 2, np.minimum(squares[1:] / squares[0], 1 - EXACT)
+    a = (rows - sizes) / 2
+    b = sizes / 2
+    left = np.minimum(squares[1:] / squares[0], 1 - EXACT)
     # The share left by a fixed support is Beta(a, b); its leading term serves in the far tail.
     leading = a * np.log(left) + b * np.log1p(-left) - np.log(a) - betaln(a, b)
     chance = betainc(a, b, left)

@@ -1,12 +1,12 @@
 """What the packages share: input checks, printing, workers, threads, numba and Kiefer's phi_q."""
 
-from .checks import Array, as_array, as_count, as_number, as_points, one_of
+from .checks import Array, as_array, as_count, as_flag, as_number, as_points, one_of
 from .compilation import compiled
 from .kiefer import Kiefer, graded_svd, log_power_mean, prior_mean
 from .reporting import Summary, current_axes, progress, safe_label
 from .spectra import joint_eigenvalues
 from .threads import all_threads, one_thread
-from .workers import Seed, parallel_map, portable, spawn_seeds
+from .workers import Seed, as_generator, parallel_map, portable, spawn_seeds
 
 __all__ = [
     "Array",
@@ -16,6 +16,8 @@ __all__ = [
     "all_threads",
     "as_array",
     "as_count",
+    "as_flag",
+    "as_generator",
     "as_number",
     "as_points",
     "compiled",

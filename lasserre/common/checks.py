@@ -65,6 +65,12 @@ def _from_objects(array: Array, name: str) -> Array:
     return converted if converted.imag.any() else converted.real.copy()
 
 
+def as_flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def as_points(value: Any, dim: int, name: str = "points") -> Array:
     """A `(k, dim)` array. A flat array is k points when dim is 1, and one point otherwise."""
     points = as_array(value, name, ndim=(0, 1, 2), allow_empty=True)

@@ -16,11 +16,15 @@ R = TypeVar("R")
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
-def spawn_seeds(seed: Seed, count: int) -> list[np.random.SeedSequence]:
-    """One independent seed per task, for `numpy.random.default_rng`."""
+def as_generator(seed: Seed) -> np.random.Generator:
     if seed is not None and not isinstance(seed, np.random.Generator | np.random.SeedSequence):
         seed = as_count(seed, "seed", at_least=0)
-    entropy = np.random.default_rng(seed).integers(2**63, size=2)
+    return np.random.default_rng(seed)
+
+
+def spawn_seeds(seed: Seed, count: int) -> list[np.random.SeedSequence]:
+    """One independent seed per task, for `numpy.random.default_rng`."""
+    entropy = as_generator(seed).integers(2**63, size=2)
     return np.random.SeedSequence(entropy.tolist()).spawn(count)
 
 

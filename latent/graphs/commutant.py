@@ -56,7 +56,9 @@ def generic_dimension(support: Array, forbidden: Array, rng: np.random.Generator
         raise ArithmeticError("the random weights gave a repeated eigenvalue; try another seed")
     # Only the eigenvalue 0 repeats. The commutant is then spanned by the powers of W and the
     # symmetric matrices on its kernel.
-    spanning, power, places = [], W, list(zip(i.tolist(), j.tolist()))
+    spanning = []
+    power = W
+    places = list(zip(i.tolist(), j.tolist()))
     for _ in range(size - nullity):
         spanning.append([int(power[place]) for place in places])
         power = power * W

@@ -37,7 +37,9 @@ class Commutator:
     """
 
     def __init__(self, estimate: Estimate, entries: Entries, *, weighted: bool) -> None:
-        self.estimate, self.entries, self.noise = estimate, entries, estimate.noise
+        self.estimate = estimate
+        self.entries = entries
+        self.noise = estimate.noise
         self.weighted = weighted
         self.scales = np.ones_like(estimate.U)
         if weighted:
@@ -48,9 +50,12 @@ class Commutator:
 
     @cached_property
     def gram(self) -> Array:
-        U, rows, cols = self.estimate.U, self.entries.rows, self.entries.cols
+        U = self.estimate.U
+        rows = self.entries.rows
+        cols = self.entries.cols
         a, b = np.triu_indices(len(U), 1)
-        first, second = U[:, a] * self.gaps[a, b], U[:, b]
+        first = U[:, a] * self.gaps[a, b]
+        second = U[:, b]
         J = first[rows] * second[cols]
         J += first[cols] * second[rows]
         J[rows == cols] /= 2
@@ -100,7 +105,8 @@ class Commutator:
         if not len(others):
             return others, np.zeros(0), np.zeros(0)
         w, H = self.solve(among, normal)
-        inner, cross = self.gram[np.ix_(among, among)], self.gram[np.ix_(others, among)]
+        inner = self.gram[np.ix_(among, among)]
+        cross = self.gram[np.ix_(others, among)]
         # Move one new entry by 1, keep the normalisation, and let the old entries adjust.
         shifts = -np.outer(normal[others], w)
         shifts -= (cross + shifts @ inner) @ H

@@ -43,14 +43,19 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Elimi
         for count in range(len(removed)):
             floors = np.where(alive, ratio(np.abs(w), ceilings), np.inf)
             order = np.argsort(floors)[: len(support) - count]
-            floors, best, least, done = floors[order], order[0], np.inf, 0
+            floors = floors[order]
+            best = order[0]
+            least = np.inf
+            done = 0
             while (limit := np.searchsorted(floors, least)) > done:
                 batch = order[done : min(done + FIRST_BATCH + 3 * done, limit)]
                 rows = H[batch] - removed[:count, batch].T @ removed[:count]
                 ceilings[batch] = form.errors(rows, support, W)
                 statistics = ratio(np.abs(w[batch]), ceilings[batch])
                 if statistics[k := np.argmin(statistics)] < least:
-                    best, least, row = batch[k], statistics[k], rows[k]
+                    best = batch[k]
+                    least = statistics[k]
+                    row = rows[k]
                 done += len(batch)
             yield EliminationStep(support[alive], w[alive], int(support[best]), float(least))
             if least == np.inf or row[best] <= 0:
@@ -59,15 +64,19 @@ def eliminate(form: Commutator, support: Array, normal: Array) -> Iterator[Elimi
             removed[count] = row / np.sqrt(row[best])
             variances -= removed[count] ** 2
             change = form.rotated(h * w[best], support)
-            w, W = w - h * w[best], W - change
+            w = w - h * w[best]
+            W = W - change
             drift = gain * _size(change, form.weighted) * np.sqrt(np.abs(variances))
             ceilings += np.abs(h) * ceilings[best] + drift
             alive[best] = False
-        support, ceilings = support[alive], ceilings[alive]
+        support = support[alive]
+        ceilings = ceilings[alive]
         if len(support) < REFRESH * factored:
             (w, H), factored = form.solve(support, normal), len(support)
         else:
-            w, H, removed = w[alive], H[np.ix_(alive, alive)], removed[:, alive]
+            w = w[alive]
+            H = H[np.ix_(alive, alive)]
+            removed = removed[:, alive]
             H -= removed.T @ removed
     yield EliminationStep(support, 1 / normal[support], int(support[0]), np.inf)
 

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from lasserre.common import Array, as_array
+from lasserre.common import Array, as_array, as_flag
 
 from ..labels import columns_in_order, numbered, positions, rows_as_columns
 
@@ -31,7 +31,9 @@ class Entries:
 
     def matrices(self, values: Array, among: Any = slice(None)) -> Array:
         """The symmetric matrices that hold `values` (last axis) at the chosen entries."""
-        size, rows, cols = len(self.labels), self.rows[among], self.cols[among]
+        size = len(self.labels)
+        rows = self.rows[among]
+        cols = self.cols[among]
         out = np.zeros((*values.shape[:-1], size, size))
         out[..., rows, cols] = values
         out[..., cols, rows] = values
@@ -134,8 +136,7 @@ def forbidden_mask(
 ) -> Array:
     """The symmetric set F: the given entries, all that are not `allowed`, and the diagonal unless
     `loops`."""
-    if not isinstance(loops, bool | np.bool_):
-        raise TypeError(f"loops must be True or False, not {loops!r}")
+    loops = as_flag(loops, "loops")
     mask = np.eye(len(labels), dtype=bool) & (not loops)
     if forbidden is not None:
         mask |= as_mask(forbidden, labels, "forbidden")

@@ -36,7 +36,8 @@ def misfit(form: Commutator, support: Array, w: Array) -> tuple[float, float]:
 
 def isotropy(estimate: Estimate) -> float:
     """The p-value of "K is a multiple of the identity", which commutes with every graph."""
-    E, values = estimate.noise.draw(np.random.default_rng(0), NOISE_DRAWS), estimate.values
+    E = estimate.noise.draw(np.random.default_rng(0), NOISE_DRAWS)
+    values = estimate.values
     null = (E**2).sum(axis=(1, 2)) - E.trace(axis1=1, axis2=2) ** 2 / len(values)
     return tail(len(values) * values.var(), null.mean(), null.var())
 

@@ -45,7 +45,8 @@ def _search(gram: Array, lam: float, best: Array) -> Array:
         support, fixed = stack.pop()
         value = np.linalg.eigvalsh(gram[np.ix_(support, support)])[0]
         if value + lam * len(support) < record:
-            best, record = support, value + lam * len(support)
+            best = support
+            record = value + lam * len(support)
         if len(support) in (1, fixed) or value + lam * max(fixed, 1) >= record:
             continue
         children = np.array([np.delete(support, k) for k in range(fixed, len(support))])

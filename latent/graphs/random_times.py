@@ -17,7 +17,8 @@ from .evidence import FIT_LEVEL
 from .results import draw, edge_frame
 from .stochastic import commuting_chain
 
-MOST_STATES, MOST_TRANSITIONS = 300, 5000
+MOST_STATES = 300
+MOST_TRANSITIONS = 5000
 LARGEST_ERROR = 0.1  # A probability with a larger standard error is hardly estimated.
 SINGULAR_LEVEL = 0.01
 NEGLIGIBLE = 1e-9  # Smaller probabilities are rounding errors of zero, and get no edge.
@@ -54,7 +55,8 @@ class ChainFit(Summary):
         graph = nx.DiGraph()
         graph.add_nodes_from(self.states)
         for i, j in np.argwhere(self.transmat > NEGLIGIBLE):
-            weight, error = float(self.transmat[i, j]), float(self.stderr[i, j])
+            weight = float(self.transmat[i, j])
+            error = float(self.stderr[i, j])
             graph.add_edge(self.states[i], self.states[j], weight=weight, stderr=error)
         return graph
 
@@ -150,7 +152,8 @@ def _fit(counts: Array, labels: Sequence[Hashable], allowed: Any, forbidden: Any
     with one_thread():
         solution = commuting_chain(Q, visits, mask)
     remedy = "allow fewer transitions, or bring more data"
-    status, message = "identified", "one chain on the allowed transitions fits"
+    status = "identified"
+    message = "one chain on the allowed transitions fits"
     if solution.pvalue < FIT_LEVEL:
         status = "misfit"
         message = (
@@ -161,7 +164,8 @@ def _fit(counts: Array, labels: Sequence[Hashable], allowed: Any, forbidden: Any
         status = "unidentified"
         message = f"the smallest singular value is at noise level, so other chains fit; {remedy}"
     elif solution.errors.max() > LARGEST_ERROR:
-        status, message = "weak", f"standard errors reach {solution.errors.max():.2g}; {remedy}"
+        status = "weak"
+        message = f"standard errors reach {solution.errors.max():.2g}; {remedy}"
     report(status, message, stacklevel=4)
     numbers = solution.singular_value, solution.pvalue
     return ChainFit(solution.matrix, solution.errors, Q, tuple(labels), *numbers, status, message)

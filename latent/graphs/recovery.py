@@ -65,7 +65,8 @@ def candidates(labels: Sequence[Hashable], forbidden: Any, loops: bool, allowed:
 
 
 def refuse_large(entries: Entries) -> None:
-    size, count = len(entries.labels), len(entries)
+    size = len(entries.labels)
+    count = len(entries)
     if count > MOST_CANDIDATES or size > MOST_VERTICES:
         gigabytes = 8e-9 * count * (4 * count + size**2)
         raise ValueError(
@@ -79,7 +80,8 @@ def refuse_large(entries: Entries) -> None:
 def recover(source: EstimateSource, options: GraphOptions) -> GraphFit:
     entries = candidates(source.labels, options.forbidden, options.loops, options.allowed)
     refuse_large(entries)
-    method, threshold = options.method, options.threshold
+    method = options.method
+    threshold = options.threshold
     if (pvalue := isotropy(source.estimate)) > FIT_LEVEL:
         message = (
             "K is a multiple of the identity, within its noise, and so commutes with every graph: "
@@ -88,7 +90,8 @@ def recover(source: EstimateSource, options: GraphOptions) -> GraphFit:
         empty = nx.empty_graph(entries.labels)
         return GraphFit(empty, "unidentified", message, method, np.eye(0), None, pvalue, False)
     if threshold is None:
-        freedom, level = source.estimate.noise.freedom, options.alpha / (2 * len(entries))
+        freedom = source.estimate.noise.freedom
+        level = options.alpha / (2 * len(entries))
         threshold = -float(ndtri(level) if freedom == np.inf else stdtrit(freedom, level))
     weighted = Commutator(source.estimate, entries, weighted=True)
     form = (
@@ -155,7 +158,8 @@ def _graph(entries: Entries, support: Array, w: Array, errors: Array | None) -> 
     for k, edge in enumerate(entries.pairs(support)):
         graph.add_edge(*edge, weight=float(w[k] / scale))
         if errors is not None:
-            weight, error = float(w[k] / scale), float(errors[k] / abs(scale))
+            weight = float(w[k] / scale)
+            error = float(errors[k] / abs(scale))
             statistic = weight / error if error else np.copysign(np.inf, weight)
             graph.edges[edge].update(stderr=error, statistic=statistic)
     return graph

@@ -38,8 +38,10 @@ def normals(form: Commutator) -> Iterator[Array]:
     The entries of K suit weights of any sign when K is a monotone function of W; the sum suits
     positive weights; the flattest direction needs no assumption, but is the noisiest.
     """
-    rows, cols = form.entries.rows, form.entries.cols
-    values, U = form.estimate.values, form.estimate.U
+    rows = form.entries.rows
+    cols = form.entries.cols
+    values = form.estimate.values
+    U = form.estimate.U
     # Ranks keep the order of the eigenvalues, and stop one large eigenvalue from deciding alone.
     for spectrum in (np.arange(len(values)), values):
         guess = ((U * (spectrum - spectrum.mean())) @ U.T)[rows, cols]
@@ -102,7 +104,8 @@ def _starts(form: Commutator) -> Iterator[tuple[Array, Array]]:
 
     A large problem tries the short starts first, and only one full start.
     """
-    everything, few = np.arange(len(form.entries)), SHORT_START * len(form.gaps)
+    everything = np.arange(len(form.entries))
+    few = SHORT_START * len(form.gaps)
     large = len(everything) > LARGE
     for normal in normals(form):
         if not large:

@@ -16,7 +16,8 @@ from .noise import FactorNoise, WishartNoise
 
 MOST_VERTICES = 250
 NOISES = ("auto", "gaussian", "blocks")
-BLOCKS, SHORTEST_BLOCK = 200, 10
+BLOCKS = 200
+SHORTEST_BLOCK = 10
 FEWEST_REPLICATES = 10
 GAUSSIAN_SLACK = 1.1  # Variances this far above the Gaussian formula do not disturb the tests.
 SINGULAR = 1e-13  # A covariance matrix with a smaller ratio of eigenvalues has lost a direction.
@@ -77,7 +78,8 @@ def _exceeds(blocks: FactorNoise, gaussian: Estimate) -> bool:
     """Do blocks of samples vary more than Gaussian ones would, overall or in any one entry?"""
     upper = np.triu_indices(len(gaussian.values), 1)
     ratios = (blocks.deviations[upper] / gaussian.noise.deviations[upper]) ** 2
-    total, level = blocks.freedom * len(ratios), 1e-3
+    total = blocks.freedom * len(ratios)
+    level = 1e-3
     overall = ratios.mean() > GAUSSIAN_SLACK * chdtri(total, level) / total
     single = GAUSSIAN_SLACK * chdtri(blocks.freedom, level / len(ratios)) / blocks.freedom
     return bool(overall or ratios.max() > single)
@@ -109,7 +111,8 @@ def from_matrix(matrix: Any, n_samples: Any, covariance: Any, replicates: Any) -
         count = as_number(n_samples, "n_samples", above=len(K))
         return _source(_gaussian(K / np.copysign(scale, K[0, 0]), count, "K"), labels)
     if replicates is None:
-        factors, freedom = _factors(covariance, len(K)) / scale, np.inf
+        factors = _factors(covariance, len(K)) / scale
+        freedom = np.inf
     else:
         copies = as_array(replicates, "replicates", ndim=3) / scale
         if copies.shape[1:] != K.shape or len(copies) < FEWEST_REPLICATES:

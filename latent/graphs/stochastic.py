@@ -78,7 +78,8 @@ def _on_simplices(gram: Array, rows: Array, size: int) -> Array:
     sums = (rows == np.arange(size)[:, None]).astype(float)
     lifted = gram + sums.T @ sums / size  # Constant on the constraints, and definite.
     free = np.ones(len(rows), dtype=bool)
-    fewest, patience = len(rows) + 1, PATIENCE
+    fewest = len(rows) + 1
+    patience = PATIENCE
     for _ in range(20 * len(rows)):
         factor = cho_factor(lifted[np.ix_(free, free)], check_finite=False)
         responses = cho_solve(factor, sums[:, free].T, check_finite=False)

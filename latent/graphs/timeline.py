@@ -36,7 +36,8 @@ def as_series(series: Any, period: int) -> Array:
                     "series.reset_index(drop=True)"
                 )
             order = times.argsort()
-            X, times = X[order], times[order]
+            X = X[order]
+            times = times[order]
         if period > 1 and not _is_even(times):
             raise ValueError(
                 "period counts rows, but the index of series is not evenly spaced; put rows of NaN "

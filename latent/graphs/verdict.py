@@ -31,9 +31,11 @@ def judge(
     form: Commutator, choice: Choice, weakest: float, threshold: float | None
 ) -> GraphVerdict:
     """Check a support on the weighted form. There is no `threshold` if nothing was selected."""
-    support, entries = choice.support, form.entries
+    support = choice.support
+    entries = form.entries
     w = form.solve(support, choice.normal)[0]
-    pvalue, unique = misfit(form, support, w)[1], rival(form) < RIVAL_LEVEL
+    pvalue = misfit(form, support, w)[1]
+    unique = rival(form) < RIVAL_LEVEL
 
     def verdict(
         status: str, message: str, alternative: EliminationStep | None = None

@@ -62,7 +62,9 @@ def bin_sample(y: Array, bounds: Array, support: Array | None) -> Binned:
     if len(seen) < 3:
         raise ValueError(f"y has {len(seen)} complete observation(s), too few for any fit")
     origin, frame = _frame(seen) if support is None else (0.0, None)
-    edges, margins, positions = [], [], []
+    edges = []
+    margins = []
+    positions = []
     for axis, column in enumerate(Grid((), False, origin, frame).coordinates(seen).T):
         values = np.sort(column)
         if support is None:
@@ -82,7 +84,8 @@ def bin_sample(y: Array, bounds: Array, support: Array | None) -> Binned:
         edges.append(inner)
         margins.append(margin)
     grid = Grid(tuple(edges), support is not None, origin, frame)
-    cells, size = grid.cells(y), int(np.prod(grid.shape))
+    cells = grid.cells(y)
+    size = int(np.prod(grid.shape))
     symbols = cells[0] if dim == 1 else cells[0] * np.int32(grid.shape[1]) + cells[1]
     symbols[missing] = size
     counts = np.bincount(symbols, minlength=size + 1)[:size].astype(float)

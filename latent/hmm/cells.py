@@ -5,7 +5,8 @@ import numpy as np
 from lasserre.common import Array
 
 # Two values are one if they differ by a few rounding errors, and by a tiny share of the range.
-NOISE_ULPS, NOISE_SHARE = 16, 1e-9
+NOISE_ULPS = 16
+NOISE_SHARE = 1e-9
 FEWEST_TO_SPLIT = 8  # Fewer observations say nothing of the shape inside a cell.
 LOPSIDED = 0.25  # Halves whose counts differ by this share, beyond chance, are told apart.
 CELLS_PER_RESOLUTION = 6  # The most cells, as a multiple of the resolution.
@@ -22,7 +23,8 @@ def cut(values: Array, resolution: int) -> Array:
     gaps = gaps[gaps > np.minimum(noise, NOISE_SHARE * (values[-1] - values[0]))]
     if not len(gaps):
         raise ValueError("y, or one of its columns, is constant: it says nothing of any state")
-    step, usual_gap = gaps.min(), np.median(gaps[:: 1 + len(gaps) // 4096])
+    step = gaps.min()
+    usual_gap = np.median(gaps[:: 1 + len(gaps) // 4096])
     low, lower, centre, upper, high = quantiles(values, [0.01, 0.1, 0.5, 0.9, 0.99])
     # Halve in a coordinate that is linear over the bulk and logarithmic far from it.
     scale = 3 * max(upper - lower, usual_gap)
@@ -30,9 +32,12 @@ def cut(values: Array, resolution: int) -> Array:
     bulk = max(bulk_high - bulk_low, usual_gap / scale)
 
     ends = np.nextafter([values[0] - step / 2, values[-1] + step / 2], [-np.inf, np.inf])
-    edges, left, right = [ends], ends[:1], ends[1:]
+    edges = [ends]
+    left = ends[:1]
+    right = ends[1:]
     while len(left) and sum(map(len, edges)) < CELLS_PER_RESOLUTION * resolution:
-        a, b = np.arcsinh((left - centre) / scale), np.arcsinh((right - centre) / scale)
+        a = np.arcsinh((left - centre) / scale)
+        b = np.arcsinh((right - centre) / scale)
         middle = _snap(centre + scale * np.sinh((a + b) / 2), values, step)
         first, half, stop = np.searchsorted(values, [left, middle, right])
         count = stop - first

@@ -42,15 +42,19 @@ def contrast(A: Array, Q: Array, T: Array) -> tuple[float, Array, Array]:
     inverse = fundamental(Q)
     law = inverse.sum(axis=0)
     flow = law[:, None] * Q
-    before, after = A @ flow, A @ Q.T
-    G1, G2, G3 = before.T @ before, A.T @ A, after.T @ after
+    before = A @ flow
+    after = A @ Q.T
+    G1 = before.T @ before
+    G2 = A.T @ A
+    G3 = after.T @ after
     head = (before.T @ T.reshape(size, -1)).reshape(-1, size, size)
     tail = (after.T @ T.reshape(-1, size).T).reshape(-1, size, size)
     S1 = (tail @ A.T[:, :, None])[:, :, 0].T
     S2 = (head @ after.T[:, :, None])[:, :, 0].T
     S3 = (A.T[:, None, :] @ head)[:, 0].T
     value = np.vdot(G1 * G2, G3) - 2 * np.vdot(S2, A)
-    d_before, d_after = before @ (G2 * G3) - S1, after @ (G1 * G2) - S3
+    d_before = before @ (G2 * G3) - S1
+    d_after = after @ (G1 * G2) - S3
     d_A = A @ (G1 * G3) - S2 + d_before @ flow.T + d_after @ Q
     d_flow = A.T @ d_before
     d_Q = law[:, None] * (d_flow + inverse @ (d_flow * Q).sum(axis=1)) + d_after.T @ A
@@ -62,7 +66,8 @@ def least_squares(sieve: Sieve, probabilities: Array, Q: Array, *, free: bool) -
 
     Every emission law keeps a total mass of 1. Q is the square of a matrix, with rows rescaled.
     """
-    T, count = sieve.tensor, sieve.triples.count
+    T = sieve.tensor
+    count = sieve.triples.count
     c = sieve.integrals
     A = sieve.coefficients(probabilities)
     A = A + np.outer(c, 1 - c @ A) / (c @ c)

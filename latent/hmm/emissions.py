@@ -48,7 +48,8 @@ class Emissions:
         """The states by the mean of the first coordinate, with gross outliers pulled in."""
         values = self.grid.centres()[:, 0]
         central = self.quantiles([0.1, 0.9])
-        low, high = central.min(), central.max()
+        low = central.min()
+        high = central.max()
         reach = FENCE * (high - low) or np.ptp(values)
         inside = values.clip(low - reach, high + reach)
         return np.argsort((inside - low) @ self.probabilities, kind="stable")

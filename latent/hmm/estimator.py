@@ -128,17 +128,22 @@ class NonparametricHMM(BaseEstimator):
         settings = self._settings()
         columns = list(getattr(y, "columns", []))
         y = as_observations(y)
-        bounds, support = boundaries(lengths, len(y)), as_support(self.support, y)
+        bounds = boundaries(lengths, len(y))
+        support = as_support(self.support, y)
         with one_thread():
             model = fit_model(bin_sample(y, bounds, support), settings, _rng(self.random_state))
         self._emissions = model.emissions
         # A single column cannot be mistaken for another, whatever its name.
         self._columns = columns if len(columns) == 2 else list(range(y.shape[1]))
-        self.transmat_, self.startprob_ = model.transitions, model.start
+        self.transmat_ = model.transitions
+        self.startprob_ = model.start
         self.means_ = model.emissions.means()
         self.n_states_, self.n_features_in_ = self.means_.shape
-        self.size_, self.selection_, self.state_count_ = model.size, model.selection, model.count
-        self.status_, self.message_ = model.status, model.message
+        self.size_ = model.size
+        self.selection_ = model.selection
+        self.state_count_ = model.count
+        self.status_ = model.status
+        self.message_ = model.message
         report(model.status, model.message)
         return self
 
@@ -234,7 +239,8 @@ class NonparametricHMM(BaseEstimator):
         y = as_observations(columns_in_order(y, self._columns, "y"), dim=self.n_features_in_)
         if grid.outside(y).any():
             raise ValueError("y has values outside the support of the model")
-        cells, bounds = grid.cells(y), boundaries(lengths, len(y))
+        cells = grid.cells(y)
+        bounds = boundaries(lengths, len(y))
         return (grid.symbols(cells), bounds, self._emissions.table, start, Q), (y, cells)
 
 

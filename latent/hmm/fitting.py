@@ -80,7 +80,8 @@ def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> F
     if isinstance(settings.size, str):
         sieve, selection = _select(first, settings.basis, settings.size, sizes)
     else:
-        sieve, selection = triples.sieve(settings.basis, settings.size), None
+        sieve = triples.sieve(settings.basis, settings.size)
+        selection = None
 
     if settings.method != "spectral":
         fit = least_squares(sieve, first.probabilities, first.transitions, free=True)
@@ -92,14 +93,17 @@ def fit_model(sample: Binned, settings: Settings, rng: np.random.Generator) -> F
             "spectral estimator does not exist: the data do not identify that many states"
         )
     status, message = _diagnose(triples, count, states)
-    ratios, Q, start = sieve.ratios(fit.coefficients), fit.transitions, None
+    ratios = sieve.ratios(fit.coefficients)
+    Q = fit.transitions
+    start = None
     if settings.method == "likelihood":
         candidates = [(ratios, Q), *((pilot.ratios(pilot.coefficients(p)), R) for p, R in plain)]
         size = max(sieve.size, pilot_size)
         laws, best = polish(
             sample, settings.basis, size, candidates, settings.max_iter, settings.tol
         )
-        Q, start = best.rows[:-1], best.rows[-1] if len(sample.bounds) > 2 else None
+        Q = best.rows[:-1]
+        start = best.rows[-1] if len(sample.bounds) > 2 else None
         if not best.converged:
             message += "; the likelihood was still rising after max_iter iterations"
     else:
@@ -159,7 +163,8 @@ def _select(
     first: ContrastFit, basis: str, rule: str, sizes: list[int]
 ) -> tuple[Sieve, SizeSelection]:
     """Least squares at each size, all with the transitions of `first`, and the best of them."""
-    triples, path = first.sieve.triples, [first]
+    triples = first.sieve.triples
+    path = [first]
     for size in sizes:
         nearest = path[-1] if path[-1].sieve.size > first.sieve.size else first
         sieve = triples.sieve(basis, size)
@@ -172,12 +177,14 @@ def _select(
 
 
 def _spectral(sieve: Sieve, states: int, rng: np.random.Generator) -> ContrastFit | None:
-    features, law = sieve.features, sieve.triples.table
+    features = sieve.features
+    law = sieve.triples.table
     P12, P13 = (features.T @ law.sum(axis=a) @ features / sieve.triples.count for a in (2, 1))
     P1 = features.T @ law.sum(axis=(1, 2)) / sieve.triples.count
     if (estimate := spectral_estimate(P1, P12, P13, sieve.tensor, states, rng)) is None:
         return None
-    A, Q = estimate[0], floored(estimate[1], TRANSITION_FLOOR)
+    A = estimate[0]
+    Q = floored(estimate[1], TRANSITION_FLOOR)
     return ContrastFit(sieve, A, Q, contrast(A, Q, sieve.tensor)[0])
 
 

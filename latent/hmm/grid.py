@@ -100,7 +100,8 @@ class Grid:
         """One point in each of the given cells."""
         columns = []
         for cell, edges in zip(np.unravel_index(flat_cells, self.shape), self.edges):
-            widths, uniform = np.diff(edges), rng.random(len(cell))
+            widths = np.diff(edges)
+            uniform = rng.random(len(cell))
             column = edges[cell] + uniform * widths[cell]
             if not self.bounded:
                 for tail, inner, sign in ((0, edges[1], -1), (len(widths) - 1, edges[-2], 1)):

@@ -43,7 +43,8 @@ class Likelihood:
     """The penalised log-likelihood of a sample."""
 
     def __init__(self, sample: Binned, basis: str, size: int) -> None:
-        self.bounds, counts = sample.bounds, sample.counts
+        self.bounds = sample.bounds
+        counts = sample.counts
         self.occupied = np.flatnonzero(counts)
         self.counts = counts[self.occupied]
         relabel = np.full(len(counts) + 1, len(self.occupied), dtype=np.int32)
@@ -138,7 +139,8 @@ class Likelihood:
         self, fit: Polished, iterations: int, tol: float, proxy: "Likelihood | None"
     ) -> Polished:
         """L-BFGS in variables whitened by the information that known states would give."""
-        shape, split = fit.coefficients.T.shape, fit.coefficients.size
+        shape = fit.coefficients.T.shape
+        split = fit.coefficients.size
         factor = cholesky(self._information(fit.coefficients), lower=True, check_finite=False)
         whiten = solve_triangular(factor, np.eye(split), lower=True, check_finite=False)
         uses = np.append(len(self.symbols) * stationary(fit.rows[:-1]), len(self.bounds))

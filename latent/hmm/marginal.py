@@ -24,7 +24,8 @@ def smooth_line(counts: Array, edges: Array) -> Array:
     log_widths -= np.median(log_widths)
     stencils = _stencils(edges[:-1] / 2 + edges[1:] / 2)
     log_density = np.log(counts + 0.5) - log_widths
-    fits, costs = [], []
+    fits = []
+    costs = []
     for stiffness in STIFFNESSES[::-1]:
         log_density = _maximise(counts, log_widths, stencils, stiffness, log_density)
         log_fit = log_density + log_widths
@@ -91,9 +92,11 @@ def _maximise(
 def smooth_plane(counts: Array, first: Array, second: Array) -> Array:
     """Joint cell probabilities: the product of two smooth margins times a kernel estimate of the
     dependence, whose bandwidth maximises the leave-one-out likelihood."""
-    best, occupied = -np.inf, counts > 0
+    best = -np.inf
+    occupied = counts > 0
     for bandwidth in COPULA_BANDWIDTHS:
-        down, across = _kernel(len(first), bandwidth), _kernel(len(second), bandwidth)
+        down = _kernel(len(first), bandwidth)
+        across = _kernel(len(second), bandwidth)
         # Half a neighbour, shared as under independence, keeps empty regions possible.
         expected = np.outer(down @ first, across @ second)
         nearby = down @ counts @ across + 0.5 * expected
@@ -102,7 +105,8 @@ def smooth_plane(counts: Array, first: Array, second: Array) -> Array:
         left_out = np.maximum(nearby - 1, 0.5 * expected) * shape / total
         score = counts[occupied] @ np.log(left_out[occupied])
         if score > best:
-            best, joint = score, shape * nearby / total
+            best = score
+            joint = shape * nearby / total
     return joint
 
 

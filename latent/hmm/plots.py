@@ -37,9 +37,11 @@ def plot_emissions(emissions: Emissions, ax: Any) -> Any:
 def _window(emissions: Emissions, axis: int, points: int) -> Array:
     if emissions.grid.bounded:
         return np.linspace(emissions.grid.edges[axis][0], emissions.grid.edges[axis][-1], points)
-    central, wide = emissions.quantiles([0.1, 0.9], axis), emissions.quantiles([0.002, 0.998], axis)
+    central = emissions.quantiles([0.1, 0.9], axis)
+    wide = emissions.quantiles([0.002, 0.998], axis)
     reach = np.ptp(central) or np.ptp(wide)
-    low, high = max(wide.min(), central.min() - reach), min(wide.max(), central.max() + reach)
+    low = max(wide.min(), central.min() - reach)
+    high = min(wide.max(), central.max() + reach)
     return np.linspace(low - (high - low) / 12, high + (high - low) / 12, points)
 
 

@@ -84,7 +84,8 @@ def _spectrum(features: Array, pairs: Array) -> tuple[Array, Array]:
     count = pairs.sum()
     law = pairs / count
     left, values, right = np.linalg.svd(features.T @ law @ features)
-    first, second = features @ left, features @ right.T
+    first = features @ left
+    second = features @ right.T
     pvalues = np.ones(len(values))
     for rank in range(1, len(values)):
         K1, K2 = (f[:, rank:] @ f[:, rank:].T for f in (first, second))

@@ -13,7 +13,8 @@ from lasserre.common import Array, compiled
 # The forward weights are rescaled only when they get this small: a division at every step would
 # double the time of the pass.
 RESCALE_BELOW = 1e-100
-GUIDE, BLOCK = 2**13, 512
+GUIDE = 2**13
+BLOCK = 512
 ONE = np.uint64(1)  # Unsigned indices spare the test for a negative one.
 
 kernel = compiled(nogil=True, error_model="numpy", fastmath={"contract", "arcp"})
@@ -39,12 +40,14 @@ def locate(values: Array, edges: Array) -> Array:
     crowds = np.zeros(GUIDE + 2, np.int32)
     for cell in range(1, cells):
         crowds[_slot(edges[cell], origin, scale) + ONE] += 1
-    guide, widest = crowds.cumsum(), crowds.max() + 1
+    guide = crowds.cumsum()
+    widest = crowds.max() + 1
     padded = np.concatenate((edges[:-1], np.full(widest + 1, np.nan)))
     found = np.empty(len(values), np.int32)
     for first in range(0, len(values), BLOCK):
         # A block of binary searches advances in step, so that none waits for its own last load.
-        block, low = values[first : first + BLOCK], found[first : first + BLOCK]
+        block = values[first : first + BLOCK]
+        low = found[first : first + BLOCK]
         for t in range(len(block)):
             low[t] = cells if np.isnan(block[t]) else guide[_slot(block[t], origin, scale)]
         size = widest
@@ -75,9 +78,11 @@ def _forward(
     size = len(states)
     total = 0.0
     for sequence in range(len(bounds) - 1):
-        first, stop = np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])
+        first = np.uint64(bounds[sequence])
+        stop = np.uint64(bounds[sequence + 1])
         for t in range(first, stop):
-            cell, scale = np.uint32(symbols[t]), 0.0
+            cell = np.uint32(symbols[t])
+            scale = 0.0
             for j in range(size):
                 if t == first:
                     prior = start[j]
@@ -105,14 +110,17 @@ def _backward(
         for i in range(size):
             visits[symbols[last], i] += laws[last, i]
         for t in range(last - 1, bounds[sequence] - 1, -1):
-            cell, now, after = np.uint32(symbols[t]), np.uint64(t), np.uint64(t + 1)
+            cell = np.uint32(symbols[t])
+            now = np.uint64(t)
+            after = np.uint64(t + 1)
             for j in range(size):
                 prior = 0.0
                 for i in range(size):
                     prior += laws[now, i] * Q[i, j]
                 ratio[j] = laws[after, j] * (1.0 / prior)
             for i in range(size):
-                smoothed, weight = 0.0, laws[now, i]
+                smoothed = 0.0
+                weight = laws[now, i]
                 for j in range(size):
                     joint = weight * Q[i, j] * ratio[j]
                     moves[i, j] += joint
@@ -133,7 +141,8 @@ def backward(
     symbols: Array, bounds: Array, table: Array, Q: Array, laws: Array
 ) -> tuple[Array, Array]:
     """Overwrite filtering laws with smoothing laws; return the expected visits and moves."""
-    visits, moves = np.zeros(table.shape), np.zeros(Q.shape)
+    visits = np.zeros(table.shape)
+    moves = np.zeros(Q.shape)
     _backward(symbols, bounds, Q, _states(len(Q)), laws, visits, moves)
     return visits, moves
 
@@ -147,13 +156,17 @@ def _viterbi(
     best = np.empty((2, size))  # The two rows take turns as the previous and the current time.
     total = 0.0
     for sequence in range(len(bounds) - 1):
-        first, stop = np.uint64(bounds[sequence]), np.uint64(bounds[sequence + 1])
+        first = np.uint64(bounds[sequence])
+        stop = np.uint64(bounds[sequence + 1])
         for j in range(size):
             best[first & ONE, j] = start[j] + table[symbols[first], j]
         for t in range(first + ONE, stop):
-            cell, now, before = np.uint32(symbols[t]), t & ONE, ~t & ONE
+            cell = np.uint32(symbols[t])
+            now = t & ONE
+            before = ~t & ONE
             for j in range(size):
-                top, source = best[before, 0] + Q[0, j], 0
+                top = best[before, 0] + Q[0, j]
+                source = 0
                 for i in range(1, size):
                     value = best[before, i] + Q[i, j]
                     source += (i - source) * (value > top)
@@ -174,7 +187,8 @@ def viterbi(
     symbols: Array, bounds: Array, table: Array, start: Array, Q: Array
 ) -> tuple[float, Array]:
     """The log-probability of the most likely path of states, and that path."""
-    path, logs = np.empty(len(symbols), np.int64), (np.log(table), np.log(start), np.log(Q))
+    path = np.empty(len(symbols), np.int64)
+    logs = (np.log(table), np.log(start), np.log(Q))
     return _viterbi(symbols, bounds, *logs, _states(len(Q)), path), path
 
 

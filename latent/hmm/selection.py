@@ -56,7 +56,8 @@ class SizeSelection(Summary):
     def plot(self, ax: Any = None) -> Any:
         """The contrast, the line of half the penalty's slope, and the penalised contrast."""
         ax = current_axes(ax)
-        M, half = self.dimensions, self.penalties / 2
+        M = self.dimensions
+        half = self.penalties / 2
         line = np.median((self.contrasts + half)[LINEAR_FROM * M.max() <= M]) - half
         ax.plot(M, self.contrasts, "o-", label="contrast")
         ax.plot(M, line, "k--", linewidth=1, label="minimal penalty")
@@ -95,12 +96,15 @@ def _slope(dimensions: Array, contrasts: Array) -> float:
 
 def _jump(dimensions: Array, contrasts: Array) -> float:
     """The penalty per dimension at which the chosen dimension drops most."""
-    current, largest_drop, place = int(np.argmin(contrasts)), 0, 0.0
+    current = int(np.argmin(contrasts))
+    largest_drop = 0
+    place = 0.0
     while (smaller := np.flatnonzero(dimensions < dimensions[current])).size:
         drops = dimensions[current] - dimensions[smaller]
         prices = (contrasts[smaller] - contrasts[current]) / drops
         step = int(np.argmin(prices))
         if drops[step] > largest_drop:
-            largest_drop, place = drops[step], float(prices[step])
+            largest_drop = drops[step]
+            place = float(prices[step])
         current = int(smaller[step])
     return place

@@ -45,7 +45,8 @@ def _by_dynamics(sieve: Sieve, pairs: Array, mass: Array, states: int) -> Array:
     points = sieve.probabilities(vectors) / sieve.triples.mass[:, None]
     if sieve.triples.sample.grid.bounded:
         points *= (sieve.triples.mass * mass.sum() / (mass + mass.mean() / 10))[:, None]
-    weights, labels = mass + 1e-9, np.arange(len(mass))
+    weights = mass + 1e-9
+    labels = np.arange(len(mass))
     costs = np.array([_merge_costs(points, weights, i) for i in range(len(mass))])
     for _ in range(len(mass) - states):
         i, j = divmod(int(np.argmin(costs)), len(costs))

@@ -24,7 +24,8 @@ def wavelet_basis(size: int, points: Array) -> Array:
     moments = min(VANISHING_MOMENTS, size // 2)
     if not moments:
         return np.ones((len(points), 1))
-    width, steps = 2 * moments - 1, 2**LEVELS
+    width = 2 * moments - 1
+    steps = 2**LEVELS
     ticks = (points * size * steps).astype(int).clip(0, size * steps - 1)
     shifts = np.arange(1 - width, size)
     # The table has a zero at each end, which is where arguments outside the support are sent.
@@ -38,7 +39,8 @@ def wavelet_basis(size: int, points: Array) -> Array:
 @cache
 def scaling_function(moments: int) -> Array:
     """Its values on [0, 2 moments - 1], by the cascade of `phi(x) = sum_k h[k] phi(2x - k)`."""
-    taps, values = _daubechies_filter(moments), np.ones(1)
+    taps = _daubechies_filter(moments)
+    values = np.ones(1)
     for _ in range(LEVELS):
         spread = np.zeros(2 * len(values) - 1)
         spread[::2] = values

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lasserre.common import Array, Seed, one_thread
+from lasserre.common import Array, Seed, as_flag, one_thread
 from lasserre.sliding import Atoms
 
 from ..calibration import penalty
 from ..estimators.objectives import SpikeProblem, inner
 from ..estimators.task import ScaledProblem, as_tolerance, inside_domain, sorting
-from ..inputs import Observations, as_flag, as_operator
+from ..inputs import Observations, as_operator
 from ..operators.base import Operator
 from ..results import Recovery, RecoveryChecks
 from ..thresholds import as_level

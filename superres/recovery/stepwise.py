@@ -11,7 +11,8 @@ from typing import Generic, Protocol, TypeVar
 from lasserre.sliding import Atoms
 
 CROWDED = 0.75  # The atoms' parameters may use this share of the real values observed.
-ROUGH, FINE = 1e-3, 1e-9  # Newton's tolerance while searching, and at the end.
+ROUGH = 1e-3  # Newton's tolerance while searching,
+FINE = 1e-9  # and at the end.
 MAX_ROUNDS = 100
 
 

@@ -39,7 +39,8 @@ class KnotSelection(SpikeSelection):
     def refit(self, atoms: Atoms, tol: float = ROUGH) -> LeastSquares:
         """Gauss-Newton steps on the places alone, each with the weights that fit best there.
 
-        A weight may change its sign, which the sliding engine's masses cannot.
+        A weight may change its sign, which the sliding engine's masses cannot. With that engine's
+        refit the search takes up to four times as long.
         """
         fit = self._reweighted(atoms.points)
         for _ in range((8 if tol == ROUGH else 40) if len(atoms) and self.op.degree else 0):
