@@ -1,7 +1,6 @@
 """Our interior-point method, CSDP and Clarabel, each alone on one exported relaxation."""
 
 import re
-import resource
 import subprocess
 import tempfile
 import time
@@ -69,6 +68,8 @@ def native(relaxation):
 
 def csdp(relaxation):
     """Its time includes the start of its process and the reading of the file."""
+
+    import resource
 
     def spent():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)

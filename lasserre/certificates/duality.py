@@ -217,11 +217,10 @@ class Duality:
         sizes = np.abs(program.cost)
         for values, matrix in parts:
             total += summed(values, matrix)[0]
-            sizes += np.abs(values) @ abs(matrix)
+            sizes += _term_sizes(values, matrix)
         integrals = self.relaxation.integrals
-        return summed(total, integrals)[0], (1 + len(parts) / 8) * TERM_ROUNDING * (
-            sizes @ abs(integrals)
-        )
+        rounding = (1 + len(parts) / 8) * TERM_ROUNDING
+        return summed(total, integrals)[0], rounding * _term_sizes(sizes, integrals)
 
     @np.errstate(all="ignore")
     def _proved(
@@ -260,6 +259,12 @@ class Duality:
             masses = mass_bounds(relaxation, ceiling)
             value -= masses[deficits > 0] @ deficits[deficits > 0]
         return DualBound(float(value), multipliers, slacks, exact) if value > -np.inf else None
+
+
+def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:
+    """`abs(values) @ abs(matrix)`, without the new matrices that SciPy would build."""
+    terms = np.repeat(values, np.diff(matrix.indptr)) * matrix.data
+    return np.bincount(matrix.indices, np.abs(terms), matrix.shape[1])
 
 
 def _definite(matrix: Array) -> Array:

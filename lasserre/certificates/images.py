@@ -34,7 +34,8 @@ class Images:
                 unit = rational(relaxation.units.masses[k]) * integrals.signs[k]
                 for image, p in zip(own, relaxation.expansions(integrals, k)):
                     self.budget.check()
-                    image.update({(k, word): c * unit for word, c in p.terms.items()})
+                    terms = p.terms if unit == 1 else p.scaled(unit).terms
+                    image.update({(k, word): c for word, c in terms.items()})
             images += own
         return images + [{(-1 - index, ()): ONE} for index in range(relaxation.problem.scalars)]
 
@@ -51,6 +52,8 @@ class Images:
     def _combination(self, places: Array, values: Array) -> Vector:
         total: Vector = {}
         for place, value in zip(places.tolist(), values.tolist()):
-            if value and self._of_variables[place]:
+            if value == 1 and not total:
+                total = dict(self._of_variables[place])
+            elif value:
                 add_multiple(total, self._of_variables[place], read_float(value))
         return {key: value for key, value in total.items() if value}

@@ -38,6 +38,8 @@ DUAL_SECONDS = 4.0
 DUAL_ORDERS = 2
 # Where no atoms are expected, the climb ends once the bound gains less than this share.
 SETTLED = 1e-5
+# There, atoms count only if they miss the relaxation's value by less than this share.
+NEAR_VALUE = 1e-4
 MOST_RESCALINGS = 6
 # Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
@@ -247,7 +249,6 @@ class MomentSearch:
         relaxed = SolvedRelaxation(relaxation, solution, multipliers, value)
         if takes_bound or relaxed.is_usable:
             self.latest = relaxed
-        self.note = solution.note or self.note
         before = self.found.dual, self.found.best
         if self.options.certify and relaxed.is_usable:
             self._read(relaxed, takes_bound)
@@ -293,8 +294,13 @@ class MomentSearch:
         self.flat = solution.central and solution.error < TRUSTED and extraction.is_flat
         slacks = self.found.dual.slacks if has_bound and self.found.dual else None
         is_own = slacks is not None and len(slacks) == relaxation.width
+        # Atoms that merely satisfy the rows of a density would be mistaken for its solution.
+        ceiling = math.inf
+        if extraction.is_overdetermined:
+            size = np.abs(relaxation.data.cost).max() * extraction.unit
+            ceiling = value + NEAR_VALUE * max(abs(value), size)
         for atoms in extraction.candidates(slacks if is_own else None):
-            found = self.found.offer_atoms(atoms)
+            found = self.found.offer_atoms(atoms, ceiling)
             if found and (self._is_closed or found.value <= value + self.found.allowed_gap / 2):
                 break
         smooth = self.problem.program.smooth
@@ -386,14 +392,20 @@ class MomentSearch:
 
     def bounds(self) -> MomentBounds:
         relaxed = self.relaxed
+        found = self.found.bounds(self.order - (self.refusal is not None))
+        notes = [
+            relaxed.solution.note if relaxed else "",
+            self.budget.reason if self.budget.expired else self.note,
+        ]
         return replace(
-            self.found.bounds(self.order - (self.refusal is not None)),
+            found,
             relaxed=relaxed,
             solver_status=relaxed.solution.status if relaxed else "time limit",
             estimate=relaxed.value if relaxed else math.nan,
-            flat=self.flat,
+            # Eigenvalues that decay fast can look flat, but only true atoms attain the bound.
+            flat=self.flat and found.status == "optimal",
             ranks=tuple(one.ranks for one in self.extraction.readings) if self.extraction else (),
-            note=self.budget.reason if self.budget.expired else self.note,
+            note="; ".join(filter(None, notes)),
             was_certified=self.options.certify,
         )
 

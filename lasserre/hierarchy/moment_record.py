@@ -33,9 +33,12 @@ class MomentRecord:
         """It is infinite if the problem is proved infeasible."""
         return self.dual.value if self.dual else -math.inf
 
-    def offer_atoms(self, atoms: AtomicSolution) -> Feasible | None:
+    def offer_atoms(self, atoms: AtomicSolution, ceiling: float = math.inf) -> Feasible | None:
+        """None unless the gate admits them, with a value of at most `ceiling`."""
         found = self.gate.admit(atoms)
-        if found and (self.best is None or found.value < self.best.value):
+        if found is None or found.value > ceiling:
+            return None
+        if self.best is None or found.value < self.best.value:
             self.best = found
         return found
 

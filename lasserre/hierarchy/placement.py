@@ -128,7 +128,9 @@ def _vanishes_at_origin(problem: Problem, measure: int) -> bool:
 def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:
     """The value of each row in which the measure integrates a single word of degree at most 2."""
     program = problem.program
-    stated = {}
+    stated: dict[Word, float] = {}
+    if not program.rhs.any():
+        return stated
     # Most rows of a large problem hold high degrees only, and are not worth expanding.
     is_low = np.zeros(program.width)
     for start, integrals in zip(problem.starts, problem.integrals):

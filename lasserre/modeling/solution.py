@@ -127,7 +127,7 @@ class Solution(Summary):
         status: As for `minimize`, but never "unbounded". If "optimal", the measures satisfy the
             constraints and attain the bound.
         value: The objective at the measures; infinite if none were found.
-        flat: Every moment matrix is flat.
+        flat: Every moment matrix is flat, and the atoms attain the bound.
         ranks: The ranks of M_0, M_1, ..., for each piece and sign of each measure.
         relaxation_value: The solver's own bound, which is not proved.
         relaxed: The whole of the solver's own answer.
@@ -254,7 +254,8 @@ def _message(found: MomentBounds) -> str:
         return "A checked certificate shows that no measures satisfy the constraints."
     if found.status == "bound":
         missing = "" if found.best else " No atomic measures were found."
-        return f"The bounds are valid but have not met{note}.{missing}"
+        stalled = " " + FAILURES["stalled"] if found.solver_status == "stalled" else ""
+        return f"The bounds are valid but have not met{note}.{missing}{stalled}"
     if not found.was_certified:
         return "Nothing is proved, since certify=False. `relaxed` holds the solver's answer."
     return f"No bound could be proved{note}. {FAILURES[found.solver_status]} See `relaxed`."

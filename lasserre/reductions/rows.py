@@ -173,7 +173,7 @@ class _Table:
 
     def orthogonalise(self) -> set[int]:
         """Replace the weak rows until none is left, and give the places of all that were."""
-        floats = np.array([list(map(to_float, row)) for row in self._rows])
+        floats = np.array(list(map(_in_floats, self._rows)))
         replaced: set[int] = set()
         for _ in range(MOST_PASSES):
             self.budget.reserve(floats.size * ENTRY_SECONDS)
@@ -187,7 +187,7 @@ class _Table:
             for k, row, recipe in zip(weak, *products):
                 self._rows[k] = row
                 change[k] = recipe
-                floats[k] = list(map(to_float, row))
+                floats[k] = _in_floats(row)
             self.change = fmpq_mat(change)
             replaced.update(weak)
         return replaced
@@ -198,6 +198,10 @@ class _Table:
         if _COST in vectors:
             add_multiple(vectors[_COST], self._cost_elsewhere, ONE)
         return vectors
+
+
+def _in_floats(row: list[fmpq]) -> list[float]:
+    return [to_float(value) if value else 0.0 for value in row]
 
 
 def _independent_rows(matrix: fmpq_mat) -> list[int]:

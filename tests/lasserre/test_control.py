@@ -26,7 +26,10 @@ def test_the_bound_on_a_region_of_attraction_is_as_good_as_its_relaxation():
 
 def test_the_peak_of_a_flow_is_bounded_closely():
     # A simulation reaches -0.57337.
-    assert -0.5735 < models.peak(4).solve(order=4).lower_bound < -0.57337
+    solution = models.peak(4).solve(order=4)
+    assert -0.5735 < solution.lower_bound < -0.57337
+    # The occupation measure lies on a curve, so no atoms stand for it.
+    assert not solution.flat and solution.value == np.inf
 
 
 def test_lorenz_averages_are_proved_in_natural_units():
@@ -281,8 +284,8 @@ def test_the_mean_of_van_der_pol_s_oscillator_is_proved_on_a_face():
     V, unknowns = ls.unknown_polynomial([x, y], 10, min_degree=1)
     slack = u - x**2 - y**2 - lie(V, [x, y], [y, (1 - x**2) * y - x])
     solution = ls.SOSProgram([*unknowns, u], minimize=u, subject_to=[ls.nonnegative(slack)]).solve()
-    # A simulation of the limit cycle gives 4.1188.
-    assert 4.1188 < solution.value < 4.124 and solution.certificates[0].verify()
+    # A simulation of the limit cycle gives 4.11875.
+    assert 4.11875 < solution.value < 4.124 and solution.certificates[0].verify()
 
 
 def test_nearly_dependent_rows_are_all_kept():

@@ -4,6 +4,8 @@ import importlib.util
 import re
 import shutil
 import subprocess
+import sys
+from unittest import mock
 
 import numpy as np
 import picos
@@ -11,6 +13,8 @@ import pytest
 import sympy as sp
 
 import lasserre as ls
+from benchmarks.control.models import bean_area
+from benchmarks.control.solvers import dimacs_error
 from lasserre.budget import Budget
 from lasserre.sdp.monitor import Monitor
 from lasserre.sdp.native import loop, model
@@ -172,3 +176,49 @@ def test_csdp_reads_the_export(tmp_path, problem, order, value):
     assert float(re.search(r"Dual objective value: (\S+)", output)[1]) == pytest.approx(
         value, abs=1e-6
     )
+
+
+@pytest.fixture
+def mosek(monkeypatch):
+    """A stand-in for the package, whose licence is found."""
+    module = mock.MagicMock(Error=type("Error", (Exception,), {}), __spec__=mock.Mock())
+    module.Env.return_value.__exit__.return_value = False
+    monkeypatch.setitem(sys.modules, "mosek", module)
+    return module
+
+
+def test_mosek_has_no_licence(mosek):
+    mosek.Env.return_value.__enter__.return_value.checkoutlicense.side_effect = mosek.Error("gone")
+    with pytest.raises(ValueError, match=r"no valid MOSEK licence \(gone\)"):
+        ls.minimize(x**2, solver="mosek")
+
+
+def test_an_error_of_mosek_is_reported(mosek, monkeypatch):
+    monkeypatch.setattr(picos.Problem, "solve", mock.Mock(side_effect=mosek.Error("no space")))
+    mu = ls.Measure(ls.box({x: (0, 1)}))
+    problem = ls.MomentProblem(maximize=mu(x**2), subject_to=[mu(1) == 1, mu(x) == 0.3])
+    solution = problem.solve(solver="mosek", order=1)
+    assert (
+        solution.relaxed.status == "stalled" and "mosek stopped with: no space" in solution.message
+    )
+
+
+def test_a_far_solution_is_reached():
+    # Each unknown is at least the square of the number before it.
+    first, second = ls.unknowns(), ls.unknowns()
+    chain = [ls.psd([[first, 100], [100, 1]]), ls.psd([[second, first], [first, 1]])]
+    relaxed = ls.MomentProblem(minimize=second, subject_to=chain).solve(certify=False).relaxed
+    assert relaxed.value == pytest.approx(1e8, rel=1e-6)
+
+
+def test_the_null_space_of_the_rows_gives_the_same_solution(monkeypatch):
+    program = bean_area(4).relax(4)._exported.sdp
+    answers = []
+    for share, kind in [(0.5, "NullSpaceModel"), (0, "Model")]:
+        monkeypatch.setattr("lasserre.sdp.native.null_space.FREE_SHARE", share)
+        assert type(model_of(program)).__name__ == kind
+        found = loop.solve(program, 1e-11, Budget(), Monitor())
+        duals = found.multipliers, found.weights, found.grams
+        assert dimacs_error(program, found.variables, *duals) < 1e-9
+        answers.append(program.value(found.variables))
+    assert answers[0] == pytest.approx(answers[1], abs=1e-9)
