@@ -26,9 +26,10 @@ from .rounding import ExactDual, Rounding
 # Optimal Gram matrices are singular. Those of a bound that is lower by DEPTH, relative to the
 # objective, are not, and a small share of them makes room for the rounding.
 DEPTH = 0.25
-SHARES = (1e-12, 1e-10, 2e-9, 4e-8, 1e-6, 2e-5)
-# A share that would give up less than the room over this number is not worth a try.
-FINEST_LOSS = 50
+# That share rises by a factor at each try, between two limits.
+SHARE_FACTOR = 25
+LEAST_SHARE = 1e-12
+MOST_SHARE = 1e-4
 # If they are singular too, a face is guessed at the centre of a bound at most this much lower.
 SINGULAR_MARGIN = 1e-5
 # A centre on a face is wanted to this accuracy. The solver stops sooner at one that is not.
@@ -166,8 +167,7 @@ class Duality:
         size = np.abs(sdp.cost).max(initial=0) * max(np.abs(sdp.rhs).max(initial=0), 1e-3)
         size = max(size, 1e-3 * abs(value)) or 1.0
         if centre := self._centre(sdp, value - DEPTH * size):
-            shares = [share for share in SHARES[:-1] if share * DEPTH * size > room / FINEST_LOSS]
-            for guide, share in product((None, centre), [*shares, SHARES[-1]]):
+            for guide, share in product((None, centre), _shares(room / (DEPTH * size))):
                 yield solution.mixed(centre, share), guide, share * DEPTH * size
         # The solver's value may itself be a little too high.
         value -= solution.error * size
@@ -259,6 +259,13 @@ class Duality:
             masses = mass_bounds(relaxation, ceiling)
             value -= masses[deficits > 0] @ deficits[deficits > 0]
         return DualBound(float(value), multipliers, slacks, exact) if value > -np.inf else None
+
+
+def _shares(affordable: float) -> list[float]:
+    """Shares of a centre to try. The second gives up a little less than there is room for."""
+    first = np.clip(0.9 * affordable / SHARE_FACTOR, LEAST_SHARE, MOST_SHARE)
+    count = int(np.log(MOST_SHARE / first) / np.log(SHARE_FACTOR)) + 1
+    return (first * float(SHARE_FACTOR) ** np.arange(max(count, 2))).tolist()
 
 
 def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:

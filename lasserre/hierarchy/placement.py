@@ -88,10 +88,16 @@ def _first_placement(problem: Problem, measure: int, box: Box | None) -> Placeme
 
 
 def _shapes(problem: Problem, measure: int) -> list[Polynomial]:
-    """The integrands whose coefficients say something about units."""
+    """The integrands whose coefficients say something about units.
+
+    Rows tie measures on the same variables together, so theirs count too.
+    """
     if problem.has_series(measure):
         return []
-    return [p for p in problem.integrands(measure) if len(p.terms) > 1]
+    variables = problem.sets[measure].variables
+    alike = [k for k, one in enumerate(problem.sets) if one.variables == variables]
+    plain = (p for k in alike if not problem.has_series(k) for p in problem.integrands(k))
+    return [p for p in dict.fromkeys(plain) if len(p.terms) > 1]
 
 
 def _is_much_finer(new: Scaling, old: Scaling) -> bool:

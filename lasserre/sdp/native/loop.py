@@ -140,7 +140,8 @@ class _Path:
         # Moments of which only the mass is fixed have an interior, and so have their duals.
         self._may_be_degenerate = len(model.program.rhs) != 1
         self._may_sharpen = self._may_be_degenerate or isinstance(self.normal, RangeNormal)
-        self._refines = False
+        # Without constants, exactly feasible duals end the solve.
+        self._refines = model.program.is_homogeneous
         self._earlier: tuple[Iterate, Residuals] | None = None
 
     def measure(self) -> Residuals:

@@ -274,7 +274,9 @@ class NewtonStep:
         and `adjoint` then recover what it lost."""
         model = self.model
         residuals = self.residuals
-        enough = REFINED + 1e-3 * max(residuals.dual_error, 1e-2 * residuals.gap)
+        # Without constants the whole aim is feasible duals, so their error may not follow the gap.
+        tolerated = 0.0 if model.program.is_homogeneous else 1e-2 * residuals.gap
+        enough = REFINED + 1e-3 * max(residuals.dual_error, tolerated)
         no_rows = np.zeros(len(model.rhs))
         search = np.zeros(model.width)
         best = step
