@@ -291,7 +291,7 @@ def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     data = relaxation.data
     parts = [(data.rows, data.rhs), (-data.rows, -data.rhs)]
     parts.append((-data.inequalities.matrix, data.inequalities.constant))
-    if relaxation.problem.has_objective and (not data.smooth or data.smooth.block is None):
+    if relaxation.problem.has_objective and not data.has_criterion:
         parts.append((sparse.csr_array(data.cost[None]), np.array([ceiling])))
     entries = sparse.vstack([matrix for matrix, _ in parts], format="coo")
     limits = np.concatenate([limit for _, limit in parts])

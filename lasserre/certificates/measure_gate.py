@@ -150,7 +150,7 @@ class MeasureGate:
         """
         program = self.program
         smooth = program.smooth
-        if smooth and smooth.block is not None:
+        if program.has_criterion:
             return 1.0
         scale = float(np.abs(program.cost) @ np.maximum(best.sizes, 1e-2 * best.variations))
         if smooth:

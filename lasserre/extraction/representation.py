@@ -235,7 +235,7 @@ class Extraction:
             float(np.abs(part).max(initial=0))
             for part in [data.cost, scaled.inequalities, *scaled.matrices]
         )
-        if data.smooth and data.smooth.block is not None:
+        if data.has_criterion:
             size = max(size, 1.0)
         elif data.smooth and not size:
             size = float(np.abs(data.smooth.matrix.data).max(initial=0)) ** 2

@@ -24,7 +24,7 @@ from ..problem.problem import Problem
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.dispatch import ACCURACY
 from ..sdp.monitor import Monitor, Thresholds
-from ..sdp.native.loop import ABANDON_FACTOR
+from ..sdp.native.stopping import ABANDON_FACTOR
 from ..sdp.program import SDPSolution
 from ..structure.blocks import Clique
 from ..structure.passes import Structure

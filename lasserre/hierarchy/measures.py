@@ -10,8 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from ..budget import TooLarge
-from ..certificates.duality import DualBound, Duality
-from ..certificates.measure_gate import Feasible
 from ..common import Array
 from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
@@ -22,6 +20,7 @@ from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
 from ..relaxation.units import measured_units, stated_units
 from ..sdp.program import SDPSolution
 from .attempt import TRUSTED
+from .evidence import Evidence
 from .ladder import EXTRA_ORDERS
 from .lagrangian import Lagrangian
 from .loop import Step, Work
@@ -38,8 +37,6 @@ DUAL_SECONDS = 4.0
 DUAL_ORDERS = 2
 # Where no atoms are expected, the climb ends once the bound gains less than this share.
 SETTLED = 1e-5
-# There, atoms count only if they miss the relaxation's value by less than this share.
-NEAR_VALUE = 1e-4
 MOST_RESCALINGS = 6
 # Measures are zoomed in on only if the gap is below this share of the objective's size.
 NUMERICAL_GAP = 1e-6
@@ -67,10 +64,10 @@ class MomentSearch:
         self.relaxed: SolvedRelaxation | None = None
         self.latest: SolvedRelaxation | None = None
         self.extraction: Extraction | None = None
-        self.flat = False
         self.note = ""
         self.refusal: TooLarge | None = None
         self._lagrangians_left = MOST_LAGRANGIANS
+        self._order_work = 0.0
         self._solved_order: int | None = None
         self._rows: RecombinedRows | None = None
 
@@ -78,7 +75,9 @@ class MomentSearch:
         """From the `placements`, which must have been set."""
         while True:
             earlier = self.found.lower
+            spent = self.budget.work
             yield from self._solve_order()
+            self._order_work = self.budget.work - spent
             if self._wants_lagrangian and (self._is_numerical or self._obstacle(self.order + 1)):
                 yield from self._by_lagrangian()
             if self.refusal or self._is_final(earlier):
@@ -159,8 +158,8 @@ class MomentSearch:
             return True
         relaxation = self.latest.relaxation
         moments = relaxation.moments(self.latest.solution.variables)
-        size = np.abs(relaxation.data.cost).max(initial=0) * relaxation.solution_size(moments)
-        return bool(self.found.best.value - self.found.lower < NUMERICAL_GAP * size)
+        gap = self.found.best.value - self.found.lower
+        return bool(gap < NUMERICAL_GAP * relaxation.cost_size(moments))
 
     @property
     def _is_over(self) -> bool:
@@ -172,7 +171,7 @@ class MomentSearch:
             return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
             return self.found.lower > -math.inf
-        return self.found.status in ("optimal", "infeasible")
+        return self.found.is_closed
 
     def _is_final(self, earlier: float) -> bool:
         if not self.options.certify:
@@ -210,9 +209,11 @@ class MomentSearch:
         is_dual = self._seeks_bound_alone
         seconds = DUAL_SECONDS if is_dual else CLIMB_SECONDS
         orders = DUAL_ORDERS if is_dual else EXTRA_ORDERS
-        if options.max_order is None and (
-            order > self.first_order + orders or size.seconds > seconds
-        ):
+        expected = size.seconds
+        if is_dual:
+            # Degenerate programs take far more than their size says, as the last order has shown.
+            expected *= max(self._order_work / self.structures.size(order - 1).seconds, 1)
+        if options.max_order is None and (order > self.first_order + orders or expected > seconds):
             return size.advice(order)
         return None
 
@@ -241,119 +242,23 @@ class MomentSearch:
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
     ) -> None:
-        value = math.nan
-        if not solution.is_ray and solution.error < math.inf:
-            value = relaxation.data.value(relaxation.moments(solution.variables)) + self._offset
-        multipliers = relaxation.multipliers(solution)
-        multipliers = self._rows.restore(multipliers) if self._rows else multipliers
-        relaxed = SolvedRelaxation(relaxation, solution, multipliers, value)
-        if takes_bound or relaxed.is_usable:
-            self.latest = relaxed
+        evidence = Evidence(self.found, self.order, relaxation, solution, self._rows)
+        if takes_bound or evidence.solved.is_usable:
+            self.latest = evidence.solved
         before = self.found.dual, self.found.best
-        if self.options.certify and relaxed.is_usable:
-            self._read(relaxed, takes_bound)
-        elif self.options.certify and takes_bound:
-            self._salvage(relaxation, solution)
+        try:
+            if self.options.certify:
+                evidence.read(takes_bound)
+        finally:
+            # The solver's own answer is kept even if the time runs out in the proof.
+            self.extraction = evidence.extraction or self.extraction
+            self._show_latest(has_helped=before != (self.found.dual, self.found.best))
+
+    def _show_latest(self, has_helped: bool) -> None:
         has_answer = self._solved_order == self.order
-        if self.latest and (not has_answer or before != (self.found.dual, self.found.best)):
+        if self.latest and (has_helped or not has_answer):
             self.relaxed = self.latest
             self._solved_order = self.order if self.latest.solution.status == "solved" else None
-
-    def _read(self, relaxed: SolvedRelaxation, takes_bound: bool) -> None:
-        if not self.options.exact:
-            self.extraction = Extraction(relaxed.relaxation, relaxed.solution, self.budget)
-        if takes_bound:
-            self._take_bound(relaxed.relaxation, relaxed.solution)
-        if self.extraction:
-            self._take_atoms(self.extraction, relaxed.value, takes_bound)
-
-    def _take_bound(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        if not (relaxation.problem.has_objective or self.options.exact):
-            # The rows may have fixed the objective, whose value is then the offset.
-            nothing = relaxation.multipliers(SDPSolution.empty(relaxation.sdp, "solved"))
-            self._keep(DualBound(0.0, nothing))
-            return
-        duality = Duality(relaxation, self.options.solver, self.options.exact)
-        self._keep(duality.bound(solution, self._room(relaxation, solution)))
-
-    def _salvage(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        """An unfinished solution may show infeasibility. In boxes, any duals give some bound."""
-        # Where the answer is the dual, that would only show that its objective has no limit.
-        doubts = ("infeasible",) if self.options.exact else ("infeasible", "stalled", "inaccurate")
-        if solution.status in doubts and not self.found.best:
-            self._refute(relaxation, solution)
-        is_boxed = all(one.box is not None for one in self.placements) and not self.problem.scalars
-        has_iterate = not solution.is_ray and solution.error < math.inf
-        if is_boxed and has_iterate and self.problem.has_objective and not self.options.exact:
-            self._take_bound(relaxation, solution)
-
-    def _take_atoms(self, extraction: Extraction, value: float, has_bound: bool) -> None:
-        """`value` is the relaxation's, and `has_bound` says that the last duals came from it."""
-        relaxation = extraction.relaxation
-        solution = extraction.solution
-        self.flat = solution.central and solution.error < TRUSTED and extraction.is_flat
-        slacks = self.found.dual.slacks if has_bound and self.found.dual else None
-        is_own = slacks is not None and len(slacks) == relaxation.width
-        # Atoms that merely satisfy the rows of a density would be mistaken for its solution.
-        ceiling = math.inf
-        if extraction.is_overdetermined:
-            size = np.abs(relaxation.data.cost).max() * extraction.unit
-            ceiling = value + NEAR_VALUE * max(abs(value), size)
-        for atoms in extraction.candidates(slacks if is_own else None):
-            found = self.found.offer_atoms(atoms, ceiling)
-            if found and (self._is_closed or found.value <= value + self.found.allowed_gap / 2):
-                break
-        smooth = self.problem.program.smooth
-        is_criterion = smooth is not None and smooth.block is not None
-        if has_bound and is_criterion and self.found.best and not self._is_closed:
-            self._bound_at_atoms(relaxation, self.found.best)
-
-    def _bound_at_atoms(self, relaxation: RelaxedProblem, best: Feasible) -> None:
-        """A criterion's tangent at polished atoms is more accurate than at the solver's moments."""
-        smooth = self.problem.program.smooth
-        assert smooth is not None
-        self._keep(
-            Duality(relaxation, self.options.solver).bound_by_tangent(
-                smooth.argument(best.variables), self.found.allowed_gap / 2
-            )
-        )
-
-    def _room(self, relaxation: RelaxedProblem, solution: SDPSolution) -> float:
-        """About half the gap that will count as closed."""
-        if self.found.best:
-            return self.found.allowed_gap / 2
-        data = relaxation.data
-        if data.smooth and data.smooth.block is not None:
-            return self.options.tol / 2
-        moments = relaxation.moments(solution.variables)
-        size = 1e-2 * float(np.abs(data.cost).max(initial=0)) * relaxation.solution_size(moments)
-        if not self.options.exact:
-            terms = np.abs(relaxation.multipliers(solution).rows) @ np.abs(
-                relaxation.problem.program.rhs
-            )
-            size = min(size, max(float(terms), 1.0))
-        return self.options.tol / 2 * max(abs(data.value(moments)), size)
-
-    @property
-    def _offset(self) -> float:
-        return self._rows.offset if self._rows else 0.0
-
-    def _keep(self, found: DualBound | None) -> None:
-        if found and self._rows:
-            found = self._rows.restore_bound(found)
-        self.found.offer_bound(found, self.order, self.units)
-
-    def _refute(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
-        """Look for multipliers that give the zero objective a positive bound."""
-        plain = RelaxedProblem(
-            relaxation.problem.without_objective(), relaxation.unpruned, relaxation.units
-        )
-        is_same = not relaxation.is_pruned and not plain.is_pruned
-        found = Duality(plain, self.options.solver).ray(solution if is_same else None)
-        if found and self._rows:
-            found = self._rows.restore_bound(found, has_cost=False)
-        if found and found.value > 0:
-            self.found.offer_bound(replace(found, value=math.inf), self.order)
 
     def _rescale(self) -> bool:
         """Move to the coordinates and units that the last solution suggests, if those differ."""
@@ -390,6 +295,13 @@ class MomentSearch:
                 moved[placement] = stretched(placement, measure, relaxation.known[span])
         return moved
 
+    @property
+    def _is_flat(self) -> bool:
+        if self.extraction is None:
+            return False
+        solution = self.extraction.solution
+        return solution.central and solution.error < TRUSTED and self.extraction.is_flat
+
     def bounds(self) -> MomentBounds:
         relaxed = self.relaxed
         found = self.found.bounds(self.order - (self.refusal is not None))
@@ -403,7 +315,7 @@ class MomentSearch:
             solver_status=relaxed.solution.status if relaxed else "time limit",
             estimate=relaxed.value if relaxed else math.nan,
             # Eigenvalues that decay fast can look flat, but only true atoms attain the bound.
-            flat=self.flat and found.status == "optimal",
+            flat=self._is_flat and found.status == "optimal",
             ranks=tuple(one.ranks for one in self.extraction.readings) if self.extraction else (),
             note="; ".join(filter(None, notes)),
             was_certified=self.options.certify,

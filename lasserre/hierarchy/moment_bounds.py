@@ -103,7 +103,7 @@ class MomentBounds:
 
     def solved(self) -> SolvedRelaxation:
         relaxed = self.relaxed
-        if relaxed is None or relaxed.solution.is_ray or relaxed.solution.error == math.inf:
+        if relaxed is None or not relaxed.solution.has_iterate:
             raise ValueError("the relaxation has no solution to read: see its `status`")
         return relaxed
 

@@ -66,6 +66,10 @@ class MomentRecord:
     def status(self) -> Status:
         return self.gate.status(self.best, self.lower, self._multipliers)
 
+    @property
+    def is_closed(self) -> bool:
+        return self.status in ("optimal", "infeasible")
+
     def bounds(self, order: int) -> MomentBounds:
         status = self.status
         lower = -math.inf if status == "unknown" else self.lower

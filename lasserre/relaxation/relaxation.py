@@ -369,6 +369,10 @@ class RelaxedProblem:
         least = 0.0 if data.rhs.any() else 1e-3 * min(filter(None, given), default=1e3)
         return float(max(*sizes, least))
 
+    def cost_size(self, moments: Array) -> float:
+        """The size of the cost's largest term, at moments of that size."""
+        return float(np.abs(self.data.cost).max(initial=0)) * self.solution_size(moments)
+
     def data_multipliers(self, solution: SDPSolution) -> Multipliers:
         """The duals of the constraints of `data`."""
         return Multipliers(

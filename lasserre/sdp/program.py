@@ -123,6 +123,11 @@ class SDP:
         constants = [self.rhs, self.inequalities.constant, *(b.constant for b in self.blocks)]
         return not any(constant is not None and constant.any() for constant in constants)
 
+    @property
+    def has_criterion(self) -> bool:
+        """Whether the smooth term is the logarithm of a criterion of a matrix."""
+        return self.smooth is not None and self.smooth.block is not None
+
     def row(self, index: int) -> Array:
         """One of the rows, dense. SciPy's indexing takes a hundred times as long."""
         span = slice(*self.rows.indptr[index : index + 2])
@@ -236,6 +241,11 @@ class SDPSolution:
     @property
     def is_ray(self) -> bool:
         return self.status in ("infeasible", "unbounded")
+
+    @property
+    def has_iterate(self) -> bool:
+        """Whether the variables and the duals are a guess at a solution, however rough."""
+        return not self.is_ray and self.error < np.inf
 
     @property
     def has_finite_duals(self) -> bool:

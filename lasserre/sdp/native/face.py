@@ -5,9 +5,9 @@ from scipy import sparse
 
 from ...common import Array
 from . import batched
+from .iterate import Iterate
 from .model import Model
 from .normal import Normal, RangeNormal
-from .step import Iterate
 
 # An eigenvalue of the atoms' matrices above this, relatively, is not rounding.
 RANGE = 1e-11

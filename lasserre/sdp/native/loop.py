@@ -10,23 +10,18 @@ from ...budget import Budget
 from ...common import progress
 from ..monitor import Monitor
 from ..program import SDP, SDPSolution, SolverStatus
-from . import square_root
-from .face import restore
+from . import square_root, stopping
 from .groups import SampledGroup
+from .iterate import Iterate, Residuals
 from .model import Model, has_few_constraints
 from .normal import DenseNormal, Normal, RangeNormal
-from .null_space import NullSpaceModel, model_of
+from .null_space import model_of
 from .sparse_normal import SparseNormal
-from .step import FIRST_REFINED, Iterate, NewtonStep, Residuals
+from .step import FIRST_REFINED, NewtonStep
 
 MAX_STEPS = 120
 # Below this error the solution is known to be near, and steps outside the embedding are cheaper.
 LAST_EMBEDDED = 1e-4
-# Give up on this relaxation once it lies below the best point by this multiple of the solver's
-# current error: the gap is then real, and more iterations cannot close it.
-ABANDON_FACTOR = 100
-# Below this error little is left to save, and the last steps may still show a better point.
-LAST_ABANDON = 1e-6
 # The solver has stalled after this many steps without progress, early and late.
 PATIENCE = 15
 FINAL_PATIENCE = 3
@@ -42,10 +37,6 @@ INACCURATE = 1e-3
 # then stalls, the second number will do.
 RAY = 1e-9
 ROUGH_RAY = 1e-6
-# Where the dual has nothing to optimise, it is near its centre once the gap is below the first
-# number, and inside its cones by far more than its error once that is this share of the gap.
-CENTRED_GAP = 1e-2
-INTERIOR = 1e-9
 # The early stop is first tried at this error, and again each time that it falls by the factor.
 FIRST_TRY = 3e-2
 NEXT_TRY = 0.1
@@ -90,7 +81,6 @@ def solve(
     path = _Path(model, accuracy, budget, monitor)
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         for steps in progress(range(MAX_STEPS), "interior point"):
-            path.steps = steps
             residuals = path.measure()
             if verbose:
                 _log(model, steps, residuals)
@@ -126,7 +116,7 @@ class _Path:
         self.normal = _normal(model)
         self.point = self.best = _start(model, monitor)
         self.least = np.inf
-        self.steps = 0
+        self.work = 0
         self.status: SolverStatus | None = None
         self._on_face: SDPSolution | None = None
         self._rough_ray: tuple[SolverStatus, Iterate] | None = None
@@ -175,15 +165,15 @@ class _Path:
         return True
 
     def is_finished(self, residuals: Residuals) -> bool:
-        if rough := _ray(self.model, residuals, ROUGH_RAY):
+        if rough := stopping.ray(self.model, residuals, ROUGH_RAY):
             self._rough_ray = rough, self.point
-            self.status = _ray(self.model, residuals, RAY)
-        if not self.status and _is_interior(self.model, residuals):
+            self.status = stopping.ray(self.model, residuals, RAY)
+        if not self.status and stopping.is_interior(self.model, residuals):
             self.best = replace(self.point, variables=np.zeros(self.model.width))
             self.least = residuals.dual_error
             self.status = "solved"
             return True
-        self.status = self.status or _settled(self.model, residuals, self.monitor)
+        self.status = self.status or stopping.settled(self.model, residuals, self.monitor)
         if self.status or residuals.error < self.least:
             self._keep(residuals)
         if self.status or self.least < self.accuracy or self._has_stalled(residuals):
@@ -194,14 +184,14 @@ class _Path:
         if not LAST_TRY * self.monitor.all_atoms < residuals.error < self._next_try:
             return False
         self._next_try = residuals.error * NEXT_TRY
-        found = _early_stop(
+        found = stopping.early_stop(
             self.model, self.normal, self.point, residuals, self.monitor, self.accuracy
         )
         if found and self.monitor.all_atoms and not found.central:
             self._proof = found
             return False
         self._on_face = found
-        if self._on_face is None and _is_hopeless(self.model, residuals, self.monitor):
+        if self._on_face is None and stopping.is_hopeless(self.model, residuals, self.monitor):
             self._keep(residuals)
             self.status = "inaccurate"
         return self._on_face is not None or self.status is not None
@@ -236,10 +226,11 @@ class _Path:
             self.point = replace(self.point, kappa=0.0)
         self.point = NewtonStep(self.model, self.normal, self.point, residuals).take(self._refines)
         self._step_seconds = time.perf_counter() - started
+        self.work += self.normal.step_work
 
     def solution(self) -> SDPSolution:
         if self._on_face:
-            return replace(self._on_face, steps=self.steps + 1)
+            return replace(self._on_face, steps=self.work + 1)
         status = self.status
         if status is None and self.least < max(USABLE, self.accuracy):
             status = "solved"
@@ -255,7 +246,7 @@ class _Path:
             found = replace(
                 found, multipliers=proof.multipliers, weights=proof.weights, grams=proof.grams
             )
-        return replace(found, steps=self.steps)
+        return replace(found, steps=self.work)
 
 
 def _normal(model: Model) -> Normal:
@@ -289,60 +280,3 @@ def _log(model: Model, step: int, residuals: Residuals) -> None:
     dual = model.objective_unit * residuals.bound
     errors = (residuals.gap, residuals.primal_error, residuals.dual_error)
     print(f"  {step:4d} {primal:13.6e} {dual:13.6e}" + "".join(f" {e:9.1e} " for e in errors))
-
-
-def _ray(model: Model, residuals: Residuals, share: float) -> SolverStatus | None:
-    bound = residuals.bound - model.offset
-    if bound > 0 and np.abs(residuals.combination).max() < share * bound:
-        return "infeasible"
-    if model.program.smooth is None and -residuals.value * share > 1 + residuals.primal_error:
-        return "unbounded"
-    return None
-
-
-def _is_interior(model: Model, residuals: Residuals) -> bool:
-    """Without constants, any feasible duals are optimal, and so are moments of zero."""
-    program = model.program
-    is_feasible = residuals.dual_error < INTERIOR * residuals.gap < INTERIOR * CENTRED_GAP
-    return is_feasible and program.is_homogeneous and not program.smooth
-
-
-def _settled(model: Model, residuals: Residuals, monitor: Monitor) -> SolverStatus | None:
-    """Stop when the duals, charged for their residual, already pass the cutoff."""
-    safe = residuals.bound - 2 * np.abs(residuals.dual).sum()
-    return "inaccurate" if safe * model.objective_unit > monitor.cutoff else None
-
-
-def _is_hopeless(model: Model, residuals: Residuals, monitor: Monitor) -> bool:
-    lead = monitor.best / model.objective_unit - residuals.value
-    error = max(residuals.error, residuals.gap)
-    # Small residuals on very many blocks can add up to a large error in the value.
-    doubt = max(ABANDON_FACTOR * error, 5 * abs(residuals.value - residuals.bound - residuals.gap))
-    is_early = residuals.error > LAST_ABANDON
-    return monitor.may_abandon and is_early and np.isfinite(lead) and lead > doubt
-
-
-def _early_stop(
-    model: Model,
-    normal: Normal,
-    point: Iterate,
-    residuals: Residuals,
-    monitor: Monitor,
-    accuracy: float,
-) -> SDPSolution | None:
-    atoms = monitor.atoms(model.to_program(point.variables), residuals.error)
-    if atoms is None or not normal.can_restore or isinstance(model, NullSpaceModel):
-        return None
-    variables = model.from_program(atoms)
-    # Atoms that the relaxation already beats are not its solution.
-    if model.cost @ variables - residuals.value > 10 * residuals.primal_error + accuracy:
-        return None
-    try:
-        fitted = restore(model, normal, point, variables, accuracy / 5)
-    except np.linalg.LinAlgError:
-        return None
-    if fitted is None:
-        return None
-    exact, complete = fitted
-    solution = model.solution("solved", variables, exact.multipliers, exact.duals, 1e-14)
-    return replace(solution, variables=atoms, on_face=True, central=complete)

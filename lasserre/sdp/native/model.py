@@ -118,7 +118,7 @@ class Model:
     def _gradient_size(self) -> float:
         smooth = self.program.smooth
         size = float(np.abs(self.cost).max(initial=0))
-        if smooth is not None and smooth.block is not None:
+        if self.program.has_criterion:
             return max(size, 1.0)
         if smooth is not None:
             size = max(size, 1e-2 * np.abs(2 * smooth.constant @ self.smooth_matrix).max())

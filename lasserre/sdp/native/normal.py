@@ -25,6 +25,8 @@ class Normal(ABC):
 
     # Whether `face.restore` can work with it.
     can_restore = True
+    # A step counts as the work of this many ordinary ones.
+    step_work = 1
     # A normal that has this left inverse of E' leaves dl at zero, to be fitted to what dy leaves.
     row_inverse: Array | None = None
 

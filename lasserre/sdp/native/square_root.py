@@ -21,6 +21,8 @@ OPERATIONS_PER_SECOND = 1e10
 # Where a factorisation has more operations than the first number, the second is accuracy enough.
 COSTLY = 1e8
 COSTLY_ACCURACY = 1e-8
+# Such a step takes about as long as this many with a Cholesky factor.
+COSTLY_STEP = 6
 # LAPACK reflects this many columns at once.
 PANEL = 32
 # Each column is lengthened by this share of itself, so that dependent ones still have a factor.
@@ -54,6 +56,7 @@ class SquareRootNormal(Normal):
         self.model = model
         entries, columns = _shape(model)
         self.worthwhile_accuracy = COSTLY_ACCURACY if entries * columns**2 > COSTLY else 0.0
+        self.step_work = COSTLY_STEP if self.worthwhile_accuracy else 1
         height = len(model.rhs)
         orthogonal, triangle = la.qr(model.rows.T, check_finite=False)
         self._null = np.ascontiguousarray(orthogonal[:, height:].T)
