@@ -5,12 +5,12 @@ import numpy as np
 from lasserre.common import Array
 
 from .commutator import Commutator
-from .selectors import Choice, stepwise
+from .selectors import SelectedEdges, stepwise
 
 MOST_CANDIDATES = 28  # Eight vertices.
 
 
-def sparsest(form: Commutator, threshold: float, lam: float | None) -> Choice:
+def sparsest(form: Commutator, threshold: float, lam: float | None) -> SelectedEdges:
     """The support S that minimises `min |W K - K W|^2 / |W|^2 + lam * len(S)`, over W on S.
 
     By default an edge must gain what a statistic of `threshold` would gain in the noisiest
@@ -33,7 +33,7 @@ def sparsest(form: Commutator, threshold: float, lam: float | None) -> Choice:
     support = _search(gram, lam, pilot.support)
     normal = np.zeros(count)
     normal[support] = np.linalg.eigh(gram[np.ix_(support, support)])[1][:, 0] * norms[support]
-    return Choice(support, normal)
+    return SelectedEdges(support, normal)
 
 
 def _search(gram: Array, lam: float, best: Array) -> Array:

@@ -16,7 +16,7 @@ from .entries import Entries, forbidden_mask
 from .evidence import FIT_LEVEL, isotropy
 from .exhaustive import sparsest
 from .results import GraphFit
-from .selectors import Choice, backward, boosted, plain_normal, stepwise
+from .selectors import SelectedEdges, backward, boosted, plain_normal, stepwise
 from .sources import MOST_VERTICES, EstimateSource
 from .verdict import judge
 
@@ -106,7 +106,7 @@ def recover(source: EstimateSource, options: GraphOptions) -> GraphFit:
     elif method == "l0":
         choice = sparsest(form, threshold, options.lam)
     else:
-        choice = Choice(np.arange(len(entries)), plain_normal(form))
+        choice = SelectedEdges(np.arange(len(entries)), plain_normal(form))
 
     w, H = form.solve(choice.support, choice.normal)
     noise = form.influence(H, choice.support, form.rotated(w, choice.support))

@@ -24,7 +24,7 @@ Halver = Callable[[np.random.Generator], Estimate]
 
 
 @dataclass(frozen=True)
-class Choice:
+class SelectedEdges:
     """A support, and the normalisation `normal @ w = 1` under which it was found."""
 
     support: Array
@@ -66,13 +66,13 @@ def prune(form: Commutator, support: Array, normal: Array, threshold: float) -> 
     return next(step for step in eliminate(form, support, normal) if step.statistic > threshold)
 
 
-def backward(form: Commutator, threshold: float) -> Choice:
+def backward(form: Commutator, threshold: float) -> SelectedEdges:
     """Remove the least significant edge until all are significant."""
     normal = plain_normal(form)
-    return Choice(prune(form, np.arange(len(normal)), normal, threshold).support, normal)
+    return SelectedEdges(prune(form, np.arange(len(normal)), normal, threshold).support, normal)
 
 
-def stepwise(form: Commutator, threshold: float) -> Choice:
+def stepwise(form: Commutator, threshold: float) -> SelectedEdges:
     """Backward elimination, then forward steps that bring back edges that were lost early.
 
     Further starts are tried until one gives a clear result; otherwise the best is kept.
@@ -94,8 +94,10 @@ def stepwise(form: Commutator, threshold: float) -> Choice:
             step = prune(form, support, normal, threshold)
         excess, pvalue = misfit(form, step.support, step.weights)
         if pvalue > FIT_LEVEL and step.statistic > threshold + SAFE_MARGIN:
-            return Choice(step.support, normal)
-        ranked.append((excess + threshold**2 * len(step.support), Choice(step.support, normal)))
+            return SelectedEdges(step.support, normal)
+        ranked.append(
+            (excess + threshold**2 * len(step.support), SelectedEdges(step.support, normal))
+        )
     return min(ranked, key=lambda pair: pair[0])[1]
 
 
@@ -134,7 +136,7 @@ def boosted(
     splits: int,
     seed: Seed,
     n_jobs: int | None,
-) -> Choice:
+) -> SelectedEdges:
     """Run the path on random halves, and judge it against the estimate from all the data.
 
     Each half proposes its last support whose criterion is no larger than its first. The smallest
@@ -146,7 +148,7 @@ def boosted(
     for support in sorted(proposals, key=len):
         if misfit(weighted, support, weighted.solve(support, normal)[0])[1] > FIT_LEVEL:
             break
-    return Choice(support, normal)
+    return SelectedEdges(support, normal)
 
 
 @one_thread()

@@ -10,7 +10,7 @@ from .commutant import generic_dimension
 from .commutator import Commutator
 from .elimination import EliminationStep
 from .evidence import FIT_LEVEL, SAFE_MARGIN, misfit, rival
-from .selectors import Choice, prune
+from .selectors import SelectedEdges, prune
 
 RIVAL_LEVEL = 2e-3  # Below this p-value, the data exclude any second solution.
 RIVAL_START = 800  # A second graph is sought among so many of the likeliest edges.
@@ -28,7 +28,7 @@ class GraphVerdict:
 
 
 def judge(
-    form: Commutator, choice: Choice, weakest: float, threshold: float | None
+    form: Commutator, choice: SelectedEdges, weakest: float, threshold: float | None
 ) -> GraphVerdict:
     """Check a support on the weighted form. There is no `threshold` if nothing was selected."""
     support = choice.support

@@ -1,4 +1,4 @@
-"""Blasso least squares at given atoms, with the derivatives that the sliding engine needs."""
+"""Penalised least squares at given atoms, with the derivatives that the sliding engine needs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The two SDP routes. They solve one moment problem, and read its moment side or its dual side."""
+"""The three routes: sliding, and reading the moment side or the dual side of a relaxation."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .continuation import STEADY, Continuation
 from .fit import LeastSquares
 from .objectives import PrimalDual, SpikeProblem
 from .roots import amplitudes, touching_points
-from .square_root import by_sliding, square_root
+from .square_root import square_root
 
 if TYPE_CHECKING:
     from lasserre import Solution
@@ -41,6 +41,15 @@ class RelaxationFacts(NamedTuple):
     flat: bool
     value: float
     places: Array
+
+
+def by_sliding(
+    objective: SpikeProblem, tol: float, max_iter: int, start: Atoms | None
+) -> PrimalDual:
+    """Any of the three estimators. Only the BLasso makes use of `start`."""
+    near = start.points if start and objective.name == "blasso" else None
+    path = Continuation(objective, tol, max_iter, near)
+    return square_root(path) if objective.name == "sqrt_blasso" else path.solve(start)
 
 
 def is_worth_trying(objective: SpikeProblem, found: PrimalDual) -> bool:

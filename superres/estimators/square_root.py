@@ -12,22 +12,13 @@ from lasserre.sliding import Atoms, refine
 from .blasso import Blasso
 from .continuation import MAX_STAGES, RESOLVED, SKETCH, STAGE, STEADY, Continuation
 from .fit import LeastSquares, RootMeanSquare
-from .objectives import PrimalDual, SpikeProblem
+from .objectives import PrimalDual
 
 FIRST_FALL = 0.15  # Overlaps between peaks make a smaller first guess of sigma / |y| unreliable.
 NEAR = 0.25  # Within this relative distance of sigma, Newton takes over from the secants.
 SETTLED = 1e-6  # A relative error in sigma, or a sigma / |y|, that counts as nearly none.
 SPARSE_FALL = 2e-3  # With few atoms the next sigma is reliable, and may fall by this factor.
 COLLAPSE = 0.03  # If sigma is predicted to fall by more than this factor, it may be zero.
-
-
-def by_sliding(
-    objective: SpikeProblem, tol: float, max_iter: int, start: Atoms | None
-) -> PrimalDual:
-    """Any of the three estimators. Only the BLasso makes use of `start`."""
-    near = start.points if start and objective.name == "blasso" else None
-    path = Continuation(objective, tol, max_iter, near)
-    return square_root(path) if objective.name == "sqrt_blasso" else path.solve(start)
 
 
 def square_root(path: Continuation, start: LeastSquares | None = None) -> PrimalDual:

@@ -16,7 +16,6 @@ from ..results import DualPolynomial, Spikes
 from . import routes
 from .fit import LeastSquares
 from .objectives import Name, PrimalDual, SpikeProblem
-from .square_root import by_sliding
 
 METHODS = ("auto", "sliding", "hierarchy", "dual")
 LEAST_ERROR = 1e-12  # Users' own sums are seldom more exact than this.
@@ -70,7 +69,7 @@ class ScaledProblem:
         objective = self.objective
         if not objective.y.any():
             return PrimalDual(objective.no_atoms(), np.zeros_like(objective.y), 0.0, 0.0, 0.0, 0.0)
-        return by_sliding(objective, self.tol, self.max_iter, start)
+        return routes.by_sliding(objective, self.tol, self.max_iter, start)
 
     def solve(self, method: str, order: int | None, solver: str) -> Spikes:
         one_of(method, "method", METHODS)

@@ -10,7 +10,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -137,7 +136,7 @@ class Image(Operator):
         sides = [side if side > 2 else 1 for side in self._shape]
         grids = [grid.reshape(sides) for grid in np.meshgrid(*axes, indexing="ij")]
         factors = [np.broadcast_to(grid, self._shape).ravel() for grid in [np.ones(1), *grids]]
-        columns = [a * b for a, b in combinations_with_replacement(factors, 2)]
+        columns = [a * b for a, b in itertools.combinations_with_replacement(factors, 2)]
         return np.column_stack(columns), "subtract it first"
 
     def to_user(self, places: Array) -> Array:

@@ -10,6 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from lasserre.common import Array
 
@@ -17,6 +19,7 @@ from .record import Record
 
 MAX_ORDER = 32
 SAMPLES_PER_ORDER = 16
+BRIDGED = 0.02  # If this share of the samples closely follow a gap, predictions cross the gaps.
 GRID = 4096  # Frequencies at which resonances are sought.
 PROMINENT = 10  # A resonance has this many times the level of the noise on either side.
 
@@ -55,8 +58,8 @@ class Autoregression(NamedTuple):
 def autoregression(op: Record, series: Array, floor: float) -> Autoregression:
     """The order with the best score. A variance below `floor` is rounding.
 
-    A sample that follows a gap, or the start, is predicted from as many others as there are. For
-    uneven times the order is at most 1, and the lag is one sample.
+    While the order is chosen, a sample is predicted only from those since the last gap. For uneven
+    times the order is at most 1, and the lag is one sample.
     """
     most = min(max(op.count // SAMPLES_PER_ORDER, 2), MAX_ORDER) if op.is_even else 1
     forward = series
@@ -69,10 +72,12 @@ def autoregression(op: Record, series: Array, floor: float) -> Autoregression:
     # units of the present order's, and the sum of the logs of those variances.
     early_squares = 0.0
     early_logs = 0.0
+    start_logs = 0.0  # The same sum if only the start had such samples.
+    best_start_logs = 0.0
     for order in range(1, most + 1):
         paired = known[1:] & known[:-1]
         count = int(np.count_nonzero(paired))
-        if count < op.count / 4:
+        if count < min(op.count / 4, SAMPLES_PER_ORDER * order):
             break
         early_squares += _squares(forward[:1]) + _squares(forward[1:][~paired])
         forward = forward[1:] * paired
@@ -88,11 +93,45 @@ def autoregression(op: Record, series: Array, floor: float) -> Autoregression:
         taps = np.append(taps, 0) + reflection * np.append(0, taps[::-1].conj())
         early_squares *= kept
         early_logs -= (op.count - count) * np.log(kept)
+        start_logs -= order * np.log(kept)
         variance = (early_squares + _squares(forward)) / op.count + floor
         score = np.log(variance) + (early_logs + order * np.log(op.count)) / op.count
         if score < best.score:
             best = Autoregression(taps, variance, float(score))
-    return best
+            best_start_logs = start_logs
+    order = len(best.taps) - 1
+    gaps = np.count_nonzero(op.observed[1:] & ~op.observed[:-1])
+    if order < 2 or gaps * order < BRIDGED * op.count or op.length > 4 * op.count:
+        return best
+    squares, gap_logs = _across_gaps(best.taps, series[: op.length], op.observed[: op.length])
+    variance = squares / op.count + floor
+    score = np.log(variance) + (best_start_logs + gap_logs + order * np.log(op.count)) / op.count
+    return Autoregression(best.taps, variance, float(score))
+
+
+def _across_gaps(taps: Array, series: Array, known: Array) -> tuple[float, float]:
+    """The two terms of the exact likelihood: x'Qx at its least over the missing samples, and the
+    log determinant of Q on those.
+
+    By Gohberg and Semencul's formula the precision is Q = A'A - B'B. A applies the taps, and B
+    applies them in reverse to the first p samples.
+    """
+    order = len(taps) - 1
+    size = len(series)
+    lags = -np.arange(order + 1)
+    ahead = sparse.diags_array(taps, offsets=lags, shape=(size, size), format="csc")
+    start = sparse.diags_array(
+        taps[:0:-1].conj(), offsets=lags[:-1], shape=(order, size), format="csc"
+    )
+    on_gaps = [matrix[:, ~known] for matrix in (ahead, start)]
+    images = [matrix @ series for matrix in (ahead, start)]
+    precision = on_gaps[0].conj().T @ on_gaps[0] - on_gaps[1].conj().T @ on_gaps[1]
+    pull = on_gaps[0].conj().T @ images[0] - on_gaps[1].conj().T @ images[1]
+    factor = splu(precision.tocsc(), permc_spec="NATURAL")
+    squares = _squares(images[0]) - _squares(images[1]) - np.vdot(pull, factor.solve(pull)).real
+    # The difference cannot be told from its own rounding below this.
+    least = 1e-14 * _squares(images[0])
+    return max(float(squares), least), float(np.log(abs(factor.U.diagonal())).sum())
 
 
 def _squares(values: Array) -> float:

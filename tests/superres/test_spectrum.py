@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 import superres
+from superres.spectrum.autoregression import _across_gaps
 
 
 def tones(times, frequencies, amplitudes, phases):
@@ -308,3 +310,24 @@ def test_the_mean_of_a_random_walk_is_no_offset():
     walks = np.random.default_rng(0).normal(size=(40, 200)).cumsum(axis=1)
     assert sum(0 in superres.line_spectrum(walk).frequencies for walk in walks) <= 1
     assert superres.line_spectrum(walks[0] + 100).frequencies.tolist() == [0]
+
+
+@pytest.mark.parametrize("taps", [[1, -1.2, 0.8], [1, 0.5j, -0.3 + 0.2j, 0.1]])
+def test_the_likelihood_across_gaps_against_the_covariance_matrix(taps):
+    generator, taps = np.random.default_rng(0), np.array(taps)
+    response = lfilter([1], taps, np.arange(2000) == 0)
+    covariances = [np.vdot(response[: 2000 - lag], response[lag:]) for lag in range(30)]
+    whole, known = toeplitz(covariances), generator.random(30) < 0.6
+    series = lfilter([1], taps, generator.normal(size=30)) * known
+    seen = whole[np.ix_(known, known)]
+    squares = np.vdot(series[known], np.linalg.solve(seen, series[known])).real
+    logs = np.linalg.slogdet(seen)[1] - np.linalg.slogdet(whole)[1]
+    assert _across_gaps(taps, series, known) == pytest.approx((squares, logs))
+
+
+def test_a_resonance_with_gaps():
+    generator = np.random.default_rng(0)
+    for _ in range(3):
+        samples = resonant(generator, 500, 0.95, 0.2) + tones(np.arange(500), [0.31], [2], 0)
+        samples[generator.random(500) < 0.2] = np.nan
+        assert superres.line_spectrum(samples).frequencies == pytest.approx([0.31], abs=1e-3)
