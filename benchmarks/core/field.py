@@ -12,7 +12,8 @@ from pathlib import Path
 import lasserre as ls
 
 from ..timing import duration, heading, row
-from . import global_peers, public
+from . import global_peers, public, shapes
+from .global_peers import tabu_cut
 
 SCIP_SECONDS = 10
 
@@ -27,9 +28,9 @@ def solved(model: public.Model, **options) -> tuple[float, ls.Result, str]:
     return middle - start, result, note
 
 
-def beside_scip(name: str, model: public.Model, target: str, gap: float = 1e-6) -> float:
-    seconds, result, note = solved(model, **({} if gap == 1e-6 else {"tol": gap}))
-    theirs, lower, upper = global_peers.scip(model, SCIP_SECONDS, gap)
+def beside_scip(name: str, model: public.Model, target: str, **options) -> float:
+    seconds, result, note = solved(model, **options)
+    theirs, lower, upper = global_peers.scip(model, SCIP_SECONDS, options.get("tol", 1e-6))
     slack = 1e-4 * max(1, abs(result.value))
     assert result.lower_bound <= upper + slack and lower <= result.value + slack
     peer = "SCIP" if theirs < SCIP_SECONDS else f"SCIP, still at [{lower:.5g}, {upper:.5g}]"
@@ -55,6 +56,8 @@ def graphs() -> None:
         with tempfile.TemporaryDirectory() as folder:
             theirs, bound = global_peers.csdp_max_cut(Path(folder) / "cut.dat-s", nodes, edges)
         assert abs(bound - result.lower_bound) < 1e-4 * abs(bound)
+        cuts = [(len(edges) - v) / 2 for v in (result.value, tabu_cut(nodes, edges, 300_000))]
+        note += "; our cut {:g}, a tabu search's {:g}".format(*cuts)
         row(f"Max-cut at order 1, {nodes} nodes", seconds, "CSDP", theirs, "2x", note)
 
 
@@ -66,7 +69,7 @@ def power_flows() -> None:
         seconds, _, note = solved(model, tol=gap, time_limit=60)
         theirs, bound = global_peers.clarabel(model)
         row(f"{name}, {gap:g}", seconds, f"Clarabel, bound {bound:.7g} alone", theirs, target, note)
-    beside_scip("5_pjm, 0.01", public.power_flow("case5_pjm"), "30 s", 1e-2)
+    beside_scip("5_pjm, 0.01", public.power_flow("case5_pjm"), "30 s", tol=1e-2)
 
 
 def largest_power_flow() -> None:
@@ -84,7 +87,24 @@ def sparse_problems() -> None:
     row("Rotation averaging, 100 poses", seconds, target="5 s", note=note)
 
 
-SECTIONS = [box_qps, graphs, power_flows, largest_power_flow, sparse_problems]
+def other_shapes() -> None:
+    heading("Other shapes")
+    models = {
+        "Concave QP, 30 variables, 20 rows": shapes.concave_qp(30, 20, 100),
+        "Indefinite QP on a simplex, 30": shapes.simplex_qp(30, 100),
+        "Portfolio, 100 assets": shapes.portfolio(100, 100),
+        "Pooling, 4 sources, 3 pools, 5 products": shapes.pooling(4, 3, 5, 100),
+        "Quadratic knapsack, 30": shapes.quadratic_knapsack(30, 100),
+        "Quadratic assignment, 6 x 6": shapes.quadratic_assignment(6, 100),
+        "Sparse cubic on a box, 25": shapes.sparse_cubic(25, 80, 100),
+        "Locating 10 sensors": shapes.sensor_network(10, 100),
+        "Packing 5 circles": shapes.circle_packing(5),
+    }
+    for name, model in models.items():
+        beside_scip(name, model, "", time_limit=SCIP_SECONDS)
+
+
+SECTIONS = [box_qps, graphs, power_flows, largest_power_flow, sparse_problems, other_shapes]
 
 if __name__ == "__main__":
     # This loads the compiled code.

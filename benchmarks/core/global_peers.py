@@ -91,6 +91,28 @@ def clarabel(model: Model) -> tuple[float, float]:
     return time.perf_counter() - start, float(objective.in_user_units(solution.obj_val))
 
 
+def tabu_cut(nodes: int, edges: list[tuple[int, int]], moves: int) -> int:
+    """The least sum of x_i x_j that a plain tabu search over single flips finds."""
+    rng = np.random.default_rng(0)
+    adjacency = np.zeros((nodes, nodes), dtype=int)
+    adjacency[*np.transpose(edges)] = 1
+    adjacency += adjacency.T
+    signs = rng.choice([-1, 1], nodes)
+    fields = adjacency @ signs
+    value = best = signs @ fields // 2
+    free_at = np.zeros(nodes, dtype=int)
+    for move in range(moves):
+        changes = -2 * signs * fields
+        is_allowed = (free_at <= move) | (value + changes < best)
+        k = np.where(is_allowed, changes, nodes**2).argmin()
+        value += changes[k]
+        signs[k] *= -1
+        fields += 2 * signs[k] * adjacency[k]
+        free_at[k] = move + nodes // 50 + rng.integers(1, nodes // 10)
+        best = min(best, value)
+    return int(best)
+
+
 def csdp_max_cut(path: Path, nodes: int, edges: list[tuple[int, int]]) -> tuple[float, float]:
     """The time of its solve on the relaxation of Goemans and Williamson, and its unproved bound."""
     lines = [str(nodes), "1", str(nodes), " ".join(["1"] * nodes)]

@@ -25,6 +25,7 @@ from ..algebra.parsing import (
 from ..algebra.polynomial import Polynomial
 from ..common import Array, Summary, as_number, as_points, one_thread, safe_label
 from .basic import BasicSet
+from .lifting.convex import MANY_VARIABLES, limited_squares
 from .lifting.lift import Lift
 from .membership import FEASIBLE
 from .relations import MAX_PIECES, Clause, Relation, alternatives, as_boolean, check_piece_count
@@ -202,7 +203,11 @@ def _polynomial(relation: Relation, parser: Parser) -> Polynomial | None:
         difference = parser(relation.left, relation.name) - parser(relation.right, relation.name)
     except NotPolynomial:
         difference = None
-    return None if parser.take_rounded() else difference
+    if parser.take_rounded() or difference is None:
+        return None
+    # Expanding would hide the squares, which a minimisation may want to name.
+    is_large_quartic = difference.degree == 4 and len(parser.numbers) >= MANY_VARIABLES
+    return None if is_large_quartic and limited_squares(relation) else difference
 
 
 def _shortened(items: list[str]) -> str:

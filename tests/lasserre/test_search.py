@@ -231,3 +231,17 @@ def test_offsets_do_not_hide_the_box_that_a_point_gives():
     result = solved(public.Model(objective, w, links))
     # Each term is least at w = 2, which the links allow.
     assert (result.status, result.value) == ("optimal", pytest.approx(-16 * 78))
+
+
+def test_limits_that_are_convex_in_quadratics_stay_at_order_one(tmp_path):
+    z = sp.symbols("z:18")
+    triples = [z[i : i + 3] for i in range(0, 18, 3)]
+    limits = [(a**2 + b**2 + c**2) ** 2 + (a * b + b * c + a * c) ** 2 <= 2 for a, b, c in triples]
+    domain = ls.Domain(limits) & ls.box(dict.fromkeys(z, (-2, 2)))
+    result = ls.maximize(sp.Add(*(sum(triple) ** 2 for triple in triples)), domain)
+    # Each term is p + 2 q, for p^2 + q^2 <= 2 and q <= p, so it is largest at p = q = 1.
+    assert (result.status, result.value) == ("optimal", pytest.approx(18))
+    assert result.certificate.verify() and domain.pieces[0].degree == 4
+    result.certificate.exact().save(tmp_path / "proof.json")
+    assert ls.load_certificate(tmp_path / "proof.json").verify()
+    assert ls.maximize(sum(z), domain, order=1).upper_bound == pytest.approx(6 * 3**0.5)

@@ -20,6 +20,7 @@ from ..basic import BasicSet, Factorisation
 from ..relations import Clause, Relation, check_piece_count
 from . import cases as steps
 from .cases import MOST_CASES, Case
+from .convex import squares_to_name
 from .expressions import is_matrix_entry
 from .imaginary import UNIT, real_and_imaginary
 from .matrices import cholesky_factor, hermitian, symmetric_functions, symmetry_equalities
@@ -69,8 +70,7 @@ class LiftedSets:
         self._has_factors = factors
         self._integrands = integrands
 
-        if all(clause.polynomial.degree == 2 for clause in clauses):
-            parser.name_convex_costs(objective, sign)
+        parser.name_squares(squares_to_name(objective, sign, clauses, len(variables)))
         numerator, denominator = parser.objective(objective, termwise)
         exact = [parser.real(parser(one, "the integrand"), "the integrand") for one in integrands]
         self.rounded = parser.take_rounded()

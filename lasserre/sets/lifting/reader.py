@@ -36,7 +36,6 @@ from .expressions import (
     rewritten,
     slopes_of,
     with_real_variables,
-    written_degree,
 )
 from .imaginary import IMAGINARY_UNIT, NEGLIGIBLE, UNIT, conjugate, real_and_imaginary, reduced
 
@@ -49,9 +48,6 @@ MOST_ROOT = 64
 MOST_STEPS = 8
 # From this many angles on, relaxations of high degree cost more than a chain of new variables.
 CHAIN_ANGLES = 5
-# The square of a quadratic is named in problems of this many variables, if it holds the second.
-MANY_VARIABLES = 16
-COST_VARIABLES = 3
 
 
 class LiftingParser(Parser):
@@ -92,32 +88,17 @@ class LiftingParser(Parser):
         # Until the imaginary unit has been met, nothing needs to be searched for it.
         self._is_all_real = not self.imaginary
         self._chain = Chain(self.define)
-        self._costs: set[sp.Expr] = set()
+        self._squares: set[sp.Expr] = set()
         self._defined: dict[Definition, Polynomial] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """What was read is known by the ids of its nodes, which pickling changes."""
         return vars(self) | {"_known": {}}
 
-    def name_convex_costs(self, objective: sp.Expr, sign: int) -> None:
-        """Name each quadratic q, if the objective is a quadratic but for a few terms c q^2, c > 0.
-
-        In many variables order 1 is then within reach, and being convex in q loses nothing there.
-        """
-        if self.count < MANY_VARIABLES or self.imaginary:
-            return
-        squares = set()
-        for term in sp.Add.make_args(objective):
-            number, rest = term.as_coeff_Mul()
-            degree = written_degree(rest)
-            is_square = rest.is_Pow and rest.exp == 2 and rest.base.is_Add and sign * number > 0
-            if is_square and degree == 4 and len(rest.free_symbols) >= COST_VARIABLES:
-                squares.add(rest)
-            elif degree > 2:
-                return
-        # With as many squares as variables it is a least-squares problem, which order 1 cannot see.
-        if squares and len(squares) <= self.count / 2:
-            self._costs = squares
+    def name_squares(self, squares: set[sp.Expr]) -> None:
+        """From now on, read each of these terms q^2 as the square of a new variable."""
+        if squares and not self.imaginary:
+            self._squares = squares
             self.is_plain = False
 
     def _new(self) -> int:
@@ -178,7 +159,7 @@ class LiftingParser(Parser):
             self.floors[square] = ZERO
             below = {factor: 2 * power for factor, power in below.items()}
             return self._power((square, below), int(node.exp) // 2)
-        if self._costs and node in self._costs:
+        if self._squares and node in self._squares:
             return self.define(Name(self(node.base, self._name))) ** 2, {}
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
