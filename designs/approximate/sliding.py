@@ -145,7 +145,10 @@ def _refined(problem: DesignProblem, fit: DesignFit, tol: float, limits: DesignL
     # On a sharp stage, weights and places are too strongly coupled to take turns.
     most = MAX_JOINT * (3 if 0 < fit.objective.bias < PASSING else 1)
     if len(fit.atoms) * (1 + problem.space.dim) <= most:
-        return search_space.refined(fit, tol, limits, weights=True)
+        fit = search_space.refined(fit, tol, limits, weights=True)
+        # At a kink of the terms no step in the places succeeds, and the weights stall with them.
+        is_stalled = problem.regressors.has_kinks and fit.heights.max() > 1 + 10 * tol
+        return best_weights(fit, tol, limits) if is_stalled else fit
     for _ in range(MAX_TURNS):
         before = fit.value
         fit = best_weights(fit, tol, limits)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from ..approximate.sliding import solve
 from ..problem.blocks import Blocks
 from ..problem.limits import DesignLimits
 from ..problem.problem import DesignProblem, model_and_space
+from ..reports.annotations import Annotations
 from ..reports.assessment import Assessment
 from ..reports.results import ExactDesign
 from ..runs.candidates import unused_copies
@@ -26,9 +27,6 @@ from ..spaces.printing import printed
 from ..spaces.sheets import BLOCK, Sheet, own_header
 from ..spaces.space import DesignSpace
 from .arguments import as_blocks, as_sheet, block_labels, block_sizes, hard_columns
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_RUNS = 1_000_000
 BOUND_SHARE = 0.5  # Of a time limit, for the approximate optimum and its proof.
@@ -141,7 +139,7 @@ def exact(
         notes.append(
             "The blocks of augment are not modelled; pass blocks, the sizes of the new ones."
         )
-    return ExactDesign.of(design, notes, *_other_columns(space, sheet, points, grouping))
+    return ExactDesign.of(design, notes, Annotations.of(space, sheet, points, grouping))
 
 
 def _free_runs(runs: int, made: int, centres: int) -> int:
@@ -293,35 +291,3 @@ def _arranged(
     labels = np.append(labels[: len(made)], own[order])
     arranged = Blocks(labels, blocks.variance_ratio, blocks.hard, blocks.has_constant)
     return np.vstack([made, user[order]]), arranged
-
-
-def _other_columns(
-    space: DesignSpace, sheet: Sheet | None, points: Array, blocks: Blocks | None
-) -> tuple[pd.DataFrame | None, pd.Index | None]:
-    """What the sheet of made runs and the table of candidates hold besides the factors."""
-    made = 0 if sheet is None else len(sheet.points)
-    parts = []
-    if sheet is not None and sheet.others is not None:
-        others = sheet.others.reset_index(drop=True)
-        if blocks and (column := sheet.column(own_header(BLOCK, space.variables))) is not None:
-            others = others.drop(columns=column.name)
-        parts.append(others)
-    chosen = None
-    if space.candidates is not None:
-        rows = space.candidates.other_columns(points, made)
-        chosen = rows.index
-        # An index without a name, such as row numbers, would say nothing in a sheet without one.
-        names = [
-            own_header("candidate", list(rows.columns)) if n is None else n for n in chosen.names
-        ]
-        if len(names) > 1:
-            rows = rows.reset_index(allow_duplicates=True)
-        elif names[0] not in rows.columns:
-            rows = rows.reset_index(names=names)
-        parts.append(rows.set_axis(range(made, len(points))))
-    parts = [part.loc[:, ~part.columns.duplicated()] for part in parts if part.shape[1]]
-    if not parts:
-        return None, chosen
-    import pandas as pd
-
-    return pd.concat(parts).reindex(range(len(points))), chosen

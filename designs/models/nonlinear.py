@@ -17,7 +17,7 @@ import sympy as sp
 from lasserre.common import Array, Summary, as_array, one_of
 
 from ..smooth.formulas import check_supported
-from ..smooth.functions import LogGumbelCdf, Logistic, LogLogistic, LogNormalCdf, stabilised
+from ..smooth.functions import Kink, LogGumbelCdf, Logistic, LogLogistic, LogNormalCdf, stabilised
 from ..spaces.candidates import is_table
 from ..spaces.text import matches
 
@@ -50,8 +50,28 @@ class NonlinearModel(Summary):
 
     def regressors(self) -> list[sp.Expr]:
         """The functions f, one for each parameter."""
-        predictor, weight = _linked(stabilised(self._without_poles(self.mean)), self.family)
-        return [stabilised(predictor.diff(parameter)) * weight for parameter in self.parameters]
+        mean = self._without_logarithms(self.mean) if self.family == "normal" else self.mean
+        predictor, weight = _linked(stabilised(self._without_poles(mean)), self.family)
+        # A mean in pieces is taken to be continuous, so moving a knot adds nothing by itself.
+        slopes = (predictor.diff(own).replace(Kink, lambda _: 0) for own in self.parameters)
+        return [stabilised(slope) * weight for slope in slopes]
+
+    def _without_logarithms(self, mean: sp.Expr) -> sp.Expr:
+        """exp(h (log x - log c)) as (x / c)^h, which has a value at the dose 0."""
+        factors = mean.free_symbols - set(self.parameters)
+        replacements = {}
+        for growth in mean.atoms(sp.exp):
+            exponent = sp.expand_mul(growth.args[0])
+            logs = [own for own in exponent.atoms(sp.log) if own.free_symbols & factors]
+            slope = exponent.coeff(logs[0]) if len(logs) == 1 else sp.Integer(0)
+            if slope != 0:
+                rest = sp.expand_mul(exponent / slope - logs[0])
+                if not (rest.free_symbols | slope.free_symbols) & factors:
+                    sign = -1 if slope.could_extract_minus_sign() else 1
+                    replacements[growth] = ((logs[0].args[0] * sp.exp(rest)) ** sign) ** (
+                        sign * slope
+                    )
+        return mean.xreplace(replacements)
 
     def _without_poles(self, mean: sp.Expr) -> sp.Expr:
         """1 / (1 + (c / x)^h) as (x / c)^h / (1 + (x / c)^h), which has a value at the dose 0."""

@@ -69,6 +69,7 @@ class Regressors(ABC):
     is_linear: Array
     moving: Array
     prior: Array | None = None
+    has_kinks = False
 
     @property
     def size(self) -> int:

@@ -230,7 +230,7 @@ def _multiplier(line: Array, slopes: Array, curves: Array, dim: int, margin: flo
             trial = ((width if corner & 1 else -width) - slopes[i]) / line[i]
             if not low < trial < high:
                 continue
-        value = line[-1]
+        value = line[-1] + TOUCHING
         for i in range(dim):
             place = (slopes[i] + trial * line[i]) / max(-2 * curves[i], margin)
             value += line[i] * min(max(place, -1.0), 1.0)

@@ -115,11 +115,15 @@ class SliceProof:
             counted, peaks = faces.advance(bar, FACE_STEP)
             effort.charge(counted)
             self._meet(part.lift(peaks))
-            step = counted / seconds
-            spent = (start - effort.left) / seconds if self._limits.time_limit else spent + step
+            step = (
+                (start - effort.left) / seconds - spent
+                if self._limits.time_limit
+                else counted / seconds
+            )
+            spent += step
             # The further the search is from its end, the sooner it must settle for less.
             if is_last_resort and spent > 0.8 - 0.4 * faces.share_left:
-                gap = max(gap * (1 + 20 * step), SPLIT_GAP)
+                gap = max(gap * math.exp(min(25 * step, 5)), SPLIT_GAP)
         self.upper = min(self.upper, faces.upper + rounding)
         self.reason = "the search of the domain's faces stopped; pass a longer time_limit to go on"
 

@@ -22,6 +22,7 @@ from ..smooth.formulas import balls, evaluate
 from ..smooth.intervals import Ball
 from ..smooth.ridges import ridge_forms
 from ..spaces.space import grid
+from .jumps import Jumps
 from .taylor import (
     ROUNDING,
     lagrangian,
@@ -104,6 +105,7 @@ class _Subdivision:
         self._sensitivity = sensitivity
         self._limits = limits
         self._space = terms.coordinates.space
+        self._jumps = Jumps(terms)
         self._natural = Coordinates(self._space, {})
         entries = terms.draws * len(terms.names) * (len(self._space.moving) + 1) ** 2
         self._cost = LEAST_WORK + entries
@@ -182,6 +184,7 @@ class _Subdivision:
             terms = lagrangian(*own, model, cutting[cut], is_equality, widths[:, cut])
             bounds[cut] = np.fmin(bounds[cut], quadratic_maximum(*terms, widths[:, cut]))
             slopes[:, cut] = terms[1].size
+        bounds = np.fmin(bounds, self._jumps.bounds(self._sensitivity, centres, radii))
         bounds = np.fmin(bounds * (1 + ROUNDING), np.inf)
         self._probe(centres, radii, gradient.middle, np.fmin(bounds, value))
         if not len(moving):

@@ -20,6 +20,7 @@ from ..spaces.files import write_file
 from ..spaces.printing import printed
 from ..spaces.sheets import BLOCK, RUN, WEIGHT, labelled_frame, own_header, read_sheet
 from . import plots, statistics
+from .annotations import Annotations
 from .assessment import Assessment
 from .resolution import rounded_runs
 from .variances import variance_report
@@ -290,23 +291,23 @@ class ExactDesign(CountedDesign):
 
     made: int
     candidates: pd.Index | None
-    _others: pd.DataFrame | None = field(repr=False)
+    _annotations: Annotations = field(repr=False)
     _notes: tuple[str, ...] = field(repr=False)
 
     @classmethod
     def of(
-        cls,
-        design: Assessment,
-        notes: Sequence[str] = (),
-        others: pd.DataFrame | None = None,
-        candidates: pd.Index | None = None,
+        cls, design: Assessment, notes: Sequence[str] = (), annotations: Annotations | None = None
     ) -> ExactDesign:
-        """`others` holds further columns of the sheet, with one row for each run."""
+        annotations = annotations or Annotations(list(range(1, len(design.points) + 1)))
         every = [*design.end_notes(), *notes]
         new = design.points[design.given :]
         if len(np.unique(new, axis=0)) < len(new):
             every.append("Some runs repeat. That is intended: each must be made afresh.")
-        own = {"candidates": candidates, "_others": others, "_notes": tuple(notes)}
+        own = {
+            "candidates": annotations.candidates,
+            "_annotations": annotations,
+            "_notes": tuple(notes),
+        }
         return cls._assessed(design, every, made=design.given, **own)
 
     @one_thread()
@@ -325,13 +326,19 @@ class ExactDesign(CountedDesign):
                 "at this resolution the runs no longer estimate the model. Use a finer one, or "
                 "declare the settings as designs.levels, so that the search keeps to them."
             )
-        return ExactDesign.of(design, self._notes, self._others, self.candidates)
+        return ExactDesign.of(design, self._notes, self._annotations)
 
     def runs_frame(self) -> pd.DataFrame:
         import pandas as pd
 
         frame = super().runs_frame()
-        return frame if self._others is None else pd.concat([frame, self._others], axis=1)
+        annotations = self._annotations
+        if annotations.block_names is not None:
+            header = own_header(BLOCK, self.variables)
+            frame[header] = [annotations.block_names[number] for number in frame[header]]
+        return (
+            frame if annotations.others is None else pd.concat([frame, annotations.others], axis=1)
+        )
 
     def to_frame(self, *, resolution: Any = None, seed: Seed = 0) -> pd.DataFrame:
         """The run sheet: the new runs in a random order, after any that were made already.
@@ -345,7 +352,9 @@ class ExactDesign(CountedDesign):
         if (blocks := self.blocks) is not None:
             new[:] = new[np.argsort(blocks[new], kind="stable")]
         frame = (self if resolution is None else self.rounded(resolution)).runs_frame().iloc[order]
-        return frame.set_axis(range(1, len(order) + 1)).rename_axis(own_header(RUN, self.variables))
+        return frame.set_axis(self._annotations.run_numbers).rename_axis(
+            own_header(RUN, self.variables)
+        )
 
     def write_sheet(
         self, path: str | PathLike[str], *, resolution: Any = None, seed: Seed = 0

@@ -26,7 +26,7 @@ PRIMES = (2, 3, 5, 7)
 def classical_starts(
     problem: DesignProblem, layout: Layout, rng: np.random.Generator
 ) -> list[Array]:
-    """Orthogonal arrays and their like, if all factors of a box need the same number of levels."""
+    """Orthogonal arrays and their like, where each factor of a box needs only a few levels."""
     space = problem.space
     runs = layout.free
     regressors = problem.regressors
@@ -41,21 +41,61 @@ def classical_starts(
     if any(own is None and not linear for own, linear in zip(settings, regressors.is_linear)):
         return []
     values = [np.array([-1.0, 1.0]) if own is None else own for own in settings]
-    prime = len(values[0])
-    if prime not in PRIMES or any(len(own) != prime for own in values):
-        return []
+    counts = list(map(len, values))
     words = sorted({tuple(j for j, _ in term) for term in regressors.basis.terms})
-    if layout.blocks is not None:
-        designs = (
-            []
-            if len(layout.fixed)
-            else _blocked_fraction(words, prime, space.dim, layout.blocks, rng)
-        )
-    elif prime == 2 and max(map(len, words)) <= 1:
-        designs = [(signs + 1) // 2 for signs in _plackett_burman(space.dim, runs, rng)]
+    is_additive = max(map(len, words)) <= 1
+    prime = counts[0] if len(set(counts)) == 1 and counts[0] in PRIMES else None
+    blocks = layout.blocks
+    designs: list[Array] = []
+    if blocks is None and prime == 2 and is_additive:
+        designs += [(signs + 1) // 2 for signs in _plackett_burman(space.dim, runs, rng)]
+    elif blocks is None:
+        designs += _regular_fractions(words, prime, space.dim, runs, rng) if prime else []
+        designs += _eighteen_runs(counts, runs) if is_additive else []
+    elif prime and not len(layout.fixed) and not np.ptp(blocks.sizes):
+        designs += _blocked_fraction(words, prime, space.dim, blocks, rng)
+        designs += _blocked_hadamard(space.dim, blocks) if prime == 2 and is_additive else []
+    return [
+        space.snap(np.column_stack([own[column] for own, column in zip(values, design.T)]))
+        for design in designs
+    ]
+
+
+def _eighteen_runs(counts: list[int], runs: int) -> Iterator[Array]:
+    """The array L18, for seven factors at three levels and one at two, or six and one at six.
+
+    It develops a difference scheme: any two columns differ by each of 0, 1 and 2 twice.
+    """
+    scheme = conference(6)
+    assert scheme is not None
+    rows, shifts = np.divmod(np.arange(18), 3)
+    threes = list(((np.pad(scheme[1:, 1:], (1, 0))[rows] + shifts[:, None]) % 3).T)
+    columns = {3: threes, 6: [rows]} if 6 in counts else {3: [rows % 3, *threes], 2: [rows // 3]}
+    if not runs % 18 and all(counts.count(n) <= len(columns.get(n, ())) for n in counts):
+        yield np.tile(np.column_stack([columns[n].pop() for n in counts]), (runs // 18, 1))
+
+
+def _blocked_hadamard(factors: int, blocks: Blocks) -> Iterator[Array]:
+    """Two levels, in columns of a Hadamard matrix that are constant or balanced in each block."""
+    count = len(blocks.sizes)
+    size = int(blocks.sizes[0])
+    if count * size > factors + LARGEST_EXCESS:
+        return
+    outer = hadamard(count)
+    inner = hadamard(size)
+    if outer is not None and inner is not None:
+        between = np.kron(outer[:, 1:], inner[:, :1])
+        within = np.kron(outer, inner[:, 1:])
+    elif count == 2 and (whole := hadamard(2 * size)) is not None:
+        between, within = np.split(whole[np.argsort(whole[:, 1]), 1:], [1], axis=1)
     else:
-        designs = list(_regular_fractions(words, prime, space.dim, runs, rng))
-    return [space.snap(np.array(values)[np.arange(space.dim), design]) for design in designs]
+        return
+    is_hard = np.isin(np.arange(factors), blocks.hard)
+    if is_hard.sum() <= between.shape[1] and (~is_hard).sum() <= within.shape[1]:
+        signs = np.empty((count * size, factors), dtype=int)
+        signs[:, is_hard] = between[:, : is_hard.sum()]
+        signs[:, ~is_hard] = within[:, : (~is_hard).sum()]
+        yield (signs + 1) // 2
 
 
 def _resized(design: Array, runs: int, factors: int, rng: np.random.Generator) -> Array:
@@ -129,11 +169,7 @@ def _blocked_fraction(
     """A regular fraction in which only the terms of hard factors are confounded with the blocks."""
     runs = len(blocks.labels)
     powers = [prime**power for power in range(LARGEST_FRACTION.bit_length())]
-    if (
-        np.ptp(blocks.sizes)
-        or runs > LARGEST_FRACTION
-        or not {runs, len(blocks.sizes)} <= set(powers)
-    ):
+    if runs > LARGEST_FRACTION or not {runs, len(blocks.sizes)} <= set(powers):
         return []
     # The hard factors choose their generators first.
     order = [*blocks.hard, *(j for j in range(factors) if j not in blocks.hard)]

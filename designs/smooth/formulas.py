@@ -41,8 +41,8 @@ def check_supported(expression: sp.Expr, name: str) -> None:
     if not (is_known or isinstance(expression, sp.Add | sp.Mul | sp.Pow)):
         raise ValueError(
             f"{name} holds {expression}, whose range cannot be bounded. Terms may use powers, Abs, "
-            "Max, Min, the elementary functions and their inverses, and erf, gamma, LambertW, Ei, "
-            "airyai and Bessel functions of a fixed order."
+            "Max, Min, Piecewise, the elementary functions and their inverses, and erf, gamma, "
+            "LambertW, Ei, airyai and Bessel functions of a fixed order."
         )
     for argument in expression.args:
         check_supported(argument, name)

@@ -69,8 +69,18 @@ class Signum(sp.Function):
         return Kink(self.args[0])
 
 
+class Step(sp.Function):
+    """1 above 0, and else 0."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return Kink(self.args[0])
+
+
 class Kink(sp.Function):
-    """The derivative of the sign: 0, but unbounded on any interval that holds 0."""
+    """Any derivative of a jump: 0, but unbounded on any interval that holds 0."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return self
 
 
 class Primitive(NamedTuple):
@@ -186,6 +196,7 @@ PRIMITIVES: dict[type[sp.Function], Primitive] = {
     XLogX: _valley(lambda z: special.xlogy(z, z), 1 / math.e, -1 / math.e),
     Magnitude: Primitive(np.abs, Interval.magnitudes),
     Signum: _monotone(np.sign),
+    Step: _monotone(lambda z: np.heaviside(z, 0.0)),
     Kink: Primitive(np.zeros_like, _kink_range),
 }
 
@@ -202,6 +213,10 @@ def stabilised(expression: sp.Expr) -> sp.Expr:
     """The same function, in forms that do not overflow, and that are finite at a removable 0."""
     if not expression.args or expression.is_number:
         return expression
+    if isinstance(expression, sp.Heaviside):
+        return stabilised(expression.rewrite(sp.Piecewise))
+    if isinstance(expression, sp.Piecewise):
+        return _in_steps(expression)
     arguments = [stabilised(argument) for argument in expression.args]
     if isinstance(expression, sp.Abs):
         return Magnitude(*arguments)
@@ -220,6 +235,36 @@ def stabilised(expression: sp.Expr) -> sp.Expr:
     if isinstance(expression, sp.Mul):
         return _combined([part for argument in arguments for part in sp.Mul.make_args(argument)])
     return expression if tuple(arguments) == expression.args else expression.func(*arguments)
+
+
+def _in_steps(expression: sp.Piecewise) -> sp.Expr:
+    """Each piece, times the indicator of the points where it is the first that applies."""
+    total = sp.Integer(0)
+    left = sp.Integer(1)
+    for piece, condition in expression.args:
+        own = _indicator(condition)
+        total += left * own * stabilised(piece)
+        left *= 1 - own
+    if expression.args[-1].cond != sp.true:
+        raise ValueError(f"{expression} needs a last piece with the condition True")
+    return total
+
+
+def _indicator(condition: sp.Basic) -> sp.Expr:
+    if isinstance(condition, sp.StrictGreaterThan | sp.StrictLessThan):
+        return Step(stabilised(condition.gts - condition.lts))
+    if isinstance(condition, sp.GreaterThan | sp.LessThan):
+        return 1 - Step(stabilised(condition.lts - condition.gts))
+    if isinstance(condition, sp.Eq):
+        gap = stabilised(condition.lhs - condition.rhs)
+        return (1 - Step(gap)) * (1 - Step(-gap))
+    if isinstance(condition, sp.And):
+        return sp.Mul(*map(_indicator, condition.args))
+    if isinstance(condition, sp.Or | sp.Ne):
+        return 1 - _indicator(sp.Not(condition).to_nnf())
+    if condition != sp.true:
+        raise ValueError(f"the condition {condition} must compare expressions, as x < 1 does")
+    return sp.Integer(1)
 
 
 def _logistic_power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr | None:

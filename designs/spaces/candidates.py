@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
+from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +15,16 @@ from lasserre.common import Array
 
 from .factors import Factors
 from .levels import Levels, categories, levels
-from .sheets import column_places, is_blank, numbers, positions, without_empty_rows
-from .text import as_float, matches, plain
+from .sheets import (
+    Sheet,
+    column_places,
+    is_blank,
+    numbers,
+    own_header,
+    positions,
+    without_empty_rows,
+)
+from .text import FINE_ROUNDING, as_float, matches, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +58,13 @@ class CandidateTable(Factors):
             column = frame.iloc[:, place]
             symbol = numeric.get(factor, sp.Symbol(factor))
             if factor in labelled or _holds_labels(column, factor in numeric):
-                settings[symbol] = categories(_labels(column))
+                labels = _labels(column)
+                for label in (own for own in labels if not isinstance(own, str | Real)):
+                    raise ValueError(
+                        f"column {factor!r} of {name} holds {label!r}, which is neither a number "
+                        "nor text. Convert the column, or leave it out of the model."
+                    )
+                settings[symbol] = categories(labels)
                 columns.append(positions(frame, place, settings[symbol].labels or (), name))
             else:
                 columns.append(numbers(frame, place, name))
@@ -64,15 +80,49 @@ class CandidateTable(Factors):
         """The places in the table of the rows that equal a point."""
         return self._numbers.get((point + 0.0).tobytes(), [])
 
-    def other_columns(self, points: Array, made: int) -> pd.DataFrame:
-        """The rows of `others` for the points after the first `made`. Equal rows take turns."""
-        uses: Counter[int] = Counter()
+    def recognised(self, sheet: Sheet, roundings: Array) -> Array:
+        """The place in the table of each run of a sheet, or -1. Each column may have been rounded.
+
+        Among the rows that a run may be, the one that agrees in most other columns is taken.
+        """
+        sizes = np.ptp(self.rows, axis=0)
+        is_fine = (roundings <= FINE_ROUNDING * sizes) | (roundings == 0)
+        own = self.labelled_others
+        shared = [(n, sheet.column(str(name))) for n, name in enumerate(own.columns)]
+        places = np.full(len(sheet.points), -1)
+        for run, point in enumerate(sheet.points):
+            misses = np.abs(self.rows - point)
+            scores = {}
+            for place in np.flatnonzero((misses <= roundings / 2 * (1 + 1e-9)).all(axis=1)):
+                agreed = sum(
+                    bool(matches(column.iloc[run], [own.iloc[place, n]]))
+                    for n, column in shared
+                    if column is not None
+                )
+                if agreed or (is_fine | (misses[place] == 0)).all():
+                    scores[place] = agreed, -misses[place].sum(), place not in places
+            places[run] = max(scores, key=scores.__getitem__, default=-1)
+        return places
+
+    @cached_property
+    def labelled_others(self) -> pd.DataFrame:
+        """`others` with its index among the columns, as a sheet shows it."""
+        others = self.others
+        # An index without a name, such as row numbers, would say nothing in a sheet without one.
+        unnamed = own_header("candidate", list(others.columns))
+        names = [unnamed if name is None else name for name in others.index.names]
+        if len(names) > 1:
+            return others.reset_index(allow_duplicates=True)
+        return others.reset_index(names=names, drop=names[0] in others.columns)
+
+    def places_of(self, points: Array, taken: Array) -> list[int]:
+        """The place of each point. Equal rows take turns, and those that are `taken` come last."""
+        uses = Counter(taken.tolist())
         chosen = []
-        for place, point in enumerate(points):
-            if own := self.numbers_of(point):
-                chosen += [own[uses[own[0]] % len(own)]] if place >= made else []
-                uses[own[0]] += 1
-        return self.others.iloc[chosen]
+        for point in points:
+            chosen.append(min(self.numbers_of(point), key=uses.__getitem__))
+            uses[chosen[-1]] += 1
+        return chosen
 
     def holds(self, points: Array, tol: float) -> Array:
         nearest = points.copy()

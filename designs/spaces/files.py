@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import zipfile
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from lasserre.common import safe_label
 
-from .text import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, as_float, matches, plain
+from .text import AMBIGUOUS_COMMA, AMBIGUOUS_POINT, DECIMAL_COMMA, as_float, matches, plain
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,6 +28,9 @@ def read_file(path: str | PathLike[str], names: Sequence[str]) -> pd.DataFrame:
 
     readings: dict[str, Cells]
     if _is_workbook(path, (".csv", ".tsv", ".txt")):
+        with open(path, "rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise ValueError(f"{path} is empty, or not a workbook. Save it again as .xlsx.")
         pages = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
         readings = {f"page {n}": page.to_numpy().tolist() for n, page in enumerate(pages.values())}
     else:
@@ -77,7 +81,7 @@ def read_file(path: str | PathLike[str], names: Sequence[str]) -> pd.DataFrame:
 def _has_decimal_commas(rows: Cells) -> bool:
     """Whether a cell such as 0,5 shows what the comma of 1,234 means."""
     texts = (str(cell) for row in rows for cell in row)
-    return any("," in text and as_float(text) is not None for text in texts)
+    return any(DECIMAL_COMMA.search(text) and as_float(text) is not None for text in texts)
 
 
 def _with_decimal_point(cell: object) -> object:

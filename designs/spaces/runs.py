@@ -16,11 +16,9 @@ from .printing import shortened
 from .sheets import Sheet, read_sheet
 from .slices import rational
 from .space import DesignSpace
+from .text import FINE_ROUNDING
 
 FAR = 1e6  # A run this many ranges away is a mistake of units, and swamps the arithmetic.
-# A number counts as rounded only if its last digit stands for at most this share of the mixture's
-# total, or of the gap between two levels. A coarser miss is a different run.
-FINE_ROUNDING = 0.0101
 
 
 def read_runs(table: Any, space: DesignSpace, name: str) -> Sheet:
@@ -34,6 +32,22 @@ def read_runs(table: Any, space: DesignSpace, name: str) -> Sheet:
             f"{sheet.place(row)} has {space.variables[j]} = {points[row, j]:g}, over a million "
             "times its range away from the domain. Check the units."
         )
+    lower, upper = space.region.lower, space.region.upper
+    is_shrunk = (lower <= 1000 * points) & (1000 * points <= upper) & (np.abs(points) < lower / 100)
+    for j in np.flatnonzero(is_shrunk.all(axis=0) & is_shrunk.any(axis=0)):
+        raise ValueError(
+            f"{sheet.place(0)} has {space.variables[j]} = {points[0, j]:g}, and every run there is "
+            "a thousand times too small for its range. Check the units, and whether a point marks "
+            "thousands."
+        )
+    if space.candidates is not None:
+        digits = [
+            0.0 if space.discrete[j].labels else min(map(_last_digit, column), default=0.0)
+            for j, column in enumerate(points.T.tolist())
+        ]
+        places = space.candidates.recognised(sheet, np.array(digits))
+        points[places >= 0] = space.candidates.rows[places[places >= 0]]
+        return replace(sheet, points=points, candidates=places[places >= 0])
     for columns, total in mixtures(space):
         points[:, columns] = _with_total(points[:, columns], float(rational(total)))
     for j, item in space.discrete.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ class Sheet:
 
     `others` has the table's remaining columns, and is indexed by what the table calls each run.
     `filled` marks the rows of the table that were not empty, and `index` is a DataFrame's own.
+    `candidates` are the places of the rows of a table of candidates that the runs have used.
     """
 
     name: str
@@ -37,6 +38,17 @@ class Sheet:
     filled: Array
     others: pd.DataFrame | None = None
     index: pd.Index | None = None
+    candidates: Array = field(default_factory=lambda: np.empty(0, dtype=int))
+
+    @property
+    def run_numbers(self) -> list[int]:
+        """Those of the table, if it has a whole number of its own for each run; else 1, 2, ..."""
+        if self.others is not None and self.others.index.name == RUN:
+            own = list(map(as_float, self.others.index))
+            whole = [int(number) for number in own if number is not None and number.is_integer()]
+            if len(set(whole)) == len(own):
+                return whole
+        return list(range(1, len(self.points) + 1))
 
     def column(self, header: str) -> pd.Series | None:
         """One of the other columns, if it is there."""

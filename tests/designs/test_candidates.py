@@ -54,3 +54,24 @@ def test_text_columns_are_categories_and_blocks_share_the_rows_out():
     design = designs.exact(model, table, 8, blocks=[4, 4], replace=False)
     assert design.candidates.is_unique
     assert 110 in design.candidates
+
+
+def test_a_lot_is_not_used_again_because_its_sheet_was_rounded():
+    rng = np.random.default_rng(0)
+    lots = pd.DataFrame({"x": rng.normal(50, 5, 40), "y": rng.random(40)})
+    first = designs.exact([1, x, y], lots, 4, replace=False)
+    for made in (first.to_frame().round(1), first.to_frame()[["x", "y"]].round(3)):
+        second = designs.exact([1, x, y], lots, 8, replace=False, augment=made)
+        assert not set(first.candidates) & set(second.candidates)
+
+
+def test_of_equal_lots_the_one_that_was_used_is_known_by_its_other_columns():
+    lots = pd.DataFrame({"lot": list("abcdef"), "x": [0, 0, 0, 1, 1, 1]})
+    design = designs.exact([1, x], lots, 6, replace=False, augment=lots.iloc[[2, 4]])
+    assert sorted(design.to_frame()["lot"]) == list("abcdef")
+
+
+def test_a_column_of_dates_is_named():
+    lots = pd.DataFrame({"x": [0, 1], "day": pd.date_range("2020-01-01", periods=2)})
+    with pytest.raises(ValueError, match="column 'day'"):
+        designs.polynomial(lots)

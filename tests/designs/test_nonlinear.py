@@ -147,3 +147,39 @@ def test_ds_for_a_parameter():
     inner = 10 * (2**0.5 - 1) / (10 * (2 - 2**0.5) + 1)
     assert design.weights[0] == pytest.approx(2**-0.5, abs=1e-5)
     assert design.points[0, 0] == pytest.approx(inner, abs=1e-4)
+
+
+def test_a_dose_response_in_the_log_of_the_dose_may_have_a_placebo():
+    top, c, h = sp.symbols("top c h")
+    guess, doses = {top: 1, c: 5, h: 1.3}, ls.box({x: (0, 100)})
+    hill = designs.optimal(designs.nonlinear(top / (1 + (c / x) ** h), guess), doses)
+    mean = top / (1 + sp.exp(-h * (sp.log(x) - sp.log(c))))
+    design = designs.optimal(designs.nonlinear(mean, guess), doses)
+    assert design.status == "optimal"
+    assert design.value == pytest.approx(hill.value, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    "hinge",
+    [sp.Piecewise((0, x < 0.3), (x - 0.3, True)), (x - 0.3) * sp.Heaviside(x - 0.3)],
+)
+def test_a_broken_line_is_seen_at_its_ends_and_its_knot(hinge):
+    design = designs.optimal([1, x, hinge], ls.box({x: (0, 1)}))
+    assert design.status == "optimal"
+    np.testing.assert_allclose(design.points.ravel(), [0, 0.3, 1], atol=1e-5)
+
+
+def test_a_plateau_with_an_unknown_knot_is_proved_across_the_jump():
+    level, slope, knot = sp.symbols("level slope knot")
+    mean = sp.Piecewise((level + slope * x, x < knot), (level + slope * knot, True))
+    model = designs.nonlinear(mean, {level: 0, slope: 1, knot: 0.4})
+    design = designs.optimal(model, ls.box({x: (0, 1)}))
+    # The supremum has a third of the runs at 0, just below the knot, and on the plateau.
+    best = (0.4**2 / 27) ** (1 / 3)
+    assert best * (1 - 1e-9) <= design.upper_bound <= design.value * (1 + 1e-4)
+
+
+def test_beckers_mixture_model_has_its_runs_on_the_kinks():
+    z = sp.Symbol("z")
+    model = [x, y, z, sp.Min(x, y), sp.Min(x, z), sp.Min(y, z)]
+    assert designs.optimal(model, ls.simplex([x, y, z])).status == "optimal"

@@ -1,5 +1,7 @@
 """Classical screening designs."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -54,3 +56,26 @@ def test_definitive_screening_with_a_two_level_factor():
     design = designs.definitive_screening(space)
     assert design.to_frame()["x5"].value_counts().tolist() == [7, 7]
     assert not design.aliases().iloc[1:].to_numpy().any()
+
+
+@pytest.mark.parametrize(
+    ("count", "blocks", "hard"), [(20, [12] * 2, 0), (16, [10] * 2, 1), (30, [12] * 4, 3)]
+)
+def test_screening_in_blocks_is_orthogonal(count, blocks, hard):
+    factors = sp.symbols(f"v:{count}")
+    model = [1, *factors]
+    design = designs.exact(
+        model, cube(*factors), sum(blocks), blocks=blocks, hard_to_change=factors[:hard], starts=1
+    )
+    assert np.array_equal(design.points.T @ design.points, sum(blocks) * np.eye(count))
+    assert not (np.eye(len(blocks))[design.blocks].T @ design.points[:, hard:]).any()
+
+
+@pytest.mark.parametrize("counts", [[3, 2, *[3] * 6], [6, *[3] * 6]])
+def test_eighteen_runs_hold_every_pair_of_labels_equally_often(counts):
+    symbols = sp.symbols(f"v:{len(counts)}")
+    factors = designs.Factors({v: designs.categories(range(n)) for v, n in zip(symbols, counts)})
+    points = designs.exact(designs.polynomial(factors, 1), factors, 18).points
+    for i, j in combinations(range(len(counts)), 2):
+        repeats = np.unique(points[:, [i, j]], axis=0, return_counts=True)[1]
+        assert (repeats == 18 / counts[i] / counts[j]).all()

@@ -142,3 +142,32 @@ def test_indicators_that_contrasts_would_change_stay_indicators():
     design = designs.optimal([1, x * b], space, "A", units="coded")
     matrix = information([1, x * y], (x, y), design.points, design.weights)
     assert design.value == pytest.approx(phi(matrix, -1))
+
+
+@pytest.mark.parametrize("text", ["2,000.0", "2.000,0", "2\xa0000,0", "2 000", "\uff12000"])
+def test_thousands_that_cannot_be_decimals_are_read(text):
+    report = designs.audit({"x": [text, "1000"]}, [1, x], ls.box({x: (1000, 2000)}))
+    assert report.points.ravel().tolist() == [2000, 1000]
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"), [(["2.000", "1.000"], "marks thousands"), (["10\xb3", "1000"], "number")]
+)
+def test_numbers_that_would_be_misread_are_refused(cells, cause):
+    with pytest.raises(ValueError, match=cause):
+        designs.audit({"x": cells}, [1, x], ls.box({x: (1000, 2000)}))
+
+
+def test_an_accent_may_be_spelt_in_two_characters():
+    factors = designs.Factors({x: designs.categories(["caf\xe9", "tea"])})
+    report = designs.audit({"x": ["tea", "cafe\u0301"]}, designs.polynomial(factors, 1), factors)
+    assert report.points.ravel().tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("names", "new"), [([1, 2], 3), (["Mon", "Tue"], 3), ([7, 4], 8)])
+def test_made_runs_keep_their_numbers_and_the_names_of_their_blocks(names, new):
+    made = pd.DataFrame({"Run": [12, 11, 15, 14], "Block": np.repeat(names, 2), "x": [0, 1, 1, 0]})
+    design = designs.exact([1, x], ls.box({x: (0, 1)}), 6, augment=made, blocks=[2])
+    sheet = design.to_frame()
+    assert sheet.index.tolist() == [12, 11, 15, 14, 16, 17]
+    assert sheet["block"].tolist() == [*made["Block"], new, new]
