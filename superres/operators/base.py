@@ -363,6 +363,10 @@ class Operator(Summary):
         """The same for the part of the domain where a spike can be seen at all."""
         return self.volumes(kind)
 
+    def search_growth(self, counts: Array) -> Array:
+        """How many times as large those volumes are, beside each number of fitted spikes."""
+        return np.ones(len(counts))
+
     def energy_sample(self) -> Array:
         """The squared norm of phi at evenly spread places."""
         return np.array([self.energy])

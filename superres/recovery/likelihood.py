@@ -45,6 +45,8 @@ class SpikeCosts:
             nodes = 1 / np.linspace(1 / left[0], 1 / left[-1], 5)
             shares = np.array([explained_share(self.tube, alpha, node) for node in nodes])
             steps = np.interp(1 / left, 1 / nodes, -np.log1p(-shares) * nodes) / left
+            # A search that is m times as wide reaches a squared level that is higher by 2 log m.
+            steps += 2 * np.log(op.search_growth(np.arange(self.most))) / left
         self.steps = steps
         self.totals = np.append(0, np.cumsum(steps))
 

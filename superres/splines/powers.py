@@ -127,6 +127,11 @@ class TruncatedPowers(Operator):
     def volumes(self, kind: Kind) -> tuple[float, ...]:
         return 1.0, self._curve[0]
 
+    def search_growth(self, counts: Array) -> Array:
+        """Each piece of the spline has a curve of its own, as long as the log of its samples."""
+        pieces = counts + 1
+        return pieces * np.log(1 + self.count / pieces) / np.log(1 + self.count)
+
     @property
     def rounding(self) -> float:
         """Far from zero, the rounding of x itself moves the samples."""

@@ -62,3 +62,12 @@ def test_the_proof_closes_for_timestamps():
     x = np.linspace(0, 1, 100)
     y = abs(x - 0.4) + np.random.default_rng(0).normal(0, 0.01, 100)
     assert superres.spline_knots(1.7e9 + x, y).status == "optimal"
+
+
+def test_true_knots_do_not_raise_the_chance_of_a_false_one():
+    x = np.linspace(0, 1, 200)
+    line = np.interp(x, [0, 0.25, 0.5, 0.8, 1], [0, 1, 0, 1, 0.5])
+    draws = (line + np.random.default_rng(seed).normal(0, 0.02, 200) for seed in range(40))
+    counts = np.array([len(superres.spline_knots(x, y).points) for y in draws])
+    assert counts.min() == 3
+    assert np.count_nonzero(counts > 3) <= 3
