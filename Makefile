@@ -33,7 +33,8 @@ package: .venv-docs/ready
 	done
 
 bench: .venv-peers/ready .venv-pyoptex/ready
-	@command -v csdp >/dev/null || { echo "CSDP is needed: apt-get install coinor-csdp"; exit 1; }
+	@ldd "$$(command -v csdp)" | grep -q openblas || \
+		{ echo "CSDP is needed, on OpenBLAS: apt-get install coinor-csdp libopenblas0"; exit 1; }
 	for name in core core.field control superres designs highdim latent; do \
 		PYOPTEX_PYTHON=.venv-pyoptex/bin/python .venv-peers/bin/python -m benchmarks.$$name || exit 1; \
 	done
