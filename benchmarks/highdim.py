@@ -100,7 +100,7 @@ def lassos():
         X = np.asfortranarray(X)  # The peers would otherwise spend time on a copy.
         lam = SIGMA * hd.noise_quantile(p) / np.sqrt(n)
         seconds, fit = timed(partial(hd.lasso, X, y, lam, positive=positive), repeats=3)
-        job = f"{'nonnegative ' * positive}Lasso {n} x {p}, correlation {correlation}"
+        job = f"{'nonnegative ' * positive}Lasso {n} x {p}, {s} effects, correlation {correlation}"
         for name, estimator in peers.items():
             peer = estimator(alpha=lam, fit_intercept=False, positive=positive)
             theirs, _ = timed(partial(peer.fit, X, y), repeats=3)
