@@ -3,7 +3,7 @@
 import os
 import statistics
 from functools import partial
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import sympy as sp
@@ -96,8 +96,12 @@ def proofs_and_sizes():
     labels = designs.Factors(
         {x: designs.categories(list("abcd"[: 3 + (j > 6)])) for j, x in enumerate(many[:9])}
     )
-    uneven = sum(c * x for c, x in zip([1, 0.8, 1.3, 0.6, 1.1, 0.9, 0.7, 1.2], X))
-    six = uneven.subs({X[6]: 0, X[7]: 0})
+    slopes = [1, 0.8, 1.3, 0.6, 1.1, 0.9, 0.7, 1.2, 1.05, 0.75, 1.15, 0.85]
+    six, eight, twelve = (np.dot(slopes[:count], many[:count]) for count in (6, 8, 12))
+    betas = sp.symbols("b:9")
+    guess = dict(zip(betas, [0.3, 1, -0.7, 0.5, 1.3, -0.9, 0.6, 0.8, -1.1]))
+    logistic = designs.nonlinear(1 / (1 + sp.exp(-np.dot(betas, [1, *X]))), guess, "binomial")
+    logs = [1, *X[:5], *map(sp.log, X[:5]), *(u * v for u, v in combinations(X[:5], 2))]
     a, e, k, t = sp.symbols("a e k t")
     rng = np.random.default_rng(0)
     draws = {a: 21.8, e: rng.uniform(0.01, 0.1, 200), k: rng.uniform(0.3, 8, 200)}
@@ -130,7 +134,21 @@ def proofs_and_sizes():
             (*quadratic(12, sum(many[:12]) <= 4), 120),
         ),
         ("6 factors, an uneven cut", "0.999", designs.optimal, quadratic(6, six <= 1.5)),
-        ("8 factors, an uneven cut", "0.999", designs.optimal, quadratic(8, uneven <= 2)),
+        ("8 factors, an uneven cut", "0.999", designs.optimal, quadratic(8, eight <= 2)),
+        (
+            "12 factors, an uneven cut, 120 runs",
+            "1%",
+            designs.exact,
+            (*quadratic(12, twelve <= 3), 120),
+        ),
+        ("E, quadratic in 6 factors, 40 runs", "", designs.exact, (*quadratic(6), 40, "E")),
+        ("logistic regression in 8 factors", "", designs.optimal, (logistic, cube(X))),
+        (
+            "logarithms of 5 factors",
+            "",
+            designs.optimal,
+            (logs, ls.box(dict.fromkeys(X[:5], (1, 5)))),
+        ),
     ]
     for name, target, call, arguments in jobs:
         ours, design = timed(partial(call, *arguments), 1, warm=False)

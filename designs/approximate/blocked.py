@@ -13,7 +13,7 @@ from ..problem.limits import DesignLimits
 from ..problem.objective import NULL
 from ..problem.problem import DesignProblem
 from .optimum import Optimum
-from .sliding import solve
+from .solve import solve
 
 
 def reachable_share(

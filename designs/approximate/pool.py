@@ -16,9 +16,9 @@ from lasserre.sliding import Atoms
 from ..problem.fit import DesignFit, sensitivity_at
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
+from ..problem.peaks import THOROUGH, PeakSearch
 from ..problem.problem import DesignProblem
 from ..problem.samples import distinct
-from ..problem.search_space import THOROUGH, PeakSearch
 
 MOST_ROUNDS = 30
 NEAR_ENOUGH = 2e-3  # The sensitivity's excess at which a pool on a continuous domain has served.

@@ -11,7 +11,7 @@ import sympy as sp
 import lasserre as ls
 from lasserre.common import Array, as_count, as_number
 
-from ..problem.blocks import Blocks
+from ..problem.blocks import Blocks, leaders
 from ..problem.problem import DesignProblem
 from ..reports.results import Design
 from ..spaces.runs import read_runs
@@ -94,10 +94,10 @@ def as_blocks(
     elif hard:
         variance_ratio = 1.0
     if sheet is not None:
-        own = labels[: len(sheet.points)]
-        leaders = np.unique(own, return_index=True, return_inverse=True)
         settings = sheet.points[:, list(hard)]
-        for row, column in np.argwhere(settings != settings[leaders[1][leaders[2]]])[:1]:
+        differs = settings != settings[leaders(labels[: len(settings)])]
+        if differs.any():
+            row, column = np.argwhere(differs)[0]
             raise ValueError(
                 f"{problem.space.variables[hard[column]]} is hard to change, but "
                 f"{sheet.place(row)} differs in it from the first run of its block"

@@ -9,13 +9,14 @@ import numpy as np
 from lasserre.common import Array, as_array, one_thread
 
 from ..approximate.blocked import reachable_share
-from ..approximate.sliding import solve
+from ..approximate.solve import solve
+from ..problem.inputs import model_and_space
 from ..problem.limits import DesignLimits
-from ..problem.problem import DesignProblem, model_and_space
+from ..problem.problem import DesignProblem
 from ..reports.assessment import Assessment
 from ..reports.results import Audit, CountedDesign, Design
 from ..runs.rounding import as_weights
-from ..spaces.sheets import BLOCK, RUN, WEIGHT, Sheet, numbers, own_header
+from ..spaces.sheets import RUN, WEIGHT, Sheet, numbers, own_header
 from ..spaces.space import DesignSpace
 from .arguments import as_blocks, as_sheet, block_labels, block_sizes, hard_columns
 
@@ -153,7 +154,7 @@ def _labels(blocks: Any, sheet: Sheet, space: DesignSpace) -> Array | None:
     if blocks is False:
         return None
     if blocks is None:
-        column = sheet.column(own_header(BLOCK, space.variables))
+        column = sheet.blocks(space.variables)
         return None if column is None else block_labels(column, sheet)
     if isinstance(blocks, str):
         return block_labels(_named(sheet, blocks, "blocks"), sheet)

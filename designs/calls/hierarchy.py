@@ -13,11 +13,13 @@ import lasserre as ls
 from lasserre.common import one_thread
 from lasserre.sliding import Atoms
 
-from ..approximate import sliding
 from ..approximate.pool import rescaled
+from ..approximate.solve import solve
+from ..approximate.stages import polished
+from ..problem.inputs import model_and_space
 from ..problem.limits import DesignLimits
 from ..problem.polynomial_terms import PolynomialRegressors
-from ..problem.problem import DesignProblem, model_and_space
+from ..problem.problem import DesignProblem
 from ..problem.regressors import Regressors
 from ..reports.results import ApproximateDesign
 from ..spaces.slices import Slice
@@ -133,9 +135,9 @@ class DesignProgram:
         atoms = self._atoms(solution) if solution.value > 0 else None
         value = 0.0 if atoms is None else problem.value(atoms)
         if atoms is not None and value > 0:
-            optimum = sliding.polished(problem, atoms, limits)
+            optimum = polished(problem, atoms, limits)
         else:
-            optimum = sliding.solve(problem, limits)
+            optimum = solve(problem, limits)
         share = value / optimum.estimate
         notes = []
         if share < 1 - max(ATTAINED, limits.tol):

@@ -6,9 +6,10 @@ from typing import Any
 
 from lasserre.common import as_count, one_of, one_thread
 
-from ..approximate.sliding import solve
+from ..approximate.solve import solve
+from ..problem.inputs import model_and_space
 from ..problem.limits import DesignLimits
-from ..problem.problem import DesignProblem, model_and_space
+from ..problem.problem import DesignProblem
 from ..reports.results import ApproximateDesign
 from .hierarchy import DesignProgram
 
@@ -48,8 +49,8 @@ def optimal(
     time_limit
         Seconds for the search and the proof together. The result is then the best so far.
     max_order, solver
-        For the hierarchy. By default it stops before a relaxation with 1,800 moments. If that is
-        too soon, `efficiency` is what was proved, and `estimated_efficiency` what a search found.
+        Either asks for a proof by the hierarchy alone. If a proof stops too soon, `efficiency` is
+        what was proved, and `estimated_efficiency` what a search found.
     max_iter
         The most rounds of the sliding engine.
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from lasserre.common import Array, as_count, one_thread
 
-from ..approximate.sliding import solve
+from ..approximate.solve import solve
 from ..models.polynomials import polynomial
+from ..problem.inputs import model_and_space
 from ..problem.limits import DesignLimits
-from ..problem.problem import DesignProblem, model_and_space
+from ..problem.problem import DesignProblem
 from ..reports.assessment import Assessment
 from ..reports.results import ExactDesign
 from ..runs.hadamard import conference

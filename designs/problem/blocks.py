@@ -58,3 +58,9 @@ class Blocks:
         if self.has_constant:
             return np.sqrt(count) * la.null_space(self.sizes[None].astype(float)), 0.0
         return np.eye(count), 0.0
+
+
+def leaders(labels: Array) -> Array:
+    """For each run, the first run of its block."""
+    _, firsts, owners = np.unique(labels, return_index=True, return_inverse=True)
+    return firsts[owners]

@@ -54,7 +54,7 @@ class PolynomialRegressors(Regressors):
         self.dropped = [term for i, term in enumerate(terms) if i not in chosen]
         self.change = ExactBasisChange(lower, inverse, kept, triangle)
         self.coefficients = la.solve_triangular(triangle[:, kept], plain[:, kept].T, trans="T").T
-        if any(shape.is_equality.any() for shape in space.region.pieces):
+        if any(scaled.is_equality.any() for scaled in space.region.pieces):
             # Of the polynomials that agree on the domain, the smallest loses least in a proof.
             _, sizes, directions = la.svd(table, full_matrices=False)
             null = directions[sizes < DEPENDENT * 1e-2 * sizes[0]]

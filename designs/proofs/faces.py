@@ -1,7 +1,7 @@
 """A proven bound on a polynomial over a polytope, by branch and bound on the faces of its box.
 
 A relaxation cannot tell which corners of a cube a cut removes, as in a knapsack problem, so its gap
-grows with the number of factors. This search visits those corners; `face_kernels` has its rules.
+grows with the number of factors. This search visits those corners; `face_cells` has its rules.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from scipy import sparse
 import lasserre as ls
 from lasserre.common import Array
 
-from . import face_kernels as kernels
+from . import face_cells
 from .symmetry import alike_factors, averaged, nearly_keeps, ordering
 
 # What all substitutions on the way to a cell may lose, relative to the sum of the coefficients.
@@ -34,7 +34,7 @@ DEPTH = 60  # Cells on the stack, for each variable.
 
 
 @lru_cache(maxsize=8)
-def monomials(dim: int, degree: int) -> kernels.Monomials:
+def monomials(dim: int, degree: int) -> face_cells.Monomials:
     factors = combinations_with_replacement(range(dim + 1), degree)
     powers = np.array([np.bincount(own, minlength=dim + 1)[:dim] for own in factors])
     powers = powers[np.lexsort(powers.T)]
@@ -43,7 +43,7 @@ def monomials(dim: int, degree: int) -> kernels.Monomials:
         [place.get((*row[:j], row[j] - 1, *row[j + 1 :]), 0) for row in place] for j in range(dim)
     ]
     without = [[place[(*row[:j], *row[j + 1 :], 0)] for row in place] for j in range(dim)]
-    return kernels.Monomials(
+    return face_cells.Monomials(
         counts=np.array([math.comb(k + degree, k) for k in range(dim + 1)]),
         degrees=powers.sum(axis=1).astype(np.uint8),
         powers=np.ascontiguousarray(powers.T, dtype=np.uint8),
@@ -130,7 +130,7 @@ class FaceSearch:
         coefficients[is_used] = series.coefficients[np.lexsort(powers.T)]
         matrix = _chebyshev_in_powers(self._degree)
         for j in range(series.dim):
-            kernels.transform(self._monomials, coefficients, series.dim, j, matrix)
+            face_cells.transform(self._monomials, coefficients, series.dim, j, matrix)
         return coefficients
 
     def _on_planes(self, planes: Array) -> tuple[Array, float]:
@@ -173,13 +173,13 @@ class FaceSearch:
         order = np.argsort(directions, kind="stable")
         lines = np.vstack([cuts[order], slack, np.eye(dim, dim + 1)])
         depth = DEPTH * dim
-        self._cells = kernels.Cells(
+        self._cells = face_cells.Cells(
             dims=np.full(depth, dim),
             shares=np.ones(depth),
             coefficients=np.empty((depth, len(coefficients))),
             lines=np.empty((depth, *lines.shape)),
             ends=np.ones((depth, dim, 2), dtype=bool),
-            directions=np.append(directions[order], np.full(len(slack), kernels.SLACK)),
+            directions=np.append(directions[order], np.full(len(slack), face_cells.SLACK)),
             is_tight=np.append(order < 2 * len(tight), np.zeros(len(slack), dtype=bool)),
         )
         self._cells.coefficients[0] = coefficients
@@ -189,7 +189,7 @@ class FaceSearch:
         for j in range(dim):
             low = (-bounds[bounds[:, j] > 0, -1]).max(initial=-1.0)
             high = bounds[bounds[:, j] < 0, -1].min(initial=1.0)
-            kernels.narrow(self._monomials, self._cells, 0, j, low, max(low, high), room)
+            face_cells.narrow(self._monomials, self._cells, 0, j, low, max(low, high), room)
 
     @property
     def is_done(self) -> bool:
@@ -205,7 +205,7 @@ class FaceSearch:
         """Discard what lies below `bar`. Gives the counted seconds, and any peak above it."""
         bar = max(bar, self._bar)
         margin = self._rounding * self._degree**2
-        self._top, work, self._bar = kernels.search(
+        self._top, work, self._bar = face_cells.search(
             self._monomials, self._cells, self._top, bar, margin, seconds * WORK_PER_SECOND
         )
         piece = self._cases[-1].piece

@@ -64,13 +64,13 @@ def alike_factors(region: ls.CompactDomain, keeps: Callable[[Swap], bool]) -> li
     """The classes of factors whose swaps map the region exactly onto itself, and pass `keeps`."""
     if len(region.pieces) > 1:
         return []
-    shape = region.pieces[0]
+    scaled = region.pieces[0]
 
     def constraints(swap: Swap) -> set[frozenset[tuple[Term, fmpq]]]:
         """The inequalities up to a positive factor. An equality is two of them."""
-        signed = [(p, 1) for p in shape.inequalities + shape.equalities]
+        signed = [(p, 1) for p in scaled.inequalities + scaled.equalities]
         found = set()
-        for p, sign in signed + [(h, -1) for h in shape.equalities]:
+        for p, sign in signed + [(h, -1) for h in scaled.equalities]:
             size = sign * max(map(abs, p.terms.values()), default=1)
             found.add(frozenset((t, value / size) for t, value in swap.on_terms(p.terms).items()))
         return found

@@ -10,7 +10,7 @@ import numpy as np
 from lasserre.common import Array
 
 from ..problem.blocks import Blocks
-from ..spaces.sheets import BLOCK, Sheet, own_header
+from ..spaces.sheets import Sheet
 from ..spaces.space import DesignSpace
 from ..spaces.text import as_float
 
@@ -43,7 +43,7 @@ class Annotations:
         parts = []
         if sheet is not None and sheet.others is not None:
             parts.append(sheet.others.reset_index(drop=True))
-            if blocks and (column := sheet.column(own_header(BLOCK, space.variables))) is not None:
+            if blocks and (column := sheet.blocks(space.variables)) is not None:
                 parts[0] = parts[0].drop(columns=column.name)
                 names = _block_names(column.tolist(), blocks)
         chosen = None

@@ -184,7 +184,7 @@ def _ternary(design: Assessment, ax: Axes, points: Array, total: float) -> Array
     a, b = np.meshgrid(*[np.linspace(0, 1, PIXELS)] * 2, indexing="ij")
     shares = np.column_stack([a.ravel(), b.ravel(), 1 - a.ravel() - b.ravel()])
     unit = space.region.to_unit(lower + room * shares)
-    inside = np.any([holds(shape, unit, 1e-9) for shape in space.region.pieces], axis=0)
+    inside = np.any([holds(scaled, unit, 1e-9) for scaled in space.region.pieces], axis=0)
     heights = _heights(design, unit, inside)
     across, up = (shares @ CORNERS).T.reshape(2, *a.shape)
     shown = _filled(ax, across, up, heights.reshape(a.shape))

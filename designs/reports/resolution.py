@@ -10,7 +10,7 @@ import numpy as np
 
 from lasserre.common import Array, as_number
 
-from ..problem.blocks import Blocks
+from ..problem.blocks import Blocks, leaders
 from ..spaces.space import DesignSpace
 
 BEAMS = (4, 256, 32_768)  # So many of the nearest settings are tried, the few first.
@@ -25,9 +25,8 @@ def rounded_runs(
     steps = _steps(space, resolution)
     result = np.vstack([points[:made], _rounded(points[made:], space, steps)])
     if blocks is not None and blocks.hard:
-        leaders = np.unique(blocks.labels, return_index=True)[1][blocks.labels[made:]]
         tied = points[made:].copy()
-        tied[:, blocks.hard] = result[leaders][:, blocks.hard]
+        tied[:, blocks.hard] = result[leaders(blocks.labels)[made:]][:, blocks.hard]
         easy = {j: step for j, step in steps.items() if j not in blocks.hard}
         result[made:] = _rounded(tied, space, easy)
     return result

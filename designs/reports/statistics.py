@@ -13,8 +13,9 @@ from lasserre.common import Array, as_array, as_number, one_of, prior_mean
 
 from ..models.terms import as_terms, check_size
 from ..problem.coordinates import Coordinates, spans_the_same, with_contrasts
+from ..problem.inputs import check_symbols
 from ..problem.objective import NULL
-from ..problem.problem import DesignProblem, check_symbols, is_polynomial
+from ..problem.problem import DesignProblem, is_polynomial
 from ..smooth.formulas import check_supported
 from ..smooth.functions import stabilised
 from ..spaces.coding import coded_units

@@ -11,8 +11,8 @@ import sympy as sp
 from lasserre.common import Array, prior_mean
 
 from ..problem.objective import ESTIMABLE, NULL
+from ..problem.peaks import THOROUGH
 from ..problem.problem import DesignProblem
-from ..problem.search_space import THOROUGH
 from ..proofs.maximum import maximum
 from ..spaces.cells import UnreachableMeasure
 from ..spaces.printing import printed

@@ -12,7 +12,7 @@ from lasserre.common import Array, Kiefer
 
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
-from . import kernels
+from .sweeps import LEAST_GAIN, block_moves, block_sweeps, gains_of, sweeps
 
 REFRESH = 8  # Sweeps between two computations from scratch, which clear the updates' rounding.
 COLD_SWEEPS = 32
@@ -130,7 +130,7 @@ class Exchange:
         for part in np.split(schedule, [1, *range(2, len(schedule), batch)]):
             offsets = rng.integers(len(noise) - count, size=(len(part), len(chosen)))
             state = (*self._state(chosen, repeats), chosen, repeats, available)
-            changes = kernels.sweeps(self._table, *self._fixed, *state, part, noise, offsets)
+            changes = sweeps(self._table, *self._fixed, *state, part, noise, offsets)
             if limits.expired or (not changes and not part[-1:].any()):
                 break
         return chosen
@@ -142,7 +142,7 @@ class Exchange:
         scratch = np.zeros((3, size)), np.zeros((3, count))
         gains = np.empty((len(chosen), count))
         for row, column in zip(gains, chosen.tolist()):
-            kernels.gains_of(self._table, *self._fixed, *state, column, 1.0, *scratch, row)
+            gains_of(self._table, *self._fixed, *state, column, 1.0, *scratch, row)
         return gains
 
 
@@ -225,29 +225,29 @@ class BlockedExchange:
                 inverse = _inverse(self._given, self._extended(runs, blocks), repeats)
             state = (*self._fixed, inverse, chosen, repeats)
             chance = schedule[sweep : sweep + 1], noise, offsets[sweep]
-            changes = kernels.block_sweeps(*state, starts, groups, available, *chance)
+            changes = block_sweeps(*state, starts, groups, available, *chance)
             if heat:
                 trials = hot[0][sweep], hot[1][sweep], heat * luck[sweep]
             else:
                 cold = self._trials(plan, 1, group_count * (group_count > 1), swaps, rng)
-                bars = np.full(cold[0].shape[1] + cold[1].shape[1], kernels.LEAST_GAIN)
+                bars = np.full(cold[0].shape[1] + cold[1].shape[1], LEAST_GAIN)
                 trials = cold[0][0], cold[1][0], bars
-            changes += kernels.block_moves(*state, blocks, starts, groups, *trials)
+            changes += block_moves(*state, blocks, starts, groups, *trials)
             if limits.expired or not (changes or heat):
                 break
         return plan._replace(chosen=chosen, groups=groups)
 
     def _trials(
-        self, plan: BlockPlan, sweeps: int, groups: int, swaps: int, rng: np.random.Generator
+        self, plan: BlockPlan, count: int, groups: int, swaps: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
-        """For each sweep, so many groups to try for each block, and partners for each run."""
+        """For `count` sweeps, so many groups to try for each block, and partners for each run."""
         group_count = len(self._table)
-        blocks = np.tile(np.repeat(plan.movable, groups), (sweeps, 1))
+        blocks = np.tile(np.repeat(plan.movable, groups), (count, 1))
         if groups == group_count:
-            targets = np.tile(np.arange(group_count), (sweeps, len(plan.movable)))
+            targets = np.tile(np.arange(group_count), (count, len(plan.movable)))
         else:
             targets = rng.integers(group_count, size=blocks.shape)
-        pairs = rng.integers(len(plan.chosen), size=(sweeps, swaps * len(plan.chosen), 2))
+        pairs = rng.integers(len(plan.chosen), size=(count, swaps * len(plan.chosen), 2))
         return np.stack([blocks, targets], axis=2).astype(np.int64), pairs
 
 

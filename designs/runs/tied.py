@@ -25,12 +25,12 @@ PROJECTION_STEPS = 10
 def projected(search_space: SearchSpace, points: Array, free: Array, owners: Array) -> Array:
     """Points that were moved towards the pieces `owners`, in the columns `free` alone."""
     points = points.copy()
-    for index, shape in enumerate(search_space.region.pieces):
+    for index, scaled in enumerate(search_space.region.pieces):
         mine = np.flatnonzero(owners == index)
-        held = np.tile(shape.is_equality, (len(mine), 1))
+        held = np.tile(scaled.is_equality, (len(mine), 1))
         for _ in range(PROJECTION_STEPS if len(free) else 0):
-            values, normals, _ = shape.jet(points[mine])
-            broken = np.where(shape.is_equality, np.abs(values), -values) > 1e-14
+            values, normals, _ = scaled.jet(points[mine])
+            broken = np.where(scaled.is_equality, np.abs(values), -values) > 1e-14
             todo = broken.any(axis=1)
             if not todo.any():
                 break
@@ -42,14 +42,20 @@ def projected(search_space: SearchSpace, points: Array, free: Array, owners: Arr
     return points
 
 
+def _scaled(loss: RunLoss, points: Array) -> tuple[float, Array]:
+    """The scale gives the Hessian a diagonal near 1, which is what the first step assumes."""
+    value, gradient = loss.with_gradient(points)
+    return len(points) / 4 * value, len(points) / 4 * gradient
+
+
 def box_minimum(loss: RunLoss, points: Array, columns: Array, steps: int) -> Array:
     """The runs after a few steps in these columns, which no constraint holds and none shares."""
     moved = points.copy()
 
     def objective(values: Array) -> tuple[float, Array]:
         moved[:, columns] = values.reshape(len(points), -1)
-        value, gradient = loss.with_gradient(moved)
-        return len(points) * value / 4, len(points) / 4 * gradient[:, columns].ravel()
+        value, gradient = _scaled(loss, moved)
+        return value, gradient[:, columns].ravel()
 
     start = points[:, columns].ravel()
     options = {"maxiter": steps, "maxfun": 2 * steps}
@@ -109,9 +115,8 @@ def _minimum(
         return np.where(is_free, values[unknowns], points)
 
     def objective(values: Array) -> tuple[float, Array]:
-        value, gradient = loss.with_gradient(placed(values))
-        # The scale gives the Hessian a diagonal near 1, which is what the first step assumes.
-        return len(points) * value / 4, len(points) / 4 * np.bincount(numbers, gradient[is_free])
+        value, gradient = _scaled(loss, placed(values))
+        return value, np.bincount(numbers, gradient[is_free])
 
     def check_time(_: Array) -> None:
         if limits.expired:
@@ -161,9 +166,9 @@ def _constraints(
     space = search_space.space
     constraints: list[dict[str, object]] = []
     for index in np.unique(owners):
-        shape = space.region.pieces[index]
+        scaled = space.region.pieces[index]
         mine = np.flatnonzero(owners == index)
-        involved = np.abs(shape.jet(search_space.sample[:50])[1]).max(axis=0) > 0
+        involved = np.abs(scaled.jet(search_space.sample[:50])[1]).max(axis=0) > 0
         involved[:, space.unconstrained] = False
         # A row is a run and a constraint. Rows with the same unknowns and settings are one.
         runs, numbers = np.nonzero((involved & (unknowns[mine, None] >= 0)).any(axis=2))
@@ -171,9 +176,9 @@ def _constraints(
         keys = np.column_stack([numbers, keys * involved[numbers]])
         distinct = np.unique(keys, axis=0, return_index=True)[1]
         for kind, is_equality in (("eq", True), ("ineq", False)):
-            rows = distinct[shape.is_equality[numbers[distinct]] == is_equality]
+            rows = distinct[scaled.is_equality[numbers[distinct]] == is_equality]
             if len(rows):
-                own = _ConstraintRows(shape, mine, runs[rows], numbers[rows], unknowns, placed)
+                own = _ConstraintRows(scaled, mine, runs[rows], numbers[rows], unknowns, placed)
                 constraints.append({"type": kind, "fun": own.values, "jac": own.jacobian})
     return constraints
 
@@ -181,7 +186,7 @@ def _constraints(
 class _ConstraintRows(NamedTuple):
     """Row n is the constraint `numbers[n]` of a piece, at the run `members[runs[n]]`."""
 
-    shape: ls.ScaledSet
+    scaled: ls.ScaledSet
     members: Array
     runs: Array
     numbers: Array
@@ -189,10 +194,10 @@ class _ConstraintRows(NamedTuple):
     placed: Callable[[Array], Array]
 
     def values(self, x: Array) -> Array:
-        return self.shape.values(self.placed(x)[self.members])[self.runs, self.numbers]
+        return self.scaled.values(self.placed(x)[self.members])[self.runs, self.numbers]
 
     def jacobian(self, x: Array) -> Array:
-        normals = self.shape.jet(self.placed(x)[self.members])[1][self.runs, self.numbers]
+        normals = self.scaled.jet(self.placed(x)[self.members])[1][self.runs, self.numbers]
         # The entries that cannot move have the number -1, and so land in a spare last column.
         matrix = np.zeros((len(self.runs), len(x) + 1))
         np.put_along_axis(matrix, self.unknowns[self.members[self.runs]], normals, axis=1)

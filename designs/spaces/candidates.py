@@ -59,9 +59,9 @@ class CandidateTable(Factors):
             symbol = numeric.get(factor, sp.Symbol(factor))
             if factor in labelled or _holds_labels(column, factor in numeric):
                 labels = _labels(column)
-                for label in (own for own in labels if not isinstance(own, str | Real)):
+                if odd := [label for label in labels if not isinstance(label, str | Real)]:
                     raise ValueError(
-                        f"column {factor!r} of {name} holds {label!r}, which is neither a number "
+                        f"column {factor!r} of {name} holds {odd[0]!r}, which is neither a number "
                         "nor text. Convert the column, or leave it out of the model."
                     )
                 settings[symbol] = categories(labels)

@@ -50,13 +50,13 @@ class Cell:
 
     exact = False
 
-    def __init__(self, shape: ls.ScaledSet, scale: Sequence[fmpq]) -> None:
-        self.shape = shape
+    def __init__(self, scaled: ls.ScaledSet, scale: Sequence[fmpq]) -> None:
+        self.scaled = scaled
         self.scale = np.array([float(unit) for unit in scale])
-        self._equalities = ls.ScaledSet([], shape.equalities, shape.dim)
-        self.curved = any(h.degree > 1 for h in shape.equalities)
+        self._equalities = ls.ScaledSet([], scaled.equalities, scaled.dim)
+        self.curved = any(h.degree > 1 for h in scaled.equalities)
         self._surface = _exact_cell(self._equalities, scale) if self.curved else None
-        self.dim = shape.dim
+        self.dim = scaled.dim
         self.volume = 0.0
 
     def gram(self, basis: ProductBasis) -> fmpq_mat:
@@ -68,7 +68,7 @@ class Cell:
         draws = count
         while True:
             points, weights = self._carrier(draws, seed)
-            inside = holds(self.shape, points, TIGHT)
+            inside = holds(self.scaled, points, TIGHT)
             if inside.sum() >= count // 8 or draws >= MAX_DRAWS:
                 break
             draws *= 4
@@ -92,7 +92,7 @@ class Cell:
             self.dim = self._surface.dim
             points, weights = self._surface.draw(count, seed)
             return points, weights * count
-        size = self.shape.dim
+        size = self.scaled.dim
         cube = sobol(size, count, seed)
         if not self.curved:
             values, normals, _ = (part[0] for part in self._equalities.jet(np.zeros((1, size))))
@@ -123,14 +123,14 @@ class ExactCell(Cell):
 
     exact = True
 
-    def __init__(self, shape: ls.ScaledSet, scale: Sequence[fmpq]) -> None:
-        is_curved = any(h.degree > 1 for h in shape.equalities)
+    def __init__(self, scaled: ls.ScaledSet, scale: Sequence[fmpq]) -> None:
+        is_curved = any(h.degree > 1 for h in scaled.equalities)
         units = tuple(unit / scale[0] if is_curved else fmpq(1) for unit in scale)
-        self._scaling = ls.Scaling((fmpq(0),) * shape.dim, units)
+        self._scaling = ls.Scaling((fmpq(0),) * scaled.dim, units)
         g, h = (
-            tuple(map(self._scaling.restore, p)) for p in (shape.inequalities, shape.equalities)
+            tuple(map(self._scaling.restore, p)) for p in (scaled.inequalities, scaled.equalities)
         )
-        basic_set = ls.BasicSet((None,) * shape.dim, g, h)
+        basic_set = ls.BasicSet((None,) * scaled.dim, g, h)
         self._form = ls.ClosedForm(basic_set, slack=fmpq(*TIGHT.as_integer_ratio()))
         self.dim = self._form.dim
         unit = np.exp(np.log(self._scaling.floats[1]).mean())
@@ -152,19 +152,19 @@ class ExactCell(Cell):
         return self._scaling.to_unit(points), np.full(count, self.volume / count)
 
 
-def _exact_cell(shape: ls.ScaledSet, scale: Sequence[fmpq]) -> ExactCell | None:
-    sides = sum(p.degree == 1 or len(p.variables) == 1 for p in shape.inequalities)
-    if shape.dim > 10 and math.comb(sides, shape.dim - len(shape.equalities)) > MOST_CORNERS:
+def _exact_cell(scaled: ls.ScaledSet, scale: Sequence[fmpq]) -> ExactCell | None:
+    sides = sum(p.degree == 1 or len(p.variables) == 1 for p in scaled.inequalities)
+    if scaled.dim > 10 and math.comb(sides, scaled.dim - len(scaled.equalities)) > MOST_CORNERS:
         return None
     try:
-        found = ExactCell(shape, scale)
+        found = ExactCell(scaled, scale)
     except (ls.NoClosedForm, ls.TooLarge):
         return None
     return found if found.dim >= 0 else None
 
 
-def cell(shape: ls.ScaledSet, scale: Sequence[fmpq]) -> Cell:
-    return _exact_cell(shape, scale) or Cell(shape, scale)
+def cell(scaled: ls.ScaledSet, scale: Sequence[fmpq]) -> Cell:
+    return _exact_cell(scaled, scale) or Cell(scaled, scale)
 
 
 def _flat(normals: Array, offsets: Array) -> tuple[Array, Array]:

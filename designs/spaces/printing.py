@@ -41,21 +41,23 @@ def printed(space: DesignSpace, points: Array, held: Mapping[int, Array] | None 
     free = np.setdiff1d(space.moving, list(held or ()))
     user, repeats = np.unique(user, axis=0, return_inverse=True)
     for piece in space.region.domain.pieces if len(free) else ():
-        shape = piece.scaled(space.region.scaling, ls.CHEBYSHEV)
+        scaled = piece.scaled(space.region.scaling, ls.CHEBYSHEV)
         unit = space.region.to_unit(user)
-        mine = np.flatnonzero(holds(shape, unit, TOUCHING))
-        values, normals, _ = shape.jet(unit[mine])
+        mine = np.flatnonzero(holds(scaled, unit, TOUCHING))
+        values, normals, _ = scaled.jet(unit[mine])
         for i, own, slopes in zip(mine, values, normals):
             touching = np.flatnonzero(own <= TOUCHING)
             if len(touching):
-                user[i] = _corrected(space, piece, shape, user[i], free, touching, slopes[touching])
+                user[i] = _corrected(
+                    space, piece, scaled, user[i], free, touching, slopes[touching]
+                )
     return user[repeats.ravel()]
 
 
 def _corrected(
     space: DesignSpace,
     piece: ls.BasicSet,
-    shape: ls.ScaledSet,
+    scaled: ls.ScaledSet,
     point: Array,
     free: Array,
     touching: Array,
@@ -68,7 +70,7 @@ def _corrected(
     for attempt in range(6):
         decimals = [fmpq(*Fraction(repr(value)).as_integer_ratio()) for value in trial.tolist()]
         signs = np.array([0 if g is None else _sign(g(decimals)) for g in inequalities])
-        values = shape.values(space.region.to_unit(trial[None]))[0, touching]
+        values = scaled.values(space.region.to_unit(trial[None]))[0, touching]
         # A point that is not exactly on a boundary keeps a margin, so that floats agree too.
         doubtful = (signs < 0) | ((signs > 0) & (values < grain))
         if not doubtful.any():

@@ -25,21 +25,7 @@ def read_runs(table: Any, space: DesignSpace, name: str) -> Sheet:
     """A sheet of runs, with what was rounded for print put back: 0.333, 0.333, 0.333 are thirds."""
     sheet = read_sheet(table, space.variables, space.discrete, name)
     points = sheet.points.copy()
-    far = np.abs(points - space.centre) / FAR > space.scale
-    if far.any():
-        row, j = np.argwhere(far)[0]
-        raise ValueError(
-            f"{sheet.place(row)} has {space.variables[j]} = {points[row, j]:g}, over a million "
-            "times its range away from the domain. Check the units."
-        )
-    lower, upper = space.region.lower, space.region.upper
-    is_shrunk = (lower <= 1000 * points) & (1000 * points <= upper) & (np.abs(points) < lower / 100)
-    for j in np.flatnonzero(is_shrunk.all(axis=0) & is_shrunk.any(axis=0)):
-        raise ValueError(
-            f"{sheet.place(0)} has {space.variables[j]} = {points[0, j]:g}, and every run there is "
-            "a thousand times too small for its range. Check the units, and whether a point marks "
-            "thousands."
-        )
+    _check_units(sheet, space)
     if space.candidates is not None:
         digits = [
             0.0 if space.discrete[j].labels else min(map(_last_digit, column), default=0.0)
@@ -53,6 +39,27 @@ def read_runs(table: Any, space: DesignSpace, name: str) -> Sheet:
     for j, item in space.discrete.items():
         points[:, j] = _on_levels(points[:, j], item)
     return replace(sheet, points=points)
+
+
+def _check_units(sheet: Sheet, space: DesignSpace) -> None:
+    points = sheet.points
+    far = np.abs(points - space.centre) / FAR > space.scale
+    if far.any():
+        row, j = np.argwhere(far)[0]
+        raise ValueError(
+            f"{sheet.place(row)} has {space.variables[j]} = {points[row, j]:g}, over a million "
+            "times its range away from the domain. Check the units."
+        )
+    lower = space.region.lower
+    upper = space.region.upper
+    is_shrunk = (lower <= 1000 * points) & (1000 * points <= upper) & (np.abs(points) < lower / 100)
+    if len(points) and is_shrunk.all(axis=0).any():
+        j = is_shrunk.all(axis=0).argmax()
+        raise ValueError(
+            f"{sheet.place(0)} has {space.variables[j]} = {points[0, j]:g}, and every run there is "
+            "a thousand times too small for its range. Check the units, and whether a point marks "
+            "thousands."
+        )
 
 
 def _last_digit(value: float) -> float:

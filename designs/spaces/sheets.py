@@ -57,6 +57,10 @@ class Sheet:
         found = matches(header, list(self.others.columns))
         return self.others.iloc[:, found[0]] if found else None
 
+    def blocks(self, variables: Sequence[sp.Symbol]) -> pd.Series | None:
+        """The column of blocks, if it is there."""
+        return self.column(own_header(BLOCK, variables))
+
     def place(self, row: int) -> str:
         """Where a run is, for a message."""
         if self.others is None:

@@ -1,8 +1,8 @@
 """A domain or declared factors as one geometry, in unit coordinates.
 
-Every factor is a coordinate of one `Region`. A discrete factor spans an interval there, and stays
-on its levels because nothing has a derivative in it. Where a constraint ties discrete factors to
-continuous ones, each combination of their levels is a piece of the region.
+Every factor is a coordinate of one compact domain. A discrete factor spans an interval there, and
+stays on its levels because nothing has a derivative in it. Where a constraint ties discrete factors
+to continuous ones, each combination of their levels is a piece of that domain.
 """
 
 from __future__ import annotations
@@ -156,11 +156,13 @@ class DesignSpace:
     @cached_property
     def unconstrained(self) -> list[int]:
         """The continuous columns that reach -1 and 1, whatever the others are."""
-        shape, *others = self.region.pieces
-        ends = shape.values(np.outer([-1.0, 1.0], np.ones(self.dim))).min(axis=0)
+        scaled, *others = self.region.pieces
+        ends = scaled.values(np.outer([-1.0, 1.0], np.ones(self.dim))).min(axis=0)
         held = {
             j
-            for p, equal, end in zip(shape.inequalities + shape.equalities, shape.is_equality, ends)
+            for p, equal, end in zip(
+                scaled.inequalities + scaled.equalities, scaled.is_equality, ends
+            )
             if equal or end < 0 or len(p.variables) > 1
             for j in p.variables
         }
@@ -216,7 +218,7 @@ class DesignSpace:
         if len(self.unconstrained) == len(self.moving):
             found = np.abs(points[:, self.moving]).max(axis=1, initial=0.0) <= 1 + INSIDE
         else:
-            found = np.any([holds(shape, points) for shape in self.region.pieces], axis=0)
+            found = np.any([holds(scaled, points) for scaled in self.region.pieces], axis=0)
         if self.constrained and not self.is_tied:
             rows = self.to_user(points)[:, self.constrained]
             found &= np.array([row in self._listed for row in map(tuple, rows.tolist())], bool)
@@ -267,9 +269,9 @@ def _region(domain: ls.Domain) -> ls.CompactDomain:
     return ls.CompactDomain(without_implied_bounds(split_on_products(domain)))
 
 
-def holds(shape: ls.ScaledSet, points: Array, slack: float = INSIDE) -> Array:
-    values = shape.values(points)
-    return np.where(shape.is_equality, -np.abs(values), values).min(axis=1, initial=0.0) >= -slack
+def holds(scaled: ls.ScaledSet, points: Array, slack: float = INSIDE) -> Array:
+    values = scaled.values(points)
+    return np.where(scaled.is_equality, -np.abs(values), values).min(axis=1, initial=0.0) >= -slack
 
 
 def grid(values: Sequence[Sequence[float]]) -> Array:

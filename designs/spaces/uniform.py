@@ -47,8 +47,8 @@ class FiniteCell(Cell):
 class CellProduct:
     """One piece, as independent groups of columns."""
 
-    def __init__(self, space: DesignSpace, shape: ls.ScaledSet) -> None:
-        self.shape = shape
+    def __init__(self, space: DesignSpace, scaled: ls.ScaledSet) -> None:
+        self.scaled = scaled
         self.cells: list[tuple[list[int], Cell]] = [
             ([j], FiniteCell(space.levels[j][:, None])) for j in space.free
         ]
@@ -57,7 +57,7 @@ class CellProduct:
             self.cells.append((space.constrained, FiniteCell(listed)))
         taken = {j for columns, _ in self.cells for j in columns}
         links = sparse.lil_array((space.dim, space.dim))
-        for p in shape.inequalities + shape.equalities:
+        for p in scaled.inequalities + scaled.equalities:
             links[[p.variables[:1]], [p.variables]] = 1
         labels = connected_components(links, directed=False)[1]
         for label in np.unique(labels):
@@ -66,7 +66,7 @@ class CellProduct:
                 number = {j: i for i, j in enumerate(columns)}
                 g, h = (
                     [p.renumbered(number) for p in part if p.variables and p.variables[0] in number]
-                    for part in (shape.inequalities, shape.equalities)
+                    for part in (scaled.inequalities, scaled.equalities)
                 )
                 own = ls.ScaledSet(g, h, len(columns))
                 self.cells.append(
@@ -100,7 +100,7 @@ class CellProduct:
 
     def draw(self, count: int) -> tuple[Array, Array]:
         rng = np.random.default_rng(0)
-        points = np.empty((count, self.shape.dim))
+        points = np.empty((count, self.scaled.dim))
         weights = np.ones(count)
         for seed, (columns, own) in enumerate(self.cells):
             drawn, shares = own.draw(count, seed)
@@ -114,11 +114,11 @@ class UniformMeasure:
     """Volume on the pieces of the largest dimension, with equal weight on each level."""
 
     def __init__(self, space: DesignSpace) -> None:
-        pieces = [CellProduct(space, shape) for shape in space.region.pieces]
+        pieces = [CellProduct(space, scaled) for scaled in space.region.pieces]
         self._pieces = [p for p in pieces if p.dim == max(other.dim for other in pieces)]
 
     def _covers(self, points: Array) -> Array:
-        return np.maximum(sum(holds(piece.shape, points, TIGHT) for piece in self._pieces), 1)
+        return np.maximum(sum(holds(piece.scaled, points, TIGHT) for piece in self._pieces), 1)
 
     @cached_property
     def _overlap(self) -> bool:

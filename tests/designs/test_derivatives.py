@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import designs
+from designs.problem.inputs import model_and_space
 from designs.problem.limits import DesignLimits
-from designs.problem.problem import DesignProblem, model_and_space
+from designs.problem.problem import DesignProblem
 from designs.runs.exchange import Exchange, Surrogate
 from lasserre.sliding import Atoms
 from tests.designs.oracles import cube, x, y

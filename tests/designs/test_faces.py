@@ -1,5 +1,8 @@
 """The search through the faces of a polytope never discards the maximum."""
 
+import time
+from itertools import count
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -7,7 +10,12 @@ from scipy.optimize import minimize
 
 import designs
 import lasserre as ls
+from designs.problem.limits import DesignLimits
+from designs.problem.problem import DesignProblem
+from designs.problem.sensitivity import Sensitivity
 from designs.proofs.faces import FaceSearch
+from designs.proofs.maximum import maximum
+from designs.spaces.space import DesignSpace
 from tests.designs.oracles import cube
 
 V = sp.symbols("v:8")
@@ -92,3 +100,22 @@ def test_a_cut_whose_coefficients_all_differ_is_proved_to_the_tolerance():
     cut = np.array([1, 0.8, 1.3, 0.6, 1.1, 0.9]) @ V[:6] <= 1.5
     design = designs.optimal(designs.polynomial(V[:6]), cube(*V[:6]) & ls.Domain([cut]))
     assert design.status == "optimal"
+
+
+@pytest.mark.parametrize(
+    "cut", [np.arange(1, 7) @ V[:6] <= 2, np.square(V[:4]).sum() + V[0] * V[1] <= 2]
+)
+def test_a_proof_that_runs_out_of_effort_does_not_depend_on_the_clock(cut, monkeypatch):
+    factors = sorted(cut.free_symbols, key=str)
+    space = DesignSpace(cube(*factors) & ls.Domain([cut]))
+    problem = DesignProblem(designs.polynomial(factors), space, "D", "natural")
+    function = Sensitivity(problem.regressors, np.eye(problem.size))
+    sample = problem.search_space.sample
+
+    def upper():
+        return maximum(space, function, sample[:1], DesignLimits(1e-6, patience=1e-3)).upper
+
+    first = upper()
+    ticks = count()
+    monkeypatch.setattr(time, "monotonic", lambda: 100.0 * next(ticks))
+    assert function(sample).max() <= first == upper()

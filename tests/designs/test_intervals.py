@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import lasserre as ls
+from designs.problem.inputs import model_and_space
 from designs.problem.limits import DesignLimits
-from designs.problem.problem import DesignProblem, model_and_space
+from designs.problem.problem import DesignProblem
 from designs.problem.sensitivity import Sensitivity
 from designs.proofs.subdivision import bound_on_boxes
 from designs.smooth.formulas import Jet, evaluate

@@ -8,7 +8,8 @@ import sympy as sp
 
 import designs
 import lasserre as ls
-from designs.problem.problem import DesignProblem, model_and_space
+from designs.problem.inputs import model_and_space
+from designs.problem.problem import DesignProblem
 from tests.designs.oracles import cube, cut_cube, wynn_polygon, x, y, z
 
 TIED = designs.Factors({x: (0, 3), y: designs.levels([1, 2])}, [x + y <= 4])
