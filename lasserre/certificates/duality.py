@@ -34,6 +34,8 @@ MOST_SHARE = 1e-4
 SINGULAR_MARGIN = 1e-5
 # A centre on a face is wanted to this accuracy. The solver stops sooner at one that is not.
 CENTRE_ACCURACY = 1e-13
+# Once there is a bound, no better one is looked for after this many of the budget's seconds.
+POLISH_WORK = 0.5
 # Rounding is not tried on a solution with a larger error than this.
 PROMISING = 1e-5
 # The logarithm of a criterion, and its slope, are taken to be computed this accurately.
@@ -99,13 +101,15 @@ class Duality:
             return None
         estimate = level + self._value(self.relaxation.multipliers(solution))
         best = None
+        work_limit = self.solver.budget.work + POLISH_WORK
         for candidate, guide, loss in self._candidates(solution, slope, estimate - level, room):
             if best and best.value >= estimate - loss:
                 continue
             found = self._proved(candidate, slope, level, guide)
             if found and (best is None or found.value > best.value):
                 best = found
-            if best and (best.value >= estimate - room or self._is_all_charged(best)):
+            is_dear = self.solver.budget.work > work_limit
+            if best and (best.value >= estimate - room or is_dear or self._is_all_charged(best)):
                 break
         if best is None and self._round_unbounded_masses():
             return self.bound(solution, room, tangent)
