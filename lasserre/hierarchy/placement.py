@@ -21,6 +21,8 @@ from ..sets.units import natural_scaling
 
 # A box is given up for the units that the data suggest if it is this many of them wide.
 WIDE_BOX = 8
+# Units are balanced on a sample of at most this many integrands.
+MOST_SHAPES = 300
 # An inequality is far away if its constant is this many times its other coefficients.
 FAR_CONSTRAINT = 10**8
 # A measure is zoomed in on if it spreads over less than this share of its coordinates' unit.
@@ -58,20 +60,31 @@ def first_placements(
     problem: Problem, boxes: Sequence[Box | None], is_exact: bool
 ) -> list[Placement]:
     """`boxes` are the proven ones. Measures with the same set and data share a placement."""
+    found: dict[tuple[object, ...], Placement] = {}
     shared: dict[tuple[object, ...], Placement] = {}
     placements = []
-    for k, box in enumerate(boxes):
-        if is_exact and _vanishes_at_origin(problem, k):
-            # Every Gram matrix is then singular, and only pruning in monomials shows how.
-            placement = _at_origin(problem, k, _first_placement(problem, k, box))
-        else:
-            placement = _first_placement(problem, k, box)
-        key = (problem.sets[k], placement.scaling, placement.box is None)
-        placements.append(shared.setdefault(key, placement))
+    for k, (basic_set, box) in enumerate(zip(problem.sets, boxes)):
+        stated = None if problem.has_series(k) else _stated_moments(problem, k)
+        vanishes = is_exact and _vanishes_at_origin(problem, k)
+        # A program with many constraints on one domain would balance the same shapes for each.
+        moments = None if stated is None else tuple(stated.items())
+        key = (basic_set.variables, basic_set.g, basic_set.h, box, vanishes, moments)
+        if key not in found:
+            found[key] = _first_placement(problem, k, box, stated)
+            if vanishes:
+                # Every Gram matrix is then singular, and only pruning in monomials shows how.
+                found[key] = _at_origin(problem, k, found[key])
+        # Only measures on the very same set may share a structure, and move together.
+        placement = found[key]
+        own = (basic_set, placement.scaling, placement.box is None)
+        placements.append(shared.setdefault(own, replace(placement)))
     return placements
 
 
-def _first_placement(problem: Problem, measure: int, box: Box | None) -> Placement:
+def _first_placement(
+    problem: Problem, measure: int, box: Box | None, stated: dict[Word, float] | None
+) -> Placement:
+    """`stated` are the moments that rows fix. It is None if the integrands come with a scaling."""
     basic_set = problem.sets[measure]
     if box is not None:
         scaling = box.invertible_scaling()
@@ -79,9 +92,9 @@ def _first_placement(problem: Problem, measure: int, box: Box | None) -> Placeme
         natural = basic_set.scaling(_shapes(problem, measure), basic_set.box)
         scale = tuple(s or abs(c) or ONE for c, s in zip(natural.centre, natural.scale))
         scaling = Scaling(natural.centre, scale)
-    if problem.has_series(measure):
+    if stated is None:
         return Placement(scaling, box)
-    standard = _standardised(scaling, _stated_moments(problem, measure))
+    standard = _standardised(scaling, stated)
     if box is None or _is_much_finer(standard, scaling):
         return Placement(standard, None)
     return Placement(scaling, box)
@@ -97,7 +110,8 @@ def _shapes(problem: Problem, measure: int) -> list[Polynomial]:
     variables = problem.sets[measure].variables
     alike = [k for k, one in enumerate(problem.sets) if one.variables == variables]
     plain = (p for k in alike if not problem.has_series(k) for p in problem.integrands(k))
-    return [p for p in dict.fromkeys(plain) if len(p.terms) > 1]
+    shapes = [p for p in plain if len(p.terms) > 1]
+    return shapes[:: len(shapes) // MOST_SHAPES + 1]
 
 
 def _is_much_finer(new: Scaling, old: Scaling) -> bool:
