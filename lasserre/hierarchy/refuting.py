@@ -23,7 +23,7 @@ from ..common import Array
 from ..extraction.merging import distinct
 
 # The second number of rounds is for a program whose relaxation did not appear infeasible.
-ROUNDS = 12
+ROUNDS = 25
 UNLIKELY_ROUNDS = 2
 # The first round has this many points for each requirement, and as many more for each unknown as
 # the second number. Later rounds descend from as many of the worst as the third.
@@ -37,7 +37,7 @@ FARTHEST = 100
 RESOLUTION = fmpq(1, 10**6)
 # A linear program whose value is not this far below zero shows nothing.
 CLEAR = 1e-9
-# A value below this share of its polynomial's size is the rounding of a zero.
+# A value below this share of the sizes of its terms is the rounding of a zero.
 ROUNDING = 1e-14
 # Larger linear programs take longer than the relaxations did.
 MOST_UNKNOWNS = 400
@@ -97,6 +97,9 @@ class _Source:
 
     def _rounded(self, points: Array) -> list[Point]:
         """Rounding takes half the points of a curved boundary outside, so those move inwards."""
+        if self.is_direction:
+            # A descent on a form runs to the origin or far out, and only the direction matters.
+            points = points / (np.abs(points).max(axis=1, keepdims=True) + 1e-300)
         radii = [RESOLUTION * scale for scale in self.scaling.scale]
         found = []
         for point in points:
@@ -119,9 +122,9 @@ class _Source:
         self._points = np.vstack([self._points, floats])
         if self.set.dim:
             values = self._system.values(floats)
+            values[np.abs(values) < ROUNDING * self._system.majorant.values(np.abs(floats))] = 0
         else:
             values = np.array([[to_float(p.offset) for p in self._parts]])
-        values[np.abs(values) < [ROUNDING * to_float(p.height) for p in self._parts]] = 0
         rows = zip(new, values)
         return [_Sample(self, p, row) for p, row in rows if row.any() and np.isfinite(row).all()]
 

@@ -128,17 +128,16 @@ def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) ->
             return MomentBounds("unknown", order=found.order, note="time_limit was reached")
     level = math.nan if lower is None else to_float(lower / reduction.weight)
     multipliers = Multipliers(np.array([level]), np.zeros(0), [])
+    proving = multipliers
+    bound = -math.inf if lower is None else round_down(lower * reduction.mass)
+    if found.status == "infeasible":
+        proving = replace(multipliers, rows=np.array([1 / to_float(reduction.weight)]))
+        bound = math.inf
     bounds = MomentBounds(
         "unknown" if found.status == "unbounded" else found.status,
-        math.inf
-        if found.status == "infeasible"
-        else -math.inf
-        if lower is None
-        else round_down(lower * reduction.mass),
+        bound,
         best,
-        replace(multipliers, rows=np.array([1 / to_float(reduction.weight)]))
-        if found.status == "infeasible"
-        else multipliers,
+        proving,
         solver_status=SOLVER_STATUSES.get(found.status, "stalled"),
         estimate=mass * found.estimate,
         order=found.order,

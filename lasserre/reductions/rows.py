@@ -51,6 +51,8 @@ MOST_ENTRIES = 3_000_000
 ENTRY_SECONDS = 3e-6
 # Exact dependences are found modulo this prime. A false one would only leave a row as it is.
 PRIME = 2**61 - 1
+# This number stands for the cost among those of the rows.
+COST = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,7 @@ def recombined(relaxation: RelaxedProblem, budget: Budget) -> RecombinedRows | N
         if replaced := table.orthogonalise():
             changes.append(_Change(table.members, table.change))
             new_rows.update(table.vectors(replaced))
-            cost = new_rows.pop(_COST, cost)
+            cost = new_rows.pop(COST, cost)
     return _changed(relaxation, changes, new_rows, cost) if changes else None
 
 
@@ -154,10 +156,6 @@ def _linked_rows(rows: sparse.csr_array) -> list[list[int]]:
     return list(groups.values())
 
 
-# The number that stands for the cost among those of the rows.
-_COST = -1
-
-
 class _Table:
     """The independent ones among some rows, and below them the cost, as a matrix of rationals."""
 
@@ -193,10 +191,10 @@ class _Table:
         return replaced
 
     def vectors(self, places: set[int]) -> dict[int, Vector]:
-        numbers = [*self.members, _COST]
+        numbers = [*self.members, COST]
         vectors = {numbers[k]: dict(zip(self.keys, self._rows[k])) for k in sorted(places)}
-        if _COST in vectors:
-            add_multiple(vectors[_COST], self._cost_elsewhere, ONE)
+        if COST in vectors:
+            add_multiple(vectors[COST], self._cost_elsewhere, ONE)
         return vectors
 
 

@@ -292,3 +292,20 @@ def test_nearly_dependent_rows_are_all_kept():
     solution = models.bean_area(10).solve(order=10)
     # CSDP gives this once the rows are put in an exact echelon form.
     assert solution.upper_bound == pytest.approx(1.0983581, abs=1e-6)
+
+
+@pytest.mark.parametrize("level", [0.87, 0.9, 1, 1.5])
+def test_a_level_set_that_is_too_large_is_refuted(level):
+    pendulum = [y, -98.1 * (x - x**3 / 6) - 2 * y]
+    V = 0.505 * x**2 + 0.0102 * x * y + 0.00505 * y**2
+    s, unknowns = ls.unknown_polynomial([x, y], 4, min_degree=2)
+    decrease = s * (V - level) - lie(V, [x, y], pendulum) - (x**2 + y**2 / 100) / 10**6
+    solution = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, [s, decrease])).solve()
+    assert solution.status == "infeasible" and solution.refutation.verify()
+
+
+def test_a_lyapunov_function_is_found_in_natural_units():
+    V, unknowns = ls.unknown_polynomial([x, y], 4, min_degree=2)
+    claims = [V - x**2 - y**2, -lie(V, [x, y], [y, -(10**6) * (x + x**3) - 100 * y])]
+    solution = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)).solve()
+    assert solution.status == "feasible" and all(one.verify() for one in solution.certificates)
