@@ -48,16 +48,27 @@ class Budget:
     work_limit: float = math.inf
     patience: float = math.inf
     work: float = field(default=0.0, init=False)
+    is_default: bool = field(default=False, init=False)
 
     @classmethod
-    def of(cls, time_limit: float | None = None, memory_limit: float | None = None) -> Budget:
-        """From a user's limits, in seconds and in bytes."""
+    def of(
+        cls,
+        time_limit: float | None = None,
+        memory_limit: float | None = None,
+        work_limit: float | None = None,
+    ) -> Budget:
+        """From a user's limits: in seconds, in bytes, and in counted seconds."""
+        budget = cls()
+        if time_limit is not None:
+            budget.deadline = time.monotonic() + as_number(time_limit, "time_limit", at_least=0)
         if memory_limit is not None:
-            memory_limit = as_number(memory_limit, "memory_limit", above=0)
-        if time_limit is None:
-            return cls(math.inf, memory_limit, DEFAULT_WORK)
-        seconds = as_number(time_limit, "time_limit", at_least=0)
-        return cls(time.monotonic() + seconds, memory_limit)
+            budget.memory_limit = as_number(memory_limit, "memory_limit", above=0)
+        if work_limit is not None:
+            budget.work_limit = as_number(work_limit, "work_limit", above=0)
+        elif time_limit is None:
+            budget.work_limit = DEFAULT_WORK
+            budget.is_default = True
+        return budget
 
     @property
     def seconds_left(self) -> float:
@@ -76,6 +87,8 @@ class Budget:
         """Why an exhausted budget is so, and the way on."""
         if self.expired:
             return "time_limit was reached"
+        if not self.is_default:
+            return "work_limit was reached"
         return "the default effort was spent; pass a time_limit, in seconds, to go on"
 
     def expire(self) -> None:

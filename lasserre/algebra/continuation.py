@@ -20,13 +20,14 @@ from scipy.spatial import KDTree
 from ..budget import Budget
 from ..common import Array
 from .polynomial import Terms
+from .rationals import EPSILON
 
-EPSILON = float(np.finfo(float).eps)
 MOST_PATHS = 5000
-# A step is taken if Newton's method then corrects it by less than the first share, and next by
-# less than the second.
+# A step is taken only if Newton's method then moves the point by less than this share.
 FIRST_CORRECTION = 1e-3
+# The next move must be below this share, which shows quadratic convergence to the same path.
 SECOND_CORRECTION = 1e-6
+# A path whose steps must be shorter than this is given up.
 SHORTEST_STEP = 1e-8
 MOST_STEPS = 600
 # Values are computed for at most this many monomials and points at once.

@@ -26,6 +26,7 @@ MAX_DEGREE = 400
 MAX_TERMS = 1_000_000
 # A pair of terms is multiplied in about this many seconds, at worst.
 SECONDS_PER_PAIR = 2e-6
+# Irrational coefficients are rounded to this many digits.
 IRRATIONAL_DIGITS = 40
 
 

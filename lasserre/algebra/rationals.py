@@ -12,6 +12,7 @@ ZERO = fmpq(0)
 ONE = fmpq(1)
 HALF = fmpq(1, 2)
 TWO = fmpq(2)
+EPSILON = float(np.finfo(float).eps)
 # A float with at most this many digits was typed as a decimal, and means that decimal.
 TYPED_DIGITS = 12
 

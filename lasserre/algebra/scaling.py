@@ -14,7 +14,7 @@ from flint import fmpq
 from ..common import Array
 from .families import MONOMIALS, Expansion, Family
 from .polynomial import Polynomial, Word
-from .rationals import ONE, ZERO, rationals, to_float, to_floats
+from .rationals import ONE, TWO, ZERO, binary_size, nearest_multiple, rationals, to_float, to_floats
 
 Coefficient = TypeVar("Coefficient", fmpq, Array)
 Row = tuple[tuple[int, fmpq], ...]
@@ -31,8 +31,11 @@ class Scaling:
     scale: tuple[fmpq, ...]
 
     @classmethod
-    def identity(cls, dim: int) -> Scaling:
-        return cls((ZERO,) * dim, (ONE,) * dim)
+    def about(cls, point: Array, units: Array, bits: int) -> Scaling:
+        """Powers of two near some units, and a point rounded to that many bits below them."""
+        scale = tuple(TWO ** binary_size(unit) if unit else ZERO for unit in rationals(units))
+        pairs = zip(rationals(point), scale)
+        return cls(tuple(nearest_multiple(x, s / 2**bits) if s else x for x, s in pairs), scale)
 
     @cached_property
     def floats(self) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from flint import fmpq
 
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import ONE, ZERO, rational, to_float
+from ..algebra.rationals import EPSILON, ONE, ZERO, rational, to_float
 from ..budget import Budget
 from ..problem.problem import Problem
 from ..relaxation.relaxation import RelaxedProblem
@@ -17,14 +17,14 @@ from ..sdp.dispatch import Solver
 from ..sdp.program import SDPSolution
 from ..structure.module import QuadraticModule
 from .completion import rounded_gram
-from .decomposition import EPSILON, Decomposition
+from .decomposition import Decomposition
 from .duality import Duality
 from .proof import PutinarCertificate, Unrounded, WeightedSquares
 from .rounding import ScaledCertificate, gathered
 
-# To lose its remainder, a certificate may give up the first share of the objective's height
-# without a second try, and never more than the second.
+# To lose its remainder, a certificate may give up this share of the objective's height at once.
 SLIGHTLY = 1e-9
+# After further tries it may give up this share.
 MOST_LOST = 1e-6
 # It does not try if that takes longer than this, in the budget's seconds.
 MOST_SECONDS = 20.0

@@ -15,13 +15,13 @@ from scipy import sparse
 
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Word
+from ..algebra.rationals import EPSILON
 from ..common import Array
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.program import SDPSolution
 from ..structure.module import Constraint
 from ..structure.passes import Structure
 
-EPSILON = float(np.finfo(float).eps)
 # This is charged on the size of every term that was formed in floats.
 TERM_ROUNDING = 8 * EPSILON
 

@@ -19,7 +19,7 @@ from ..common import Array
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
 from ..sdp.dispatch import Solver
 from ..sdp.objectives import Squares
-from ..sdp.program import SDP, SDPSolution
+from ..sdp.program import SDP, TRUSTED, SDPSolution
 from .decomposition import TERM_ROUNDING, Decomposition, summed
 from .rounding import ExactDual, Rounding
 
@@ -36,8 +36,6 @@ SINGULAR_MARGIN = 1e-5
 CENTRE_ACCURACY = 1e-13
 # Once there is a bound, no better one is looked for after this many of the budget's seconds.
 POLISH_WORK = 0.5
-# Rounding is not tried on a solution with a larger error than this.
-PROMISING = 1e-5
 # The logarithm of a criterion, and its slope, are taken to be computed this accurately.
 CRITERION_ROUNDING = 1e-12
 MASS_SWEEPS = 6
@@ -164,7 +162,7 @@ class Duality:
         """Duals to try, a centre that shows their face if any, and about what they give up."""
         sdp = self.relaxation.sdp
         yield solution, solution if sdp.is_homogeneous else None, 0.0
-        if sdp.is_homogeneous or solution.error > PROMISING:
+        if sdp.is_homogeneous or solution.error > TRUSTED:
             return
         if sdp.smooth:
             sdp = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)
@@ -183,7 +181,7 @@ class Duality:
         self.solver.budget.check()
         centre = self.solver(sdp.centring(level), accuracy=CENTRE_ACCURACY)
         self.solver.budget.charge(self.relaxation.step_seconds * centre.steps)
-        if centre.is_ray or centre.error > PROMISING or not centre.has_finite_duals:
+        if centre.is_ray or centre.error > TRUSTED or not centre.has_finite_duals:
             return None
         return replace(centre, variables=centre.variables[:-1], weights=centre.weights[:-1])
 

@@ -22,9 +22,9 @@ from ..sets.intervals import ISOLATION_BITS
 from ..sets.propagation import ELLIPSOID_DIM
 
 Item = TypeVar("Item")
-# These are the seconds for one operation on short fractions from Python, and for one on machine
-# words within FLINT.
+# One operation on short fractions takes this many seconds from Python.
 PYTHON_SECONDS = 2e-6
+# One operation on machine words takes this many within FLINT.
 WORD_SECONDS = 1e-9
 WORD_BITS = 64
 # Counts are cut off at the exponential of this number, so that they stay floats.

@@ -9,11 +9,10 @@ import numpy as np
 import scipy.linalg as la
 from flint import fmpq
 
-from ..algebra.rationals import ONE, to_float
+from ..algebra.rationals import EPSILON, ONE, to_float
 from ..common import Array
 from ..extraction.rank import rank_at_gap
 from .cones import Cone
-from .decomposition import EPSILON
 
 # These are the errors allowed in a null space. It is about as accurate as the square root of the
 # solver's error, and worse when the problem is degenerate.

@@ -39,9 +39,9 @@ FORMAT = "lasserre-certificate"
 VERSIONS = (1, 2)
 MAX_BYTES = 200_000_000
 MAX_NAME_LENGTH = 200
-# Unless the caller says otherwise, checking a file may take the first number of seconds, and the
-# second for each megabyte. So a small file cannot keep its reader waiting.
+# Unless the caller says otherwise, checking any file may take this many seconds.
 BASE_SECONDS = 3.0
+# It may take this many more for each megabyte, so a small file cannot keep its reader waiting.
 SECONDS_PER_MEGABYTE = 20.0
 
 INFINITIES = {"inf": math.inf, "-inf": -math.inf}

@@ -21,12 +21,12 @@ import numpy as np
 from flint import fmpq
 
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import ONE, ZERO, rational, rationals, to_floats
+from ..algebra.rationals import EPSILON, ONE, ZERO, rational, rationals, to_floats
 from ..algebra.system import System
 from ..budget import Budget
 from ..common import Array
 from ..sets.basic import BasicSet
-from ..sets.membership import EPSILON, Membership
+from ..sets.membership import Membership
 from .curves import Curve
 from .tolerance import LocalScale, Neighbourhood
 

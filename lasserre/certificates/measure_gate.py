@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..algebra.rationals import rationals, to_float
+from ..algebra.rationals import EPSILON, rationals, to_float
 from ..algebra.series import Series
 from ..algebra.system import System
 from ..common import Array
 from ..extraction.merging import SAME_POINT
 from ..problem.problem import AtomicSolution, Integrals, Problem
 from ..relaxation.relaxation import Multipliers
-from ..sets.membership import EPSILON, Membership
+from ..sets.membership import Membership
 from .gate import MOST_SCALE, Status, status_of
 from .tolerance import LocalScale
 

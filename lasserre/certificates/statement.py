@@ -30,9 +30,9 @@ ARITIES: dict[str, int | None] = {
     **dict.fromkeys(("Add", "Mul", "Max", "Min")),
     "Pow": 2,
 }
-# Written out, all the expressions together may have this many parts. No constant among them may
-# have more bits than the second number.
+# Written out, all the expressions together may have this many parts.
 MOST_PARTS = 20_000_000
+# No constant among them may have more bits than this.
 MOST_BITS = 1_000_000
 
 

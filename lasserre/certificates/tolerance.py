@@ -16,7 +16,7 @@ from flint import fmpq
 
 from ..algebra.families import MONOMIALS, Expansion
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ONE, ZERO, rational, rationals, to_float
+from ..algebra.rationals import EPSILON, ONE, ZERO, rational, rationals, to_float
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..common import Array
@@ -24,7 +24,6 @@ from ..sets.basic import BasicSet
 from ..sets.scaled import ScaledSet
 from ..sets.stiffness import stiffness_at
 
-EPSILON = float(np.finfo(float).eps)
 # A rise below this share of the variation may be that of a higher order, or none. It is probed.
 SOFT = 1e-6
 # A probe goes this share of a length, along at most this many directions.
@@ -35,10 +34,22 @@ UNRESOLVED = 1e-13
 # A denominator with this many factors of 2 is taken to come from a float. Mere length is no sign
 # of one: exact decimals in large units have long denominators too.
 FLOAT_BITS = 30
-# Floats can size the objective while it is above the first share of its terms. They can place its
-# features if none is nearer than the second share of the point's own size.
+# Floats can size the objective while it is above this share of its terms.
 SEEN_IN_FLOATS = fmpq(1, 10**8)
+# They can place its features if none is nearer than this share of the point's own size.
 CLEAR_FEATURE = 1e-2
+# A value or a variation that is this share of what it is compared with has not cancelled far.
+SIZEABLE = fmpq(1, 1000)
+# A value below this share of the variation is near zero, and gives the objective no size.
+NEAR_ZERO = fmpq(1, 10)
+# A feature within this share of the point's size may be the degenerate minimiser that it missed.
+OWN_FEATURE = 1e-5
+# It is, if the slope there is at least this share of what the curvature gives over that distance.
+OWN_SLOPE = 1e-3
+# A feature must be this many roundings of the coordinate away to be seen.
+ROUNDINGS = 1e3
+# Variation along the axes below this share of all the terms' sizes is only rounding.
+FLAT_AXES = 1e-12
 # Up to this many terms times degree, an exact expansion about the point costs next to nothing.
 SMALL = 600
 
@@ -101,18 +112,18 @@ class LocalScale:
         noise = terms * rational(8 * EPSILON * self._has_floats)
         axes = _along_axes(self._system, self._height, point, point, plain, self._half_ranges)
         size = min(abs(value), axes.variation)
-        is_sized = size > SEEN_IN_FLOATS * terms and size > axes.variation / 10**3
+        is_sized = size > SEEN_IN_FLOATS * terms and size > axes.variation * SIZEABLE
         if is_sized and not self._is_small:
             return Neighbourhood(axes.lengths, size, _resolution(axes, value), noise)
 
-        if not (axes.is_clear and axes.variation > terms / 10**3):
+        if not (axes.is_clear and axes.variation > terms * SIZEABLE):
             exact = self._exactly_along_axes(point, value, plain)
             if exact is None:
                 return Neighbourhood(plain, abs(value) or ONE, ZERO, noise)
             axes = exact
         top = axes.variation
         scale = min(top, abs(value))
-        if scale < top / 10:
+        if scale < top * NEAR_ZERO:
             scaling = Scaling(tuple(rationals(point)), _short(axes.lengths))
             local = scaling.expand(self._objective) - value
             rise = _least_rise(local, self._within_reach(point, axes.lengths, scaling), noise)
@@ -172,11 +183,11 @@ def _along_axes(
     features = np.where(table[3:] > 0, overtakes, np.inf).min(axis=0, initial=np.inf)
     roundings = 2 * EPSILON * np.abs(coordinates)
     # Beside a degenerate minimiser, the only feature is that minimiser itself.
-    is_own = (features < 1e-5 * plain) & (table[1] > 1e-3 * table[2] * features)
-    is_real = np.isfinite(features) & (features > 1e3 * roundings) & ~is_own
+    is_own = (features < OWN_FEATURE * plain) & (table[1] > OWN_SLOPE * table[2] * features)
+    is_real = np.isfinite(features) & (features > ROUNDINGS * roundings) & ~is_own
     lengths = np.where(is_real, np.minimum(features, half_ranges), plain)
     variation = float(np.where(table > 0, table * lengths**powers, 0)[1:].sum())
-    if not variation > 1e-12 * system.majorant.values((np.abs(origin) + lengths)[None])[0, 0]:
+    if not variation > FLAT_AXES * system.majorant.values((np.abs(origin) + lengths)[None])[0, 0]:
         # The objective is constant along each axis, as x y is at the origin.
         variation = float(system.majorant.values((np.abs(origin) + lengths)[None])[0, 0])
     rounding = float(np.where(table > 0, table * roundings**powers, 0)[1:].sum())

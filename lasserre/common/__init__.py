@@ -6,7 +6,7 @@ from .kiefer import Kiefer, graded_svd, log_power_mean, prior_mean
 from .reporting import Summary, current_axes, progress, safe_label
 from .spectra import joint_eigenvalues
 from .threads import all_threads, one_thread
-from .workers import Seed, as_generator, parallel_map, portable, spawn_seeds
+from .workers import Seed, as_generator, as_n_jobs, parallel_map, portable, spawn_seeds
 
 __all__ = [
     "Array",
@@ -18,6 +18,7 @@ __all__ = [
     "as_count",
     "as_flag",
     "as_generator",
+    "as_n_jobs",
     "as_number",
     "as_points",
     "compiled",

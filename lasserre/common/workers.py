@@ -35,14 +35,19 @@ def portable(function: Callable[..., R]) -> Callable[..., R]:
     return wrap_non_picklable_objects(function)
 
 
-def parallel_map(
-    function: Callable[[T], R], tasks: Sequence[T], *, n_jobs: int | None, description: str
-) -> list[R]:
-    """`function` of each task, in order, on joblib's current back end."""
+def as_n_jobs(n_jobs: int | None) -> int | None:
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
         raise ValueError(
             f"n_jobs must be None or a nonzero integer (-1: all cores), not {n_jobs!r}"
         )
+    return n_jobs
+
+
+def parallel_map(
+    function: Callable[[T], R], tasks: Sequence[T], *, n_jobs: int | None, description: str
+) -> list[R]:
+    """`function` of each task, in order, on joblib's current back end."""
+    n_jobs = as_n_jobs(n_jobs)
     from joblib import Parallel, delayed, effective_n_jobs
 
     # The bar counts tasks as they are handed out, since not every back end can yield results.

@@ -17,6 +17,8 @@ from .atoms import MomentMatrix, Reading
 SAME_ATOM = 1e-2
 # Gluing keeps as many points as have this many coordinates in all.
 GLUED_COORDINATES = 8192
+# Draws are spread by this much more, so that they leave a saddle at which the moments sit.
+WIDENING = 1e-3
 
 
 class RelaxedMeasure:
@@ -114,7 +116,7 @@ class RelaxedMeasure:
             points[:, variables] = reading.points[new[kept]]
         return Reading((), flat, np.where(np.isnan(points), self.mean, points), weights)
 
-    def draws(self, count: int, widening: float = 1e-3) -> Array:
+    def draws(self, count: int) -> Array:
         """Fixed pseudo-random points with the moments' mean and covariance, a little widened.
 
         Each clique is drawn given the variables that it shares with those before it.
@@ -140,5 +142,5 @@ class RelaxedMeasure:
             noise = generator.standard_normal((len(deviations), len(values)))
             deviations[:, variables[~old]] += noise * np.sqrt(values.clip(0)) @ vectors.T
             is_drawn[variables] = True
-        deviations += widening * generator.standard_normal(deviations.shape)
+        deviations += WIDENING * generator.standard_normal(deviations.shape)
         return (self.mean + np.vstack([deviations, -deviations]))[:count]

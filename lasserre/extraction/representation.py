@@ -27,8 +27,9 @@ WEIGHTLESS = 1e-7
 SAME_ZERO = 1e-4
 # With more unknowns than this in the optimality conditions, Newton's steps take seconds.
 NEWTON_SIZE = 1500
-# A pool has this many points for each moment that is to be matched, up to the second number.
+# A pool has this many points for each moment that is to be matched.
 POOL = 6
+# It has at most this many in all.
 LARGEST_POOL = 3000
 # Measures that are not flat are not looked for among more constraints than this, unless finding
 # any is the whole problem: an optimum with so many is plainly not atomic.

@@ -14,7 +14,7 @@ from ..algebra.nodes import scattered
 from ..algebra.rationals import to_float
 from ..certificates.bounds import ExactBound, SafeBound, nothing
 from ..certificates.decomposition import Decomposition
-from ..certificates.duality import PROMISING, Duality
+from ..certificates.duality import Duality
 from ..common import Array
 from ..extraction.atoms import Reading
 from ..extraction.reading import RelaxedMeasure
@@ -25,40 +25,44 @@ from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.dispatch import ACCURACY
 from ..sdp.monitor import Monitor, Thresholds
 from ..sdp.native.stopping import ABANDON_FACTOR
-from ..sdp.program import SDPSolution
+from ..sdp.program import NUMERICAL_GAP, TRUSTED, SDPSolution
 from ..structure.blocks import Clique
 from ..structure.passes import Structure
 from ..structure.products import Products
 from .loop import Step
 from .piece import Piece
 
-# Ranks are evidence up to this error of the solver.
-TRUSTED = 1e-5
 # Polish may move an atom this far, and it is still taken as the same.
 NEAR_ATOM = 0.05
 # Once the domain is split, local searches may take this share of the work.
 LOCAL_SHARE = 0.15
 # Making an identity exact takes about this multiple of the work of solving for it.
 EXACT_WORK = 3
-# Its eliminations may take the first multiple of that work, or the second number of seconds. It is
-# tried only for a bound that closes the third share of the gap.
+# Exact eliminations are given up after this multiple of the relaxation's own work.
 EXACT_PATIENCE = 10
+# Even a tiny relaxation's eliminations may take this many seconds.
 LEAST_PATIENCE = 0.4
+# An exact bound is worth its cost only if it closes this share of the gap.
 LEAST_PROGRESS = 1e-3
+# An unfinished solution has many spurious atoms, so only this many of the heaviest are polished.
 EARLY_ATOMS = 48
-# If a solver's step takes less than the first number of seconds, it is cheaper than a descent's.
-# Atoms are then polished only below the second error, where Newton's method needs few steps.
+# A solver's step that takes fewer seconds than this is cheaper than a step of a descent.
 CHEAP_STEP = 2e-3
+# With cheap steps, atoms are polished only below this error, where Newton's method is quick.
 ROUGH_ATOMS = 1e-4
+# Without flatness, descents start from this many points with the moments' mean and covariance.
 DRAWS = 24
 # Minimisers that are too close for the rank to tell apart show from these distances.
 NUDGES = (-2e-2, -1e-3, 1e-3, 2e-2)
 # A solver stops this share of the allowed gap below the best value. The rest is left for the
 # residual and for rounding.
 QUICK_MARGIN = 0.8
-# A thorough search stops early too, if its relaxation takes this long, but with a finer margin.
+# Even a thorough search stops its solver early if the relaxation takes this long.
 SLOW_SECONDS = 2.0
+# It then stops this share of the allowed gap below the best value, so that ranks can be read.
 SLOW_MARGIN = 0.3
+# A residual costs a bound many times the solver's error, which must be this far below the gap.
+ROOM_OVER_ERROR = 300
 # Without a point to compare with, a bound this near the solver's value is good enough.
 DEFAULT_ROOM = 1e-8
 
@@ -106,7 +110,7 @@ class Attempt(Step):
             and all(c.degree <= 2 for c in cliques)
         )
         if not is_thorough and self.module.box is not None:
-            self.accuracy = float(np.clip(self._room / 300, ACCURACY, 1e-6))
+            self.accuracy = float(np.clip(self._room / ROOM_OVER_ERROR, ACCURACY, NUMERICAL_GAP))
         self.structure: Structure | None = None
         self.relaxation: RelaxedProblem | None = None
         self.solution: SDPSolution | None = None
@@ -229,7 +233,7 @@ class Attempt(Step):
         if found.floor > -math.inf:
             self.bound = SafeBound(self.objective, found, solution)
             self.piece.record(self.bound)
-        if level > 0 and solution.error > PROMISING:
+        if level > 0 and solution.error > TRUSTED:
             ray = Decomposition.of(relaxation, solution, 0 * relaxation.data.cost, level=level)
             if ray.floor > 0:
                 self.piece.record(SafeBound(nothing(self.module), ray))
@@ -241,7 +245,7 @@ class Attempt(Step):
         found = None
         with budget.part(max(LEAST_PATIENCE, EXACT_PATIENCE * seconds)) as part:
             solver = replace(self.options.solver, budget=part)
-            if not solution.is_ray and solution.error < PROMISING:
+            if not solution.is_ray and solution.error < TRUSTED:
                 if not self._is_progress(float(solution.multipliers[0])):
                     return
                 room = min(self._room / 2, DEFAULT_ROOM)

@@ -27,9 +27,11 @@ from .verdict import verdict
 
 # A range is tightened where the set spans less than this share of it.
 FILLED = 0.7
+# Tightening takes two relaxations for each variable, so it is done in at most this many.
 TIGHTEN_DIM = 10
 # A point this far out, in natural units, shows that a relaxation would find no box.
 FAR_OUT = 1e3
+# Sampling a thin set is given up after this many rounds.
 SAMPLE_ROUNDS = 20
 
 
@@ -46,7 +48,7 @@ class Enclosure:
     is_unbounded: bool = False
 
 
-_ENCLOSURES: WeakKeyDictionary[BasicSet, Enclosure] = WeakKeyDictionary()
+_ENCLOSURES: WeakKeyDictionary[BasicSet, tuple[Enclosure, float]] = WeakKeyDictionary()
 
 
 def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Work, None, Box | None]:
@@ -61,12 +63,17 @@ def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Work, No
 
 
 def enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enclosure]:
-    if basic_set not in _ENCLOSURES:
-        found = yield from _enclose(basic_set, options)
-        if options.budget.exhausted:
-            return found
-        _ENCLOSURES[basic_set] = found
-    return _ENCLOSURES[basic_set]
+    budget = options.budget
+    if basic_set in _ENCLOSURES:
+        # Its work counts again, so that a second call on a domain stops where the first did.
+        found, work = _ENCLOSURES[basic_set]
+        budget.charge(work)
+        return found
+    started = budget.work
+    found = yield from _enclose(basic_set, options)
+    if not budget.exhausted:
+        _ENCLOSURES[basic_set] = found, budget.work - started
+    return found
 
 
 def _enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enclosure]:

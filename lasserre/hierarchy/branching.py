@@ -21,19 +21,21 @@ from ..local.search import LocalSearch
 from ..sets.basic import BasicSet
 from .piece import Piece
 
-# A split lies this share of the way from the middle of the range to the mean, but no
-# further out than the second share.
+# A split lies this share of the way from the middle of the range to the mean.
 TOWARDS_MEAN = 0.7
+# It lies within this share of the half range, so that both parts shrink.
 OUTERMOST = 0.9
+# Its place has this many bits, which keeps the numbers of a proof short.
 SPLIT_BITS = 7
 # A range that is this small beside its centre cannot be split usefully in floats.
 NARROWEST = 1e-13
 # Every variable has at least this share of the largest spread, so that none is left wide for ever.
 LEAST_SPREAD = 1e-6
-# A piece without a box is split only if it has few open ends, and not for ever. Each cut lies 2 to
-# the last number further out than the one before.
+# A piece without a box is split only if at most this many ends of its ranges are open.
 MOST_OPEN_ENDS = 6
+# Its far side is open again, so such splits end at this depth.
 MOST_OPEN_DEPTH = 6
+# Each cut lies 2 to this power further out than the one before.
 OPEN_GROWTH_BITS = 2
 
 

@@ -11,11 +11,13 @@ from .ladder import QUICK_SECONDS
 from .piece import Piece
 from .state import Role, SearchState
 
-# These are the seconds that the next rung may take: before the first split; where there is no
-# splitting; without a box; and in a search that another has started.
+# A set is split sooner than given a rung that takes more seconds than this.
 SECONDS_BEFORE_SPLITTING = 0.6
+# Where nothing can be split, a higher order is the only way on, and may take this long.
 SECONDS_WITHOUT_SPLITTING = 40.0
+# Without a box each bound must also be made exact, so a rung may take only this long.
 SECONDS_WITHOUT_BOX = 1.5
+# In a search that another has started, a rung may take this long.
 SECONDS_FOR_SIDE_QUESTION = 0.4
 # Before a split, and without a box, no more rungs than this are climbed.
 FEW_RUNGS = 3

@@ -25,6 +25,7 @@ from .loop import Work, run
 
 # Interpolation holds the square of this many terms.
 SERIES_TERMS = 15_000
+# The derivatives at all the points of a sample may have this many entries.
 SAMPLE_ENTRIES = 2e8
 
 

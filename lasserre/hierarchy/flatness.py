@@ -15,11 +15,13 @@ from .state import SearchState
 from .unboxed import open_scaling
 from .verdict import is_complete
 
-# A higher rung may take the first number of seconds, or the second multiple of the work so far,
-# but never more than the third. It gets that much if several minimisers are known already.
+# A higher rung may always take this many seconds.
 LEAST_SECONDS = 0.4
+# It may also take this multiple of the work so far.
 SHARE_OF_WORK = 1.0
+# It never takes longer than this, and gets that much if several minimisers are known already.
 MOST_SECONDS = 2.0
+# Flatness comes within this many rungs of a tight relaxation, or hardly ever.
 MOST_RUNGS = 2
 MOST_RESCALINGS = 2
 # With more pieces in doubt than this, flatness is given up.

@@ -17,17 +17,19 @@ from ..structure.size import Size
 
 # Without `max_order`, the ladder ends this many orders above the least.
 EXTRA_ORDERS = 6
-# A sparser relaxation is skipped if the denser one takes at most this factor longer, or this long.
+# A sparser relaxation is weaker, so it must be faster than the denser one by this factor.
 SPARSE_GAIN = 2.5
+# A relaxation that takes less than this is not worth making sparser.
 QUICK_SECONDS = 0.06
-# Terms get cliques of their own if the first rung would take longer than this, and has this many
-# times their moments. Their relaxation is weak, so splitting must make up for it.
+# Terms get cliques of their own only if the first rung would take longer than this.
 SLOW_SECONDS = 2.0
+# That relaxation is weak, so it must have fewer moments by this factor.
 SUPPORT_GAIN = 3
-# Single cliques may rise this many orders above their rung, if that multiplies its cost by at most
-# the second number. The cliques that are this many steps away rise with them.
+# Single cliques may rise this many orders above their rung.
 LOCAL_ORDERS = 1
+# That may multiply the rung's cost by at most this.
 LOCAL_COST = 1.5
+# The cliques that are this many steps away rise with them.
 NEIGHBOURS = 3
 
 

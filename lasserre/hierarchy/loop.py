@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from ..budget import Budget, OutOfTime, TooLarge
@@ -69,18 +69,22 @@ def run(steps: Iterable[Work], options: Options) -> None:
 def _take(steps: Sequence[Step], options: Options) -> None:
     budget = options.budget
     relaxations: dict[Step, RelaxedProblem] = {}
+    tasks: dict[Step, _Task] = {}
     for step in steps:
         budget.check()
         with _refusals(step):
-            relaxations[step] = step.relax()
-    # Monitors are made before any solution is recorded, so the number of workers changes nothing.
-    tasks = {step: _Task(step, relaxation, options) for step, relaxation in relaxations.items()}
+            relaxation = step.relax()
+            # Monitors are made before any solution is recorded, so workers change nothing.
+            tasks[step] = _Task(step, relaxation, options)
+            relaxations[step] = relaxation
     portable = [step for step, task in tasks.items() if task.monitor is not step]
     solved: dict[Step, SDPSolution] = {}
     if options.n_jobs not in (None, 1) and len(portable) > 1:
         sent = [tasks[step] for step in portable]
-        found = parallel_map(_Task.elsewhere, sent, n_jobs=options.n_jobs, description="pieces")
-        solved = dict(zip(portable, found))
+        # If the workers run out of memory together, the steps are solved here one by one.
+        with suppress(MemoryError):
+            found = parallel_map(_Task.elsewhere, sent, n_jobs=options.n_jobs, description="pieces")
+            solved = dict(zip(portable, found))
     for step, relaxation in relaxations.items():
         budget.check()
         with _refusals(step):

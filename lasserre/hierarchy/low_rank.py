@@ -15,9 +15,8 @@ import scipy.linalg as la
 from scipy import sparse
 
 from ..algebra.families import MONOMIALS, Expansion
-from ..algebra.rationals import ONE, ZERO, rational
+from ..algebra.rationals import EPSILON, ONE, ZERO, rational
 from ..budget import Budget
-from ..certificates.decomposition import EPSILON
 from ..certificates.proof import PutinarCertificate, Unrounded
 from ..certificates.rounding import ScaledCertificate
 from ..common import Array

@@ -25,20 +25,19 @@ from ..algebra.basis import Basis
 from ..algebra.elimination import stack_spread
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import ONE, TWO, ZERO, binary_size, to_float
+from ..algebra.rationals import EPSILON, ONE, TWO, ZERO, binary_size, to_float
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..certificates.bounds import Normalised, SafeBound, nothing
 from ..certificates.completion import rounded_gram
-from ..certificates.decomposition import EPSILON, Decomposition
-from ..certificates.duality import PROMISING
+from ..certificates.decomposition import Decomposition
 from ..certificates.proof import PutinarCertificate, WeightedSquares
 from ..common import Array
 from ..extraction.atoms import Reading
 from ..extraction.reading import RelaxedMeasure
 from ..problem.problem import Integrals, Problem, least_order
 from ..relaxation.relaxation import RelaxedProblem
-from ..sdp.program import SDP, Block, Inequalities, SDPSolution
+from ..sdp.program import SDP, TRUSTED, Block, Inequalities, SDPSolution
 from ..sets.basic import BasicSet, Factorisation
 from ..structure.blocks import Clique, GramBlock
 from ..structure.cliques import correlative_cliques
@@ -58,10 +57,11 @@ from .shrinking import adopt, tightened
 from .state import SearchState
 from .verdict import is_complete
 
-# Before a set is split, its order rises by at most this many, while one takes at most the second
-# number of seconds. Its parts are relaxed at the highest order that takes at most the third.
+# Before a set is split, its order rises by at most this many.
 EXTRA_ORDERS = 3
+# Splitting such a set is slow, so each of those orders may take this many seconds.
 SECONDS_BEFORE_SPLITTING = 8.0
+# Its parts are relaxed at the highest order that takes at most this long.
 SECONDS_FOR_A_PART = 0.25
 
 
@@ -265,7 +265,7 @@ class MatrixAttempt(Attempt):
         for matrix, gram in zip(self.matrices, grams):
             for pair, multiplier in matrix.multipliers(gram).items():
                 term = term + multiplier * matrix.entries[pair]
-        is_ray = level > 0 and solution.error > PROMISING
+        is_ray = level > 0 and solution.error > TRUSTED
         for objective in [self.objective, nothing(self.module)][: 1 + is_ray]:
             vector = relaxation.spaces[0].table([objective.scaled - term]).toarray()[0]
             found = Decomposition.of(relaxation, solution, vector, level=level)
@@ -337,5 +337,5 @@ class CompletedMeasure(RelaxedMeasure):
         self._completed(reading.points)
         return reading
 
-    def draws(self, count: int, widening: float = 1e-3) -> Array:
-        return self._completed(super().draws(count, widening))
+    def draws(self, count: int) -> Array:
+        return self._completed(super().draws(count))

@@ -18,8 +18,8 @@ from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
 from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
 from ..relaxation.units import measured_units, stated_units
-from ..sdp.program import SDPSolution
-from .attempt import TRUSTED
+from ..sdp.program import NUMERICAL_GAP, TRUSTED, SDPSolution
+from .climbing import SECONDS_WITHOUT_SPLITTING
 from .evidence import Evidence
 from .ladder import EXTRA_ORDERS
 from .lagrangian import Lagrangian
@@ -30,16 +30,13 @@ from .moment_structures import MomentStructures
 from .placement import Placement, around, stretched, zoomed
 from .verdict import Bounds
 
-# Without `max_order`, no order is solved that takes longer than the first number. Where the answer
-# is the dual alone, the second is that limit, and the third the most orders above the least.
-CLIMB_SECONDS = 40.0
+# Where the answer is the dual alone, no higher order is solved that takes longer than this.
 DUAL_SECONDS = 4.0
+# Such a search also climbs at most this many orders above the least.
 DUAL_ORDERS = 2
 # Where no atoms are expected, the climb ends once the bound gains less than this share.
 SETTLED = 1e-5
 MOST_RESCALINGS = 6
-# Measures are zoomed in on only if the gap is below this share of the objective's size.
-NUMERICAL_GAP = 1e-6
 # The Lagrangian is minimised at most this often.
 MOST_LAGRANGIANS = 3
 
@@ -207,7 +204,7 @@ class MomentSearch:
         if not size.fits(self.budget):
             return f"order {order} is too large for memory ({size.moments:,} moments)"
         is_dual = self._seeks_bound_alone
-        seconds = DUAL_SECONDS if is_dual else CLIMB_SECONDS
+        seconds = DUAL_SECONDS if is_dual else SECONDS_WITHOUT_SPLITTING
         orders = DUAL_ORDERS if is_dual else EXTRA_ORDERS
         expected = size.seconds
         if is_dual:

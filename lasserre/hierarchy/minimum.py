@@ -45,19 +45,22 @@ from .shrinking import adopt, is_wide, shrinkage, tightened
 from .state import Role, SearchState
 from .unboxed import open_scaling, visit_without_box
 
-# The whole domain is solved again in a box that is smaller by the first factor on average, and a
-# piece of it by the second.
+# The whole domain is solved again in a box whose ranges are smaller by this factor on average.
 ROOT_SHRINKAGE = 8.0
+# For a piece this factor will do, since the alternative is to solve two halves.
 PIECE_SHRINKAGE = 1.6
+# Boxes can shrink for ever around a degenerate minimiser, so they do at most this often.
 MOST_RESCALINGS = 16
+# The orders of single cliques are raised at most this often.
 MOST_RAISES = 2
 # The number of pieces that a relaxation needs grows about as this power of its gap.
 GAP_POWER = 1.5
 # The next rung is tried on a whole set once splitting has taken this multiple of its time.
 CLIMB_PATIENCE = 1.5
-# This many pieces are visited side by side, whatever the number of workers, so that the answer
-# does not depend on that. If each takes more than a second, it is the second number.
+# This many pieces are visited side by side, whatever the number of workers, so that the answer does
+# not depend on that.
 BATCH = 8
+# Pieces that take more than a second each come in batches of this size.
 SLOW_BATCH = 2
 
 

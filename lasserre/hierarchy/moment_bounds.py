@@ -17,10 +17,7 @@ from ..certificates.proof import Proof
 from ..common import Array
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
-from ..sdp.program import SDPSolution, SolverStatus
-
-# Moments are worth reading up to this error of the solver.
-USEFUL = 1e-3
+from ..sdp.program import INACCURATE, SDPSolution, SolverStatus
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +56,7 @@ class SolvedRelaxation:
 
     @property
     def is_usable(self) -> bool:
-        return not self.solution.is_ray and self.solution.error < USEFUL
+        return not self.solution.is_ray and self.solution.error < INACCURATE
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,9 @@ from .placement import Placement
 
 # Cliques are looked for only if the dense relaxation would take longer than this.
 SPARSE_SECONDS = 2.0
-# Sign symmetries are looked for with more rows than the first number, and so many moments.
+# Sign symmetries are looked for only in problems with more rows than this.
 SYMMETRY_ROWS = 40
+# With fewer moments than this, they save less than finding them costs.
 SYMMETRY_MOMENTS = 250
 
 

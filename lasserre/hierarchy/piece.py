@@ -85,7 +85,7 @@ class Piece:
         """Propagate new constraints, which must follow from `steps`, with those of the `root`."""
         equalities = self.set.h[len(root.h) :]
         extra = [Inequality(g) for g in (*constraints, *equalities, *(-h for h in equalities))]
-        box, narrowings = root.propagator(self.box, budget, extra, changed=())
+        box, narrowings = root.propagator(self.box, budget, extra)
         budget.charge(1e-3 + 5e-4 * len(narrowings))
         self.steps += narrowings
         if box is None:

@@ -27,11 +27,13 @@ MOST_SHAPES = 300
 FAR_CONSTRAINT = 10**8
 # A measure is zoomed in on if it spreads over less than this share of its coordinates' unit.
 NARROW = 0.03
-# Zooming shrinks a unit to this many deviations, but by no more than the second factor.
+# Zooming shrinks a unit to this many standard deviations of the measure.
 DEVIATIONS = 3
+# One zoom multiplies a unit by at least this.
 STRONGEST_ZOOM = 1e-3
-# Units are stretched if a measure reaches this many of them, but by no more than the second factor.
+# Units are stretched if a measure reaches this many of them.
 FAR_REACH = 2.0
+# One stretch multiplies a unit by at most this.
 STRONGEST_STRETCH = 16.0
 
 

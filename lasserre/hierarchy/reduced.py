@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..reductions.reduction import Reduction
-from ..reductions.straighten import Straightened
 from .loop import Work
 from .piece import INFINITY, Piece
 from .state import Role, SearchState
@@ -27,7 +26,7 @@ def search_reduced(
         return
     exact = [reduction.reduce_point(member.exact) for member in search.incumbents.members]
     starts = np.array(exact, dtype=object).reshape(-1, piece.set.dim)
-    role = Role.STRAIGHTENED if isinstance(reduction, Straightened) else Role.REDUCED
+    role = Role.TRANSFORMED if reduction.moves_points else Role.REDUCED
     options = replace(search.options, split=False)
     inner = search.inner(reduction.objective, reduction.set, options, starts, role)
     can_split = search.options.split and piece.box.bounded

@@ -12,6 +12,7 @@ from ..algebra.scaling import Scaling
 from ..certificates.bounds import SafeBound
 from ..certificates.proof import Proof
 from ..local.search import LocalSearch
+from ..sdp.program import NUMERICAL_GAP
 from ..sets.basic import BasicSet
 from ..sets.tangents import DENSE_DIM
 from ..sets.units import natural_scaling
@@ -24,12 +25,12 @@ from .state import SearchState
 # Violated cuts are added while a round closes at least this share of the gap.
 USEFUL_ROUND = 0.08
 MOST_ROUNDS = 12
-# A round adds up to this many cuts for each variable, if they are broken by more than the depth.
+# A round adds up to this many cuts for each variable.
 CUTS_PER_VARIABLE = 6
+# It may add this many more, since in few variables cuts are cheap.
 LEAST_CUTS = 60
+# A cut that is broken by less than this may be broken only by the solver's error.
 LEAST_DEPTH = 1e-6
-# A gap below this share of the objective's height in a box is the solver's error, not the order's.
-NUMERICAL_GAP = 1e-6
 
 
 def relax(search: SearchState, piece: Piece, scaling: Scaling | None = None) -> Iterator[Work]:

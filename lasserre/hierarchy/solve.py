@@ -41,9 +41,8 @@ def minimum(
     enclosures: Sequence[Enclosure] = (),
 ) -> Bounds:
     """The minimum of a polynomial on a union of sets: the problem of one measure of mass one."""
-    search = MinimumSearch(objective, sets, options, starts, visible)
-    search.known_boxes = {k: (one.box, one.steps) for k, one in enumerate(enclosures) if one.box}
-    return _searched(search)
+    boxes = {k: (one.box, one.steps) for k, one in enumerate(enclosures) if one.box}
+    return _searched(MinimumSearch(objective, sets, options, starts, visible, known_boxes=boxes))
 
 
 def _searched(search: MinimumSearch) -> Bounds:

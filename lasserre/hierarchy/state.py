@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from itertools import count
 
@@ -40,7 +40,7 @@ class Role(Enum):
 
     CALLER = auto()
     REDUCED = auto()
-    STRAIGHTENED = auto()
+    TRANSFORMED = auto()
     RANGE = auto()
 
 
@@ -72,6 +72,7 @@ class SearchState(ABC):
         starts: Array | None = None,
         visible: Callable[[], PutinarCertificate | None] | None = None,
         role: Role = Role.CALLER,
+        known_boxes: Mapping[int, tuple[Box, Sequence[Inference]]] | None = None,
     ) -> None:
         self.objective = objective
         self.sets = sets
@@ -81,7 +82,7 @@ class SearchState(ABC):
         self.budget = options.budget
         self.gate = Gate(objective, sets, options.tol, options.atol, budget=self.budget)
         self.incumbents = Incumbents(self.gate, options.all_points, options.goal)
-        self.known_boxes: dict[int, tuple[Box, Sequence[Inference]]] = {}
+        self.known_boxes = known_boxes or {}
         self.roots: list[Piece] = []
         self.queue: list[tuple[fmpq, int, Piece]] = []
         self.numbers = count()

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..algebra.polynomial import Polynomial, degree_of
-from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rationals
+from ..algebra.rationals import TWO, binary_size, rationals
 from ..algebra.scaling import Scaling
 from ..certificates.proof import Ceiling, Lemma
 from ..local.escape import find_curve, has_run_away
@@ -31,14 +31,15 @@ from .shrinking import adopt, ceiling, tightened
 from .state import Role, SearchState
 from .verdict import verdict
 
-# A bound on a variable is wanted to this share of its size. With more open variables than the
-# second number, a box is not looked for.
+# A bound on a variable is wanted to this share of its size.
 BOX_TOLERANCE = 1e-2
+# Each open end takes a search of its own, so with more open variables no box is looked for.
 MOST_OPEN_VARIABLES = 40
-# Two scalings are alike if no unit differs by the first factor, and no centre by the second
-# number of units.
+# Two scalings are alike only if no unit differs by this factor.
 ALIKE_FACTOR = 6
+# Their centres must also lie within this many units.
 ALIKE_DISTANCE = 2
+# A centre has this many bits below its unit, which keeps the coefficients short.
 CENTRE_BITS = 20
 # In this many variables, an exact bound is quicker than a search from many starts.
 FEW_VARIABLES = 4
@@ -121,17 +122,14 @@ def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
         return None
     points = search.incumbents.points
     sizes = np.maximum(search.incumbents.lengths, np.ptp(points, axis=0) / 2)
-    centre = list(old.centre)
-    scale = [ZERO] * len(centre)
-    is_alike = True
-    for j, (size, middle) in enumerate(zip(rationals(sizes), rationals(points.mean(axis=0)))):
-        if size and old.scale[j]:
-            scale[j] = TWO ** binary_size(size)
-            centre[j] = nearest_multiple(middle, scale[j] / 2**CENTRE_BITS)
-            small, large = sorted([scale[j], old.scale[j]])
-            is_alike &= large < ALIKE_FACTOR * small
-            is_alike &= abs(centre[j] - old.centre[j]) < ALIKE_DISTANCE * small
-    return None if is_alike else Scaling(tuple(centre), tuple(scale))
+    centres, units = old.floats
+    moves = (sizes > 0) & (units > 0)
+    middle = np.where(moves, rationals(points.mean(axis=0)), np.array(old.centre, dtype=object))
+    new = Scaling.about(middle, sizes * moves, CENTRE_BITS)
+    small, large = np.sort([new.floats[1], units], axis=0)[:, moves]
+    distances = np.abs(new.floats[0] - centres)[moves]
+    is_alike = (large < ALIKE_FACTOR * small) & (distances < ALIKE_DISTANCE * small)
+    return None if is_alike.all() else new
 
 
 def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> Iterator[Work]:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 from flint import fmpq
 
 from ..algebra.rationals import ONE, to_float
@@ -16,6 +15,8 @@ from ..certificates.curves import Curve
 from ..certificates.gate import Member, Status
 from ..certificates.proof import Lattice, Proof
 from ..common import Array
+from ..extraction.merging import is_near
+from ..sdp.program import INACCURATE
 from .piece import INFINITY, Piece
 from .state import SearchState
 
@@ -46,7 +47,6 @@ class Bounds:
     ranks: tuple[int, ...] = ()
     estimate: float = math.nan
     note: str = ""
-    pieces: int = 1
 
     @property
     def upper(self) -> fmpq | None:
@@ -68,7 +68,7 @@ def verdict(search: SearchState) -> Bounds:
     estimates = [
         to_float(one.objective.in_user_units(float(one.solution.multipliers[0])))
         for one in search.relaxed.values()
-        if one.solution and one.solution.error < 1e-3
+        if one.solution and one.solution.error < INACCURATE
     ]
     return Bounds(
         status,
@@ -82,7 +82,6 @@ def verdict(search: SearchState) -> Bounds:
         ranks=search.ranks,
         estimate=min(estimates + search.other_estimates, default=math.nan),
         note=search.note,
-        pieces=sum(1 for root in search.roots for _ in root.leaves()),
     )
 
 
@@ -94,11 +93,8 @@ def is_complete(search: SearchState, piece: Piece) -> bool:
         return True
     if len(piece.box.fixed) == piece.set.dim:
         point = piece.box.floats()[0]
-        return bool(
-            (np.abs(search.incumbents.points - point) <= search.incumbents.radius(point))
-            .all(axis=1)
-            .any()
-        )
+        incumbents = search.incumbents
+        return bool(is_near(incumbents.points, point, incumbents.radius(point)).any())
     return len(piece.children) > 1 and all(map(partial(is_complete, search), piece.children))
 
 

@@ -20,8 +20,9 @@ from ..sets.tangents import DEPENDENT_ROWS, solve_kkt
 MOST_STEPS = 80
 FIRST_SLACK = 1e-2
 FIRST_BARRIER = 1e-4
-# Each step aims at this share of the mean of s z, down to the second number.
+# Each step aims at this share of the mean of s z.
 CENTRING = 0.1
+# The barrier falls to this value, which is at the rounding of the objective.
 LAST_BARRIER = 1e-15
 # A step goes this share of the way to where a slack or a multiplier would vanish.
 TO_BOUNDARY = 0.9995
@@ -29,11 +30,13 @@ TO_BOUNDARY = 0.9995
 LONGEST_MOVE = 0.4
 # The method has converged once the constraints hold to this, and the barrier is at its end.
 FEASIBLE = 1e-12
-# It gives up after this many steps that are cut below the second share of their length.
+# The method gives up after this many short steps.
 PATIENCE = 12
+# A step is short if it is cut below this share of its length.
 SHORT = 0.02
-# The shift of the Hessian starts at the first number, and grows by the second.
+# A Hessian without positive curvature is first shifted by this.
 FIRST_SHIFT = 1e-5
+# The shift then grows by this factor at each try.
 SHIFT_GROWTH = 10
 MOST_SHIFT = 1e4
 

@@ -10,15 +10,16 @@ from flint import fmpq
 from ..algebra.rationals import rationals
 from ..certificates.gate import Gate, Member
 from ..common import Array
-from ..extraction.merging import SAME_POINT, distinct
+from ..extraction.merging import SAME_POINT, distinct, is_near
 
-# Values that are closer than this share of the allowed gap are both the minimum. If only the bound
-# is wanted, points that nearly tie serve a solver's early stop as well.
+# Values that are closer than this share of the allowed gap are both the minimum.
 TIE = fmpq(1, 10_000)
+# If only the bound is wanted, points within this share serve a solver's early stop as well.
 NEAR_TIE = fmpq(1, 300)
-# Between points that are closer than this share of the set's or the objective's lengths, a barrier
-# is looked for at these shares of the way. They are uneven, to miss evenly spaced minimisers.
+# Points within this share of the set's or the objective's lengths may be on one slope.
 NEIGHBOURS = 0.05
+# A barrier between them is looked for at these shares of the way. They are uneven, to miss evenly
+# spaced minimisers.
 STATIONS = (fmpq(3, 64), fmpq(13, 64), fmpq(33, 64), fmpq(53, 64))
 
 
@@ -91,7 +92,9 @@ class Incumbents:
             return True
         if not np.any(radius):
             # A point that is well placed supersedes the rough ones that might have been it.
-            rough = [one for one in self._rough if self._is_near(one, member, self._rough[one])]
+            rough = [
+                one for one in self._rough if is_near(one.point, member.point, self._rough[one])
+            ]
             self.members = [
                 one for one in self.members if one not in rough or one.value < member.value
             ]
@@ -115,15 +118,15 @@ class Incumbents:
         """
         lengths = self.gate.membership(new.set_index).lengths(new.point)
         reach = NEIGHBOURS * np.maximum(lengths, self.lengths)
-        is_near = (np.abs(self.points - new.point) <= reach).all(axis=1)
+        is_beside = is_near(self.points, new.point, reach)
         # A point that ties with the best, but by more than rounding, may be on its slope anywhere.
         best = self.members[0]
         level = best.value + 4 * self.gate.neighbourhood(best).resolution
         if new is best:
-            is_near |= np.array([one.value > level for one in self.members])
+            is_beside |= np.array([one.value > level for one in self.members])
         elif new.value > level:
-            is_near[0] = True
-        for other in [one for one in compress(self.members, is_near) if one is not new]:
+            is_beside[0] = True
+        for other in [one for one in compress(self.members, is_beside) if one is not new]:
             better, worse = sorted((other, new), key=self.members.index)
             if self._descends(worse, better):
                 self.members.remove(worse)
@@ -140,7 +143,3 @@ class Incumbents:
         return all(value is not None and value <= start.value for value in values) and all(
             self.gate.admit(station, start.set_index) for station in stations
         )
-
-    @staticmethod
-    def _is_near(one: Member, other: Member, radius: Array) -> bool:
-        return bool((np.abs(one.point - other.point) <= radius).all())

@@ -17,6 +17,7 @@ from ..algebra.scaling import Scaling
 from ..algebra.solving import real_points
 from ..budget import Budget, OutOfTime
 from ..common import Array
+from ..extraction.merging import is_near
 from ..sets.basic import IRRATIONAL_SLACK, BasicSet
 from ..sets.membership import Membership
 
@@ -37,7 +38,7 @@ class Isolated:
     error: Array | float = 0.0
 
     def has(self, point: Array, error: Array | float) -> bool:
-        return bool((np.abs(self.points - point) <= self.error + error).all(axis=1).any())
+        return bool(is_near(self.points, point, self.error + error).any())
 
 
 def piece_solutions(

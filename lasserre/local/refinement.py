@@ -9,7 +9,7 @@ import numpy as np
 
 from ..algebra.families import MONOMIALS
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import TWO, ZERO, binary_size, nearest_multiple, rationals, to_floats
+from ..algebra.rationals import to_floats
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..budget import Budget
@@ -18,11 +18,13 @@ from ..sets.basic import BasicSet
 
 ROUNDS = 7
 VALLEY_STEPS = 12
-# The units shrink to this many times the last move, but at most by the second factor in a round.
+# The units shrink to this many times the last move.
 ROOM = 100
+# One round multiplies them by at least this, since floats may not have seen a longer move.
 STRONGEST_ZOOM = 1e-4
 # A move of this share of the first units is below what the answer can show.
 INVISIBLE = 1e-14
+# A centre has this many bits below its unit, which is more than a float can show.
 CENTRE_BITS = 60
 
 
@@ -37,12 +39,12 @@ def refined(
     for _ in range(ROUNDS):
         if not is_settling:
             first = units = np.minimum(units, np.maximum(1.0, np.abs(to_floats(point))))
-        scaling = _about(point, units)
+        scaling = Scaling.about(point, units, CENTRE_BITS)
         local = scaling.expand(objective)
         local = local - local.offset
         if is_settling:
             units = units * _balanced(System([local / local.height], basic_set.dim))
-            scaling = _about(point, units)
+            scaling = Scaling.about(point, units, CENTRE_BITS)
             local = scaling.expand(objective)
             local = local - local.offset
         scaled = basic_set.scaled(scaling, MONOMIALS)
@@ -60,12 +62,6 @@ def refined(
         is_settling = ROOM * np.abs(end).max() < 1
         units = units * np.clip(ROOM * np.abs(end).max(), STRONGEST_ZOOM, 1)
     return point
-
-
-def _about(point: Array, units: Array) -> Scaling:
-    scale = tuple(TWO ** binary_size(unit) if unit else ZERO for unit in rationals(units))
-    grains = (unit * TWO**-CENTRE_BITS for unit in scale)
-    return Scaling(tuple(nearest_multiple(x, g) if g else x for x, g in zip(point, grains)), scale)
 
 
 def _balanced(system: System) -> Array:

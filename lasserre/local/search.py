@@ -15,7 +15,7 @@ from ..algebra.system import Jet, System
 from ..budget import Budget
 from ..certificates.bounds import Normalised
 from ..common import Array
-from ..extraction.merging import SAME_POINT, distinct
+from ..extraction.merging import SAME_POINT, distinct, is_near
 from ..sets.stiffness import stiffness_at
 from ..structure.module import QuadraticModule
 from .barrier import barrier_descent
@@ -35,22 +35,27 @@ FIRM_DIGITS = 12
 SOFT_RADIUS = 3e-3
 # More soft minimisers than this are a curve of them, and no more are kept.
 SOFT_POINTS = 12
+# No more minimisers than this are listed.
 MOST_POINTS = 256
-# For a relative tolerance this loose, or an absolute one that is the second share of the
-# objective's height, floats place even a soft minimiser well enough.
+# For a relative tolerance this loose, floats place even a soft minimiser well enough.
 ROUGH = fmpq(1, 200)
+# So they do for an absolute one that is this share of the objective's height.
 ROUGH_GAP = fmpq(1, 10**10)
 # A scaling is too coarse for a point if its unit is this many times the point's own.
 COARSE = 1e3
 # With many variables a poor start crawls, and a relaxation soon gives a better one.
 SPARSE_STEPS = 25
+# In few variables a descent may take this many steps.
 DENSE_STEPS = 100
+# The barrier method is dear, and is run from this many starts.
 BARRIER_STARTS = 2
 # Ends of the barrier method that tie, and are this close, are one point.
 BARRIER_RADIUS = 1e-4
 # With fewer two-valued variables than this, rounding the relaxation's atoms does as well.
 TABU_DIM = 16
+# A blind search descends from this many points, in a few variables.
 EXPLORATIONS = 48
+# A singular point that the gate refuses is tried rounded to each of these numbers of bits.
 ROUND_BITS = (10, 6, 3, 1)
 
 
@@ -168,7 +173,7 @@ class LocalSearch:
                 self.incumbents and not self.budget.has_time_for(0)
             ):
                 break
-            is_beside_soft = (np.abs(soft_ends - ends[k]).max(axis=1) < SOFT_RADIUS).any()
+            is_beside_soft = is_near(soft_ends, ends[k], SOFT_RADIUS).any()
             if not is_beside_soft and not self._place(ends[k], values[k]):
                 soft_ends = np.vstack([soft_ends, ends[k]])
 
@@ -204,7 +209,7 @@ class LocalSearch:
         )
         if incumbents and not is_better:
             radius = incumbents.radius(point) + self.is_dear * BARRIER_RADIUS * units
-            is_known = (np.abs(incumbents.points - point) <= radius).all(axis=1).any()
+            is_known = is_near(incumbents.points, point, radius).any()
             if is_known or len(incumbents.members) >= MOST_POINTS:
                 return True
         if self.is_dear:

@@ -15,9 +15,9 @@ from ..algebra.system import System
 from ..common import Array, compiled
 from ..sets.scaled import ScaledSet
 
-# Each start makes this many flips for each variable, but with many variables not many more
-# than the second number in all.
+# Each start makes this many flips for each variable.
 SWEEPS = 100
+# With many variables, it makes not many more than this in all.
 MOST_FLIPS = 15_000
 # The penalty changes by this factor at each flip.
 OSCILLATION = 1.03

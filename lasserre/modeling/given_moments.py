@@ -28,8 +28,8 @@ from .problem import MomentProblem
 from .sequences import Standardised, graded_sequence
 
 # Atoms must give each moment to this many times the stated noise, beside the size of its terms.
-# With no noise stated, they must give it to the second number.
 NOISE_FACTOR = 3
+# With no noise stated, they must give it to this share.
 EXACT_FIT = 1e-9
 HIDDEN_ATOMS = 3
 

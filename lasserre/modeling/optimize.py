@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -146,9 +147,15 @@ def _optimize(objective: Any, given: Any, options: Options, starts: Any) -> Resu
     result, has_added = _optimize_lifted(expression, domain, options, points, termwise=False)
     if has_added and result.status in ("bound", "unknown") and not options.budget.exhausted:
         other = _optimize_lifted(expression, domain, options, points, termwise=True)[0]
-        if other.upper_bound - other.lower_bound <= result.upper_bound - result.lower_bound:
-            return other
+        return min(other, result, key=_openness)
     return result
+
+
+def _openness(result: Result) -> tuple[bool, int, float]:
+    """The less this is, the more a result says."""
+    bounds = [result.lower_bound, result.upper_bound]
+    missing = sum(map(math.isinf, bounds))
+    return result.status in ("bound", "unknown"), missing, 0.0 if missing else bounds[1] - bounds[0]
 
 
 def _optimize_lifted(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from flint import fmpq
 
 from ..budget import Budget
-from ..common import as_count, as_number
+from ..common import as_count, as_flag, as_n_jobs, as_number
 from ..sdp.dispatch import Solver
 
 
@@ -55,9 +55,7 @@ class Options:
         certify: bool = True,
     ) -> Options:
         """From a user's keywords, checked. The clock starts here."""
-        budget = Budget.of(time_limit, memory_limit)
-        if work_limit is not None:
-            budget.work_limit = as_number(work_limit, "work_limit", above=0)
+        budget = Budget.of(time_limit, memory_limit, work_limit)
         order = None if order is None else as_count(order, "order", at_least=0)
         max_order = None if max_order is None else as_count(max_order, "max_order", at_least=0)
         if order is not None and max_order is not None and order > max_order:
@@ -66,19 +64,17 @@ class Options:
             )
         if split is None:
             split = order is None and max_order is None and tighten
-        if n_jobs is not None and n_jobs != -1:
-            as_count(n_jobs, "n_jobs")
         return cls(
             order,
             max_order,
             as_number(tol, "tol", above=0, below=1),
             as_number(atol, "atol", at_least=0),
-            bool(tighten),
-            bool(all_points),
-            bool(split),
-            n_jobs,
+            as_flag(tighten, "tighten"),
+            as_flag(all_points, "all_points"),
+            as_flag(split, "split"),
+            as_n_jobs(n_jobs),
             Solver(solver, budget, bool(verbose)),
-            bool(certify),
+            as_flag(certify, "certify"),
         )
 
     @property

@@ -19,6 +19,9 @@ class Reduction:
     What comes back need not be feasible: the gate judges it afterwards.
     """
 
+    # Only a reduction that keeps its points may itself be reduced by a change of variables.
+    moves_points = False
+
     objective: Polynomial
     set: BasicSet
 

@@ -20,6 +20,7 @@ from scipy import sparse
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Word
 from ..algebra.rationals import (
+    EPSILON,
     ONE,
     TYPED_DIGITS,
     ZERO,
@@ -31,7 +32,7 @@ from ..algebra.rationals import (
 )
 from ..budget import Budget
 from ..certificates.cones import Vector, add_multiple
-from ..certificates.decomposition import EPSILON, TERM_ROUNDING
+from ..certificates.decomposition import TERM_ROUNDING
 from ..certificates.duality import DualBound
 from ..certificates.images import Images
 from ..common import Array

@@ -34,6 +34,8 @@ MOST_WORK = 100_000
 class Straightened(Reduction):
     """The problem in new variables u = forward(x), x = backward(u). Unlisted ones are unchanged."""
 
+    moves_points = True
+
     forward: dict[int, Polynomial]
     backward: dict[int, Polynomial]
 

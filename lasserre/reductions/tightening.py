@@ -13,9 +13,9 @@ from flint import fmpq
 
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Word, add_terms
-from ..algebra.rationals import ONE, rational
+from ..algebra.rationals import EPSILON, ONE, rational
 from ..certificates.bounds import Normalised, SafeBound
-from ..certificates.decomposition import EPSILON, Decomposition
+from ..certificates.decomposition import Decomposition
 from ..certificates.proof import Lemma, Proof
 from ..common import Array
 from ..structure.blocks import GramBlock

@@ -5,9 +5,9 @@ import numpy as np
 from ..common import Array
 from .relaxation import RelaxedProblem, Units, power_of_two, row_sizes
 
-# Masses get a unit each if the rows make them differ by the first factor. Units are changed after
-# a solve if it is off by the second.
+# Masses get a unit each if the rows make them differ by this factor.
 UNEVEN = 10
+# Units are changed after a solve if they are off by this factor.
 FAR_OFF = 1e3
 BALANCING_SWEEPS = 8
 

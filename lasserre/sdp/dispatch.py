@@ -10,12 +10,11 @@ from ..common import one_of
 from .monitor import Monitor
 from .native import loop, splitting
 from .native.model import has_few_constraints
-from .program import SDP, SDPSolution
+from .program import INACCURATE, SDP, SDPSolution
 
 NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
 ACCURACY = 1e-11
-# A native error above this is worth a second opinion, on programs with at most so many moments.
-HOPELESS = 1e-3
+# A failed solve is worth a second opinion on programs with at most this many moments.
 FALLBACK_MOMENTS = 500
 # From this many moments and variables on, a Cholesky factor costs many eigenvalue decompositions.
 FIRST_ORDER_MOMENTS = 900
@@ -65,7 +64,7 @@ class Solver:
         solution = loop.solve(program, accuracy, self.budget, monitor or Monitor(), self.verbose)
         # CVXOPT cannot be stopped, so it is not started under a deadline.
         may_fall_back = self.name == "auto" and self.budget.deadline == math.inf
-        failed = solution.status == "stalled" and solution.error > HOPELESS
+        failed = solution.status == "stalled" and solution.error > INACCURATE
         # With many rows, the native solver has already tried the QR steps that CVXOPT takes.
         may_fall_back &= len(program.rhs) <= loop.MANY_ROWS or program.smooth is not None
         if failed and may_fall_back and program.width <= FALLBACK_MOMENTS:

@@ -20,6 +20,13 @@ from ..common import Array
 from .objectives import Smooth
 from .sampling import Sampling
 
+# A solution with a larger error than this says next to nothing.
+INACCURATE = 1e-3
+# Up to this error its ranks are evidence, and its duals are worth rounding.
+TRUSTED = 1e-5
+# A gap below this share of the objective's size is the solver's error, and not the order's.
+NUMERICAL_GAP = 1e-6
+
 
 @dataclass(frozen=True, eq=False)
 class Block:

@@ -16,9 +16,10 @@ from ..common import Array
 # None is an infinite end.
 End = fmpq | None
 Interval = tuple[End, End]
-# Every coefficient of a relaxation inherits the digits of the scaling. So a centre or a scale with
-# more bits than the first number is rounded, outwards, to the second.
+# Every coefficient of a relaxation inherits the digits of the scaling, so a centre or a scale with
+# more bits than this is rounded outwards.
 LONG_BITS = 80
+# It then keeps this many bits below the range.
 SHORT_BITS = 24
 # A range that is narrower than this share of its centre holds next to no floats.
 POINTLIKE = TWO**-45

@@ -24,6 +24,7 @@ from scipy import sparse
 
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import (
+    EPSILON,
     ONE,
     TWO,
     ZERO,
@@ -44,7 +45,6 @@ from .tangents import DENSE_DIM, TINY, solve_kkt
 
 # The radius, as a share of each coordinate's length.
 FEASIBLE = 1e-9
-EPSILON = float(np.finfo(float).eps)
 # Irrational coefficients are rounded to 40 digits, so a smaller error would have no meaning.
 BACKWARD_ERROR = 1e-36
 # Each constraint must then change sign within this share of the radius.

@@ -26,10 +26,12 @@ Ranges = Box | Sequence[Interval]
 MOST_USES = 12
 # A range is replaced only if it loses this share of its width, or is stated by one constraint.
 WORTHWHILE = fmpq(1, 200)
-# Along a chain of squares the digits of an end would double. Ends with more bits than the first
-# number are rounded outwards to the second, and those beyond 2 to the third are given up.
+# Along a chain of squares the digits of an end would double, so one with more bits than this is
+# rounded outwards.
 LONG_BITS = 160
+# It then keeps this many.
 SHORT_BITS = 70
+# An end beyond 2 to this power is of no use to floats, and is given up.
 FLOAT_RANGE = 900
 # The exact inverse of a larger quadratic form costs more than a relaxation does.
 ELLIPSOID_DIM = 40
@@ -243,21 +245,14 @@ class Propagator:
         return self._from_scratch
 
     def __call__(
-        self,
-        box: Box,
-        budget: Budget,
-        extra: Sequence[Inequality] = (),
-        changed: Iterable[int] | None = None,
+        self, box: Box, budget: Budget, extra: Sequence[Inequality] | None = None
     ) -> tuple[Box | None, list[Narrowing]]:
         """The narrowed box, or None if it is empty, and the steps that lead there.
 
-        With `changed`, the box was narrowed before, and only those variables have moved since.
+        With `extra` inequalities, the box was narrowed by all the others before.
         """
         ranges = list(zip(box.lower, box.upper))
-        first = self._inequalities
-        if changed is not None:
-            first = [one for j in changed for one in self._users.get(j, ())]
-        queue = deque(dict.fromkeys([*first, *extra]))
+        queue = deque(self._inequalities if extra is None else extra)
         waiting = set(queue)
         uses: dict[Inequality, int] = {}
         steps: list[Narrowing] = []
@@ -278,7 +273,7 @@ class Propagator:
                 steps.append(Narrowing(one.polynomial, kept))
             for j, new in kept.items():
                 ranges[j] = kept[j] = intersection(new, ranges[j]) or new
-                for other in (*self._users.get(j, ()), *extra):
+                for other in (*self._users.get(j, ()), *(extra or ())):
                     is_news = other is not one or bool(one.mixed)
                     if is_news and other not in waiting and uses.get(other, 0) < MOST_USES:
                         queue.append(other)

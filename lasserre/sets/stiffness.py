@@ -15,6 +15,7 @@ from .scaled import ScaledSet
 NO_PRESSURE = 1e-11
 # Normals whose singular value is smaller than this are dependent.
 DEPENDENT_NORMALS = 1e-8
+# With many variables, the least curvature is estimated by this many inverse iterations.
 INVERSE_ITERATIONS = 3
 
 

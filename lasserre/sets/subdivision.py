@@ -15,12 +15,11 @@ from itertools import product
 import numpy as np
 from flint import fmpq
 
-from ..algebra.rationals import rational
+from ..algebra.rationals import EPSILON, rational
 from ..algebra.system import System
 from ..budget import Budget
 from ..common import Array
 from .basic import BasicSet
-from .membership import EPSILON
 
 # A level may have this many boxes, times the corners of one.
 MOST_CORNERS = 2**26

@@ -130,3 +130,9 @@ def test_the_default_effort_is_counted_and_so_repeats(monkeypatch):
     first, second = (ls.minimize(objective, domain, tol=1e-13) for _ in range(2))
     assert first.status == "bound" and "time_limit" in first.message
     assert (first.lower_bound, first.value) == (second.lower_bound, second.value)
+
+
+def test_a_limit_on_work_is_named_when_it_is_reached():
+    case = CASES["floudas_3_5_outside_ellipsoid"]
+    result = ls.minimize(case.objective, case.domain(), work_limit=1e-3, n_jobs=-2)
+    assert result.status == "bound" and "work_limit was reached" in result.message

@@ -9,7 +9,7 @@ import numpy as np
 from ...budget import Budget
 from ...common import progress
 from ..monitor import Monitor
-from ..program import SDP, SDPSolution, SolverStatus
+from ..program import INACCURATE, SDP, SDPSolution, SolverStatus
 from . import square_root, stopping
 from .groups import SampledGroup
 from .iterate import Iterate, Residuals
@@ -29,13 +29,11 @@ FINAL_PATIENCE = 3
 PROGRESS = 0.7
 # Once QR steps leave a dual error this many times the least error, no more digits are to be had.
 LOST = 10
-# An answer with the first error counts as solved, though more was asked, and with the second as
-# inaccurate.
+# An answer with this error counts as solved, though more was asked.
 USABLE = 1e-7
-INACCURATE = 1e-3
-# A diverging iterate is a certificate once its residual is this small beside it. If the solver
-# then stalls, the second number will do.
+# A diverging iterate is a certificate once its residual is this small beside it.
 RAY = 1e-9
+# If the solver stalls before that, this share will do.
 ROUGH_RAY = 1e-6
 # The early stop is first tried at this error, and again each time that it falls by the factor.
 FIRST_TRY = 3e-2
@@ -44,9 +42,10 @@ NEXT_TRY = 0.1
 LAST_TRY = 1e-9
 # A dual error that rises is harmless while it stays below this share of the gap.
 HARMLESS_SLIP = 1e-3
-# With more rows than the first number, Gram matrices tend to be large. They start at the second,
-# since a start that is too large costs a step or two, and one that is too small costs many.
+# With more rows than this, Gram matrices tend to be large.
 MANY_ROWS = 100
+# They then start at this size, since too large a start costs a step or two, and too small a one
+# costs many.
 FAR_DUALS = 100.0
 # Of many inequalities few will bind, so their weights start at this share.
 LIGHT_WEIGHTS = 0.1

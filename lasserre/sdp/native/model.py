@@ -14,10 +14,12 @@ from ..sampling import Nodes
 from .equalities import Equalities
 from .groups import DenseGroup, Group, IndexedGroup, LocalGroup, SampledGroup, ScalarGroup
 
-# These count the operations in one Schur complement. Below the first, Python's overhead dominates,
-# so all blocks are padded into one batch. Below the second, dense algebra beats loading the kernel.
+# Below this many operations in a Schur complement Python's overhead dominates, so all blocks are
+# padded into one batch.
 TINY_WORK = 4e6
+# Below this many, dense algebra beats loading the compiled kernel.
 DENSE_WORK = 1.5e8
+# With more inequalities than this, a program is a round of cuts.
 MANY_CUTS = 100
 # Up to this many inequalities join that one batch as blocks.
 PADDED_INEQUALITIES = 12

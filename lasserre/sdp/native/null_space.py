@@ -19,9 +19,9 @@ from .model import Model, dense_work, is_sparse
 FREE_SHARE = 0.5
 MOST_WORK = 1.5e8
 MOST_ENTRIES = 1e7
-# Each batch of blocks costs Python about as long as this many operations do. The eigenvalues of a
-# block cost as long as the second number of operations for each of its entries.
+# Each batch of blocks costs Python about as long as this many operations do.
 BATCH_WORK = 2e6
+# The eigenvalues of a block cost this many operations for each of its entries.
 EIGENVALUE_WORK = 3e3
 
 

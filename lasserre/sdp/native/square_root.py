@@ -15,11 +15,13 @@ from ...common import Array
 from .model import Model
 from .normal import Normal, Solve
 
-# No factorisation of more operations than this is tried. One core does the second number a second.
+# No factorisation of more operations than this is tried.
 MOST_OPERATIONS = 2e11
+# One core does this many operations a second in a QR factorisation.
 OPERATIONS_PER_SECOND = 1e10
-# Where a factorisation has more operations than the first number, the second is accuracy enough.
+# A factorisation with more operations than this is too dear for the last digits.
 COSTLY = 1e8
+# Such a solve ends at this error.
 COSTLY_ACCURACY = 1e-8
 # Such a step takes about as long as this many with a Cholesky factor.
 COSTLY_STEP = 6

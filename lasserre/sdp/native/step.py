@@ -21,8 +21,9 @@ from .iterate import Iterate, Residuals, locate
 from .model import Model
 from .normal import Normal
 
-# Directions are refined, up to so many times, once the error is below the second number.
+# A direction is refined up to this many times.
 REFINEMENTS = 16
+# Above this error, the factorisation alone is accurate enough.
 FIRST_REFINED = 1e-4
 # No refinement improves on this residual of the normalised dual equation.
 REFINED = 1e-14

@@ -17,9 +17,9 @@ from .null_space import NullSpaceModel
 ABANDON_FACTOR = 100
 # Below this error little is left to save, and the last steps may still show a better point.
 LAST_ABANDON = 1e-6
-# Where the dual has nothing to optimise, it is near its centre once the gap is below the first
-# number, and inside its cones by far more than its error once that is this share of the gap.
+# Where the dual has nothing to optimise, it is near its centre once the gap is below this.
 CENTRED_GAP = 1e-2
+# It is inside its cones by far more than its error once that is this share of the gap.
 INTERIOR = 1e-9
 
 

@@ -14,8 +14,9 @@ import sympy as sp
 from ..relations import Clause, Relation
 from .expressions import written_degree
 
-# Squares are named in problems of this many variables, if each holds the second number.
+# In fewer variables than this, order 2 is cheap, and stronger.
 MANY_VARIABLES = 16
+# The square of a quadratic in fewer variables than this fits in a small clique.
 SQUARED_VARIABLES = 3
 
 

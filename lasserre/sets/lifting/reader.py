@@ -42,9 +42,11 @@ from .imaginary import IMAGINARY_UNIT, NEGLIGIBLE, UNIT, conjugate, real_and_ima
 CIRCULAR = (TrigonometricFunction, sp.exp)
 # Fractions may be added over one denominator up to this degree.
 COMMON_DEGREE = 4
-# Above this order, a root is a root of roots. No prime in its order may exceed the second number.
+# Above this order, a root is a root of roots.
 DIRECT_ROOT = 6
+# No prime in a root's order may exceed this, since it is the degree of a constraint.
 MOST_ROOT = 64
+# A root of roots has at most this many levels.
 MOST_STEPS = 8
 # From this many angles on, relaxations of high degree cost more than a chain of new variables.
 CHAIN_ANGLES = 5
