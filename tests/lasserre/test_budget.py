@@ -11,6 +11,7 @@ import lasserre as ls
 from lasserre import budget
 from lasserre.structure.blocks import Clique
 from lasserre.structure.size import Size
+from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import random_polynomial
 
 x, y = sp.symbols("x y")
