@@ -31,6 +31,8 @@ CUTS_PER_VARIABLE = 6
 LEAST_CUTS = 60
 # A cut that is broken by less than this may be broken only by the solver's error.
 LEAST_DEPTH = 1e-6
+# Estimates are rough, so a relaxation that should take this share of the time left may not end.
+LONG_SHARE = 0.05
 
 
 def relax(search: SearchState, piece: Piece, scaling: Scaling | None = None) -> Iterator[Work]:
@@ -41,7 +43,8 @@ def relax(search: SearchState, piece: Piece, scaling: Scaling | None = None) -> 
     if is_native_order_one and low_rank.applies(attempt.local, largest):
         _relax_in_low_rank(search, attempt)
         return
-    if not search.incumbents and search.rung(piece).size.seconds > search.budget.seconds_left:
+    is_long = search.rung(piece).size.seconds > LONG_SHARE * search.budget.seconds_left
+    if is_long and not search.incumbents:
         # The time limit may end the relaxation before it suggests any point.
         attempt.local.offer(np.zeros((1, piece.set.dim)))
     started = search.budget.work

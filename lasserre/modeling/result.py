@@ -143,7 +143,7 @@ def _message(found: Bounds, pieces: Sequence[BasicSet]) -> str:
     note = f" ({found.note})" if found.note else ""
     missing = "" if found.members else " No feasible point was found."
     if found.status == "optimal" and found.is_complete:
-        return "The bounds meet, and the moment matrix is flat: no other point is optimal."
+        return "The bounds meet, and the moment matrix is flat, so it shows no other optimum."
     if found.status == "optimal":
         return (
             f"The bounds meet. The moment matrix is not flat, so other points may be optimal{note}."

@@ -10,7 +10,12 @@ from dataclasses import dataclass
 from ..algebra.basis import basis_size
 from ..budget import Budget, TooLarge
 from ..sdp.dispatch import SCHUR_MOMENTS
-from ..sdp.native.loop import OPERATIONS_PER_SECOND, dense_step_bytes, dense_step_seconds
+from ..sdp.native.loop import (
+    OPERATIONS_PER_SECOND,
+    QR_OPERATIONS_PER_SECOND,
+    dense_step_bytes,
+    dense_step_seconds,
+)
 from .blocks import Clique, GramBlock
 
 # Past this side, even one first-order step takes seconds.
@@ -32,8 +37,6 @@ BLOCK_OVERHEAD = 8e-5
 SHAPE_OVERHEAD = 2e-4
 # With fewer moments than this, a dense Schur matrix is always the faster.
 SPARSE_MOMENTS = 250
-# Pivoted QR, which eliminates equalities, runs at this many operations a second.
-QR_OPERATIONS_PER_SECOND = 6e9
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ class Size:
             # Rows that were not eliminated are orthogonalised in the Schur matrix's metric.
             rows = min(eliminated, moments) if may_separate else 0
             step += 5 * rows * moments**2 / OPERATIONS_PER_SECOND
+            build += 4 * eliminated * rows * moments / QR_OPERATIONS_PER_SECOND
+            memory += 32.0 * eliminated * moments * may_separate
             # A single large block can go to a first-order method, which has no Schur matrix.
             if moments <= SCHUR_MOMENTS or may_separate:
                 memory += dense_step_bytes(moments) + min(WORKSPACE_BYTES, 24.0 * moments**2)

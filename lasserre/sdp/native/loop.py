@@ -13,7 +13,7 @@ from ..program import INACCURATE, SDP, SDPSolution, SolverStatus
 from . import square_root, stopping
 from .groups import SampledGroup
 from .iterate import Iterate, Residuals
-from .model import Model, has_few_constraints
+from .model import Model, has_few_constraints, is_sparse
 from .normal import DenseNormal, Normal, RangeNormal
 from .null_space import model_of
 from .sparse_normal import SparseNormal
@@ -54,6 +54,8 @@ LIGHT_WEIGHTS = 0.1
 FINER_WIDTH = 2500
 # One core of a modest machine does this many operations a second in a large Cholesky factor.
 OPERATIONS_PER_SECOND = 2.5e10
+# It does this many in a QR factorisation with pivoting.
+QR_OPERATIONS_PER_SECOND = 6e9
 
 
 def dense_step_seconds(width: int) -> float:
@@ -68,6 +70,10 @@ def dense_step_bytes(width: int) -> float:
 def solve(
     program: SDP, accuracy: float, budget: Budget, monitor: Monitor, verbose: bool = False
 ) -> SDPSolution:
+    if not is_sparse(program):
+        # Dense rows are orthonormalised by one call, which nothing can interrupt.
+        short, long = sorted(program.rows.shape)
+        budget.reserve(4 * long * short**2 / QR_OPERATIONS_PER_SECOND)
     model = model_of(program)
     if (clash := model.equalities.clash) is not None:
         return replace(SDPSolution.empty(program, "infeasible"), multipliers=clash)
