@@ -173,6 +173,16 @@ class Polynomial(Terms):
             parts.append(part)
         return Polynomial.total(parts)
 
+    def derivative(self, variable: int) -> Polynomial:
+        terms = {}
+        for word, value in self.terms.items():
+            for k, (j, power) in enumerate(word):
+                if j == variable:
+                    terms[word[:k] + ((j, power - 1),) * (power > 1) + word[k + 1 :]] = (
+                        value * power
+                    )
+        return Polynomial(terms)
+
     def factors(self) -> list[tuple[Polynomial, int]]:
         """Factors with their multiplicities, irreducible unless there are very many variables."""
         if not 0 < len(self.variables) <= FLINT_VARIABLES:

@@ -7,15 +7,17 @@ The checker accepts that where the variables that the numbers multiply are bound
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
 from flint import fmpq
 
 from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import ONE, ZERO
 from ..sets.basic import IRRATIONAL_SLACK, BasicSet
-from ..sets.box import Box, Interval
-from ..sets.propagation import Inequality, Narrowing
+from ..sets.box import Box, intersection
+from ..sets.propagation import Narrowing
 from .proof import (
     Ceiling,
     Division,
@@ -24,6 +26,7 @@ from .proof import (
     Proof,
     PutinarCertificate,
     Substitution,
+    WeightedSquares,
     shows_empty,
 )
 
@@ -41,41 +44,35 @@ def with_true_constants(
         rounded = p.composed(values)
         # Interval propagation used the second form, which allows for the rounding.
         forms[rounded] = forms[rounded + IRRATIONAL_SLACK * rounded.height] = p
-    bounds = [g for g in true_set.g if len(g.variables) == 1 and g.variables[0] in values]
-    return _Branch(forms, target, floor, values).anew(proof, bounds, true_set.dim)
+    return _Branch(true_set, forms, target, floor, values).anew(proof)
 
 
 @dataclass(frozen=True)
 class _Branch:
     """What is known on the way down a proof. `forms` gives the true form of each rounded fact."""
 
+    true_set: BasicSet
     forms: Mapping[Polynomial, Polynomial]
     target: Polynomial
     floor: fmpq | None
     values: Mapping[int, Polynomial]
-    bounds: Sequence[Polynomial] = ()
 
-    def anew(self, proof: Proof, bounds: Sequence[Polynomial], dim: int) -> Proof:
-        """Where no range is known yet, those of the constants come first."""
-        ranges: list[Interval] = [(None, None)] * dim
-        steps = []
-        for g in bounds:
-            found = Inequality(g).narrow(ranges) or {}
-            steps.append(Narrowing(g, found))
-            ranges = [found.get(j, ends) for j, ends in enumerate(ranges)]
-        inner = replace(self, bounds=bounds).changed(proof, ranges)
-        return Proof((*steps, *inner.steps), inner.conclusion)
+    def anew(self, proof: Proof) -> Proof:
+        """Where no range is known yet, those that the true constraints give come first."""
+        inner = self.changed(proof, self.true_set.box)
+        return Proof((*self.true_set.narrowings, *inner.steps), inner.conclusion)
 
     def true(self, p: Polynomial) -> Polynomial:
         return self.forms.get(p, p)
 
-    def changed(self, proof: Proof, ranges: Sequence[Interval]) -> Proof:
+    def changed(self, proof: Proof, ranges: Box) -> Proof:
         branch = self
         steps: list[Inference] = []
         for step in proof.steps:
             if isinstance(step, Narrowing):
-                steps.append(replace(step, constraint=branch.true(step.constraint)))
-                ranges = [(step.ranges or {}).get(j, ends) for j, ends in enumerate(ranges)]
+                steps += branch._narrowing(step, ranges)
+                found = (step.ranges or {}).items()
+                ranges = ranges.with_ranges({j: intersection(r, ranges[j]) or r for j, r in found})
             elif isinstance(step, Lemma):
                 inner = replace(branch, target=step.target, floor=step.floor)
                 steps.append(replace(step, proof=inner.changed(step.proof, ranges)))
@@ -91,25 +88,43 @@ class _Branch:
             return Proof(tuple(steps), branch._division(proof.conclusion, ranges))
         return Proof(tuple(steps), proof.conclusion)
 
-    def _division(self, division: Division, ranges: Sequence[Interval]) -> Division:
+    def _narrowing(self, step: Narrowing, ranges: Box) -> list[Inference]:
+        """Intervals see less in the true form, so in a box it first proves the rounded one."""
+        true = self.true(step.constraint)
+        if true == step.constraint or not all(ranges.closed[j] for j in true.variables):
+            return [replace(step, constraint=true)]
+        once = WeightedSquares((true,), (Polynomial.constant(1),), np.array([[ONE]]))
+        identity = PutinarCertificate(step.constraint, ZERO, (once,), box=ranges)
+        return [Lemma(step.constraint, ZERO, Proof((), identity)), step]
+
+    def _division(self, division: Division, ranges: Box) -> Division:
         if not isinstance(division, Substitution):
             return replace(division, proofs=tuple(self.changed(p, ranges) for p in division.proofs))
         images = division.backward
-        forms = {old.composed(images): new.composed(images) for old, new in self.forms.items()}
-        moved = replace(self, forms=forms, target=self.target.composed(images))
-        proofs = (moved.anew(proof, self.bounds, len(ranges)) for proof in division.proofs)
-        return replace(division, proofs=tuple(proofs))
+        old = self.true_set
+        g, h = (tuple(p.composed(images) for p in part) for part in (old.g, old.h))
+        moved = replace(
+            self,
+            true_set=BasicSet(old.variables, g, h),
+            forms={p.composed(images): true.composed(images) for p, true in self.forms.items()},
+            target=self.target.composed(images),
+        )
+        return replace(division, proofs=tuple(map(moved.anew, division.proofs)))
 
-    def _leaf(self, leaf: PutinarCertificate, ranges: Sequence[Interval]) -> PutinarCertificate:
-        ends = [
-            leaf.box[j] if leaf.box and j not in self.values and leaf.box.closed[j] else known
-            for j, known in enumerate(ranges)
-        ]
-        is_empty = shows_empty(leaf) or self.floor is None
+    def _leaf(self, leaf: PutinarCertificate, ranges: Box) -> PutinarCertificate:
+        if leaf.box is not None:
+            closed = (j for j, is_closed in enumerate(leaf.box.closed) if is_closed)
+            ranges = ranges.with_ranges({j: leaf.box[j] for j in closed})
+        if shows_empty(leaf) or self.floor is None:
+            target = leaf.target
+            floor = leaf.floor / 2
+        else:
+            target = self.target
+            floor = self.floor
         return PutinarCertificate(
-            leaf.target if is_empty else self.target,
-            leaf.floor if shows_empty(leaf) or self.floor is None else self.floor,
+            target,
+            floor,
             tuple(replace(s, factors=tuple(map(self.true, s.factors))) for s in leaf.squares),
             tuple((self.true(h), p) for h, p in leaf.multiples),
-            Box(tuple(lower for lower, _ in ends), tuple(upper for _, upper in ends)),
+            ranges,
         )

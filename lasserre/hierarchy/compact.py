@@ -137,7 +137,8 @@ Region = CompactDomain
 
 
 def _enclosure(piece: BasicSet) -> Enclosure:
-    options = Options()
+    # At a cusp, another solver would spend minutes on a bound that is needed only roughly.
+    options = Options.of(solver="native")
     found: list[Enclosure] = []
 
     def steps() -> Iterator[Work]:

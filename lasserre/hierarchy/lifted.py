@@ -1,4 +1,4 @@
-"""The bounds of a lifted problem, judged again at the user's own points."""
+"""Around the search of a lifted problem: its form, and its bounds judged in the user's terms."""
 
 from __future__ import annotations
 
@@ -11,11 +11,29 @@ from ..algebra.rationals import rational
 from ..certificates.gate import status_of
 from ..problem.options import Options
 from ..reductions.lifted_points import is_real_curve, restore_members
+from ..sets.lifting.definitions import holds_zero, range_of
 from ..sets.lifting.lift import Lift
 from .verdict import Bounds
 
 # This share of a bound is far above the error of 40 digits, and far below that of floats.
 ROOM_FOR_ROUNDING = fmpq(1, 10**20)
+
+
+def suits_a_ratio(lift: Lift) -> bool:
+    """Whether a rational objective is better given a variable than left to Dinkelbach's method.
+
+    That solves the problem several times, which is dear in a lift, and its proof does not carry
+    over from rounded numbers. But a variable needs a range, so no denominator may come near zero.
+    """
+    factors = lift.objective[1]
+    if not factors or not (lift.is_rounded or lift.parser.has_terms):
+        return False
+    boxes = [piece.box for piece in lift.pieces]
+    return all(
+        box.bounded and not holds_zero(range_of(q, list(zip(box.lower, box.upper))))
+        for box in boxes
+        for q in factors
+    )
 
 
 def allowing_for_rounding(found: Bounds) -> Bounds:

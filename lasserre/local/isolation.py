@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..algebra.continuation import ComplexSystem, real_balls
+from ..algebra.critical import sample_points
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, rationals, to_float, to_floats
 from ..algebra.scaling import Scaling
-from ..algebra.solving import real_points
+from ..algebra.solving import AlgebraicPoint, real_points
 from ..budget import Budget, OutOfTime
 from ..common import Array
 from ..extraction.merging import is_near
@@ -44,23 +45,45 @@ class Isolated:
 def piece_solutions(
     piece: BasicSet, poles: Sequence[Polynomial], budget: Budget
 ) -> Isolated | None:
-    """The points at which none of `poles` vanishes. None if neither method applies in time."""
+    """The points at which none of `poles` vanishes. None if no method applies in time."""
     if piece.is_plainly_empty:
         return Isolated(np.zeros((0, piece.dim)), True)
     is_small = math.prod(h.degree for h in piece.h) <= FEW_SOLUTIONS
+    methods = [_exactly, _by_homotopy] if is_small else [_by_homotopy, _exactly]
     best = None
     with suppress(OutOfTime):
-        for method in (_exactly, _by_homotopy) if is_small else (_by_homotopy, _exactly):
-            best = method(piece, poles, budget) or best
-            if best and best.is_complete:
-                break
+        for method in (*methods, _by_critical_points):
+            found = method(piece, poles, budget)
+            if found and found.is_complete:
+                return found
+            if found and (best is None or len(found.points) > len(best.points)):
+                best = found
     return best
 
 
 def _exactly(piece: BasicSet, poles: Sequence[Polynomial], budget: Budget) -> Isolated | None:
     solutions = real_points(piece.h, piece.dim, budget)
-    if solutions is None:
+    return None if solutions is None else Isolated(_inside(solutions, piece, poles, budget), True)
+
+
+def _by_critical_points(
+    piece: BasicSet, poles: Sequence[Polynomial], budget: Budget
+) -> Isolated | None:
+    """They may all lie outside the inequalities, though a curve through them does not."""
+    found = sample_points(piece.h, piece.dim, budget) if piece.h else None
+    if found is None:
         return None
+    solutions, is_all = found
+    points = np.unique(_inside(solutions, piece, poles, budget), axis=0)
+    return Isolated(points, is_all) if is_all or len(points) else None
+
+
+def _inside(
+    solutions: Sequence[AlgebraicPoint],
+    piece: BasicSet,
+    poles: Sequence[Polynomial],
+    budget: Budget,
+) -> Array:
     slack = IRRATIONAL_SLACK if piece.rounded else 0
     points = []
     for solution in solutions:
@@ -68,7 +91,7 @@ def _exactly(piece: BasicSet, poles: Sequence[Polynomial], budget: Budget) -> Is
         is_inside = all(solution.value(g) >= -slack * g.height for g in piece.g)
         if is_inside and all(map(solution.value, poles)):
             points.append([solution.value(Polynomial.variable(j)) for j in range(piece.dim)])
-    return Isolated(to_floats(np.array(points, dtype=object).reshape(-1, piece.dim)), True)
+    return to_floats(np.array(points, dtype=object).reshape(-1, piece.dim))
 
 
 def _by_homotopy(piece: BasicSet, poles: Sequence[Polynomial], budget: Budget) -> Isolated | None:

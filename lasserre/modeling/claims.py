@@ -66,7 +66,10 @@ class PolynomialClaim:
         self.polynomial = claimed
         self.domain = domain
         self.lift: Lift | None = None
-        if domain.lift.is_trivial and _is_polynomial(claimed):
+        # Only a search for a minimum has localising matrices. With unknowns, minors do better.
+        relations = (one for clause in domain.clauses for one in clause.relations)
+        wants_factors = not unknowns and any(one.kind == "psd" for one in relations)
+        if not wants_factors and domain.lift.is_trivial and _is_polynomial(claimed):
             return
         self._given = domain
         self._factors = _factors(claimed, unknowns)
@@ -111,7 +114,7 @@ def _quadratic_form(matrix: sp.ImmutableMatrix) -> tuple[sp.Expr, list[sp.Symbol
     name = "`nonnegative`"
     parser = LiftingParser(list(symbols_of(matrix)), [matrix], Budget())
     rows = [[parser(entry, name) for entry in row] for row in matrix.tolist()]
-    hermitian(rows, name)
+    hermitian(rows, name, {})
     is_real = not any(UNIT in p.variables for row in rows for p in row)
     y = [sp.Dummy(f"y{k}", **({} if is_real else {"complex": True})) for k in range(matrix.rows)]
     left = y if is_real else list(map(sp.conjugate, y))

@@ -9,6 +9,7 @@ import sympy as sp
 
 from ..algebra.parsing import (
     IRRATIONAL_DIGITS,
+    NotPolynomial,
     Parser,
     as_expression,
     by_name,
@@ -48,7 +49,13 @@ def integrate(integrand: Any, domain: Domain) -> Any:
     parameters = by_name(symbols_of(*expressions) - set(domain.variables))
     variables = as_variables([*domain.variables, *parameters])
     parser = Parser(variables)
-    polynomials = [parser(expression, "the integrand") for expression in expressions]
+    try:
+        polynomials = [parser(expression, "the integrand") for expression in expressions]
+    except NotPolynomial:
+        raise NotPolynomial(
+            "the integrand must be a polynomial in real variables. For Abs, Max or Min, integrate "
+            "each case over its own part of the domain. For other terms, use sympy.integrate."
+        ) from None
     in_domain = {
         word: tuple(pair for pair in word if pair[0] < domain.dim)
         for p in polynomials

@@ -101,22 +101,22 @@ class LiftedCertificate(Certificate):
         objective = self.original.lifted_objective(lift)[0]
         sign = -1 if self.upper else 1
         floor = sign * read_number(bound) if bound.is_finite else None
-        if len(lift.coordinates) == self.domain.dim + len(lift.constants):
-            exact = LiftedExactCertificate(
-                Domain.of(lift.pieces),
-                to_sympy(objective, lift.coordinates),
-                bound,
-                tuple(
-                    with_true_constants(proof, piece, objective * sign, floor, lift.constants)
-                    for proof, piece in zip(proofs, lift.pieces)
-                ),
-                self.upper,
-                original=self.original,
-            )
-            if exact.verify():
-                return exact
+        carried = (
+            with_true_constants(proof, piece, objective * sign, floor, lift.constants)
+            for proof, piece in zip(proofs, lift.pieces)
+        )
+        exact = LiftedExactCertificate(
+            Domain.of(lift.pieces),
+            to_sympy(objective, lift.coordinates),
+            bound,
+            tuple(carried),
+            self.upper,
+            original=self.original,
+        )
+        if exact.verify():
+            return exact
         raise NotExact(
             "the proof does not carry over from rounded numbers to the problem's irrational ones, "
-            "as when one is in a fraction, or multiplies a variable that has no bound. Give each "
-            "variable a range, or write those numbers as floats."
+            "as when one multiplies a variable that has no bound, or a denominator can vanish. "
+            "Give each variable a range, or write those numbers as floats."
         )

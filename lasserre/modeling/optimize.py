@@ -15,11 +15,12 @@ from ..budget import OutOfTime
 from ..common import Array, one_thread
 from ..hierarchy.compact import CompactDomain
 from ..hierarchy.fractions import lowest_terms, minimum_of_quotient, signed_denominator
-from ..hierarchy.lifted import allowing_for_rounding, restored
+from ..hierarchy.lifted import allowing_for_rounding, restored, suits_a_ratio
 from ..hierarchy.solve import minimum
 from ..hierarchy.verdict import Bounds
 from ..problem.options import Options
 from ..sets.domain import Domain
+from ..sets.lifting.lift import Lift
 from .certificate import Evidence
 from .domains import as_domain
 from .original import Original
@@ -144,11 +145,23 @@ def _optimize(objective: Any, given: Any, options: Options, starts: Any) -> Resu
     expression = as_expression(objective, "objective")
     domain = as_domain(given, expression)
     points = None if starts is None else domain.as_points(starts, "starts")
-    result, has_added = _optimize_lifted(expression, domain, options, points, termwise=False)
-    if has_added and result.status in ("bound", "unknown") and not options.budget.exhausted:
-        other = _optimize_lifted(expression, domain, options, points, termwise=True)[0]
-        return min(other, result, key=_openness)
-    return result
+    sign = options.sign
+    original = Original(domain.variables, domain.clauses, expression)
+    try:
+        lift = original.lift(sign < 0, constants=False, budget=options.budget)
+        result = None
+        if not suits_a_ratio(lift):
+            result = _optimize_lifted(expression, domain, lift, options, points)
+            is_open = result.status in ("bound", "unknown") and not options.budget.exhausted
+            if not (is_open and lift.objective[1]):
+                return result
+        # A rational objective has a second form, with a variable for each of its fractions.
+        termwise = replace(original, termwise=True).lift(sign < 0, constants=False)
+        other = _optimize_lifted(expression, domain, termwise, options, points)
+    except OutOfTime:
+        unknown = Bounds("unknown", note="time_limit was reached while the objective was expanded")
+        return Result.of(unknown, domain, expression, sign, None)
+    return other if result is None else min(result, other, key=_openness)
 
 
 def _openness(result: Result) -> tuple[bool, int, float]:
@@ -159,21 +172,15 @@ def _openness(result: Result) -> tuple[bool, int, float]:
 
 
 def _optimize_lifted(
-    expression: sp.Expr, domain: Domain, options: Options, points: Array | None, termwise: bool
-) -> tuple[Result, bool]:
-    """The result, and whether fractions were added that could be lifted one by one instead."""
+    expression: sp.Expr, domain: Domain, lift: Lift, options: Options, points: Array | None
+) -> Result:
     sign = options.sign
-    original = Original(domain.variables, domain.clauses, expression, termwise=termwise)
-    try:
-        lift = original.lift(sign < 0, constants=False, budget=options.budget)
-        numerator, factors = lowest_terms(*lift.objective)
-        denominator = lift.parser.expanded(factors)
-    except OutOfTime:
-        unknown = Bounds("unknown", note="time_limit was reached while the objective was expanded")
-        return Result.of(unknown, domain, expression, sign, None), False
+    numerator, factors = lowest_terms(*lift.objective)
     points = None if points is None else lift.images(points)
     if factors:
+        # Where fractions were added, splitting is left to the second form.
         own = replace(options, split=options.split and not lift.parser.has_added)
+        denominator = lift.parser.expanded(factors)
         orientation, signs = signed_denominator(factors, lift.pieces, options)
         p = numerator * (sign * orientation)
         q = denominator * orientation
@@ -187,7 +194,7 @@ def _optimize_lifted(
         evidence = Evidence(target, found.lower, found.proofs)
     if not (lift.is_trivial and lift.is_onto):
         found = restored(lift, found, options)
-    return Result.of(found, domain, expression, sign, evidence, lift), lift.parser.has_added
+    return Result.of(found, domain, expression, sign, evidence, lift)
 
 
 def _optimize_series(objective: Series, given: Any, options: Options, starts: Any) -> Result:

@@ -16,6 +16,8 @@ from ..budget import Budget
 from ..common import Array, Summary, one_thread
 from ..local.isolation import piece_solutions
 from ..sets.domain import Domain
+from ..sets.lifting.definitions import Constant
+from ..sets.lifting.lift import Lift
 from .display import plot_points, points_frame
 from .domains import as_domain
 from .optimize import minimize
@@ -63,8 +65,9 @@ def real_solutions(
 ) -> RealSolutions:
     """The real solutions of some equations, everywhere or in a domain.
 
-    Finitely many are isolated in exact arithmetic, or by a certified homotopy. Otherwise the
-    hierarchy looks for some, and the list is complete only if it is proved empty.
+    Finitely many are isolated in exact arithmetic, or by a certified homotopy. Where the
+    complex ones are infinitely many, critical points meet each connected set of real ones. If
+    those fail too, the hierarchy looks for some, and the list is complete only if proved empty.
 
     Args:
         equations: Expressions that are to vanish, or sympy relations, as in a `Domain`.
@@ -79,7 +82,7 @@ def real_solutions(
     budget = Budget.of(time_limit)
     system = Domain(_as_relations(equations))
     system = as_domain(system if domain is None else as_domain(domain, *system.variables) & system)
-    lift = system.lift
+    lift = _with_exact_radicals(system)
     parts = [piece_solutions(piece, lift.poles(k), budget) for k, piece in enumerate(lift.pieces)]
     if any(part is None for part in parts):
         return _by_the_hierarchy(system, budget)
@@ -91,7 +94,7 @@ def real_solutions(
             if lift.has_arcs or not any(one.has(point, part.error) for one in parts[:k] if one):
                 found.append(lift.backward(point, k))
     points = np.unique(np.vstack([np.zeros((0, system.dim)), *found]) + 0.0, axis=0)
-    if any(piece.rounded for piece in lift.pieces):
+    if lift.is_rounded:
         doubt = "These solve the equations with their irrational numbers rounded to 40 digits."
     elif not all(part and part.is_complete for part in parts):
         doubt = "Each of these is proved to be a solution, but not that there is no other."
@@ -100,6 +103,16 @@ def real_solutions(
     else:
         return RealSolutions(points, True, "It is proved that there are no others.", system)
     return RealSolutions(points, False, doubt, system)
+
+
+def _with_exact_radicals(system: Domain) -> Lift:
+    """Numbers such as sqrt(2) become variables with equations, unless others need rounding too."""
+    if system.lift.is_rounded:
+        exact = Lift(system.variables, system.clauses, factors=False, constants=True)
+        terms = exact.parser.definitions.values()
+        if all(term.is_radical for term in terms if isinstance(term, Constant)):
+            return exact
+    return system.lift
 
 
 def _by_the_hierarchy(system: Domain, budget: Budget) -> RealSolutions:

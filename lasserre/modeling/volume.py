@@ -1,16 +1,7 @@
-"""Proved bounds on the volume of a set K in a box B, by sums of squares with Stokes constraints.
+"""Proved bounds on a volume, by three steps in turn.
 
-Let u be a polynomial field whose component k is a multiple of each constraint of K that holds
-x_k. It has no flux through the boundary, so div u has integral zero over K. Hence
-
-    w >= 1 + div u on K, and w >= 0 on the rest of B,
-
-give vol K <= the integral of w over B, and the reverse inequalities give a lower bound. The field
-lets w be continuous, which is why the bounds converge quickly. See Tacchi, Lasserre and Henrion,
-"Stokes, Gibbs and volume computation of semi-algebraic sets".
-
-The hierarchy is the last of three steps. A closed form comes first, and then the halving of boxes,
-which is quicker in few variables and at a loose tolerance.
+A closed form comes first. Next is the halving of boxes, which is quick in few variables and at a
+loose tolerance. Last is the hierarchy with Stokes constraints.
 """
 
 from __future__ import annotations
@@ -24,9 +15,10 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from flint import fmpq
+from scipy.sparse.csgraph import connected_components
 
 from ..algebra.basis import basis_size
-from ..algebra.parsing import IRRATIONAL_DIGITS, read_number, to_sympy
+from ..algebra.parsing import IRRATIONAL_DIGITS, is_complex, read_number
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, TWO, ZERO, round_down
 from ..budget import Budget, TooLarge
@@ -35,22 +27,21 @@ from ..hierarchy.compact import CompactDomain, EmptyDomain
 from ..problem.options import Options
 from ..problem.problem import least_order
 from ..sets.basic import BasicSet
-from ..sets.constructors import box
+from ..sets.box import Box
 from ..sets.domain import Domain
 from ..sets.integrals import NoClosedForm, signed_parts
-from ..sets.lifting.definitions import range_of
 from ..sets.outer import outer_set
 from ..sets.polytope import Unbounded
-from ..sets.relations import check_piece_count
-from ..sets.subdivision import volume_by_boxes
+from ..sets.subdivision import in_unit_box, shrunk, volume_by_boxes
 from .certificate import ExactCertificate
 from .display import plot_points
 from .domains import as_domain
-from .integration import integrate
-from .sos_program import SOSProgram, nonnegative, unknown_polynomial
+from .stokes import stokes_bound
 
-# Without a `time_limit`, the order stops rising once it would have more moments than this.
+# Without a `time_limit`, the order stops rising once it would have more moments than the first
+# number, or has taken the second in seconds.
 MOST_MOMENTS = 200
+CLIMB_SECONDS = 30.0
 MOST_ORDER = 12
 
 
@@ -61,7 +52,7 @@ class Volume(Summary):
     Attributes:
         order: The last order of the hierarchy that was solved, or 0 if none was needed.
         certificates: The exact proofs of the inequalities behind the hierarchy's best bounds, in
-            coordinates in which the domain's box is [-1, 1]^d.
+            coordinates in which the box of each separate part of the domain is [-1, 1]^d.
     """
 
     lower_bound: float
@@ -101,7 +92,7 @@ def volume(
     """Bounds on the volume of a bounded domain. One of lower dimension has volume zero.
 
     Args:
-        domain: It must be declared by polynomials.
+        domain: It may hold all that `Domain` takes, but sines and nested odd roots.
         tol: Stop once the bounds differ by this share of the lower one.
         order: Solve this order of the hierarchy alone, whether or not there is a closed form.
         time_limit: Seconds after which the best bounds so far come back.
@@ -115,7 +106,8 @@ def volume(
     order = None if order is None else as_count(order, "order")
     budget = Budget.of(time_limit)
     domain = as_domain(domain)
-    solid = [piece for piece in domain.pieces if not piece.h and not piece.is_plainly_empty]
+    solid = [_without_squares(piece) for piece in _real_pieces(domain) if not piece.h]
+    solid = [piece for piece in solid if not piece.is_plainly_empty]
     if any(piece.rounded for piece in solid):
         # The truth lies between a slightly smaller and a slightly larger rational set.
         found = _bounds(list(map(outer_set, solid)), share / 2, order, budget)
@@ -134,6 +126,26 @@ def volume(
     )
 
 
+def _real_pieces(domain: Domain) -> Sequence[BasicSet]:
+    """A complex variable counts as its two parts."""
+    parts = domain.dim + sum(map(is_complex, domain.variables))
+    is_split = domain.is_complex and not domain.projection.parser.angles
+    if is_split and len(domain.projection.coordinates) == parts:
+        return domain.projection.pieces
+    return domain.pieces
+
+
+def _without_squares(piece: BasicSet) -> BasicSet:
+    """A square factor of a constraint changes no volume, but hides its sign near its zeros."""
+    g = []
+    for p in piece.g:
+        factors = p.factors()
+        odd = (factor for factor, count in factors if count % 2)
+        is_squarefree = all(count == 1 for _, count in factors)
+        g.append(p if is_squarefree else math.prod(odd, start=Polynomial.constant(1)))
+    return BasicSet(piece.variables, tuple(g), (), piece.rounded)
+
+
 @dataclass
 class _Bracket:
     """The bounds so far. `proofs` has the certificates of the upper (1) and the lower (-1) one."""
@@ -147,11 +159,11 @@ class _Bracket:
         return bool(self.upper - self.lower <= share * self.lower)
 
     def tighten(self, pieces: Sequence[BasicSet], order: int, budget: Budget) -> None:
-        upper, proofs = _stokes_bound(pieces, order, 1, budget)
+        upper, proofs = stokes_bound(pieces, order, 1, budget)
         if upper is not None and upper < self.upper:
             self.upper = upper
             self.proofs[1] = proofs
-        lower, proofs = _stokes_bound(pieces, order, -1, budget)
+        lower, proofs = stokes_bound(pieces, order, -1, budget)
         if lower is not None and lower > self.lower:
             self.lower = lower
             self.proofs[-1] = proofs
@@ -163,29 +175,61 @@ def _bounds(solid: Sequence[BasicSet], share: fmpq, order: int | None, budget: B
         return _Bracket(ZERO, ZERO)
     if order is None and (closed := _closed_form(solid)):
         return closed
-    try:
-        compact = CompactDomain(Domain.of(solid))
-    except EmptyDomain:
+    boxes = [(piece, shrunk(piece, own)) for piece in solid for own in _boxes(piece)]
+    boxes = [(piece, own) for piece, own in boxes if all(own.scaling.scale)]
+    if not boxes:
         return _Bracket(ZERO, ZERO)
-    pieces = [_in_unit_box(piece, compact) for piece, _ in compact.boxes]
+    parts = [_in_one_box(group, share, order, budget) for group in _apart(boxes)]
+    return _Bracket(
+        sum((part.lower for part in parts), ZERO),
+        sum((part.upper for part in parts), ZERO),
+        max(part.order for part in parts),
+        {sign: sum((part.proofs.get(sign, ()) for part in parts), ()) for sign in (1, -1)},
+    )
+
+
+def _boxes(piece: BasicSet) -> list[Box]:
+    """One that holds the piece, or none if it is empty."""
+    try:
+        return [piece.box if piece.box.bounded else CompactDomain(Domain.of([piece])).boxes[0][1]]
+    except EmptyDomain:
+        return []
+
+
+def _apart(boxes: Sequence[tuple[BasicSet, Box]]) -> list[list[tuple[BasicSet, Box]]]:
+    """Groups of pieces whose boxes meet no box of another group. Each gets its own coordinates."""
+    lower, upper = np.stack([own.floats() for _, own in boxes], axis=1)
+    meets = ((lower[:, None] <= upper) & (lower <= upper[:, None])).all(axis=2)
+    count, labels = connected_components(meets)
+    return [[one for one, label in zip(boxes, labels) if label == k] for k in range(count)]
+
+
+def _in_one_box(
+    boxes: Sequence[tuple[BasicSet, Box]], share: fmpq, order: int | None, budget: Budget
+) -> _Bracket:
+    lowers, uppers = zip(*((own.lower, own.upper) for _, own in boxes))
+    scaling = Box(tuple(map(min, zip(*lowers))), tuple(map(max, zip(*uppers)))).scaling
+    size = math.prod(scaling.scale, start=ONE)
+    pieces = [in_unit_box(piece, scaling) for piece, _ in boxes]
     least = least_order(*(piece.degree for piece in pieces))
     if order is None:
         found = _Bracket(*volume_by_boxes(pieces, share, budget))
         with suppress(TooLarge):
             _climb(found, pieces, least + 1, share, budget)
     else:
-        found = _Bracket(ZERO, TWO**compact.dim)
+        found = _Bracket(ZERO, TWO ** pieces[0].dim)
         found.tighten(pieces, Options(order=order).first_order(least), budget)
-    size = math.prod(compact.scaling.scale, start=ONE)
     return replace(found, lower=found.lower * size, upper=found.upper * size)
 
 
 def _climb(
     found: _Bracket, pieces: Sequence[BasicSet], first: int, share: fmpq, budget: Budget
 ) -> None:
+    is_open_ended = budget.deadline == math.inf
+    budget = Budget.of(CLIMB_SECONDS) if is_open_ended else budget
     for order in range(first, MOST_ORDER + 1):
         is_large = basis_size(pieces[0].dim, 2 * order) > MOST_MOMENTS and order > first
-        if found.is_within(share) or budget.expired or (is_large and budget.deadline == math.inf):
+        if found.is_within(share) or budget.expired or (is_large and is_open_ended):
             return
         found.tighten(pieces, order, budget)
 
@@ -213,53 +257,3 @@ def _closed_form(pieces: Sequence[BasicSet]) -> _Bracket | None:
     value = read_number(exact if exact.is_Rational else exact.evalf(IRRATIONAL_DIGITS))
     error = ZERO if exact.is_Rational else value / 10 ** (IRRATIONAL_DIGITS // 2)
     return _Bracket(value - error, value + error)
-
-
-def _in_unit_box(piece: BasicSet, compact: CompactDomain) -> BasicSet:
-    expansions = [compact.scaling.expand(g) for g in piece.g]
-    return BasicSet(piece.variables, tuple(Polynomial((g / g.height).terms) for g in expansions))
-
-
-def _partition(pieces: Sequence[BasicSet]) -> tuple[list[BasicSet], list[BasicSet]]:
-    """The union, and the rest of the unit box, each as sets that overlap only in their edges."""
-    variables = pieces[0].variables
-    walls = tuple(-(Polynomial.variable(j) ** 2) + 1 for j in range(len(variables)))
-    ranges = [(-ONE, ONE)] * len(variables)
-    inside: list[BasicSet] = []
-    outside: list[tuple[Polynomial, ...]] = [()]
-    for piece in pieces:
-        inside += [BasicSet(variables, piece.g + rest) for rest in outside]
-        cutting = [g for g in piece.g if (range_of(g, ranges)[0] or 0) < 0]
-        outside = [(*rest, *cutting[:k], -g) for rest in outside for k, g in enumerate(cutting)]
-        check_piece_count(len(outside))
-    around = [BasicSet(variables, rest + walls) for rest in outside]
-    return [s for s in inside if not s.is_plainly_empty], [
-        s for s in around if not s.is_plainly_empty
-    ]
-
-
-def _stokes_bound(
-    pieces: Sequence[BasicSet], order: int, sign: int, budget: Budget
-) -> tuple[fmpq | None, tuple[ExactCertificate, ...]]:
-    """An upper bound for sign 1, and a lower one for -1."""
-    variables = pieces[0].variables
-    inside, outside = _partition(pieces)
-    unit_box = box(dict.fromkeys(variables, (-1, 1)))
-    w, unknowns = unknown_polynomial(variables, 2 * order)
-    constraints = [nonnegative(sign * w, Domain.of([one])) for one in outside]
-    for one in inside:
-        divergence = sp.S.Zero
-        for k, x in enumerate(variables):
-            wall = math.prod((g for g in one.g if k in g.variables), start=Polynomial.constant(1))
-            if wall.degree <= 2 * order + 1:
-                factor, more = unknown_polynomial(variables, 2 * order + 1 - wall.degree)
-                unknowns += more
-                divergence += sp.diff(factor * to_sympy(wall, variables), x)
-        constraints.append(nonnegative(sign * (w - 1 - divergence), Domain.of([one]) & unit_box))
-    total = integrate(w, unit_box)
-    program = SOSProgram(unknowns, minimize=sign * total, subject_to=constraints)
-    left = None if budget.deadline == math.inf else max(budget.seconds_left, 0)
-    solution = program.solve(order=order, tol=1e-5, time_limit=left)
-    if solution.status != "feasible":
-        return None, ()
-    return read_number(solution[total]), solution.certificates

@@ -27,6 +27,8 @@ from ..common import Array, Summary, as_number, as_points, one_thread, safe_labe
 from .basic import BasicSet
 from .lifting.convex import MANY_VARIABLES, limited_squares
 from .lifting.lift import Lift
+from .lifting.lifted_sets import LiftedSets
+from .lifting.projection import Projection
 from .membership import FEASIBLE
 from .relations import MAX_PIECES, Clause, Relation, alternatives, as_boolean, check_piece_count
 
@@ -94,13 +96,19 @@ class Domain(Summary):
     @cached_property
     def pieces(self) -> tuple[BasicSet, ...]:
         """The basic sets whose union it is, if polynomials in its own variables describe it."""
-        if not self.lift.is_trivial:
-            terms = _shortened([str(term) for term in self.lift.definitions.values()])
+        lift = self.lift if self.lift.is_trivial else self.projection
+        if not lift.is_trivial:
+            terms = _shortened([str(term) for term in lift.definitions.values()])
             raise NotPolynomial(
                 f"this needs a domain that is declared by polynomials in real variables, but the "
                 f"domain depends on {terms}. Make each a variable of its own, with its constraints."
             )
-        return self.lift.pieces
+        return lift.pieces
+
+    @cached_property
+    def projection(self) -> LiftedSets:
+        """The same with its roots, maxima and fractions eliminated, as far as they can be."""
+        return Projection(self.variables, self.clauses, factors=False)
 
     @property
     def is_complex(self) -> bool:

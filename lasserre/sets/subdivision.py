@@ -1,7 +1,7 @@
 """Bounds on the volume of a union of sets in [-1, 1]^d, by halving boxes.
 
-On a box with centre c, a constraint is g(c) + slope . d, to within a remainder that the sizes of
-its coefficients bound. A box is inside, outside, or cut. Where a single constraint cuts it, the
+On a box with centre c, a constraint is g(c) + slope . d, to within a remainder that its Taylor
+coefficients at c bound. A box is inside, outside, or cut. Where a single constraint cuts it, the
 part inside lies between two half spaces, whose share of the box is a sum of powers. So the gap
 falls as the square of the boxes' width. The rounding of floats is allowed for throughout.
 """
@@ -15,15 +15,22 @@ from itertools import product
 import numpy as np
 from flint import fmpq
 
+from ..algebra.basis import powers_of
+from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import EPSILON, rational
+from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..budget import Budget
 from ..common import Array
 from .basic import BasicSet
+from .box import Box
 
 # A level may have this many boxes, times the corners of one.
 MOST_CORNERS = 2**26
 CHUNK_CORNERS = 2**17
+# A set's own box is found from this many smaller ones, again while it loses half its volume.
+HULL_BOXES = 1024
+MOST_SHRINKINGS = 12
 # The widths of boxes stay well above the rounding of their centres.
 MOST_HALVINGS = 40
 # A slope below this share of the largest counts as remainder, or the sum of powers would cancel.
@@ -33,7 +40,8 @@ LEAST_SLOPE = 1 / 64
 def volume_by_boxes(pieces: Sequence[BasicSet], tol: fmpq, budget: Budget) -> tuple[fmpq, fmpq]:
     """A lower and an upper bound, which differ by `tol` of the lower if the boxes suffice."""
     dim = pieces[0].dim
-    systems = [System(piece.g, dim) for piece in pieces]
+    systems = [[Taylor(g, dim) for g in piece.g] for piece in pieces]
+    width = max(2**dim, *(g.size for own in systems for g in own))
     centres = np.zeros((1, dim))
     radii = np.ones(dim)
     whole = 0.0
@@ -41,7 +49,7 @@ def volume_by_boxes(pieces: Sequence[BasicSet], tol: fmpq, budget: Budget) -> tu
     upper = 2.0**dim
     for halving in range(MOST_HALVINGS * dim if 2**dim <= CHUNK_CORNERS else 0):
         size = math.prod(2 * radii)
-        chunks = np.array_split(centres, 1 + len(centres) * 2**dim // CHUNK_CORNERS)
+        chunks = np.array_split(centres, 1 + len(centres) * width // CHUNK_CORNERS)
         shares = [_shares(systems, chunk, radii) for chunk in chunks if not budget.expired]
         if len(shares) < len(chunks):
             break
@@ -55,39 +63,85 @@ def volume_by_boxes(pieces: Sequence[BasicSet], tol: fmpq, budget: Budget) -> tu
             or not 0 < len(centres) * 2 ** (dim + 1) <= MOST_CORNERS
         ):
             break
-        step = np.zeros(dim)
-        radii[halving % dim] /= 2
-        step[halving % dim] = radii[halving % dim]
-        centres = np.vstack([centres - step, centres + step])
+        centres, radii = _halved(centres, radii, halving % dim)
     return rational(lower), rational(upper)
 
 
-def _shares(systems: Sequence[System], centres: Array, radii: Array) -> Array:
+def shrunk(piece: BasicSet, box: Box) -> Box:
+    """A box that holds a set, but for a part of volume zero, and that the set nearly spans."""
+    for _ in range(MOST_SHRINKINGS if 2**piece.dim <= HULL_BOXES else 0):
+        if not all(box.scaling.scale):
+            break
+        systems = [[Taylor(g, piece.dim) for g in in_unit_box(piece, box.scaling).g]]
+        centres = np.zeros((1, piece.dim))
+        radii = np.ones(piece.dim)
+        for halving in range(MOST_HALVINGS // 2 * piece.dim):
+            centres, radii = _halved(centres, radii, halving % piece.dim)
+            centres = centres[_shares(systems, centres, radii)[1] > 0]
+            if not 0 < len(centres) <= HULL_BOXES:
+                break
+        if not len(centres):
+            return Box(box.lower, box.lower)
+        ends = np.array([centres.min(axis=0) - radii, centres.max(axis=0) + radii])
+        if np.prod(np.diff(ends, axis=0) / 2) > 1 / 2:
+            break
+        box = Box(*map(tuple, box.scaling.exactly_from_unit(ends)))
+    return box
+
+
+def in_unit_box(piece: BasicSet, scaling: Scaling) -> BasicSet:
+    expansions = [scaling.expand(g) for g in piece.g]
+    return BasicSet(piece.variables, tuple(Polynomial((g / g.height).terms) for g in expansions))
+
+
+def _halved(centres: Array, radii: Array, axis: int) -> tuple[Array, Array]:
+    step = np.where(np.arange(len(radii)) == axis, radii / 2, 0.0)
+    return np.vstack([centres - step, centres + step]), radii - step
+
+
+class Taylor:
+    """The coefficients of g(c + d) in d, as polynomials in c: of 1, of each d_j, and so on."""
+
+    def __init__(self, g: Polynomial, dim: int) -> None:
+        parts: dict[Word, dict[Word, fmpq]] = {(): {}} | {((j, 1),): {} for j in range(dim)}
+        for word, value in g.terms.items():
+            for taken in product(*(range(power + 1) for _, power in word)):
+                in_d = tuple((j, k) for (j, _), k in zip(word, taken) if k)
+                in_c = tuple((j, n - k) for (j, n), k in zip(word, taken) if n > k)
+                ways = math.prod(math.comb(n, k) for (_, n), k in zip(word, taken))
+                parts.setdefault(in_d, {})[in_c] = value * ways
+        self._powers = powers_of(list(parts), dim)
+        self._coefficients = System(list(map(Polynomial, parts.values())), dim)
+        self._majorant = System([g], dim).majorant
+        self._operations = g.degree + len(parts) + dim + 4
+        self.size = len(parts)
+
+    def shares(self, centres: Array, radii: Array) -> Array:
+        """For each box, the least and the most of it on which g >= 0."""
+        dim = len(radii)
+        terms = self._coefficients.values(centres) * np.prod(radii**self._powers, axis=1)
+        slopes = np.abs(terms[:, 1 : dim + 1])
+        # An even word lies between 0 and 1, so half of its term is a constant.
+        halves = (self._powers[dim + 1 :] % 2 == 0).all(axis=1) / 2
+        values = terms[:, 0] + terms[:, dim + 1 :] @ halves
+        remainders = np.abs(terms[:, dim + 1 :]) @ (1 - halves)
+        largest = self._majorant.values(np.abs(centres) + radii)[:, 0]
+        remainders += 16 * EPSILON * self._operations * largest
+        reach = slopes.sum(axis=1) + remainders
+        shares = 1.0 * np.array([values >= reach, values > -reach])
+        cut = (shares[0] < shares[1]) & (slopes.max(axis=1) > 0)
+        shares[:, cut] = _half_space_shares(values[cut], slopes[cut], remainders[cut])
+        return shares
+
+
+def _shares(pieces: Sequence[Sequence[Taylor]], centres: Array, radii: Array) -> Array:
     """For each box, the least and the most of it that can lie in the union."""
     least, most = np.zeros((2, len(centres)))
-    for system in systems:
-        low, high = _constraint_shares(system, centres, radii)
+    for constraints in pieces:
+        low, high = np.stack([g.shares(centres, radii) for g in constraints], axis=2)
         least = np.maximum(least, 1 - (1 - low).sum(axis=1))
         most += high.min(axis=1)
     return np.array([least, most.clip(max=1)])
-
-
-def _constraint_shares(system: System, centres: Array, radii: Array) -> tuple[Array, Array]:
-    """For each box and each constraint, the least and the most of the box that satisfies it."""
-    sizes = np.abs(centres)
-    values = system.values(centres)
-    slopes = np.abs(system.derivatives(centres, 1).gradients()) * radii
-    largest = system.majorant.values(sizes + radii)
-    remainders = largest - system.majorant.values(sizes)
-    remainders -= system.majorant.derivatives(sizes, 1).gradients() @ radii
-    operations = system.powers.sum(axis=0).max() + len(system.owners) + system.dim + 4
-    remainders += 16 * EPSILON * operations * largest
-    reach = slopes.sum(axis=2) + remainders
-    low = 1.0 * (values >= reach)
-    high = 1.0 * (values > -reach)
-    cut = (low < high) & (slopes.max(axis=2) > 0)
-    low[cut], high[cut] = _half_space_shares(values[cut], slopes[cut], remainders[cut])
-    return low, high
 
 
 def _half_space_shares(values: Array, slopes: Array, remainders: Array) -> Array:

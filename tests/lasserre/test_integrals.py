@@ -151,3 +151,25 @@ def test_draws_and_means_agree_with_the_integrals(constraints):
     assert ls.Domain(constraints).contains(points[:50]).all()
     values = np.prod(points[:, None] ** np.array(powers), axis=2)
     assert (np.abs(values.mean(axis=0) - exact) < 4 * values.std(axis=0) / 200).all()
+
+
+FAR_LEMNISCATE = ((x - 100) ** 2 + y**2) ** 2 <= ((x - 100) ** 2 - y**2) / 10**6
+
+
+@pytest.mark.parametrize(
+    ("constraints", "area"),
+    [
+        ([sp.sqrt(x) + sp.sqrt(y) <= 1], 1 / 6),
+        ([sp.sqrt(x**2 + y**2) + sp.sqrt((x - 1) ** 2 + y**2) <= 2], np.pi * 3**0.5 / 2),
+        ([sp.cbrt(x) >= y, y >= 0, x <= 8], 12),
+        ([1 / x + 1 / y <= 1, x >= 0, y >= 0, x <= 3, y <= 3], 3 - np.log(4)),
+        ([sp.Max(x, 2 * y) * sp.Abs(y) <= 1, x >= 0, x <= 1, y >= 0], 0.5**0.5),
+        ([sp.Abs(sp.Symbol("z", complex=True) ** 2 - 1) <= 1], 2),
+        ([((x - 1e4) ** 2 + (1000 * y) ** 2) ** 2 <= (x - 1e4) ** 2 - (1000 * y) ** 2], 1e-3),
+        ([(x**2 + y**2 <= 1e-6) | FAR_LEMNISCATE], (np.pi + 1) * 1e-6),
+        ([(x**2 + y**2 - 1) ** 2 <= 0], 0),
+    ],
+)
+def test_volumes_of_lifted_shifted_and_scattered_sets(constraints, area):
+    found = ls.volume(constraints)
+    assert found.lower_bound <= area <= found.upper_bound <= 1.01 * found.lower_bound

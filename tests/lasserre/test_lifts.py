@@ -281,7 +281,7 @@ def test_every_point_has_an_image_in_the_lift_with_its_value(term, point):
         (lambda: ls.psd([[1, x]]), "square"),
         (lambda: ls.minimize(sp.MatrixSymbol("A", 2, 2)), "must be a scalar"),
         (lambda: ls.minimize(sp.IndexedBase("v")[sp.Symbol("k")] ** 2), "symbolic index"),
-        (lambda: ls.CompactDomain(ls.Domain([sp.sqrt(x) + x <= 1])), r"depends on sqrt\(x\)"),
+        (lambda: ls.CompactDomain(ls.Domain([sp.sin(x) <= y])), r"depends on cos\(x\)"),
     ],
 )
 def test_what_stays_out_is_refused_with_advice(call, words):
@@ -326,6 +326,9 @@ def test_phases_and_other_irrational_numbers_verify():
     assert solved(sp.sin(x + 0.3) + (y - 1) ** 2).value == pytest.approx(-1)
     cut = ls.ball([x, y]) & ls.Domain([x + sp.pi * y >= sp.sqrt(2)])
     assert solved(x + sp.pi * y, cut).value == pytest.approx(2**0.5)
+    nested = sp.Max(x / 2, sp.sqrt(2) * sp.Abs(x - sp.sin(y + 0.3)))
+    assert solved(nested, ls.box({x: (2, 3)}) & ls.Domain([], [y])).value == pytest.approx(2**0.5)
+    assert solved(sp.sin(x + 0.3) / (2 + sp.cos(x + 0.3))).value == pytest.approx(-(3**-0.5))
     tilted = ls.Domain([sp.Eq(sp.cos(x + 1), sp.sin(y - 2) / 2)])
     assert solved(sp.cos(x + 1), tilted).value == pytest.approx(-0.5)
 

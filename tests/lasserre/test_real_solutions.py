@@ -101,3 +101,26 @@ def test_long_coefficients_in_a_domain():
 def test_the_homotopy_claims_only_what_it_counts(equations, count, is_complete):
     balls = real_balls([ls.parse(p, [x, y]) for p in equations], 2, Budget())
     assert (len(balls.centres), balls.is_complete) == (count, is_complete)
+
+
+@pytest.mark.parametrize(
+    ("equations", "expected"),
+    [
+        ([(x - 1) ** 2 + (y**2 - 2) ** 2], [[1, -(2**0.5)], [1, 2**0.5]]),
+        ([x**2 * y**2 * (x**2 + y**2 - 3) + 1], [[-1, -1], [-1, 1], [1, -1], [1, 1]]),
+        ([(x**2 + y**2 + 1) * (x - 3), (x**2 + y**2 + 1) * (y - 2)], [[3, 2]]),
+        ([x**2 - 2, x - sp.sqrt(2), y - sp.sqrt(3) * x], [[2**0.5, 6**0.5]]),
+    ],
+)
+def test_few_real_solutions_among_infinitely_many_or_irrational_ones(equations, expected):
+    found = ls.real_solutions(equations)
+    assert found.complete and found.points == pytest.approx(np.array(expected, dtype=float))
+
+
+@pytest.mark.parametrize(
+    "curve", [y**2 - x**3, y**2 - x**2 * (x - 1), (x - 5) ** 2 + y**2 - sp.Rational(1, 10**12)]
+)
+def test_a_cusp_a_branch_and_a_tiny_circle_are_not_complete(curve):
+    found = ls.real_solutions(curve)
+    assert len(found.points) and not found.complete
+    assert all(abs(curve.subs({x: a, y: b})) < 1e-12 for a, b in found.points)

@@ -15,7 +15,16 @@ from ..box import Box, Interval, intersection
 from ..propagation import Inequality
 from ..relations import check_piece_count
 from .cones import cone_constraints
-from .definitions import Definition, Maximum, Root, holds_zero, range_of, sides_of, widened
+from .definitions import (
+    Constant,
+    Definition,
+    Maximum,
+    Root,
+    holds_zero,
+    range_of,
+    sides_of,
+    widened,
+)
 from .reader import LiftingParser
 from .turns import Turns, on_the_circles
 
@@ -110,7 +119,7 @@ def without_simple_terms(case: Case, parser: LiftingParser, room: int) -> list[C
 def _all_defined(parts: Sequence[Polynomial], parser: LiftingParser) -> bool:
     """Whether they hold no root or fraction, whose domain a case without them would forget."""
     used = depended_on(parts, parser.definitions) & parser.definitions.keys()
-    return all(isinstance(parser.definitions[j], Maximum) for j in used)
+    return all(isinstance(parser.definitions[j], Maximum | Constant) for j in used)
 
 
 def _linear_maximum(g: Polynomial, definitions: Mapping[int, Definition]) -> int | None:
@@ -251,10 +260,5 @@ def _falls(p: Polynomial, j: int, box: Sequence[Interval]) -> bool:
     """Whether p never rises with variable j on a box."""
     if j not in p.variables:
         return True
-    slope = {
-        tuple((k, n - (k == j)) for k, n in word if (k, n) != (j, 1)): value * dict(word)[j]
-        for word, value in p.terms.items()
-        if j in dict(word)
-    }
-    highest = Inequality(Polynomial(slope)).highest(box)
+    highest = Inequality(p.derivative(j)).highest(box)
     return highest is not None and highest <= 0

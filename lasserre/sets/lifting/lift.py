@@ -35,7 +35,7 @@ class Lift(LiftedSets):
         values |= {k: rational(point[j].imag) for j, k in parser.imaginary.items()}
         for j, angle in parser.angles.items():
             values[angle.cosine], values[angle.sine] = angle.at(values[j])
-        for j in sorted(self._numbers):
+        for j in sorted(self._in_use):
             definition = parser.definitions.get(j)
             if definition and all(k in values for p in definition.arguments for k in p.variables):
                 value = definition.value(values)

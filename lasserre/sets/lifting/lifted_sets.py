@@ -37,8 +37,11 @@ class LiftedSets:
     """`objective` times `sign` is to be minimised. `integrands` must keep their exact values.
 
     Without `factors`, no matrix inequality and no norm gets the variables of a factorisation. With
-    `termwise`, the objective's fractions in several variables are never added. With `constants`,
-    irrational numbers are not rounded, but are the last coordinates, each with a tiny range.
+    `termwise`, the objective's fractions get new variables even if it is a rational function.
+
+    With `constants`, each irrational number is one of the last coordinates, with a tiny range.
+    Without, it is rounded. With `factors` that happens last, so that a proof about the rounded
+    lift carries over to the other, constraint by constraint.
 
     Attributes:
         objective: A numerator, and the factors of a denominator with their powers.
@@ -64,22 +67,23 @@ class LiftedSets:
         relations = [relation for clause in clauses for relation in clause.relations]
         sides = [side for relation in relations for side in (relation.left, relation.right)]
         expressions = [objective, *integrands, *sides]
-        parser = LiftingParser(variables, expressions, budget or Budget(), constants)
+        parser = LiftingParser(variables, expressions, budget or Budget(), constants or factors)
         self.parser = parser
         self.termwise = termwise
+        self._hidden = {} if constants else parser.constants
         self._has_factors = factors
         self._integrands = integrands
 
         parser.name_squares(squares_to_name(objective, sign, clauses, len(variables)))
         numerator, denominator = parser.objective(objective, termwise)
         exact = [parser.real(parser(one, "the integrand"), "the integrand") for one in integrands]
-        self.rounded = parser.take_rounded()
+        self.rounded = parser.take_rounded() or bool(self._hidden)
         read = [self._read(clause) for clause in clauses]
 
         minimised = [] if denominator else [numerator if sign > 0 else -numerator]
         kept = [*exact, *denominator, *([numerator] if denominator else [])]
         found = [
-            (case, self.rounded or self._is_rounded(clause, irrational))
+            (case, self.rounded or self._is_rounded(clause, irrational, case))
             for clause, (first, irrational) in zip(clauses, read)
             for case in self._cases(first, minimised, kept, max(MOST_CASES // len(clauses), 1))
         ]
@@ -87,7 +91,8 @@ class LiftedSets:
         self._cases_of_pieces = [case for case, _ in found]
         self._are_rounded = [rounded for _, rounded in found]
         self._clauses = clauses
-        self._numbers = self._coordinates_in_use([numerator, *kept])
+        self._in_use = self._variables_in_use([numerator, *kept])
+        self._numbers = [j for j in self._in_use if j not in self._hidden]
         self._places = {j: k for k, j in enumerate(self._numbers)}
         self.is_trivial = self._numbers == list(range(len(variables)))
         self.is_plain = self.is_trivial and parser.is_plain and not (relations or self.is_rounded)
@@ -144,7 +149,7 @@ class LiftedSets:
         rows = [[parser(entry, name) for entry in row] for row in matrix.tolist()]
         entries = {j for j, one in enumerate(self.variables) if is_matrix_entry(one)}
         rows, h = symmetry_equalities(rows, entries)
-        rows = hermitian(rows, name)
+        rows = hermitian(rows, name, parser.constants)
         if len(rows) > SMALL_MATRIX and self._has_factors:
             found = cholesky_factor(rows, parser)
             needed = tuple(entry for row in found.factor for entry in row)
@@ -158,28 +163,33 @@ class LiftedSets:
     def _cases(
         self, first: Case, minimised: list[Polynomial], kept: list[Polynomial], room: int
     ) -> list[Case]:
-        parser = self.parser
-        simple = [
-            steps.with_arcs(one, parser) for one in steps.without_simple_terms(first, parser, room)
-        ]
-        whole = [case for one in simple for case in steps.without_fractions(one, parser)]
-        room = max(room // len(whole), 1)
+        simple = self._simplified(first, room)
+        room = max(room // len(simple), 1)
         return [
             case
-            for one in whole
+            for one in simple
             for case in steps.with_definitions(
-                one, parser, minimised, kept, room, self._has_factors
+                one, self.parser, minimised, kept, room, self._has_factors
             )
         ]
 
-    def _is_rounded(self, clause: Clause, irrational: list[Polynomial]) -> bool:
+    def _simplified(self, first: Case, room: int) -> list[Case]:
+        """The cases in which only the definitions of the new variables are still missing."""
+        parser = self.parser
+        simple = steps.without_simple_terms(first, parser, room)
+        arcs = (steps.with_arcs(case, parser) for case in simple)
+        return [part for case in arcs for part in steps.without_fractions(case, parser)]
+
+    def _is_rounded(self, clause: Clause, irrational: list[Polynomial], case: Case) -> bool:
         """Arcs allow for the rounding of their ends, so constraints on angles do not count."""
         definitions = self.parser.definitions
         held = (steps.depended_on([p], definitions) - definitions.keys() for p in irrational)
         angles = self.parser.angles.keys()
+        if self._hidden and any(self._hidden.keys() & p.variables for p in case.g + case.h):
+            return True
         return clause.polynomial.rounded or not all(own and own <= angles for own in held)
 
-    def _coordinates_in_use(self, polynomials: list[Polynomial]) -> list[int]:
+    def _variables_in_use(self, polynomials: list[Polynomial]) -> list[int]:
         parser = self.parser
         if parser.count == len(self.variables):
             return list(range(parser.count))
@@ -193,6 +203,7 @@ class LiftedSets:
 
     def renumbered(self, p: Polynomial) -> Polynomial:
         """One of the parser's polynomials, in the coordinates."""
+        p = p.composed(self._hidden)
         return p if self.is_trivial else p.renumbered(self._places)
 
     @property
@@ -203,7 +214,7 @@ class LiftedSets:
 
     def polynomial(self, part: sp.Expr, name: str) -> Polynomial:
         """An expression in the coordinates. `NotPolynomial` if it is no polynomial in them."""
-        p = self.parser(part, name)
+        p = self.parser(part, name).composed(self._hidden)
         if UNIT in p.variables and part in self._integrands:
             p = self.parser.real(p, name)
         if not self._places.keys() >= set(p.variables):
@@ -217,18 +228,22 @@ class LiftedSets:
 
     def _piece(self, case: Case, rounded: bool) -> BasicSet:
         idle = self._idle(case)
-        h = dict.fromkeys(p for p in (*case.h, *map(Polynomial.variable, idle)) if p)
-        g = dict.fromkeys(p for p in case.g if (p.degree or p.offset < 0) and p not in h)
-        return BasicSet(
-            self.coordinates,
-            tuple(map(self.renumbered, g)),
-            tuple(map(self.renumbered, h)),
-            rounded,
-            tuple(
-                Factorisation(*(self._renumbered_rows(rows) for rows in (one.matrix, one.factor)))
-                for one in case.factorisations
-            ),
+        equalities = [*case.h, *map(Polynomial.variable, idle)]
+        # Once a radical is rounded, its own equation no longer holds.
+        equalities = [p for p in equalities if not self._is_radical_equation(p)]
+        h = dict.fromkeys(p for p in map(self.renumbered, equalities) if p)
+        inequalities = map(self.renumbered, case.g)
+        g = dict.fromkeys(p for p in inequalities if (p.degree or p.offset < 0) and p not in h)
+        factorisations = tuple(
+            Factorisation(self._renumbered_rows(one.matrix), self._renumbered_rows(one.factor))
+            for one in case.factorisations
         )
+        return BasicSet(self.coordinates, tuple(g), tuple(h), rounded, factorisations)
+
+    def _is_radical_equation(self, p: Polynomial) -> bool:
+        if len(p.variables) != 1 or (j := p.variables[0]) not in self._hidden:
+            return False
+        return p in self.parser.definitions[j].constraints(Polynomial.variable(j))[1]
 
     def _renumbered_rows(self, rows: Sequence[Sequence[Polynomial]]) -> list[list[Polynomial]]:
         return [list(map(self.renumbered, row)) for row in rows]
@@ -246,6 +261,8 @@ class LiftedSets:
         symbols = [*self.variables, *[sp.S.Zero] * (parser.count - len(self.variables))]
         taken = set(map(str, self.variables))
         meanings = {}
+        for j in self._hidden:
+            symbols[j] = parser.definitions[j].expression(symbols)
         for j in sorted(self._numbers):
             term = (
                 parser.definitions[j].expression(symbols)

@@ -8,7 +8,7 @@ are new variables. That keeps the degree, and gives smooth equations to a local 
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from itertools import combinations
 
 from flint import fmpq
@@ -37,14 +37,15 @@ def symmetry_equalities(rows: Rows, entries: Set[int]) -> tuple[Rows, list[Polyn
     return result, equalities
 
 
-def hermitian(rows: Rows, name: str) -> Rows:
+def hermitian(rows: Rows, name: str, constants: Mapping[int, Polynomial]) -> Rows:
     """The matrix, without the asymmetry that the rounding of float data may have left."""
     height = max(p.height for row in rows for p in row if p) if any(map(any, rows)) else 1
     result = [list(row) for row in rows]
     for i, row in enumerate(rows):
         for j, entry in enumerate(row):
             difference = entry - conjugate(rows[j][i])
-            if difference and difference.height > NEGLIGIBLE * height:
+            rounded = difference.composed(constants)
+            if rounded and rounded.height > NEGLIGIBLE * height:
                 raise ValueError(
                     f"the matrix of {name} is not symmetric (or Hermitian): entry [{i}, {j}] does "
                     f"not match entry [{j}, {i}]. For its quadratic form, pass (M + M.T) / 2."

@@ -103,6 +103,11 @@ class LiftingParser(Parser):
             self._squares = squares
             self.is_plain = False
 
+    @property
+    def has_terms(self) -> bool:
+        """Whether a term other than a constant has been given a variable."""
+        return len(self.definitions) > len(self.constants)
+
     def _new(self) -> int:
         self.count += 1
         return self.count - 1
@@ -127,7 +132,7 @@ class LiftingParser(Parser):
         if self.has_added:
             self._known.clear()
         numerator = self.real(numerator, "the objective")
-        if self.definitions:
+        if self.has_terms or termwise:
             return self._whole((numerator, denominator)), {}
         return numerator, denominator
 
@@ -143,6 +148,7 @@ class LiftingParser(Parser):
         if UNIT not in p.variables:
             return p
         real, imaginary = real_and_imaginary(p)
+        imaginary = imaginary.composed(self.constants)
         if imaginary and (not real or imaginary.height > NEGLIGIBLE * real.height):
             raise ValueError(
                 f"{name} is not real: it has an imaginary part. Complex numbers have no order, so "
@@ -235,11 +241,12 @@ class LiftingParser(Parser):
             for one in denominators or [{}]
         )
         is_small = sum(degrees.values()) <= COMMON_DEGREE
-        is_univariate = len({j for factor in degrees for j in factor.variables}) == 1
+        held = {j for factor in degrees for j in factor.variables}
+        is_univariate = len(held - self.constants.keys()) == 1
         are_squares = all(power % 2 == 0 for one in denominators for power in one.values())
         if is_shared or (is_small and is_univariate):
             return super()._sum(parts)
-        if is_small and self._may_add and not (are_squares or self.definitions):
+        if is_small and self._may_add and not (are_squares or self.has_terms):
             self.has_added = True
             return super()._sum(parts)
         return Polynomial.total(map(self._whole, parts)), {}
