@@ -109,7 +109,10 @@ class Assessment:
             notes.append(f"These points could not be shown to lie in the domain: {_rows(chosen)}.")
         best = max(optimum.value, self.value / self.reachable * (not len(given)))
         if best < optimum.upper_bound * (1 - tol):
-            is_proof_loose = optimum.peak.upper > optimum.peak.lower * (1 + tol / 2)
+            # Whichever of the proof and the search leaves the larger part of the gap is named.
+            is_proof_loose = optimum.upper_bound / optimum.estimate > optimum.estimate / (
+                best or 1e-300
+            )
             why = optimum.peak.reason if is_proof_loose else ""
             notes.append(
                 f"The best value is known only to within {1 - best / optimum.upper_bound:.1e}, so "

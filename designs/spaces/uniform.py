@@ -69,9 +69,12 @@ class CellProduct:
                     for part in (scaled.inequalities, scaled.equalities)
                 )
                 own = ls.ScaledSet(g, h, len(columns))
-                self.cells.append(
-                    (columns, cell(own, [space.region.scaling.scale[j] for j in columns]))
-                )
+                if columns[0] in space.discrete:
+                    # The piece pins this factor to one level, which may stand for a label.
+                    self.cells.append((columns, FiniteCell(own.project(np.zeros((1, 1)))[0])))
+                else:
+                    scale = [space.region.scaling.scale[j] for j in columns]
+                    self.cells.append((columns, cell(own, scale)))
         for _, own_cell in self.cells:
             if not own_cell.exact:
                 own_cell.draw(PROBES, 0)  # That measures its dimension and its volume.

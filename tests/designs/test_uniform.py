@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import sympy as sp
 
@@ -55,3 +56,16 @@ def test_a_sampled_mean_is_declared():
     design = designs.optimal([1, x, y], ls.ball([x, y]) & ls.Domain([x >= 0.3]), "I")
     assert "quasi-Monte Carlo" in design.message
     assert design.efficiency >= 1 - 1e-6
+
+
+def test_the_mean_variance_weighs_each_label_by_the_range_that_it_allows():
+    kind = sp.Symbol("kind")
+    factors = designs.Factors({x: (0, 2), kind: designs.categories(["p", "q", "r"])})
+    q, r = (factors.indicator(kind, label) for label in "qr")
+    runs = {"x": [0, 2, 0, 1, 2], "kind": list("ppqqr")}
+    report = designs.audit(runs, [1, x, q, r], factors.where(x <= 2 - q), "I")
+    places = (np.arange(2000) + 0.5) / 1000
+    grid = pd.DataFrame({"x": np.r_[places, places[:1000], places]})
+    grid["kind"] = np.repeat(list("pqr"), [2000, 1000, 2000])
+    assert report.mean_variance == pytest.approx(report.variance(grid).mean(), rel=1e-6)
+    assert report.value == pytest.approx(1 / report.mean_variance)
