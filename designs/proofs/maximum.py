@@ -21,6 +21,7 @@ from .subdivision import bound_on_boxes
 
 MAX_LISTED_WORK = 2e10  # Multiplications spent on listing a finite set: a few seconds.
 MAX_GATHERED = 1000  # Terms of a basis whose products are listed.
+MAX_WORDS = 2_000_000  # Of those products, once they are expanded.
 MAX_SLICES = 1024  # Each combination of levels is one more semidefinite program.
 
 
@@ -147,19 +148,31 @@ class _PolynomialProof:
 def _termwise_bound(basis: ProductBasis, products: Array) -> float:
     """A bound on the box for the sum of products[a, b] t_a t_b over the terms t of the basis.
 
-    If the basis is linear in each numeric factor, the maximum is at a corner, where u^2 = 1. Equal
-    products are then gathered first, which makes the bound exact for an orthogonal design.
+    Equal Chebyshev products are gathered first, which makes the bound exact for the optimum on a
+    box. In a factor that the basis is linear in, the maximum is at an end, where u^2 = 1.
     """
-    labelled = list(basis.marks)
-    if np.delete(basis.powers, labelled, axis=1).max(initial=0) > 1 or len(basis) > MAX_GATHERED:
+    if len(basis) > MAX_GATHERED:
         return float(np.abs(products).sum())
-    first, second = (basis.powers.astype(np.int16)[own] for own in np.triu_indices(len(basis)))
-    amounts = (np.triu(products, 1) + np.triu(products))[np.triu_indices(len(basis))]
-    words = first ^ second
-    words[:, labelled] = np.maximum(first, second)[:, labelled]
+    pairs = np.triu_indices(len(basis))
+    first, second = (basis.powers.astype(np.int16)[own] for own in pairs)
+    amounts = (np.triu(products, 1) + np.triu(products))[pairs]
+    labelled = list(basis.marks)
     # Two labels of one factor never occur together.
-    clashes = ((first != second) & (first > 0) & (second > 0)).any(axis=1)
-    keys = np.ascontiguousarray(words[~clashes]).view(f"V{2 * basis.dim}").ravel()
-    return float(
-        np.abs(np.bincount(np.unique(keys, return_inverse=True)[1], amounts[~clashes])).sum()
-    )
+    clashes = ((first != second) & (first > 0) & (second > 0))[:, labelled].any(axis=1)
+    first, second, amounts = (own[~clashes] for own in (first, second, amounts))
+    words = np.abs(first - second)
+    words[:, labelled] = np.maximum(first, second)[:, labelled]
+    shared = np.minimum(first, second)
+    for j in np.setdiff1d(np.flatnonzero(basis.powers.max(axis=0) > 1), labelled):
+        # T_a T_b is the mean of T_|a - b| and T_(a + b).
+        both = shared[:, j] > 0
+        if len(words) + both.sum() > MAX_WORDS:
+            return float(np.abs(products).sum())
+        higher = words[both]
+        higher[:, j] += 2 * shared[both, j]
+        amounts[both] /= 2
+        words = np.vstack([words, higher])
+        shared = np.vstack([shared, shared[both]])
+        amounts = np.append(amounts, amounts[both])
+    keys = np.ascontiguousarray(words).view(f"V{2 * basis.dim}").ravel()
+    return float(np.abs(np.bincount(np.unique(keys, return_inverse=True)[1], amounts)).sum())

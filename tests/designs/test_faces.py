@@ -14,7 +14,7 @@ from designs.problem.limits import DesignLimits
 from designs.problem.problem import DesignProblem
 from designs.problem.sensitivity import Sensitivity
 from designs.proofs.faces import FaceSearch
-from designs.proofs.maximum import maximum
+from designs.proofs.maximum import _termwise_bound, maximum
 from designs.spaces.space import DesignSpace
 from tests.designs.oracles import cube
 
@@ -119,3 +119,15 @@ def test_a_proof_that_runs_out_of_effort_does_not_depend_on_the_clock(cut, monke
     ticks = count()
     monkeypatch.setattr(time, "monotonic", lambda: 100.0 * next(ticks))
     assert function(sample).max() <= first == upper()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sum_of_the_gathered_coefficients_is_that_of_the_interpolated_series(seed):
+    space = DesignSpace(cube(*V[:3]))
+    problem = DesignProblem(designs.polynomial(V[:3], 2 + seed), space, "D", "natural")
+    root = np.random.default_rng(seed).normal(size=(problem.size, 3))
+    function = Sensitivity(problem.regressors, root)
+    series = space.region.interpolate(function, 4 + 2 * seed)
+    products = function.coefficients @ function.coefficients.T
+    bound = _termwise_bound(problem.regressors.basis, products)
+    assert bound == pytest.approx(np.abs(series.coefficients).sum())
