@@ -29,7 +29,7 @@ def independent_columns(matrix: Array) -> Array:
 
 def numerical_rank(triangle: Array) -> int:
     pivots = np.abs(np.diagonal(triangle))
-    return int((pivots > DEPENDENT_PIVOT * max(pivots[0], 1e-3)).sum())
+    return int((pivots > DEPENDENT_PIVOT * pivots.max(initial=1e-3)).sum())
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from ..extraction.atoms import Reading
 from ..extraction.reading import RelaxedMeasure
 from ..local.search import LocalSearch
 from ..problem.options import Options
-from ..problem.problem import Problem
+from ..problem.problem import Problem, least_order
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.dispatch import ACCURACY
 from ..sdp.monitor import Monitor, Thresholds
@@ -32,6 +32,8 @@ from ..structure.products import Products
 from .loop import Step
 from .piece import Piece
 
+# A coefficient is faint if it is below this share of its polynomial's largest.
+FAINT = 1e-4
 # Polish may move an atom this far, and it is still taken as the same.
 NEAR_ATOM = 0.05
 # Once the domain is split, local searches may take this share of the work.
@@ -302,11 +304,17 @@ class Attempt(Step):
             and len(atoms) == len(reading.points)
             and solution.central
             and solution.error < TRUSTED
+            and (self.module.box is not None or self._is_flat_where_it_counts(reading))
         ):
             level = self.objective.in_user_units(
                 float(solution.multipliers[0]) + 10 * solution.error
             )
             self.piece.is_flat = partial(self._has_only, atoms, level)
+
+    def _is_flat_where_it_counts(self, reading: Reading) -> bool:
+        """A far atom first shows in the highest moments, so those of the objective must be flat."""
+        order = min(least_order(self.objective.scaled.degree), len(reading.ranks) - 1)
+        return reading.ranks[order] <= len(reading.points)
 
     def _guesses(self, measure: RelaxedMeasure, reading: Reading) -> Array:
         dim = self.module.dim
@@ -319,10 +327,28 @@ class Attempt(Step):
         nudges = np.array(NUDGES)[:, None, None] * (1 + scattered(dim, 1) / 2)
         return (reading.points + nudges).reshape(-1, dim)
 
+    @property
+    def _has_no_far_features(self) -> bool:
+        """Without a box, an atom many units away gets so little weight that no rank shows it.
+
+        A polynomial has features that far out if some variable's highest power is faint in it.
+        """
+        scaled = self.local.scaled
+        for p in (self.objective.scaled, *scaled.inequalities, *scaled.equalities):
+            highest: dict[int, tuple[int, float]] = {}
+            for word, value in zip(p.terms, p.floats):
+                for j, power in word:
+                    highest[j] = max(highest.get(j, (0, 0.0)), (power, abs(value)))
+            if p.degree > 1 and any(size < FAINT for _, size in highest.values()):
+                return False
+        return True
+
     def _has_only(self, atoms: Array, level: fmpq) -> bool:
         """Whether the best points here are the atoms of a tight relaxation, each firmly alone."""
         points = self._best_points()
         if level < self.incumbents.value - self.incumbents.allowed_gap or not len(points):
+            return False
+        if self.module.box is None and not self._has_no_far_features:
             return False
         distances = np.abs(points[:, None] - atoms).max(axis=2)
         is_owned = distances.min(axis=0) < NEAR_ATOM

@@ -124,6 +124,8 @@ class MinimumSearch(SearchState):
         if piece.depth:
             piece.rung = self._best_rung(piece)
             self.bound_by_intervals(piece)
+        if len(piece.box.fixed) == piece.set.dim and piece.floor < INFINITY:
+            self.incumbents.offer(np.array(piece.box.lower, dtype=object), piece.set_index)
         if not piece.box.bounded and not self.is_settled(piece):
             yield from visit_without_box(self, piece)
         if piece.box.bounded and not self.is_settled(piece):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -31,6 +32,8 @@ from .ladder import Ladder, Rung
 from .loop import Work
 from .piece import INFINITY, Piece
 
+# A change of centre turns one monomial into many terms. With more than this, it takes seconds.
+SHIFTED_TERMS = 20_000
 # This many views are kept, which serves the pieces that are visited side by side.
 KEPT_VIEWS = 20
 
@@ -104,8 +107,19 @@ class SearchState(ABC):
         self._views: dict[tuple[object, ...], LocalSearch] = {}
         self.planned_seconds: dict[tuple[int, int], float] = {}
         self.two_values = sets[0].two_values if len(sets) == 1 and options.split else {}
+        self._refuse_long_expansions()
         if objective.degree and set(objective.variables) <= set(self.two_values):
             self.incumbents.spacing = value_lattice(objective, self.two_values)[1]
+
+    def _refuse_long_expansions(self) -> None:
+        """Boxes and local searches need no relaxation, but they too expand about other centres."""
+        for basic_set in self.sets:
+            polynomials = (self.objective, *basic_set.g, *basic_set.h)
+            high = (p for p in polynomials if 2**p.degree > SHIFTED_TERMS)
+            words = (word for p in high for word in p.terms)
+            if any(math.prod(k + 1 for _, k in word) > SHIFTED_TERMS for word in words):
+                ladder = Ladder([self.objective], basic_set, self.options)
+                ladder.at_order(ladder.first_order).size.check(ladder.first_order, self.budget)
 
     @abstractmethod
     def steps(self) -> Iterator[Work]:

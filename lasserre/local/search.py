@@ -14,8 +14,10 @@ from ..algebra.rationals import to_floats
 from ..algebra.system import Jet, System
 from ..budget import Budget
 from ..certificates.bounds import Normalised
+from ..certificates.decomposition import TERM_ROUNDING
 from ..common import Array
 from ..extraction.merging import SAME_POINT, distinct, is_near
+from ..sets.scaled import FAR
 from ..sets.stiffness import stiffness_at
 from ..structure.module import QuadraticModule
 from .barrier import barrier_descent
@@ -111,8 +113,20 @@ class LocalSearch:
         if not len(starts) or not self.budget.has_time_for(0):
             return
         started = self.budget.work
-        self._offer_ends(*self._descend(starts))
+        self._offer_ends(*self._descend_in_doubt(starts))
         self.incumbents.effort += self.budget.work - started
+
+    def _descend_in_doubt(self, starts: Array) -> tuple[Array, Array]:
+        """The ends, and the least that their values can be. Far out, floats lose those."""
+        ends, values = self._descend(starts)
+        if self.module.box is None:
+            sizes = self._objective.majorant.values(np.nan_to_num(np.abs(ends)).clip(0, FAR))
+            values = values - TERM_ROUNDING * sizes[:, 0]
+        return ends, values
+
+    @cached_property
+    def _objective(self) -> System:
+        return System([self.objective.scaled], self.scaled.dim)
 
     def _descend(self, starts: Array) -> tuple[Array, Array]:
         """By the method that suits the set. Values are infinite where no point was feasible."""
@@ -127,10 +141,9 @@ class LocalSearch:
             return scaled.descend(self.jet, starts, DENSE_STEPS, self.budget)
         if not self.is_dear:
             return scaled.descend(self.jet, starts, SPARSE_STEPS, self.budget)
-        objective = System([self.objective.scaled], scaled.dim)
         found = []
         for start in starts:
-            found.append(barrier_descent(objective, scaled, start, self.budget))
+            found.append(barrier_descent(self._objective, scaled, start, self.budget))
             # These descents are dear, and the first starts are the most promising.
             if len(found) >= BARRIER_STARTS - bool(self.incumbents) and np.isfinite(found[-1][1]):
                 break
@@ -185,7 +198,7 @@ class LocalSearch:
 
     def is_beaten(self, starts: Array) -> bool:
         """Whether descents from all these points end clearly above the best value."""
-        values = self._descend(starts)[1]
+        values = self._descend_in_doubt(starts)[1]
         return all(np.isfinite(value) and not self._is_contender(value) for value in values)
 
     def is_firm(self, point: Array) -> bool:

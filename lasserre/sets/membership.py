@@ -171,9 +171,8 @@ class Membership:
             return None
         if self.holds_exactly(point):
             return point
-        if exists:
-            found = self._newton(start, point, radii, True)
-            return start if found is None else found
+        if exists and (found := self._newton(start, point, radii, True)) is not None:
+            return found
         # Singular points and degenerate vertices are often at simple fractions.
         simple, simplest = (
             np.array(list(map(simplest_within, start, limits * share))) for share in (TWO**-14, ONE)

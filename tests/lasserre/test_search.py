@@ -16,7 +16,7 @@ from joblib import parallel_config
 from scipy import optimize
 
 import lasserre as ls
-from benchmarks.core import families, public
+from benchmarks.core import families, public, shapes
 from lasserre.certificates.gate import Gate
 from lasserre.hierarchy import ladder, low_rank, rounds
 
@@ -245,3 +245,44 @@ def test_limits_that_are_convex_in_quadratics_stay_at_order_one(tmp_path):
     result.certificate.exact().save(tmp_path / "proof.json")
     assert ls.load_certificate(tmp_path / "proof.json").verify()
     assert ls.maximize(sum(z), domain, order=1).upper_bound == pytest.approx(6 * 3**0.5)
+
+
+@pytest.mark.parametrize("far", [2000, -10_000, 20_000])
+def test_flatness_without_a_box_does_not_overlook_a_far_minimiser(far):
+    x, y = sp.symbols("x y")
+    for coupling in (0, (y - x) ** 2):
+        result = ls.minimize((x * (x - 1) * (x - far)) ** 2 + coupling)
+        assert result.status == "optimal" and (len(result.points) == 3 or not result.flat)
+
+
+def test_signs_that_leave_no_moment_free():
+    x, y = sp.symbols("x y")
+    signs = ls.Domain([sp.Eq(x**2, 1), sp.Eq(y**2, 1), sp.Eq(x * y, 0)])
+    assert ls.minimize(x * y, signs).status == "infeasible"
+    assert ls.minimize(x * y, signs | ls.ball([x, y])).value == pytest.approx(-0.5)
+
+
+def test_a_point_below_a_steep_curve_is_not_admitted():
+    x, y = sp.symbols("x y")
+    above = ls.Domain([y >= ((x - 1) * (x - sp.Rational(1, 1000)) * (x - 30)) ** 2])
+    result = ls.minimize(y, above, work_limit=1.5)
+    assert result.lower_bound <= 0 <= result.value < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_binary_problems_with_equalities_against_enumeration(seed, only_splitting):
+    rng = np.random.default_rng(seed)
+    z = sp.symbols("x:8")
+    cost, rule = np.triu(rng.integers(-3, 4, (2, 8, 8)))
+    points = np.array(list(itertools.product([0, 1], repeat=8)))
+    costs, levels = (np.einsum("ki,ij,kj->k", points, m, points) for m in (cost, rule))
+    level = int(levels[100])
+    equalities = [v**2 - v for v in z] + [shapes.form(rule, z) - level]
+    result = solved(public.Model(shapes.form(cost, z), [], equalities))
+    assert (result.status, result.value) == ("optimal", costs[levels == level].min())
+
+
+def test_a_long_product_is_refused_before_it_is_expanded():
+    z = sp.symbols("x:40")
+    with pytest.raises(ls.TooLarge, match="order 20"):
+        ls.minimize(sp.prod(z), ls.Domain([sp.Eq(v**2, 1) for v in z]))
