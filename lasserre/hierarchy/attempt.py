@@ -123,6 +123,11 @@ class Attempt(Step):
         self.was_misled = False
 
     @property
+    def relaxed_view(self) -> LocalSearch:
+        """The objective and the constraints whose moments `measure` has, to choose a split."""
+        return self.local
+
+    @property
     def _enough(self) -> fmpq:
         """A bound that settles the piece. There must be incumbents."""
         assert self.incumbents.enough is not None

@@ -48,6 +48,8 @@ def restored(lift: Lift, found: Bounds, options: Options) -> Bounds:
     if found.curve and not is_real_curve(lift, found.curve):
         note = "the objective may be unbounded, at a pole or at the end of an angle's range"
         return Bounds("unknown", order=found.order, note=note)
+    if found.status == "unknown" and lift.has_poles:
+        found = replace(found, note="the objective may be unbounded where a denominator vanishes")
     if not found.members:
         return replace(found, lengths=1.0)
     allowed = max(rational(options.tol) * found.scale, rational(options.atol))

@@ -35,6 +35,7 @@ from ..certificates.proof import PutinarCertificate, WeightedSquares
 from ..common import Array
 from ..extraction.atoms import Reading
 from ..extraction.reading import RelaxedMeasure
+from ..local.search import LocalSearch
 from ..problem.problem import Integrals, Problem, least_order
 from ..relaxation.relaxation import RelaxedProblem
 from ..sdp.program import SDP, TRUSTED, Block, Inequalities, SDPSolution
@@ -46,9 +47,6 @@ from ..structure.moments import MomentSpace
 from ..structure.passes import Structure, planned_size
 from ..structure.size import Size
 from .attempt import Attempt
-from .climbing import (
-    SECONDS_WITHOUT_SPLITTING,
-)
 from .flatness import LEAST_SECONDS
 from .loop import Work
 from .piece import Piece
@@ -57,11 +55,12 @@ from .shrinking import adopt, tightened
 from .state import SearchState
 from .verdict import is_complete
 
-# Before a set is split, its order rises by at most this many.
+# A whole set's order rises by at most this many.
 EXTRA_ORDERS = 3
-# Splitting such a set is slow, so each of those orders may take this many seconds.
-SECONDS_BEFORE_SPLITTING = 8.0
-# Its parts are relaxed at the highest order that takes at most this long.
+# These are the estimated seconds that a relaxation may take: any; a higher order before the set is
+# split; and a higher order on one of its parts. Large matrices take several times their estimate.
+MOST_SECONDS = 8.0
+SECONDS_BEFORE_SPLITTING = 1.0
 SECONDS_FOR_A_PART = 0.25
 
 
@@ -70,7 +69,7 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
     options = search.options
     attempt = MatrixAttempt(search, piece, None)
     last = options.order or options.max_order or attempt.order + EXTRA_ORDERS
-    seconds = SECONDS_BEFORE_SPLITTING if options.split else SECONDS_WITHOUT_SPLITTING
+    seconds = SECONDS_BEFORE_SPLITTING if options.split else MOST_SECONDS
     is_asked = bool(options.order or options.max_order)
 
     def higher(seconds: float) -> MatrixAttempt | None:
@@ -80,7 +79,7 @@ def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
 
     while piece.depth and (following := higher(SECONDS_FOR_A_PART)):
         attempt = following
-    while is_asked or attempt.size.seconds <= seconds:
+    while is_asked or attempt.size.seconds <= MOST_SECONDS:
         yield from with_cuts(search, attempt)
         if attempt.solution is None:
             return
@@ -252,6 +251,18 @@ class MatrixAttempt(Attempt):
         problem = Problem((self.projection.set,), (Integrals(words, {0: 1}),), program)
         self.relaxation = RelaxedProblem(problem, [self.structure])
         return self.relaxation
+
+    @property
+    def relaxed_view(self) -> LocalSearch:
+        """The words of the matrices are to blame for a gap just as those of the objective are."""
+        sizes = {word: abs(value) for word, value in self.objective.scaled.terms.items()}
+        for entry in (p for matrix in self.matrices for p in matrix.entries.values()):
+            for word, value in entry.terms.items():
+                sizes[word] = max(sizes.get(word, ZERO), abs(value))
+        objective = replace(self.objective, scaled=self.objective.scaled.with_terms(sizes))
+        return LocalSearch(
+            self.projection, objective, self.incumbents, self.piece.set_index, self.options.budget
+        )
 
     def atoms(self, variables: Array, error: float) -> None:
         """The solver is not stopped at atoms, since it would not know the matrices' own faces."""

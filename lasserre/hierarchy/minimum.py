@@ -143,9 +143,9 @@ class MinimumSearch(SearchState):
         root = self.sets[piece.set_index]
         if not piece.depth:
             self.climbed_at[piece.set_index] = self.budget.work
-            halve_by_symmetry(piece, attempt.local, attempt.measure, self.budget)
+            halve_by_symmetry(piece, attempt.relaxed_view, attempt.measure, self.budget)
         if not piece.children:
-            split(piece, root, attempt.local, attempt.measure, self.budget)
+            split(piece, root, attempt.relaxed_view, attempt.measure, self.budget)
         for child in piece.children:
             self._push(child)
 

@@ -5,6 +5,7 @@ import pytest
 import sympy as sp
 
 import lasserre as ls
+from lasserre.hierarchy import matrix_inequalities
 
 x, y, z = sp.symbols("x y z")
 SQUARE = ls.box({x: (-2, 2), y: (-2, 2)})
@@ -53,3 +54,20 @@ def test_an_empty_set_that_the_first_order_does_not_see():
     beyond = ls.Domain([ls.psd(matrix), x**2 + y**2 >= 1.01 * largest]) & SQUARE
     r = ls.minimize(x, beyond)
     assert r.status == "infeasible" and r.certificate.verify()
+
+
+def test_splitting_closes_what_the_first_order_leaves(monkeypatch):
+    matrix, _ = bilinear(4, 1)
+    domain = ls.Domain([ls.psd(matrix)]) & SQUARE
+    climbed = ls.minimize(x / 5 - x**2 - y**2, domain)
+    monkeypatch.setattr(matrix_inequalities, "EXTRA_ORDERS", 0)
+    r = ls.minimize(x / 5 - x**2 - y**2, domain, tol=1e-4)
+    assert r.status == "optimal" and len(r.certificate.pieces) > 1
+    assert r.value == pytest.approx(climbed.value) and r.certificate.verify()
+
+
+def test_a_proof_on_a_spectrahedron_uses_them_too():
+    domain = ls.Domain([ls.psd(bilinear(6, 2)[0])]) & SQUARE
+    largest = ls.maximize(x**2 + y**2, domain).value
+    assert ls.prove_nonnegative(1.01 * largest - x**2 - y**2, domain).certificate.verify()
+    assert ls.prove_nonnegative(0.99 * largest - x**2 - y**2, domain).status == "disproved"
