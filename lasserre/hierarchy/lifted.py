@@ -25,14 +25,13 @@ def suits_a_ratio(lift: Lift) -> bool:
     That solves the problem several times, which is dear in a lift, and its proof does not carry
     over from rounded numbers. But a variable needs a range, so no denominator may come near zero.
     """
-    factors = lift.objective[1]
-    if not factors or not (lift.is_rounded or lift.parser.has_terms):
+    if not lift.objective[1] or not (lift.is_rounded or lift.parser.has_terms):
         return False
     boxes = [piece.box for piece in lift.pieces]
-    return all(
-        box.bounded and not holds_zero(range_of(q, list(zip(box.lower, box.upper))))
+    return all(box.bounded for box in boxes) and not any(
+        holds_zero(range_of(q, list(zip(box.lower, box.upper))))
         for box in boxes
-        for q in factors
+        for q in lift.doubtful_factors
     )
 
 

@@ -329,6 +329,9 @@ def test_phases_and_other_irrational_numbers_verify():
     nested = sp.Max(x / 2, sp.sqrt(2) * sp.Abs(x - sp.sin(y + 0.3)))
     assert solved(nested, ls.box({x: (2, 3)}) & ls.Domain([], [y])).value == pytest.approx(2**0.5)
     assert solved(sp.sin(x + 0.3) / (2 + sp.cos(x + 0.3))).value == pytest.approx(-(3**-0.5))
+    assert solved(sp.cos(x) / sp.pi + sp.sin(x) / (1 + sp.sqrt(2))).value == pytest.approx(
+        -np.hypot(1 / PI, 1 / (1 + 2**0.5))
+    )
     tilted = ls.Domain([sp.Eq(sp.cos(x + 1), sp.sin(y - 2) / 2)])
     assert solved(sp.cos(x + 1), tilted).value == pytest.approx(-0.5)
 

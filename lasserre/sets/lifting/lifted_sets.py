@@ -45,6 +45,7 @@ class LiftedSets:
 
     Attributes:
         objective: A numerator, and the factors of a denominator with their powers.
+        doubtful_factors: Those factors that were not written as a positive number plus squares.
         is_trivial: The coordinates are the user's own variables.
         is_plain: What is more, everything was written as a polynomial with rational coefficients.
         rounded: Whether the objective or an integrand had an irrational coefficient.
@@ -70,6 +71,7 @@ class LiftedSets:
         parser = LiftingParser(variables, expressions, budget or Budget(), constants or factors)
         self.parser = parser
         self.termwise = termwise
+        # These constants are variables to the parser, and are rounded on the way out.
         self._hidden = {} if constants else parser.constants
         self._has_factors = factors
         self._integrands = integrands
@@ -100,6 +102,9 @@ class LiftedSets:
             self.renumbered(numerator),
             {self.renumbered(q): power for q, power in denominator.items()},
         )
+        self.doubtful_factors = [
+            self.renumbered(q) for q in denominator if parser.floors.get(q, 0) <= 0
+        ]
         self.integrands = tuple(map(self.renumbered, exact))
 
     @property

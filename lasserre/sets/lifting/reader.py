@@ -169,6 +169,8 @@ class LiftingParser(Parser):
             return self._power((square, below), int(node.exp) // 2)
         if self._squares and node in self._squares:
             return self.define(Name(self(node.base, self._name))) ** 2, {}
+        if self.constants and self._is_constant_power(node):
+            return self._irrational(node), {}
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
         if node.is_Mul and (joined := rewritten(node)) is not node:
@@ -177,6 +179,13 @@ class LiftingParser(Parser):
         if not self._is_all_real:
             numerator = reduced(numerator)
         return numerator, denominator
+
+    def _is_constant_power(self, node: sp.Expr) -> bool:
+        """A number such as 1 / pi is one constant, and no fraction."""
+        if whole_power(node) is None:
+            return False
+        held = set(self._inner(node.base).variables)
+        return bool(held) and held <= self.constants.keys() and node.is_number
 
     def _note_floor(self, node: sp.Expr) -> None:
         """Expanding hides that a sum of squares is nonnegative, so that is noted beforehand."""
