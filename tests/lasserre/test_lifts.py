@@ -332,6 +332,7 @@ def test_phases_and_other_irrational_numbers_verify():
     assert solved(sp.cos(x) / sp.pi + sp.sin(x) / (1 + sp.sqrt(2))).value == pytest.approx(
         -np.hypot(1 / PI, 1 / (1 + 2**0.5))
     )
+    assert solved(x / sp.pi, ls.ball([x, y], sp.sqrt(2))).value == pytest.approx(-(2**0.5) / PI)
     tilted = ls.Domain([sp.Eq(sp.cos(x + 1), sp.sin(y - 2) / 2)])
     assert solved(sp.cos(x + 1), tilted).value == pytest.approx(-0.5)
 

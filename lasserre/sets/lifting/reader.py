@@ -170,7 +170,8 @@ class LiftingParser(Parser):
         if self._squares and node in self._squares:
             return self.define(Name(self(node.base, self._name))) ** 2, {}
         if self.constants and self._is_constant_power(node):
-            return self._irrational(node), {}
+            power = node.base**node.exp
+            return self._value(power) if power.is_Rational else (self._irrational(node), {})
         if node.is_Pow and node.base.is_Add and node.exp.is_negative:
             self._note_floor(node.base)
         if node.is_Mul and (joined := rewritten(node)) is not node:
