@@ -26,6 +26,7 @@ MAX_SERIES = 5000  # The most terms of a series that is interpolated.
 # A proof that cannot close stops at this share of the height. Each further digit costs far more.
 SPLIT_GAP = 8e-4
 RELAXATION_GAP = 0.02  # Where the faces are too many, the least order comes no nearer than this.
+WIDE_GAP = 8e-3  # A wider gap than this saves few faces, until it is many times as wide.
 LEAST_PIECES = 12  # Splitting does not start without the effort for so many relaxations.
 MOST_STARTS = 60  # The core checks each start exactly, which a thousand equal peaks are not worth.
 MOST_FACE_DEGREE = 10  # Monomials of a higher degree lose too many digits.
@@ -124,6 +125,8 @@ class SliceProof:
             # The further the search is from its end, the sooner it must settle for less.
             if is_last_resort and spent > 0.8 - 0.4 * faces.share_left:
                 gap = max(gap * math.exp(min(25 * step, 5)), SPLIT_GAP)
+                # Counted work may overrun a little, so the gap is held down until it is all spent.
+                gap = gap if spent > 1 or self._limits.time_limit else min(gap, WIDE_GAP)
         self.upper = min(self.upper, faces.upper + rounding)
         self.reason = "the search of the domain's faces stopped; pass a longer time_limit to go on"
 
