@@ -19,9 +19,9 @@ from .tolerance import LocalScale
 
 # The objective is not sized at each of more atoms than this, which would take long.
 MOST_SIZED_ATOMS = 20
-# Each constraint must hold to this share of the size of its own terms at the solution.
+# With a series, each constraint must hold to this share of the size of its terms at the solution.
 SATISFIED = 1e-9
-# Equalities between integrals of exact polynomials must hold to this share. Far from the origin,
+# Constraints on integrals of exact polynomials must hold to this share. Far from the origin,
 # all that the moments 1, x and x^2 say about the variance is in their last digits.
 MATCHED = 1e-13
 # It may also miss by as much as moving the atoms by this share of their lengths would change it.
@@ -68,9 +68,10 @@ class MeasureGate:
         scalars[1] = np.abs(atoms.scalars)
         parts = [self._integrated(integrals, atoms) for integrals in self.problem.integrals]
         variables, sizes, variations, errors = np.hstack([*parts, scalars])
-        if not self._matches(variables, sizes, errors):
+        share = SATISFIED if self.problem.has_any_series else MATCHED
+        if not self._matches(variables, share * sizes + errors, share):
             return None
-        if not self._satisfies(variables, SATISFIED * sizes + errors):
+        if not self._satisfies(variables, share * sizes + errors, share):
             return None
         value = self.program.value(variables)
         if not np.isfinite(value):
@@ -116,26 +117,25 @@ class MeasureGate:
             total[3] += np.einsum("k,kmd,kd->m", weights, np.abs(gradients), radii)
         return total
 
-    def _matches(self, variables: Array, sizes: Array, errors: Array) -> bool:
+    def _matches(self, variables: Array, errors: Array, share: float) -> bool:
         """Whether the equalities hold."""
         program = self.program
-        share = SATISFIED if self.problem.has_any_series else MATCHED
-        allowed = abs(program.rows) @ (share * sizes + errors) + share * np.abs(program.rhs)
+        allowed = abs(program.rows) @ errors + share * np.abs(program.rhs)
         return bool((np.abs(program.rows @ variables - program.rhs) <= allowed).all())
 
-    def _satisfies(self, variables: Array, allowed: Array) -> bool:
+    def _satisfies(self, variables: Array, allowed: Array, share: float) -> bool:
         """Whether the scalar and the matrix inequalities hold."""
         program = self.program
         scalars = program.inequalities
         if not (
             scalars(variables)
-            >= -(abs(scalars.matrix) @ allowed + SATISFIED * np.abs(scalars.constant))
+            >= -(abs(scalars.matrix) @ allowed + share * np.abs(scalars.constant))
         ).all():
             return False
         for block in program.blocks:
             matrix = block(variables)
             room = (abs(block.matrix) @ allowed[block.columns]).reshape(matrix.shape).diagonal()
-            matrix = matrix + np.diag(room + SATISFIED * np.abs(matrix.diagonal()))
+            matrix = matrix + np.diag(room + share * np.abs(matrix.diagonal()))
             roots = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1e-300))
             balanced = matrix / np.outer(roots, roots)
             if not np.isfinite(balanced).all() or np.linalg.eigvalsh(balanced)[0] < -100 * EPSILON:
@@ -183,11 +183,11 @@ class MeasureGate:
         return self._local_scales.get(best, 0.0)
 
     def bound_at(self, lower: float, best: Feasible, multipliers: Multipliers | None) -> float:
-        """The bound for the constraints as these atoms satisfy them, where that is the weaker one.
+        """The bound, or the atoms' value if their slight misses of the constraints put it lower.
 
-        The atoms miss the constraints by a little, and the multipliers say what that is worth.
+        The multipliers say what those misses are worth.
         """
-        if multipliers is None:
+        if multipliers is None or lower <= best.value:
             return lower
         program = self.program
         z = best.variables
@@ -195,19 +195,18 @@ class MeasureGate:
         worth = misses.sum() + multipliers.inequalities @ program.inequalities(z)
         worth += sum(np.vdot(Z, block(z)) for Z, block in zip(multipliers.matrices, program.blocks))
         slopes = np.abs(program.cost) + np.abs(multipliers.rows) @ abs(program.rows)
-        shortfall = min(float(worth), 0.0) - 8 * EPSILON * float(
-            slopes @ (best.sizes + best.variations)
-        )
-        lower += shortfall
+        rounding = 8 * EPSILON * float(slopes @ (best.sizes + best.variations))
         # An atom on a boundary may be rounded to a float just outside, with a slightly lower value.
-        return min(lower, best.value) if lower <= best.value + best.rounding else lower
+        explained = max(-float(worth), 0.0) + rounding + best.rounding
+        return best.value if lower - best.value <= explained else lower
 
     def status(
         self, best: Feasible | None, lower: float, multipliers: Multipliers | None
     ) -> Status:
         """An infinite `lower` says that the problem was proved infeasible."""
         if lower == np.inf:
-            return "infeasible"
+            # Atoms that count would contradict it.
+            return "infeasible" if best is None else "unknown"
         proved = None if lower == -np.inf else lower
         if best is None or proved is None:
             return status_of(proved, None, 0)
@@ -215,7 +214,10 @@ class MeasureGate:
         scale = self.scale(best, multipliers)
         if self.tol * scale < best.value - proved <= self.tol * _most_scale(best):
             scale = max(scale, self._local_scale(best))
-        return status_of(proved, best.value, self.tol * scale)
+        status = status_of(proved, best.value, self.tol * scale)
+        # Atoms that beat the bound by more than the tolerance owe their value to their misses.
+        is_helped = lower - best.value > self.tol * scale
+        return "bound" if status == "optimal" and is_helped else status
 
 
 def _most_scale(best: Feasible) -> float:

@@ -233,7 +233,7 @@ class MomentSearch:
     def relaxation(self, prune: bool) -> RelaxedProblem:
         """The one to solve, whose rows may be recombined."""
         stated = self.stated_relaxation(prune)
-        self._rows = recombined(stated, self.budget)
+        self._rows = recombined(stated, self.budget, self.options.exact)
         return self._rows.relaxation if self._rows else stated
 
     def record(

@@ -6,12 +6,15 @@ import math
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from numbers import Rational
 from typing import Any, Literal
 
 import numpy as np
 import sympy as sp
+from flint import fmpq
 from scipy import sparse
 
+from ..algebra.rationals import ZERO, read_float, to_floats
 from ..common import Array, as_array, as_count
 from ..sets.relations import PositiveSemidefinite
 
@@ -36,14 +39,25 @@ class Source:
 
 
 class Affine:
-    """`constant + sum of matrix @ source`, with the shape of `constant`. It acts like an array."""
+    """`constant + sum of matrix @ source`, with the shape of `constant`. It acts like an array.
+
+    Far from the origin, what moments say about a measure's shape is in their last digits. So where
+    floats would lose some of a constant, `exact` holds all the constants as rationals.
+    """
 
     __array_ufunc__ = None  # So that `array @ expression` comes here,
     _op_priority = 100.0  # and `sympy.Rational(1, 2) * expression` too.
 
-    def __init__(self, constant: Array, parts: dict[Source, sparse.csr_array]) -> None:
-        self.constant = constant
+    def __init__(
+        self, constant: Array, parts: dict[Source, sparse.csr_array], exact: Array | None = None
+    ) -> None:
+        self.constant = constant if exact is None else to_floats(exact)
         self.parts = parts
+        self.exact = exact
+
+    @property
+    def rational_constant(self) -> Array:
+        return _read_floats(self.constant) if self.exact is None else self.exact
 
     @classmethod
     def of(cls, source: Source, shape: tuple[int, ...]) -> Affine:
@@ -70,12 +84,20 @@ class Affine:
         flat = places.ravel()
         same = np.array_equal(flat, np.arange(self.constant.size))
         parts = self.parts if same else {s: matrix[flat] for s, matrix in self.parts.items()}
-        return Affine(self.constant.ravel()[flat].reshape(places.shape), parts)
+        exact = None if self.exact is None else self.exact.ravel()[flat].reshape(places.shape)
+        return Affine(self.constant.ravel()[flat].reshape(places.shape), parts, exact)
 
     def _mapped(self, matrix: Any, shape: tuple[int, ...]) -> Affine:
         matrix = sparse.csr_array(matrix)
         parts = {source: matrix @ part for source, part in self.parts.items()}
-        return Affine((matrix @ self.constant.ravel()).reshape(shape), parts)
+        exact = None
+        if self.exact is not None:
+            entries = matrix.tocoo()
+            exact = np.full(matrix.shape[0], ZERO)
+            products = _read_floats(entries.data) * self.exact.ravel()[entries.col]
+            np.add.at(exact, entries.row, products)
+            exact = exact.reshape(shape)
+        return Affine((matrix @ self.constant.ravel()).reshape(shape), parts, exact)
 
     def _spread(self, shape: tuple[int, ...]) -> Affine:
         return self if shape == self.shape else self._picked(lambda a: np.broadcast_to(a, shape))
@@ -103,7 +125,11 @@ class Affine:
         parts = dict(left.parts)
         for source, matrix in right.parts.items():
             parts[source] = parts[source] + matrix if source in parts else matrix
-        return Affine(np.asarray(left.constant + right.constant), parts)
+        is_plain = left.exact is None and right.exact is None
+        exact = None
+        if not is_plain or np.logical_and(left.constant, right.constant).any():
+            exact = np.asarray(left.rational_constant + right.rational_constant)
+        return Affine(np.asarray(left.constant + right.constant), parts, exact)
 
     __radd__ = __add__
 
@@ -122,7 +148,8 @@ class Affine:
         factor = _numbers(other)
         if not factor.ndim:
             parts = {source: matrix * float(factor) for source, matrix in self.parts.items()}
-            return Affine(np.asarray(self.constant * factor), parts)
+            exact = None if self.exact is None else np.asarray(self.exact * _read_floats(factor))
+            return Affine(np.asarray(self.constant * factor), parts, exact)
         shape = _common_shape(self.shape, factor.shape)
         return self._spread(shape)._mapped(
             sparse.diags_array(np.broadcast_to(factor, shape).ravel()), shape
@@ -195,6 +222,26 @@ def _numbers(value: Any) -> Array:
     return as_array(value, "a constant in an expression")
 
 
+def _read_floats(floats: Array) -> Array:
+    return np.array(list(map(read_float, floats.ravel().tolist()))).reshape(floats.shape)
+
+
+def _constant(value: Any) -> Affine:
+    """Numbers as an expression, which keeps the integers and fractions that floats would round."""
+    floats = _numbers(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return Affine(floats, {})
+    given = np.array(value, dtype=object).ravel().tolist()
+    places = [k for k, number in enumerate(given) if isinstance(number, Rational)]
+    meant = [fmpq(int(given[k].numerator), int(given[k].denominator)) for k in places]
+    own = floats.ravel()[places]
+    if np.abs(own).max(initial=0) <= 2**53 and meant == _read_floats(own).tolist():
+        return Affine(floats, {})
+    exact = _read_floats(floats.ravel())
+    exact[places] = meant
+    return Affine(floats, {}, exact.reshape(floats.shape))
+
+
 def as_affine(value: Any) -> Affine:
     """An expression from one, from numbers, or from nested lists of either."""
     if isinstance(value, Affine):
@@ -202,12 +249,11 @@ def as_affine(value: Any) -> Affine:
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if not isinstance(value, list | tuple) or not _holds_expression(value):
-        return Affine(_numbers(value), {})
+        return _constant(value)
     items = [as_affine(item) for item in value]
     if len({item.shape for item in items}) > 1:
         raise ValueError("the entries of a list of expressions must all have the same shape")
-    stacked = concatenated(items)
-    return Affine(stacked.constant.reshape(len(items), *items[0].shape), stacked.parts)
+    return concatenated(items).reshape(len(items), *items[0].shape)
 
 
 def _holds_expression(value: Any) -> bool:
@@ -230,7 +276,11 @@ def concatenated(items: Sequence[Affine]) -> Affine:
             )
             parts[source] = parts[source] + placed if source in parts else placed
         start += item.constant.size
-    return Affine(constant, parts)
+    if all(item.exact is None for item in items):
+        return Affine(constant, parts)
+    return Affine(
+        constant, parts, np.concatenate([item.rational_constant.ravel() for item in items])
+    )
 
 
 def unknowns(shape: int | tuple[int, ...] = ()) -> Affine:

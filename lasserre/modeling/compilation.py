@@ -166,6 +166,11 @@ class Compilation:
                 self.smooth[0], self._functional(self.smooth[1]), self.smooth[1].constant
             )
         inequalities = Inequalities(self._functional(signs), signs.constant)
+        exact = None
+        if any(condition.expression.exact is not None for condition in self.conditions):
+            matrices = [(e.rational_constant + e.rational_constant.T) / 2 for e in by_kind["psd"]]
+            constants = [-zeros.rational_constant, signs.rational_constant, *matrices]
+            exact = tuple(number for part in constants for number in part.flat)
         counted = {source.measure for source in self.integrands if source.absolute}
         parts = [(k, one) for k, one in enumerate(self.components) if one.measure in counted]
         return Problem(
@@ -178,4 +183,5 @@ class Compilation:
                 for j, b in parts
                 if a.measure == b.measure and a.sign > b.sign
             ),
+            exact,
         )

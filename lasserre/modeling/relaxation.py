@@ -170,6 +170,8 @@ class Relaxation(Exportable):
             **limits,
         )
         run(search.steps(), search.options)
+        if search.refusal and search.relaxed is None:
+            raise search.refusal
         return Solution.of(self._compilation, search.bounds())
 
     def moment_matrix(

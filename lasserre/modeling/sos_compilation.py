@@ -33,6 +33,8 @@ from .tables import monomial_moments
 
 Integrate = Callable[[Integrals], Array]
 
+INEXACT = "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
+
 
 @dataclass(frozen=True)
 class Nonnegative:
@@ -62,6 +64,8 @@ class SOSCompilation:
                 "an SOSProgram needs a `nonnegative` constraint, "
                 "and all else linear in the unknowns"
             )
+        if self._relations.rounded:
+            raise ValueError(INEXACT)
         self.objective = SOSObjective(objective, unknowns, sign)
         self._symbols = (*unknowns, *_dummies(self.objective.extra))
         images = solve_linear(self._relations.h)
@@ -94,9 +98,7 @@ class SOSCompilation:
         parser = Parser(as_variables([*self._symbols, *claim.domain.variables]))
         p = parser(claim.polynomial, "a nonnegative polynomial")
         if parser.rounded:
-            raise ValueError(
-                "an SOSProgram is solved exactly, so its coefficients must be rational or floats"
-            )
+            raise ValueError(INEXACT)
         return p
 
     def _free_parts(self, p: Polynomial) -> list[Polynomial]:

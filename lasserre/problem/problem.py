@@ -58,12 +58,15 @@ class Problem:
     Attributes:
         opposed: Pairs of measures that are the two parts of a signed one whose total variation
             counts. They must not have an atom in common.
+        exact_constants: If floats lose some of them: the right-hand sides of the rows, the
+            constants of the inequalities, and those of each matrix, in turn.
     """
 
     sets: tuple[BasicSet, ...]
     integrals: tuple[Integrals, ...]
     program: SDP
     opposed: tuple[tuple[int, int], ...] = ()
+    exact_constants: tuple[fmpq, ...] | None = None
 
     @classmethod
     def of_polynomial(cls, objective: Polynomial | Expansion, sets: Sequence[BasicSet]) -> Problem:

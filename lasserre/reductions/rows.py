@@ -5,12 +5,16 @@ such a row adds to the others is lost in floats: a solver drops it, or gives it 
 whose rounding spoils the proof. So the row is replaced by itself less its projection on the others.
 Floats choose the projection, and it is subtracted exactly. Each pass gains about 16 digits; see
 S. M. Rump, "Inversion of extremely ill-conditioned matrices in floating-point".
+
+The cost, the inequalities and the entries of matrices lose their projections too. Call them the
+*functionals*, numbered in that order. Where the rows hold, each changes only by a constant.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 import scipy.linalg as la
@@ -38,6 +42,7 @@ from ..certificates.images import Images
 from ..common import Array
 from ..problem.problem import Integrals, Problem
 from ..relaxation.relaxation import Multipliers, RelaxedProblem, power_of_two
+from ..sdp.program import SDP, Block, Inequalities
 
 # Rows are recombined if some centre is this many units from the origin,
 FAR_CENTRE = 3
@@ -52,16 +57,20 @@ MOST_ENTRIES = 3_000_000
 ENTRY_SECONDS = 3e-6
 # Exact dependences are found modulo this prime. A false one would only leave a row as it is.
 PRIME = 2**61 - 1
-# This number stands for the cost among those of the rows.
-COST = -1
+# With more functionals than this, only the cost loses its projection.
+MOST_FUNCTIONALS = 2000
 
 
 @dataclass(frozen=True, eq=False)
 class _Change:
-    """`matrix` gives the new rows `members`, and lastly the new cost, from the old ones."""
+    """`matrix` gives the new rows `members` from the old ones.
+
+    `taken` has, for some functionals, the multiples of the old rows that were subtracted.
+    """
 
     members: list[int]
     matrix: fmpq_mat
+    taken: dict[int, fmpq_mat]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,19 +83,25 @@ class RecombinedRows:
     # The old objective is the new one plus this.
     offset: float
 
-    def _restore_rows(self, multipliers: Sequence[fmpq], has_cost: bool = True) -> list[fmpq]:
+    def _restore_rows(
+        self, rows: Sequence[fmpq], others: Multipliers, has_cost: bool
+    ) -> list[fmpq]:
         """The old rows' multipliers, which leave the same slack polynomials."""
-        restored = list(multipliers)
+        matrices = [matrix.ravel() for matrix in others.matrices]
+        weights = np.concatenate([[-1.0 * has_cost], others.inequalities, *matrices])
+        restored = list(rows)
         for change in self.changes:
-            own = fmpq_mat([[*(multipliers[i] for i in change.members), -ONE * has_cost]])
-            for i, value in zip(change.members, (own * change.matrix).entries()):
+            own = fmpq_mat([[rows[i] for i in change.members]]) * change.matrix
+            for functional, taken in change.taken.items():
+                own -= taken * rational(np.nan_to_num(weights[functional]))
+            for i, value in zip(change.members, own.entries()):
                 restored[i] = value
         return restored
 
     def restore(self, multipliers: Multipliers, has_cost: bool = True) -> Multipliers:
         if not np.isfinite(multipliers.rows).all():
             return multipliers
-        rows = self._restore_rows(rationals(multipliers.rows).tolist(), has_cost)
+        rows = self._restore_rows(rationals(multipliers.rows).tolist(), multipliers, has_cost)
         return replace(multipliers, rows=to_floats(np.array(rows, dtype=object)))
 
     def restore_bound(self, found: DualBound, has_cost: bool = True) -> DualBound:
@@ -94,30 +109,62 @@ class RecombinedRows:
         multipliers = self.restore(found.multipliers, has_cost)
         offset = self.offset * has_cost
         rhs = self.original.program.rhs
-        is_rounded = np.array([read_float(b).q > 10**TYPED_DIGITS for b in rhs.tolist()])
+        is_rounded = [not self.original.exact_constants and _is_rounded(b) for b in rhs.tolist()]
         charge = TERM_ROUNDING * (abs(offset) + np.abs(multipliers.rows * rhs) @ is_rounded)
         exact = found.exact
         if exact:
-            exact = replace(exact, rows=self._restore_rows(exact.rows, has_cost))
+            exact = replace(exact, rows=self._restore_rows(exact.rows, found.multipliers, has_cost))
         return DualBound(found.value + offset - charge, multipliers, found.slacks, exact)
 
 
-def recombined(relaxation: RelaxedProblem, budget: Budget) -> RecombinedRows | None:
-    """None where the rows may stay as they are."""
+def _is_rounded(number: float) -> bool:
+    """Whether a float is neither a short decimal nor an integer that floats hold exactly."""
+    is_whole = number.is_integer() and abs(number) <= 2**53
+    return not is_whole and float(f"{number:.{TYPED_DIGITS}g}") != number
+
+
+def _constants(problem: Problem) -> list[fmpq]:
+    """Those of the rows, of the inequalities and of the matrices."""
+    if problem.exact_constants:
+        return list(problem.exact_constants)
+    program = problem.program
+    matrices = [block(0 * program.cost).ravel() for block in program.blocks]
+    floats = np.concatenate([program.rhs, program.inequalities.constant, *matrices])
+    return list(map(read_float, floats.tolist()))
+
+
+def _functionals(program: SDP) -> sparse.csr_array:
+    matrices = [block.spread(program.width) for block in program.blocks]
+    parts = [sparse.csr_array(program.cost[None]), program.inequalities.matrix, *matrices]
+    return sparse.vstack(parts, format="csr")
+
+
+def recombined(
+    relaxation: RelaxedProblem, budget: Budget, exact: bool = False
+) -> RecombinedRows | None:
+    """None where the rows may stay as they are.
+
+    For `exact` multipliers, the inequalities stay as they are, since theirs are floats here.
+    """
     if not _needs_recombining(relaxation):
         return None
     program = relaxation.problem.program
     images = Images(relaxation, range(len(relaxation.spaces)), budget)
-    cost = images.of_cost()
+    matrix = _functionals(program)
+    # A criterion's matrix is also the argument of the objective, which would have to change too.
+    count = 1 + len(program.inequalities) if program.has_criterion else matrix.shape[0]
+    count = 1 if exact or count > MOST_FUNCTIONALS else count
+    functionals = [images.of_row(matrix, k) for k in range(count)]
     changes = []
     new_rows: dict[int, Vector] = {}
     for linked in _linked_rows(relaxation.even_rows):
-        table = _Table({i: images.of_row(program.rows, i) for i in linked}, cost, budget)
-        if replaced := table.orthogonalise():
-            changes.append(_Change(table.members, table.change))
-            new_rows.update(table.vectors(replaced))
-            cost = new_rows.pop(COST, cost)
-    return _changed(relaxation, changes, new_rows, cost) if changes else None
+        table = _Rows({i: images.of_row(program.rows, i) for i in linked}, budget)
+        replaced = table.orthogonalise()
+        new_rows.update(replaced)
+        taken = table.project(functionals)
+        if replaced or taken:
+            changes.append(_Change(table.members, table.change, taken))
+    return _changed(relaxation, changes, new_rows, functionals) if changes else None
 
 
 def _needs_recombining(relaxation: RelaxedProblem) -> bool:
@@ -157,46 +204,65 @@ def _linked_rows(rows: sparse.csr_array) -> list[list[int]]:
     return list(groups.values())
 
 
-class _Table:
-    """The independent ones among some rows, and below them the cost, as a matrix of rationals."""
+class _Rows:
+    """The independent ones among some rows, as a matrix of rationals."""
 
-    def __init__(self, rows: dict[int, Vector], cost: Vector, budget: Budget) -> None:
+    def __init__(self, rows: dict[int, Vector], budget: Budget) -> None:
         self.budget = budget
         self.keys = list({key: None for row in rows.values() for key in row})
-        self._cost_elsewhere = {key: cost[key] for key in cost.keys() - self.keys}
-        lists = [[row.get(key, ZERO) for key in self.keys] for row in (*rows.values(), cost)]
-        independent = _independent_rows(fmpq_mat(lists[:-1]))
+        lists = [[row.get(key, ZERO) for key in self.keys] for row in rows.values()]
+        independent = _independent_rows(fmpq_mat(lists))
         self.members = np.array(list(rows))[independent].tolist()
-        self._rows = [lists[k] for k in [*independent, -1]]
+        self._rows = [lists[k] for k in independent]
+        self._floats = np.array(list(map(_in_floats, self._rows)))
         self.change = fmpq_mat(np.eye(len(self._rows), dtype=int).tolist())
 
-    def orthogonalise(self) -> set[int]:
-        """Replace the weak rows until none is left, and give the places of all that were."""
-        floats = np.array(list(map(_in_floats, self._rows)))
+    def _pay_for_pass(self) -> None:
+        self.budget.reserve(self._floats.size * ENTRY_SECONDS)
+        self.budget.charge(self._floats.size * ENTRY_SECONDS)
+
+    def orthogonalise(self) -> dict[int, Vector]:
+        """Replace the weak rows until none is left, and give all that were, by their numbers."""
         replaced: set[int] = set()
         for _ in range(MOST_PASSES):
-            self.budget.reserve(floats.size * ENTRY_SECONDS)
-            weak, factors = _weak_rows(floats)
+            weak, factors = _weak_rows(self._floats)
             if not weak:
                 break
-            self.budget.charge(floats.size * ENTRY_SECONDS)
+            self._pay_for_pass()
             step = fmpq_mat(rationals(factors).tolist())
             change = self.change.tolist()
             products = (step * fmpq_mat(self._rows)).tolist(), (step * self.change).tolist()
             for k, row, recipe in zip(weak, *products):
                 self._rows[k] = row
                 change[k] = recipe
-                floats[k] = _in_floats(row)
+                self._floats[k] = _in_floats(row)
             self.change = fmpq_mat(change)
             replaced.update(weak)
-        return replaced
+        return {self.members[k]: dict(zip(self.keys, self._rows[k])) for k in sorted(replaced)}
 
-    def vectors(self, places: set[int]) -> dict[int, Vector]:
-        numbers = [*self.members, COST]
-        vectors = {numbers[k]: dict(zip(self.keys, self._rows[k])) for k in sorted(places)}
-        if COST in vectors:
-            add_multiple(vectors[COST], self._cost_elsewhere, ONE)
-        return vectors
+    def project(self, functionals: list[Vector]) -> dict[int, fmpq_mat]:
+        """Take from each functional, in place, what lies mostly in the span of the rows.
+
+        Returns the multiples of the old rows that each one lost.
+        """
+        sizes = power_of_two(np.abs(self._floats).max(axis=1))
+        scaled = (self._floats / sizes[:, None]).T
+        taken: dict[int, fmpq_mat] = {}
+        for _ in range(MOST_PASSES):
+            lists = [[one.get(key, ZERO) for key in self.keys] for one in functionals]
+            floats = np.array(list(map(_in_floats, lists))).T
+            shares = la.lstsq(scaled, floats, lapack_driver="gelsy", check_finite=False)[0]
+            left = np.linalg.norm(floats - scaled @ shares, axis=0)
+            weak = np.flatnonzero(left < WEAK_ROW * np.linalg.norm(floats, axis=0)).tolist()
+            if not weak:
+                break
+            self._pay_for_pass()
+            step = fmpq_mat(rationals(shares.T[weak] / sizes).tolist())
+            products = (step * fmpq_mat(self._rows)).tolist(), (step * self.change).tolist()
+            for k, part, recipe in zip(weak, *products):
+                add_multiple(functionals[k], dict(zip(self.keys, part)), -ONE)
+                taken[k] = fmpq_mat([recipe]) + taken[k] if k in taken else fmpq_mat([recipe])
+        return taken
 
 
 def _in_floats(row: list[fmpq]) -> list[float]:
@@ -230,36 +296,54 @@ def _weak_rows(rows: Array) -> tuple[list[int], Array]:
 
 
 def _changed(
-    relaxation: RelaxedProblem, changes: list[_Change], new_rows: dict[int, Vector], cost: Vector
+    relaxation: RelaxedProblem,
+    changes: list[_Change],
+    new_rows: dict[int, Vector],
+    functionals: list[Vector],
 ) -> RecombinedRows:
-    """The problem with one more integral on each measure for each new row, and for the cost."""
+    """The problem with one more integral on each measure for each new row and functional."""
     problem = relaxation.problem
-    added = _integrals(relaxation, [*new_rows.values(), cost])
+    moved = sorted({k for change in changes for k in change.taken})
+    added = _integrals(relaxation, [*new_rows.values(), *(functionals[k] for k in moved)])
     reduced = problem.with_integrals(added)
-    moved = reduced.program
-    count = len(new_rows) + 1
+    program = reduced.program
+    height = len(program.rhs)
+
+    # The rows and the functionals are one matrix here. What is replaced keeps only its scalars.
+    places = [*new_rows, *(height + k for k in moved)]
+    old = sparse.vstack([program.rows, _functionals(program)], format="coo")
     first = problem.starts[-1]
-    unused = sparse.csr_array((count, first))
-    sums = sparse.hstack([unused, *[sparse.eye_array(count)] * len(added)], format="csr")
-    sums.resize((count, moved.width))
-    sources = np.arange(len(moved.rhs))
-    sources[list(new_rows)] = len(moved.rhs) + np.arange(len(new_rows))
-    rhs = moved.rhs.copy()
-    offset = ZERO
+    old.data[np.isin(old.row, places) & (old.col < first)] = 0
+    count = len(places) * len(added)
+    entries = np.ones(count), (np.tile(places, len(added)), first + np.arange(count))
+    matrix = sparse.csr_array(old + sparse.coo_array(entries, old.shape))
+
+    stated = _constants(problem)
+    constants = [*stated[:height], ZERO, *stated[height:]]
     for change in changes:
-        old = fmpq_mat([*([read_float(b)] for b in rhs[change.members].tolist()), [ZERO]])
-        *levels, lost = (change.matrix * old).entries()
-        rhs[change.members] = list(map(to_float, levels))
-        offset -= lost
-    scalars_cost = np.where(np.arange(moved.width) < first, 0.0, moved.cost)
-    moved = replace(
-        moved,
-        cost=scalars_cost + sums[[-1]].toarray()[0],
-        rows=sparse.vstack([moved.rows, sums], format="csr")[sources],
-        rhs=rhs,
+        rhs = fmpq_mat([[stated[i]] for i in change.members])
+        for i, level in zip(change.members, (change.matrix * rhs).entries()):
+            constants[i] = level
+        for k, taken in change.taken.items():
+            constants[height + k] += (taken * rhs)[0, 0]
+
+    sizes = [height, 1, len(program.inequalities), *(block.size**2 for block in program.blocks)]
+    floats = to_floats(np.array(constants, dtype=object))
+    spans = [slice(*pair) for pair in pairwise(accumulate(sizes, initial=0))]
+    rows, cost, signs, *matrices = spans
+    program = replace(
+        program,
+        cost=matrix[cost].toarray()[0],
+        rows=matrix[rows],
+        rhs=floats[rows],
+        inequalities=Inequalities(matrix[signs], floats[signs]),
+        blocks=[
+            Block.of(matrix[span], floats[span].reshape(block.size, block.size))
+            for span, block in zip(matrices, program.blocks)
+        ],
     )
-    restated = relaxation.restated(replace(reduced, program=moved))
-    return RecombinedRows(problem, restated, changes, to_float(offset))
+    restated = relaxation.restated(replace(reduced, program=program, exact_constants=None))
+    return RecombinedRows(problem, restated, changes, float(floats[cost][0]))
 
 
 def _integrals(relaxation: RelaxedProblem, vectors: list[Vector]) -> list[Integrals]:

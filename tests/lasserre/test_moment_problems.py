@@ -248,3 +248,36 @@ def test_an_objective_that_the_rows_fix_far_from_the_origin():
     mu = ls.Measure(ls.box({x: (99, 101)}))
     solution = ls.MomentProblem(minimize=-mu(x), subject_to=[mu(1) == 2, mu(x) == 201]).solve()
     assert solution.status == "optimal" and -201 - 1e-9 < solution.lower_bound <= -201
+
+
+@pytest.mark.parametrize("centre", [0, 300, 10**5, 10**8])
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_bound_on_the_variance_holds_far_from_the_origin(centre, as_matrix):
+    tail = ls.Measure(ls.box({x: (centre + 2, centre + 10)}))
+    rest = ls.Measure(ls.box({x: (centre - 10, centre + 10)}))
+
+    def solved(variance):
+        room = centre**2 + variance - tail(x**2) - rest(x**2)
+        bound = ls.psd([[room, 0], [0, 1]]) if as_matrix else room >= 0
+        known = tail([1, x]) + rest([1, x]) == [1, centre]
+        return ls.MomentProblem(maximize=tail(1), subject_to=[known, bound]).solve()
+
+    # Cantelli's inequality gives v / (v + 4).
+    solution = solved(sp.Rational(1, 3))
+    assert (solution.status, solution.value) == ("optimal", pytest.approx(1 / 13, rel=1e-6))
+    assert solved(-1).status == "infeasible"
+
+
+@pytest.mark.parametrize(("centre", "degree"), [(2000, 6), (10**4, 4)])
+def test_integer_moments_keep_the_digits_that_floats_lack(centre, degree):
+    mu = ls.Measure(ls.box({x: (centre - 2, centre + 2)}))
+    known = [mu(x**k) == ((centre - 1) ** k + (centre + 1) ** k) // 2 for k in range(degree + 1)]
+    solution = ls.MomentProblem(maximize=mu((x - centre) ** 2), subject_to=known).solve()
+    assert (solution.status, solution.value) == ("optimal", pytest.approx(1))
+
+
+def test_irrational_relations_between_unknowns_are_refused():
+    u = sp.Symbol("u")
+    above = ls.nonnegative(u - x, ls.box({x: (-1, 1)}))
+    with pytest.raises(ValueError, match="rational or floats"):
+        ls.SOSProgram([u], subject_to=[above, sp.Eq(u, sp.sqrt(2)), sp.sqrt(2) * u >= 2])
