@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from .algebra.polynomial import Polynomial, degree_of
 from .algebra.rationals import to_float
 from .certificates.checker import holds
-from .certificates.effort import Effort
+from .certificates.effort import CheckingEffort
 from .certificates.files import Contents, read_claim
 from .certificates.proof import Claim, Constraints
 from .certificates.statement import ARITIES, Statement
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _holds(contents: Contents, time_limit: float | None) -> bool:
     seconds = contents.seconds if time_limit is None else time_limit
-    effort = Effort(seconds)
+    effort = CheckingEffort(seconds)
     if contents.original is not None:
         # Only the lift needs sympy.
         from .modeling.lifted_certificate import is_lift_of

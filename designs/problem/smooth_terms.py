@@ -13,7 +13,7 @@ from lasserre.common import Array
 
 from ..models.nonlinear import NonlinearModel
 from ..smooth.formulas import Jet, check_supported, evaluate, stacked
-from ..smooth.functions import Magnitude, Signum, Step, stabilised
+from ..smooth.functions import Magnitude, Signum, UnitStep, stabilised
 from ..smooth.intervals import Interval
 from .coordinates import Coordinates
 from .objective import triangular_factor
@@ -105,7 +105,7 @@ class SmoothRegressors(Regressors):
         self.functions = functions
         self.prior = functions.prior
         self.moving = space.moving
-        self.has_kinks = any(own.has(Magnitude, Signum, Step) for own in functions.expressions)
+        self.has_kinks = any(own.has(Magnitude, Signum, UnitStep) for own in functions.expressions)
         self.is_linear = np.zeros(space.dim, dtype=bool)
         values = functions.finite_values(sample)
         largest = np.abs(values).max(axis=1, keepdims=True)

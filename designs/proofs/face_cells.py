@@ -36,7 +36,7 @@ MOST_CHILDREN = 5
 CELL_WORK = 120  # What a cell costs besides its coefficients, counted in those.
 
 
-class Monomials(NamedTuple):
+class MonomialTable(NamedTuple):
     """The first `counts[k]` monomials are those in the first k variables.
 
     Monomial m has the degree `powers[j, m]` in variable j. `lowered[j, m]` is its quotient by that
@@ -53,7 +53,7 @@ class Monomials(NamedTuple):
     members: Array
 
 
-class Cells(NamedTuple):
+class FaceCells(NamedTuple):
     """A stack. Cell s has `dims[s]` coordinates, and stands for `shares[s]` of the search.
 
     `lines[s]` has affine functions of t, with the constant last: first the cuts, which are at
@@ -73,7 +73,9 @@ class Cells(NamedTuple):
 
 
 @compiled()
-def transform(monomials: Monomials, coefficients: Array, dim: int, j: int, matrix: Array) -> None:
+def transform(
+    monomials: MonomialTable, coefficients: Array, dim: int, j: int, matrix: Array
+) -> None:
     """Replace t_j^e by the sum of matrix[e, d] t_j^d over d <= e, in place."""
     powers = monomials.powers[j]
     lowered = monomials.lowered[j]
@@ -90,7 +92,13 @@ def transform(monomials: Monomials, coefficients: Array, dim: int, j: int, matri
 
 @compiled()
 def narrow(
-    monomials: Monomials, cells: Cells, s: int, j: int, low: float, high: float, matrix: Array
+    monomials: MonomialTable,
+    cells: FaceCells,
+    s: int,
+    j: int,
+    low: float,
+    high: float,
+    matrix: Array,
 ) -> None:
     """Keep the part of cell s with t_j from `low` to `high`. `matrix` is room to work in."""
     centre = (low + high) / 2
@@ -109,7 +117,7 @@ def narrow(
 
 
 @compiled()
-def _copy(monomials: Monomials, cells: Cells, source: int, target: int) -> None:
+def _copy(monomials: MonomialTable, cells: FaceCells, source: int, target: int) -> None:
     dim = cells.dims[source]
     cells.dims[target] = dim
     for m in range(monomials.counts[dim]):
@@ -124,7 +132,9 @@ def _copy(monomials: Monomials, cells: Cells, source: int, target: int) -> None:
 
 
 @compiled()
-def _face(monomials: Monomials, cells: Cells, source: int, target: int, j: int, end: float) -> None:
+def _face(
+    monomials: MonomialTable, cells: FaceCells, source: int, target: int, j: int, end: float
+) -> None:
     """The face of a cell on which t_j is `end`, which is -1 or 1."""
     dim = cells.dims[source] - 1
     cells.dims[target] = dim
@@ -176,7 +186,7 @@ def _keep_rising(ranges: Array, i: int, constant: float, slope: float) -> None:
 
 @compiled(error_model="numpy")
 def _profiles(
-    monomials: Monomials, coefficients: Array, dim: int, profiles: Array, bends: Array
+    monomials: MonomialTable, coefficients: Array, dim: int, profiles: Array, bends: Array
 ) -> None:
     """As a polynomial in t_i, P has the coefficients profiles[i, d, 0] +- profiles[i, d, 1].
 
@@ -276,8 +286,8 @@ def _rise(
 
 @compiled(error_model="numpy")
 def _joint_rise(
-    monomials: Monomials,
-    cells: Cells,
+    monomials: MonomialTable,
+    cells: FaceCells,
     s: int,
     active: Array,
     multipliers: Array,
@@ -371,7 +381,7 @@ def _convex_until(profile: Array, sign: float, bar: float) -> float:
 
 
 @compiled()
-def _couplings(monomials: Monomials, coefficients: Array, dim: int, j: int, out: Array) -> None:
+def _couplings(monomials: MonomialTable, coefficients: Array, dim: int, j: int, out: Array) -> None:
     """Bounds on the sizes of the mixed second derivatives in t_j and each t_i."""
     for i in range(dim):
         out[i] = 0.0
@@ -386,8 +396,8 @@ def _couplings(monomials: Monomials, coefficients: Array, dim: int, j: int, out:
 
 @compiled(error_model="numpy")
 def _curvature_bars(
-    monomials: Monomials,
-    cells: Cells,
+    monomials: MonomialTable,
+    cells: FaceCells,
     s: int,
     active: Array,
     rank: int,
@@ -453,7 +463,7 @@ def _keep_stationary(
 
 
 @compiled()
-def _radius(cells: Cells, s: int, i: int) -> float:
+def _radius(cells: FaceCells, s: int, i: int) -> float:
     """Half the range of t_i, in the coordinates of the whole box."""
     total = 0.0
     for row in range(cells.lines.shape[1] - cells.ends.shape[1], cells.lines.shape[1]):
@@ -463,8 +473,8 @@ def _radius(cells: Cells, s: int, i: int) -> float:
 
 @compiled(error_model="numpy")
 def _mark(
-    monomials: Monomials,
-    cells: Cells,
+    monomials: MonomialTable,
+    cells: FaceCells,
     s: int,
     j: int,
     profile: Array,
@@ -497,7 +507,9 @@ def _mark(
 
 
 @compiled(error_model="numpy")
-def _split(monomials: Monomials, cells: Cells, s: int, j: int, marks: Array, matrix: Array) -> int:
+def _split(
+    monomials: MonomialTable, cells: FaceCells, s: int, j: int, marks: Array, matrix: Array
+) -> int:
     """Replace cell s by its faces at the ends of t_j, and the parts between the `marks`."""
     top = s
     for side in range(2):
@@ -526,7 +538,12 @@ def _split(monomials: Monomials, cells: Cells, s: int, j: int, marks: Array, mat
 
 @compiled(error_model="numpy")
 def search(
-    monomials: Monomials, cells: Cells, top: int, bar: float, margin: float, most_work: float
+    monomials: MonomialTable,
+    cells: FaceCells,
+    top: int,
+    bar: float,
+    margin: float,
+    most_work: float,
 ) -> tuple[int, float, float]:
     """Work on the stack from cell `top` down. `margin` is the rounding of P and its derivatives.
 

@@ -34,7 +34,7 @@ DEPTH = 60  # Cells on the stack, for each variable.
 
 
 @lru_cache(maxsize=8)
-def monomials(dim: int, degree: int) -> face_cells.Monomials:
+def monomials(dim: int, degree: int) -> face_cells.MonomialTable:
     factors = combinations_with_replacement(range(dim + 1), degree)
     powers = np.array([np.bincount(own, minlength=dim + 1)[:dim] for own in factors])
     powers = powers[np.lexsort(powers.T)]
@@ -43,7 +43,7 @@ def monomials(dim: int, degree: int) -> face_cells.Monomials:
         [place.get((*row[:j], row[j] - 1, *row[j + 1 :]), 0) for row in place] for j in range(dim)
     ]
     without = [[place[(*row[:j], *row[j + 1 :], 0)] for row in place] for j in range(dim)]
-    return face_cells.Monomials(
+    return face_cells.MonomialTable(
         counts=np.array([math.comb(k + degree, k) for k in range(dim + 1)]),
         degrees=powers.sum(axis=1).astype(np.uint8),
         powers=np.ascontiguousarray(powers.T, dtype=np.uint8),
@@ -173,7 +173,7 @@ class FaceSearch:
         order = np.argsort(directions, kind="stable")
         lines = np.vstack([cuts[order], slack, np.eye(dim, dim + 1)])
         depth = DEPTH * dim
-        self._cells = face_cells.Cells(
+        self._cells = face_cells.FaceCells(
             dims=np.full(depth, dim),
             shares=np.ones(depth),
             coefficients=np.empty((depth, len(coefficients))),

@@ -17,7 +17,7 @@ from lasserre.common import Array
 from ..problem.sensitivity import Sensitivity
 from ..problem.smooth_terms import SmoothTerms
 from ..smooth.formulas import balls
-from ..smooth.functions import Signum, Step
+from ..smooth.functions import Signum, UnitStep
 from .taylor import quadratic_maximum, sensitivity_model
 
 MOST_JUMPS = 3  # Each has three sides: below, on and above it.
@@ -28,7 +28,7 @@ class Jumps:
 
     def __init__(self, terms: SmoothTerms) -> None:
         self._terms = terms
-        self._steps = set().union(*(own.atoms(Signum, Step) for own in terms.expressions))
+        self._steps = set().union(*(own.atoms(Signum, UnitStep) for own in terms.expressions))
         edges = {_oriented(step.args[0])[0] for step in self._steps}
         is_few = len(edges) <= MOST_JUMPS and terms.prior is None
         self._edges = sorted(edges, key=str) if is_few else []
@@ -43,7 +43,7 @@ class Jumps:
         for step in self._steps:
             edge, orientation = _oriented(step.args[0])
             sign = orientation * signs[self._edges.index(edge)]
-            values[step] = sp.Integer(max(sign, 0) if isinstance(step, Step) else sign)
+            values[step] = sp.Integer(max(sign, 0) if isinstance(step, UnitStep) else sign)
         return self._with([own.xreplace(values) for own in self._terms.expressions])
 
     def bounds(self, sensitivity: Sensitivity, centres: Array, radii: Array) -> Array:

@@ -69,7 +69,7 @@ class Signum(sp.Function):
         return Kink(self.args[0])
 
 
-class Step(sp.Function):
+class UnitStep(sp.Function):
     """1 above 0, and else 0."""
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
@@ -196,7 +196,7 @@ PRIMITIVES: dict[type[sp.Function], Primitive] = {
     XLogX: _valley(lambda z: special.xlogy(z, z), 1 / math.e, -1 / math.e),
     Magnitude: Primitive(np.abs, Interval.magnitudes),
     Signum: _monotone(np.sign),
-    Step: _monotone(lambda z: np.heaviside(z, 0.0)),
+    UnitStep: _monotone(lambda z: np.heaviside(z, 0.0)),
     Kink: Primitive(np.zeros_like, _kink_range),
 }
 
@@ -252,12 +252,12 @@ def _in_steps(expression: sp.Piecewise) -> sp.Expr:
 
 def _indicator(condition: sp.Basic) -> sp.Expr:
     if isinstance(condition, sp.StrictGreaterThan | sp.StrictLessThan):
-        return Step(stabilised(condition.gts - condition.lts))
+        return UnitStep(stabilised(condition.gts - condition.lts))
     if isinstance(condition, sp.GreaterThan | sp.LessThan):
-        return 1 - Step(stabilised(condition.lts - condition.gts))
+        return 1 - UnitStep(stabilised(condition.lts - condition.gts))
     if isinstance(condition, sp.Eq):
         gap = stabilised(condition.lhs - condition.rhs)
-        return (1 - Step(gap)) * (1 - Step(-gap))
+        return (1 - UnitStep(gap)) * (1 - UnitStep(-gap))
     if isinstance(condition, sp.And):
         return sp.Mul(*map(_indicator, condition.args))
     if isinstance(condition, sp.Or | sp.Ne):

@@ -4,6 +4,7 @@ import numpy as np
 from flint import fmpq_mat, fmpz_mat
 
 from ..common import Array
+from .rationals import EPSILON
 
 # The congruence that makes a matrix diagonally dominant is rounded to this many bits.
 CONGRUENCE_BITS = 40
@@ -45,3 +46,17 @@ def is_clearly_definite(matrix: Array) -> bool:
 
 def _integers(matrix: fmpz_mat) -> Array:
     return np.array(list(map(int, matrix.entries())), dtype=object).reshape(matrix.nrows(), -1)
+
+
+def safe_least_eigenvalues(matrices: Array) -> Array:
+    """For a symmetric matrix of floats, or a stack: a bound that allows for LAPACK's error."""
+    spectra = np.linalg.eigvalsh(matrices)
+    return spectra[..., 0] - (matrices.shape[-1] + 4) * EPSILON * np.abs(spectra).max(axis=-1)
+
+
+def surely_semidefinite(matrix: Array) -> Array:
+    """The matrix, with its diagonal raised until rounding cannot hide a negative eigenvalue."""
+    # Raising the diagonal rounds it again, and so may writing the matrix in rationals.
+    rounding = len(matrix) * EPSILON * np.abs(matrix).max()
+    shift = max(float(rounding - safe_least_eigenvalues(matrix)), 0.0)
+    return matrix + shift * np.eye(len(matrix))

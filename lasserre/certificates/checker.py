@@ -2,7 +2,7 @@
 
 Beside this file, it trusts the polynomial arithmetic of `algebra`, the test in `algebra.definite`,
 and the interval arithmetic of `sets.propagation.Inequality`. It trusts nothing in a proof, not even
-that its polynomials are well formed. `Effort` only refuses work, and changes no verdict.
+that its polynomials are well formed. `CheckingEffort` only refuses work, and changes no verdict.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from ..algebra.rationals import ZERO
 from ..budget import TooLarge
 from ..sets.box import Box, Interval, intersection, is_within
 from ..sets.propagation import Inequality, Narrowing
-from .effort import UNLIMITED, Effort
+from .effort import UNLIMITED, CheckingEffort
 from .proof import (
     Cases,
     Ceiling,
@@ -44,11 +44,15 @@ class Facts:
     nonnegative: frozenset[Polynomial]
     vanishing: frozenset[Polynomial]
     ranges: tuple[Interval, ...]
-    effort: Effort
+    effort: CheckingEffort
 
     @classmethod
     def of(
-        cls, g: Iterable[Polynomial], h: Iterable[Polynomial], dim: int, effort: Effort = UNLIMITED
+        cls,
+        g: Iterable[Polynomial],
+        h: Iterable[Polynomial],
+        dim: int,
+        effort: CheckingEffort = UNLIMITED,
     ) -> Facts:
         nonnegative, vanishing = (frozenset(effort.paced(part)) for part in (g, h))
         return cls(nonnegative, vanishing, ((None, None),) * dim, effort)
@@ -71,7 +75,7 @@ class Facts:
         return highest is not None and highest <= 0
 
 
-def holds(claim: Claim, effort: Effort = UNLIMITED) -> bool:
+def holds(claim: Claim, effort: CheckingEffort = UNLIMITED) -> bool:
     """Whether the claim's proofs establish it. Raises `TooLarge` if the effort does not suffice."""
     dim = len(claim.variables)
     if not is_well_formed(claim.polynomials(), dim):
@@ -191,7 +195,7 @@ def _is_valid(certificate: PutinarCertificate, facts: Facts) -> bool:
     )
 
 
-def _is_sum_of_squares(square: WeightedSquares, effort: Effort) -> bool:
+def _is_sum_of_squares(square: WeightedSquares, effort: CheckingEffort) -> bool:
     if square.gram.shape != (len(square.basis),) * 2:
         return False
     effort.before_definiteness(square.gram)
@@ -235,7 +239,7 @@ def _is_monomial(word: Word, dim: int) -> bool:
     return all(i < j for i, j in pairwise(variables)) and all(power > 0 for _, power in word)
 
 
-def _are_parallel(p: Polynomial, q: Polynomial, effort: Effort) -> bool:
+def _are_parallel(p: Polynomial, q: Polynomial, effort: CheckingEffort) -> bool:
     """Whether each is a nonzero multiple of the other."""
     if not q or p.terms.keys() != q.terms.keys():
         return False
@@ -268,7 +272,7 @@ def _rounds_up(lattice: Lattice, target: Polynomial, floor: fmpq, facts: Facts) 
 
 
 def value_lattice(
-    p: Polynomial, values: Mapping[int, tuple[fmpq, fmpq]], effort: Effort = UNLIMITED
+    p: Polynomial, values: Mapping[int, tuple[fmpq, fmpq]], effort: CheckingEffort = UNLIMITED
 ) -> tuple[fmpq, fmpq]:
     """An offset and a step such that p lies in offset + step Z, if variables have two values."""
     images = {j: Polynomial.variable(j) * (b - a) + a for j, (a, b) in values.items()}

@@ -45,7 +45,7 @@ class Malformed(ValueError):
 
 
 @dataclass
-class Tables:
+class FileTables:
     """The polynomials and the proofs of one file, which other values name by their numbers."""
 
     polynomials: dict[Polynomial, int] = field(default_factory=dict)
@@ -56,10 +56,10 @@ class Tables:
 
 
 class Codec(NamedTuple):
-    write: Callable[[Any, Tables], Any]
-    read: Callable[[Any, Tables], Any]
+    write: Callable[[Any, FileTables], Any]
+    read: Callable[[Any, FileTables], Any]
 
-    def read_at(self, place: str | int, value: Any, tables: Tables) -> Any:
+    def read_at(self, place: str | int, value: Any, tables: FileTables) -> Any:
         """`read`, with the value's key or position added to any error."""
         try:
             return self.read(value, tables)
@@ -76,7 +76,7 @@ def expect(is_right: bool, wanted: str, value: Any) -> None:
 def plain(wanted: str, is_right: Callable[[Any], bool]) -> Codec:
     """For values that JSON holds as they are."""
 
-    def same(value: Any, _: Tables) -> Any:
+    def same(value: Any, _: FileTables) -> Any:
         expect(is_right(value), wanted, value)
         return value
 
@@ -95,7 +95,7 @@ def optional(codec: Codec) -> Codec:
 
 
 def many(codec: Codec) -> Codec:
-    def read(values: Any, tables: Tables) -> tuple[Any, ...]:
+    def read(values: Any, tables: FileTables) -> tuple[Any, ...]:
         expect(type(values) is list, "a list", values)
         return tuple([codec.read_at(k, value, tables) for k, value in enumerate(values)])
 
@@ -103,7 +103,7 @@ def many(codec: Codec) -> Codec:
 
 
 def pair(first: Codec, second: Codec) -> Codec:
-    def read(values: Any, tables: Tables) -> tuple[Any, Any]:
+    def read(values: Any, tables: FileTables) -> tuple[Any, Any]:
         expect(type(values) is list and len(values) == 2, "a list of two", values)
         return first.read_at(0, values[0], tables), second.read_at(1, values[1], tables)
 
@@ -137,12 +137,12 @@ def mapping(keys: Codec, values: Codec) -> Codec:
 def record(kind: type, /, **parts: Codec) -> Codec:
     """For a dataclass, as an object with one key for each field."""
 
-    def write(value: Any, tables: Tables) -> dict[str, Any]:
+    def write(value: Any, tables: FileTables) -> dict[str, Any]:
         if type(value) is not kind or {one.name for one in fields(kind)} != set(parts):
             raise _unknown(value)
         return {name: codec.write(getattr(value, name), tables) for name, codec in parts.items()}
 
-    def read(value: Any, tables: Tables) -> Any:
+    def read(value: Any, tables: FileTables) -> Any:
         expect(type(value) is dict, "an object", value)
         if value.keys() != parts.keys():
             odd = min(value.keys() ^ parts.keys())
@@ -160,13 +160,13 @@ def one_of(kinds: Mapping[str, tuple[type, dict[str, Codec]]]) -> Codec:
     records = {name: record(kind, **parts) for name, (kind, parts) in kinds.items()}
     wanted = f"one of the kinds {json.dumps(list(kinds))}"
 
-    def write(value: Any, tables: Tables) -> dict[str, Any]:
+    def write(value: Any, tables: FileTables) -> dict[str, Any]:
         if type(value) not in names:
             raise _unknown(value)
         name = names[type(value)]
         return {"kind": name, **records[name].write(value, tables)}
 
-    def read(value: Any, tables: Tables) -> Any:
+    def read(value: Any, tables: FileTables) -> Any:
         expect(type(value) is dict, "an object", value)
         name = value.get("kind")
         expect(type(name) is str and name in records, wanted, name)
@@ -179,7 +179,7 @@ def _unknown(value: object) -> Malformed:
     return Malformed(f"the file format has no form for its {type(value).__name__}")
 
 
-def _write_number(number: fmpq, tables: Tables) -> str:
+def _write_number(number: fmpq, tables: FileTables) -> str:
     text = str(number)
     _match_number(text)
     return text
@@ -193,7 +193,7 @@ def _match_number(text: Any) -> re.Match[str]:
     return match
 
 
-def _read_number(text: Any, _: Tables) -> fmpq:
+def _read_number(text: Any, _: FileTables) -> fmpq:
     numerator, denominator = _match_number(text).groups("1")
     return fmpq(fmpz(numerator), fmpz(denominator))
 
@@ -210,18 +210,18 @@ def _read_matrix(rows: tuple[tuple[fmpq, ...], ...]) -> Any:
     return np.array(rows, dtype=object)
 
 
-def _read_polynomial(number: Any, tables: Tables) -> Polynomial:
+def _read_polynomial(number: Any, tables: FileTables) -> Polynomial:
     is_listed = INDEX.read(number, tables) < len(tables.read_polynomials)
     expect(is_listed, "the number of a listed polynomial", number)
     return tables.read_polynomials[number]
 
 
-def _write_proof(proof: Proof, tables: Tables) -> int:
+def _write_proof(proof: Proof, tables: FileTables) -> int:
     tables.proofs.append(proof)
     return len(tables.proofs) - 1
 
 
-def _read_proof(number: Any, tables: Tables) -> Proof:
+def _read_proof(number: Any, tables: FileTables) -> Proof:
     is_unused = INDEX.read(number, tables) in tables.unused_proofs
     expect(is_unused, "the number of a later node that nothing else uses", number)
     return tables.unused_proofs.pop(number)

@@ -36,7 +36,7 @@ def triangle_place(i: int, j: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
+class GramEntries:
     """A vector for each entry of a lower triangle: a sparse matrix of rationals, by rows."""
 
     keys: Sequence[Key]
@@ -45,7 +45,7 @@ class Entries:
     values: Array
 
     @classmethod
-    def of_vectors(cls, vectors: Sequence[Vector]) -> Entries:
+    def of_vectors(cls, vectors: Sequence[Vector]) -> GramEntries:
         numbers: dict[Key, int] = {}
         places = [numbers.setdefault(key, len(numbers)) for vector in vectors for key in vector]
         values = [value for vector in vectors for value in vector.values()]
@@ -53,7 +53,7 @@ class Entries:
         return cls(list(numbers), starts, np.array(places, int), np.array(values, object))
 
     @classmethod
-    def of_products(cls, identity: int, words: Sequence[Word], family: Family) -> Entries:
+    def of_products(cls, identity: int, words: Sequence[Word], family: Family) -> GramEntries:
         """Entry (i, j) is word i times word j."""
         variables = sorted({j for word in words for j, _ in word})
         numbers = {j: k for k, j in enumerate(variables)}
@@ -113,7 +113,7 @@ class Cone:
     """
 
     gram: Array
-    entries: Entries
+    entries: GramEntries
     lift: Callable[[Vector], Vector]
     is_plain: bool
     units: Sequence[fmpq]

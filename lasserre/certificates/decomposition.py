@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from ..algebra.definite import safe_least_eigenvalues
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Word
 from ..algebra.rationals import EPSILON
@@ -113,8 +114,7 @@ class Decomposition:
             stack = np.array([grams[index] for index in members])
             blocks = [structure.matrices[index] for index in members]
             sizes = np.array([block.generator.size for block in blocks])
-            spectra = np.linalg.eigvalsh(stack)
-            least = spectra[:, 0] - (side + 4) * EPSILON * np.abs(spectra).max(axis=1)
+            least = safe_least_eigenvalues(stack)
             shifts[members] = (-least).clip(0)
             slack += sizes @ (side * shifts[members] + EPSILON * np.abs(stack).sum(axis=(1, 2)))
             holds_one = [not b.generator.factors and not b.basis.degrees[0] for b in blocks]

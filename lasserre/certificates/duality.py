@@ -15,6 +15,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
+from ..algebra.definite import surely_semidefinite
 from ..common import Array
 from ..relaxation.relaxation import Multipliers, RelaxedProblem
 from ..sdp.dispatch import Solver
@@ -238,7 +239,9 @@ class Duality:
             multipliers = exact.multipliers
             slope = exact.slope
         else:
-            multipliers = replace(multipliers, matrices=list(map(_definite, multipliers.matrices)))
+            multipliers = replace(
+                multipliers, matrices=list(map(surely_semidefinite, multipliers.matrices))
+            )
         constants = self._constants(multipliers)
         smooth = self.program.smooth
         if smooth and isinstance(smooth.function, Squares):
@@ -274,13 +277,6 @@ def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:
     """`abs(values) @ abs(matrix)`, without the new matrices that SciPy would build."""
     terms = np.repeat(values, np.diff(matrix.indptr)) * matrix.data
     return np.bincount(matrix.indices, np.abs(terms), matrix.shape[1])
-
-
-def _definite(matrix: Array) -> Array:
-    """The matrix, with its diagonal raised until rounding cannot hide a negative eigenvalue."""
-    spectrum = np.linalg.eigvalsh(matrix)
-    shift = len(matrix) * TERM_ROUNDING * np.abs(spectrum).max() - spectrum[0]
-    return matrix + max(shift, 0.0) * np.eye(len(matrix))
 
 
 @np.errstate(all="ignore")

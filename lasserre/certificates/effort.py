@@ -31,7 +31,7 @@ WORD_BITS = 64
 LARGEST_LOGARITHM = 200
 
 
-class Effort:
+class CheckingEffort:
     """Raises `TooLarge` before work that would end after `time_limit` seconds from now."""
 
     def __init__(self, time_limit: float | None = None) -> None:
@@ -180,4 +180,4 @@ def _exp(logarithm: float) -> float:
     return math.exp(min(logarithm, LARGEST_LOGARITHM))
 
 
-UNLIMITED = Effort()
+UNLIMITED = CheckingEffort()

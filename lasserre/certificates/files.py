@@ -20,8 +20,8 @@ from .codec import (
     PROOF,
     TERMS,
     Codec,
+    FileTables,
     Malformed,
-    Tables,
     distinct,
     expect,
     many,
@@ -91,7 +91,7 @@ def write_claim(
     claim: Claim, path: str | os.PathLike[str], original: Statement | None = None
 ) -> None:
     """Nothing is written unless all of it can be."""
-    tables = Tables()
+    tables = FileTables()
     try:
         written = {"claim": CLAIM.write(claim, tables)}
         if original is not None:
@@ -156,7 +156,7 @@ def _read(document: dict[str, Any]) -> Claim:
     expect(sorted(document) == keys, f"the keys {keys}", sorted(document))
     nodes = document["nodes"]
     expect(type(nodes) is list, "a list of nodes", nodes)
-    tables = Tables()
+    tables = FileTables()
     tables.read_polynomials = many(TERMS).read_at("polynomials", document["polynomials"], tables)
     for k in reversed(range(len(nodes))):
         tables.unused_proofs[k] = NODE.read_at(f"nodes/{k}", nodes[k], tables)
@@ -170,7 +170,7 @@ def _read(document: dict[str, Any]) -> Claim:
 
 
 def _read_statement(value: Any) -> Statement:
-    statement: Statement = STATEMENT.read_at("original", value, Tables())
+    statement: Statement = STATEMENT.read_at("original", value, FileTables())
     _check_statement(statement)
     return statement
 

@@ -19,7 +19,7 @@ from ..budget import Budget
 from ..common import Array
 from ..sets.box import Box
 from ..sets.propagation import Narrowing
-from .effort import UNLIMITED, Effort
+from .effort import UNLIMITED, CheckingEffort
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class WeightedSquares:
     basis: tuple[Polynomial, ...]
     gram: Array
 
-    def expanded(self, effort: Effort = UNLIMITED) -> Polynomial:
+    def expanded(self, effort: CheckingEffort = UNLIMITED) -> Polynomial:
         effort.before_squaring(self.basis, self.gram)
         words = list({word for b in self.basis for word in b.terms})
         entries = [b.terms.get(word, ZERO) for b in self.basis for word in words]
@@ -58,7 +58,7 @@ class PutinarCertificate:
     multiples: tuple[tuple[Polynomial, Polynomial], ...] = ()
     box: Box | None = None
 
-    def remainder(self, effort: Effort = UNLIMITED) -> Polynomial:
+    def remainder(self, effort: CheckingEffort = UNLIMITED) -> Polynomial:
         squares = (square.expanded(effort) for square in self.squares)
         parts = chain(squares, map(effort.product, self.multiples))
         return self.target - self.floor - Polynomial.total(parts)

@@ -27,7 +27,7 @@ from ..sdp.program import SDPSolution
 from ..structure.module import Constraint, QuadraticModule
 from ..structure.moments import MomentSpace
 from .completion import complete
-from .cones import Cone, Entries, Vector, add_multiple
+from .cones import Cone, GramEntries, Vector, add_multiple
 from .decomposition import Decomposition, GramTerm
 from .facial import reduced_faces
 from .images import Images
@@ -109,7 +109,7 @@ class Rounding:
         side = len(gram)
         rows = [first + i * side + j for i in range(side) for j in range(i + 1)]
         vectors = [self._images.of_row(matrix, row, columns) for row in rows]
-        return Cone(gram, Entries.of_vectors(vectors), dict, True, [ONE] * side)
+        return Cone(gram, GramEntries.of_vectors(vectors), dict, True, [ONE] * side)
 
     def __call__(
         self, solution: SDPSolution, slacks: Array, slope: Array, guide: SDPSolution | None
@@ -232,5 +232,5 @@ def _squares_cone(measure: int, term: GramTerm, module: QuadraticModule) -> Cone
 
     scale = module.scaling.scale
     units = [math.prod((scale[j] ** -power for j, power in word), start=ONE) for word in words]
-    entries = Entries.of_products(measure, words, family)
+    entries = GramEntries.of_products(measure, words, family)
     return Cone(term.gram, entries, lift, len(term.polynomial.terms) == 1, units)

@@ -20,7 +20,7 @@ from ..sets.box import Box
 from ..sets.scaled import ScaledSet
 from .loop import Work
 from .minimum import MinimumSearch
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
 from .state import Role
 from .unboxed import find_box
 from .verdict import verdict
@@ -80,34 +80,34 @@ def _enclose(basic_set: BasicSet, options: Options) -> Generator[Work, None, Enc
     nowhere = np.zeros((0, basic_set.dim))
     own = Options(all_points=False, split=False, solver=options.solver.native)
     search = MinimumSearch(Polynomial({}), [basic_set], own, role=Role.REDUCED)
-    piece = Piece.of(basic_set, 0, options.budget)
-    if piece.floor < INFINITY and not piece.box.bounded:
+    node = Node.of(basic_set, 0, options.budget)
+    if node.lower_bound < INFINITY and not node.box.bounded:
         scaled = basic_set.scaled(basic_set.own_scaling, MONOMIALS)
         starts = 30 * FAR_OUT * scattered(basic_set.dim, 48 if scaled.is_dense else 2)
         points, arrived = scaled.project(starts, steps=20)
         if np.abs(points[arrived]).max(initial=0) > FAR_OUT:
-            return Enclosure(piece.box, nowhere, is_unbounded=True)
-        yield from find_box(search, piece)
+            return Enclosure(node.box, nowhere, is_unbounded=True)
+        yield from find_box(search, node)
     points = nowhere
-    if piece.floor < INFINITY and piece.box.bounded:
-        scaling = piece.box.invertible_scaling()
+    if node.lower_bound < INFINITY and node.box.bounded:
+        scaling = node.box.invertible_scaling()
         scaled = basic_set.scaled(scaling)
-        lower, upper = map(scaling.to_unit, piece.box.floats())
+        lower, upper = map(scaling.to_unit, node.box.floats())
         unit = sample(scaled, lower, upper, 40 + 10 * basic_set.dim, np.random.default_rng(0))
         points = scaling.from_unit(unit)
         if len(unit) and basic_set.dim <= TIGHTEN_DIM:
             loose = [
                 j
                 for j in range(basic_set.dim)
-                if j not in piece.box.fixed and _is_loose(scaled, unit, j)
+                if j not in node.box.fixed and _is_loose(scaled, unit, j)
             ]
-            yield from find_box(search, piece, loose)
-    if piece.floor < INFINITY and not len(points):
+            yield from find_box(search, node, loose)
+    if node.lower_bound < INFINITY and not len(points):
         yield from search.steps()
         points = search.incumbents.points
         if verdict(search).status == "infeasible":
             return Enclosure(None, nowhere)
-    return Enclosure(piece.box if piece.floor < INFINITY else None, points, piece.steps)
+    return Enclosure(node.box if node.lower_bound < INFINITY else None, points, node.steps)
 
 
 def _is_loose(scaled: ScaledSet, points: Array, variable: int) -> bool:

@@ -1,4 +1,4 @@
-"""Where to split a piece: on the variable whose spread matters most, or on a product that is zero.
+"""Where to split a node: on the variable whose spread matters most, or on a product that is zero.
 
 The relaxed moments are those of a point only if each word's moment is its value at the mean. The
 words that miss that by most, weighed by their coefficients, show which variable to split.
@@ -19,7 +19,7 @@ from ..extraction.reading import RelaxedMeasure
 from ..local.incumbents import Incumbents
 from ..local.search import LocalSearch
 from ..sets.basic import BasicSet
-from .piece import Piece
+from .node import Node
 
 # A split lies this share of the way from the middle of the range to the mean.
 TOWARDS_MEAN = 0.7
@@ -31,7 +31,7 @@ SPLIT_BITS = 7
 NARROWEST = 1e-13
 # Every variable has at least this share of the largest spread, so that none is left wide for ever.
 LEAST_SPREAD = 1e-6
-# A piece without a box is split only if at most this many ends of its ranges are open.
+# A node without a box is split only if at most this many ends of its ranges are open.
 MOST_OPEN_ENDS = 6
 # Its far side is open again, so such splits end at this depth.
 MOST_OPEN_DEPTH = 6
@@ -40,41 +40,39 @@ OPEN_GROWTH_BITS = 2
 
 
 def split(
-    piece: Piece, root: BasicSet, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
+    node: Node, root: BasicSet, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
 ) -> None:
-    """Give the piece its children, if it can be split."""
+    """Give the node its children, if it can be split."""
     violations, scores = _scores(local, measure)
-    if factors := _vanishing_product(piece, local, violations):
-        piece.divide = partial(Cases, factors)
-        cases = (piece.set & BasicSet(root.variables, (), (h,)) for h in factors)
-        piece.children = [piece.child(case) for case in cases]
-        for child in piece.children:
+    if factors := _vanishing_product(node, local, violations):
+        node.divide = partial(Cases, factors)
+        cases = (node.set & BasicSet(root.variables, (), (h,)) for h in factors)
+        node.children = [node.child(case) for case in cases]
+        for child in node.children:
             child.narrow(root, [], budget)
         return
-    if piece.box.bounded:
+    if node.box.bounded:
         side = _side_in_box(local, measure, scores)
     else:
-        side = _side_without_box(piece, local.incumbents)
+        side = _side_without_box(node, local.incumbents)
     if side is not None:
-        piece.divide = partial(Split, side)
+        node.divide = partial(Split, side)
         for constraint in (side, -side):
-            child = piece.child()
+            child = node.child()
             child.narrow(root, [constraint], budget)
             if not child.box.bounded:
                 # A relaxation without a box knows only the constraints of its set.
-                child.set = piece.set & BasicSet(root.variables, (constraint,))
-            piece.children.append(child)
+                child.set = node.set & BasicSet(root.variables, (constraint,))
+            node.children.append(child)
 
 
-def _vanishing_product(
-    piece: Piece, local: LocalSearch, violations: Array
-) -> tuple[Polynomial, ...]:
+def _vanishing_product(node: Node, local: LocalSearch, violations: Array) -> tuple[Polynomial, ...]:
     """The factors of the equality that the mean breaks most, if that is among the worst."""
     module = local.module
     own = violations[len(module.inequalities) :]
     for k in np.argsort(-own, kind="stable"):
         matters = module.box is None or own[k] >= violations.max() / 4 > 0
-        if matters and (factors := linear_factors(module.equalities[k].user, piece)):
+        if matters and (factors := linear_factors(module.equalities[k].user, node)):
             return factors
     return ()
 
@@ -98,35 +96,33 @@ def _side_in_box(
     return Polynomial.variable(j) - (scaling.centre[j] + scaling.scale[j] * share)
 
 
-def _side_without_box(piece: Piece, incumbents: Incumbents) -> Polynomial | None:
+def _side_without_box(node: Node, incumbents: Incumbents) -> Polynomial | None:
     """A cut across an open range, beyond the best point. The far side is often plainly worse."""
-    ends = _open_ends(piece)
-    if not incumbents or not _has_few_open_ends(piece):
+    ends = _open_ends(node)
+    if not incumbents or not _has_few_open_ends(node):
         return None
-    curved = {j for p in piece.set.g + piece.set.h if p.degree > 1 for j in p.variables}
+    curved = {j for p in node.set.g + node.set.h if p.degree > 1 for j in p.variables}
     j, side = min(ends, key=lambda end: end[0] not in curved)
     sign = 2 * side - 1
     best = incumbents.members[0].exact[j]
-    other = piece.box[j][1 - side]
+    other = node.box[j][1 - side]
     distance = max(
         abs(best), ZERO if other is None else abs(other), rational(incumbents.lengths[j])
     )
     return Polynomial.variable(j) - sign * TWO ** (binary_size(distance) + OPEN_GROWTH_BITS)
 
 
-def _open_ends(piece: Piece) -> list[tuple[int, int]]:
-    return [
-        (j, side) for j in range(piece.set.dim) for side in (0, 1) if piece.box[j][side] is None
-    ]
+def _open_ends(node: Node) -> list[tuple[int, int]]:
+    return [(j, side) for j in range(node.set.dim) for side in (0, 1) if node.box[j][side] is None]
 
 
-def _has_few_open_ends(piece: Piece) -> bool:
-    is_few = len(_open_ends(piece)) <= MOST_OPEN_ENDS and piece.depth < MOST_OPEN_DEPTH
-    return is_few and piece.set.degree > 1
+def _has_few_open_ends(node: Node) -> bool:
+    is_few = len(_open_ends(node)) <= MOST_OPEN_ENDS and node.depth < MOST_OPEN_DEPTH
+    return is_few and node.set.degree > 1
 
 
-def can_split_without_box(piece: Piece) -> bool:
-    return _has_few_open_ends(piece) or any(linear_factors(h, piece) for h in piece.set.h)
+def can_split_without_box(node: Node) -> bool:
+    return _has_few_open_ends(node) or any(linear_factors(h, node) for h in node.set.h)
 
 
 def _reflection(objective: Polynomial, basic_set: BasicSet) -> dict[int, Polynomial] | None:
@@ -143,33 +139,33 @@ def _reflection(objective: Polynomial, basic_set: BasicSet) -> dict[int, Polynom
 
 
 def halve_by_symmetry(
-    piece: Piece, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
+    node: Node, local: LocalSearch, measure: RelaxedMeasure | None, budget: Budget
 ) -> None:
     """If a whole set is symmetric, give it one child. That child's proof serves both halves."""
-    images = _reflection(local.objective.user, piece.set)
+    images = _reflection(local.objective.user, node.set)
     if images is None or not local.module.variables:
         return
     j = int(_scores(local, measure)[1].argmax())
     side = (Polynomial.variable(j) - images[j]) / TWO
-    steps = tuple(piece.steps)
+    steps = tuple(node.steps)
 
     def divide(proofs: tuple[Proof, ...]) -> Split:
-        # New variables start without ranges, so the piece's own steps are taken again.
+        # New variables start without ranges, so the node's own steps are taken again.
         again = Proof((*steps, *proofs[0].steps), proofs[0].conclusion)
         return Split(side, (proofs[0], Proof((), Substitution(images, images, (again,)))))
 
-    piece.divide = divide
-    piece.mirror = images
-    piece.children = [piece.child()]
-    piece.children[0].narrow(piece.set, [side], budget)
+    node.divide = divide
+    node.mirror = images
+    node.children = [node.child()]
+    node.children[0].narrow(node.set, [side], budget)
 
 
-def linear_factors(h: Polynomial, piece: Piece) -> tuple[Polynomial, ...]:
+def linear_factors(h: Polynomial, node: Node) -> tuple[Polynomial, ...]:
     """The two factors of a product such as x y, unless one of them is known to vanish already."""
     if h.degree != 2 or len(h.variables) < 2:
         return ()
     factors = tuple(p for p, count in h.factors() for _ in range(count) if p.degree)
-    return factors if len(factors) == 2 and not any(p in piece.set.h for p in factors) else ()
+    return factors if len(factors) == 2 and not any(p in node.set.h for p in factors) else ()
 
 
 @np.errstate(all="ignore")

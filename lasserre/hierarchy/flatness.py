@@ -8,7 +8,7 @@ from .climbing import (
     next_rung_takes,
 )
 from .loop import Work
-from .piece import Piece
+from .node import Node
 from .rounds import relaxation_of, with_cuts
 from .shrinking import WIDE, adopt, shrinkage, tightened
 from .state import SearchState
@@ -24,51 +24,49 @@ MOST_SECONDS = 2.0
 # Flatness comes within this many rungs of a tight relaxation, or hardly ever.
 MOST_RUNGS = 2
 MOST_RESCALINGS = 2
-# With more pieces in doubt than this, flatness is given up.
-MOST_PIECES = 12
+# With more nodes in doubt than this, flatness is given up.
+MOST_NODES = 12
 
 
 def look_for_flatness(search: SearchState) -> Iterator[Work]:
-    pieces: list[Piece] = []
+    nodes: list[Node] = []
     for root in search.roots:
-        pieces += [root] if search.is_settled(root) else root.leaves()
-    doubtful = [piece for piece in pieces if not is_complete(search, piece)]
-    if not all(map(search.is_settled, pieces)) or len(doubtful) > MOST_PIECES:
+        nodes += [root] if search.is_settled(root) else root.leaves()
+    doubtful = [node for node in nodes if not is_complete(search, node)]
+    if not all(map(search.is_settled, nodes)) or len(doubtful) > MOST_NODES:
         return
     seconds = min(max(LEAST_SECONDS, SHARE_OF_WORK * search.budget.work), MOST_SECONDS)
     if len(search.incumbents.members) > 1:
         seconds = MOST_SECONDS
-    for piece in doubtful:
-        yield from _flatten(search, piece, seconds)
-        if not is_complete(search, piece):
-            search.note = search.note or search.ladder(piece).end
-            if piece.depth:
+    for node in doubtful:
+        yield from _flatten(search, node, seconds)
+        if not is_complete(search, node):
+            search.note = search.note or search.ladder(node).end
+            if node.depth:
                 return
 
 
-def _flatten(search: SearchState, piece: Piece, seconds: float) -> Iterator[Work]:
-    last_rung = piece.rung + MOST_RUNGS
-    attempt = None if piece.depth else search.relaxed.get(piece.set_index)
+def _flatten(search: SearchState, node: Node, seconds: float) -> Iterator[Work]:
+    last_rung = node.rung + MOST_RUNGS
+    step = None if node.depth else search.relaxed.get(node.set_index)
     scaling = None
-    if not piece.box.bounded:
-        scaling = attempt.module.scaling if attempt else open_scaling(search, piece)
-    is_solved = bool(attempt and attempt.relaxation and not attempt.relaxation.is_pruned)
+    if not node.box.bounded:
+        scaling = step.module.scaling if step else open_scaling(search, node)
+    is_solved = bool(step and step.relaxation and not step.relaxation.is_pruned)
     rescalings = 0
-    while not is_complete(search, piece) and not search.budget.exhausted:
+    while not is_complete(search, node) and not search.budget.exhausted:
         if is_solved:
             # Minimisers that are soft in this box may be firm, and apart, in a smaller one.
             may_rescale = scaling is None and rescalings < MOST_RESCALINGS
-            trial = tightened(search, piece, attempt) if may_rescale else piece
-            if shrinkage(piece.box, trial.box).min(initial=WIDE) >= WIDE and may_rescale:
-                adopt(search, piece, trial)
+            trial = tightened(search, node, step) if may_rescale else node
+            if shrinkage(node.box, trial.box).min(initial=WIDE) >= WIDE and may_rescale:
+                adopt(search, node, trial)
                 rescalings += 1
-            elif piece.rung < last_rung and next_rung_takes(search, piece, seconds, scaling):
-                piece.rung += 1
+            elif node.rung < last_rung and next_rung_takes(search, node, seconds, scaling):
+                node.rung += 1
             else:
                 return
-        local = search.view(piece, scaling)
-        attempt = relaxation_of(
-            search, piece, local, reads_only=scaling is not None, is_thorough=True
-        )
-        yield from with_cuts(search, attempt)
+        local = search.view(node, scaling)
+        step = relaxation_of(search, node, local, reads_only=scaling is not None, is_thorough=True)
+        yield from with_cuts(search, step)
         is_solved = True

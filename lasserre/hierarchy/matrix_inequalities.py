@@ -22,10 +22,11 @@ from flint import fmpq
 from scipy import sparse
 
 from ..algebra.basis import Basis
+from ..algebra.definite import surely_semidefinite
 from ..algebra.elimination import stack_spread
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial, Word
-from ..algebra.rationals import EPSILON, ONE, TWO, ZERO, binary_size, to_float
+from ..algebra.rationals import ONE, TWO, ZERO, binary_size, to_float
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..certificates.bounds import Normalised, SafeBound, nothing
@@ -46,10 +47,10 @@ from ..structure.module import Generator, QuadraticModule
 from ..structure.moments import MomentSpace
 from ..structure.passes import Structure, planned_size
 from ..structure.size import Size
-from .attempt import Attempt
 from .flatness import LEAST_SECONDS
 from .loop import Work
-from .piece import Piece
+from .node import Node
+from .node_relaxation import NodeRelaxation
 from .rounds import with_cuts
 from .shrinking import adopt, tightened
 from .state import SearchState
@@ -64,39 +65,39 @@ SECONDS_BEFORE_SPLITTING = 1.0
 SECONDS_FOR_A_PART = 0.25
 
 
-def relax_with_matrices(search: SearchState, piece: Piece) -> Iterator[Work]:
+def relax_with_matrices(search: SearchState, node: Node) -> Iterator[Work]:
     """Climb on a whole set, or relax a part of one. Nothing is done if no order is affordable."""
     options = search.options
-    attempt = MatrixAttempt(search, piece, None)
-    last = options.order or options.max_order or attempt.order + EXTRA_ORDERS
+    step = MatrixRelaxation(search, node, None)
+    last = options.order or options.max_order or step.order + EXTRA_ORDERS
     seconds = SECONDS_BEFORE_SPLITTING if options.split else MOST_SECONDS
     is_asked = bool(options.order or options.max_order)
 
-    def higher(seconds: float) -> MatrixAttempt | None:
-        following = MatrixAttempt(search, piece, attempt.order + 1)
-        is_cheap = (is_asked and not search.is_settled(piece)) or following.size.seconds <= seconds
+    def higher(seconds: float) -> MatrixRelaxation | None:
+        following = MatrixRelaxation(search, node, step.order + 1)
+        is_cheap = (is_asked and not search.is_settled(node)) or following.size.seconds <= seconds
         return following if following.order <= last and is_cheap else None
 
-    while piece.depth and (following := higher(SECONDS_FOR_A_PART)):
-        attempt = following
-    while is_asked or attempt.size.seconds <= MOST_SECONDS:
-        yield from with_cuts(search, attempt)
-        if attempt.solution is None:
+    while node.depth and (following := higher(SECONDS_FOR_A_PART)):
+        step = following
+    while is_asked or step.size.seconds <= MOST_SECONDS:
+        yield from with_cuts(search, step)
+        if step.solution is None:
             return
-        search.latest[piece] = attempt
-        search.order = max(search.order, attempt.order)
-        if not piece.depth and not search.is_settled(piece) and not attempt.local.has_explored:
-            attempt.local.explore()
-        if not search.is_settled(piece):
-            adopt(search, piece, tightened(search, piece, None))
-        if search.is_settled(piece):
+        search.latest[node] = step
+        search.order = max(search.order, step.order)
+        if not node.depth and not search.is_settled(node) and not step.local.has_explored:
+            step.local.explore()
+        if not search.is_settled(node):
+            adopt(search, node, tightened(search, node, None))
+        if search.is_settled(node):
             # A further order can only show that no minimiser is missing.
             seconds = LEAST_SECONDS
-            if not (attempt.is_thorough and search.incumbents) or is_complete(search, piece):
+            if not (step.is_thorough and search.incumbents) or is_complete(search, node):
                 return
-        if piece.depth or search.budget.exhausted or not (following := higher(seconds)):
+        if node.depth or search.budget.exhausted or not (following := higher(seconds)):
             return
-        attempt = following
+        step = following
 
 
 class LocalizingMatrix:
@@ -198,15 +199,15 @@ class LocalizingMatrix:
                     points[:, j] = (user - centre[j]) / scale[j]
 
 
-class MatrixAttempt(Attempt):
-    """Its relaxation is that of `projection`: the piece without the entries of the factors.
+class MatrixRelaxation(NodeRelaxation):
+    """Its relaxation is that of `projection`: the node without the entries of the factors.
 
     An `order` of None is the first one.
     """
 
-    def __init__(self, search: SearchState, piece: Piece, order: int | None) -> None:
-        given = search.sets[piece.set_index].factorisations
-        local = search.view(piece)
+    def __init__(self, search: SearchState, node: Node, order: int | None) -> None:
+        given = search.sets[node.set_index].factorisations
+        local = search.view(node)
         self.projection = _projected(local.module, {j for one in given for j in one.variables})
         own = self.projection.set
         entries = [Polynomial.total(map(_support, one.matrix)) for one in given]
@@ -217,12 +218,12 @@ class MatrixAttempt(Attempt):
         cliques = correlative_cliques([local.objective.scaled], constraints, moving, self.order)
         options = search.options
         super().__init__(
-            piece,
+            node,
             local,
             cliques,
             "linear" if options.tighten else "none",
             options,
-            is_thorough=options.all_points and not piece.depth,
+            is_thorough=options.all_points and not node.depth,
             may_abandon=options.split,
         )
         self.takes_cuts = False
@@ -261,7 +262,7 @@ class MatrixAttempt(Attempt):
                 sizes[word] = max(sizes.get(word, ZERO), abs(value))
         objective = replace(self.objective, scaled=self.objective.scaled.with_terms(sizes))
         return LocalSearch(
-            self.projection, objective, self.incumbents, self.piece.set_index, self.options.budget
+            self.projection, objective, self.incumbents, self.node.set_index, self.options.budget
         )
 
     def atoms(self, variables: Array, error: float) -> None:
@@ -271,7 +272,9 @@ class MatrixAttempt(Attempt):
         if not solution.has_finite_duals:
             return
         level = float(solution.multipliers[0])
-        grams = [_definite(Z) for Z in relaxation.multipliers(solution).matrices]
+        grams = [
+            rounded_gram(surely_semidefinite(Z)) for Z in relaxation.multipliers(solution).matrices
+        ]
         term = Expansion({}, self.module.family)
         for matrix, gram in zip(self.matrices, grams):
             for pair, multiplier in matrix.multipliers(gram).items():
@@ -281,7 +284,7 @@ class MatrixAttempt(Attempt):
             vector = relaxation.spaces[0].table([objective.scaled - term]).toarray()[0]
             found = Decomposition.of(relaxation, solution, vector, level=level)
             if found.floor > (-np.inf if objective is self.objective else 0):
-                self.piece.record(MatrixBound(objective, found, list(zip(self.matrices, grams))))
+                self.node.record(MatrixBound(objective, found, list(zip(self.matrices, grams))))
 
     def _read(self, solution: SDPSolution) -> None:
         if self.measure is not None:
@@ -300,13 +303,6 @@ def _projected(module: QuadraticModule, hidden: set[int]) -> QuadraticModule:
     scale = tuple(ZERO if j in hidden else s for j, s in enumerate(module.scaling.scale))
     scaling = Scaling(module.scaling.centre, scale)
     return QuadraticModule(BasicSet(whole.variables, g, h), scaling, module.family, module.box)
-
-
-def _definite(gram: Array) -> Array:
-    """A nearby matrix of rationals that is surely positive semidefinite."""
-    spectrum = np.linalg.eigvalsh(gram)
-    shift = 2 * (len(gram) + 4) * EPSILON * np.abs(spectrum).max() - spectrum[0]
-    return rounded_gram(gram + max(shift, 0.0) * np.eye(len(gram)))
 
 
 class MatrixBound(SafeBound):

@@ -20,7 +20,6 @@ from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
 from ..relaxation.units import measured_units, stated_units
 from ..sdp.program import NUMERICAL_GAP, TRUSTED, SDPSolution
 from .climbing import SECONDS_WITHOUT_SPLITTING
-from .evidence import Evidence
 from .ladder import EXTRA_ORDERS
 from .lagrangian import Lagrangian
 from .loop import Step, Work
@@ -28,6 +27,7 @@ from .moment_bounds import MomentBounds, SolvedRelaxation
 from .moment_record import MomentRecord
 from .moment_structures import MomentStructures
 from .placement import Placement, around, stretched, zoomed
+from .solution_reading import SolutionReading
 from .verdict import Bounds
 
 # Where the answer is the dual alone, no higher order is solved that takes longer than this.
@@ -239,16 +239,16 @@ class MomentSearch:
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
     ) -> None:
-        evidence = Evidence(self.found, self.order, relaxation, solution, self._rows)
-        if takes_bound or evidence.solved.is_usable:
-            self.latest = evidence.solved
+        reading = SolutionReading(self.found, self.order, relaxation, solution, self._rows)
+        if takes_bound or reading.solved.is_usable:
+            self.latest = reading.solved
         before = self.found.dual, self.found.best
         try:
             if self.options.certify:
-                evidence.read(takes_bound)
+                reading.read(takes_bound)
         finally:
             # The solver's own answer is kept even if the time runs out in the proof.
-            self.extraction = evidence.extraction or self.extraction
+            self.extraction = reading.extraction or self.extraction
             self._show_latest(has_helped=before != (self.found.dual, self.found.best))
 
     def _show_latest(self, has_helped: bool) -> None:

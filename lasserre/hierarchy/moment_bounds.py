@@ -16,7 +16,7 @@ from ..certificates.measure_gate import Feasible
 from ..certificates.proof import Proof
 from ..common import Array
 from ..problem.problem import Integrals
-from ..relaxation.relaxation import Multipliers, RelaxedProblem
+from ..relaxation.relaxation import MissingMoment, Multipliers, RelaxedProblem
 from ..sdp.program import INACCURATE, SDPSolution, SolverStatus
 
 
@@ -34,7 +34,7 @@ class SolvedRelaxation:
     alone: tuple[int, float] | None = None
 
     def integrate(self, integrals: Integrals) -> Array:
-        """`KeyError` if the relaxation lacks one of the moments."""
+        """`MissingMoment` if the relaxation lacks one of the moments."""
         mass = 1.0
         if self.alone:
             index, mass = self.alone
@@ -43,7 +43,7 @@ class SolvedRelaxation:
             )
         rows = self.relaxation.integrate(integrals)
         if not self.relaxation.known[rows.indices].all():
-            raise KeyError("a moment was pruned")
+            raise MissingMoment("a moment was pruned")
         return mass * (rows @ self.relaxation.moments(self.solution.variables))
 
     @property
@@ -105,12 +105,12 @@ class MomentBounds:
         return relaxed
 
     def integrate(self, integrals: Integrals) -> Array:
-        """At the relaxed moments. `KeyError` if the relaxation lacks one of them."""
+        """At the relaxed moments. `MissingMoment` if the relaxation lacks one of them."""
         best = self.best
         try:
             if self.relaxed is not None or best is None:
                 return self.solved().integrate(integrals)
-        except KeyError:
+        except MissingMoment:
             if best is None or self.status != "optimal":
                 raise
         # Optimal atoms have the moments of a solution of every relaxation that is tight.

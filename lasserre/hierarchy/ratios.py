@@ -16,14 +16,14 @@ from ..algebra.rationals import ONE, ZERO
 from ..budget import Budget
 from ..certificates.proof import Lemma, Proof, PutinarCertificate, WeightedSquares
 from ..sets.basic import BasicSet
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
 
 
-def narrow_by_ratios(piece: Piece, root: BasicSet, budget: Budget) -> None:
+def narrow_by_ratios(node: Node, root: BasicSet, budget: Budget) -> None:
     squares = []
     multiples = []
-    for h, j, q in _ratios(piece):
-        lower, upper = piece.box[j]
+    for h, j, q in _ratios(node):
+        lower, upper = node.box[j]
         assert lower is not None and upper is not None
         t = Polynomial.variable(j)
         # With p = t q - h, this is p - c q.
@@ -31,17 +31,17 @@ def narrow_by_ratios(piece: Piece, root: BasicSet, budget: Budget) -> None:
         weight = 1 / max(abs(c) for word, c in (error.terms | q.terms).items() if word) ** 2
         squares.append(WeightedSquares((t - lower, -t + upper), (q,), np.array([[weight]])))
         multiples.append((h, (error * 2 + h) * weight))
-    if len(squares) < 2 or piece.floor == INFINITY:
+    if len(squares) < 2 or node.lower_bound == INFINITY:
         return
     total = -PutinarCertificate(Polynomial({}), ZERO, tuple(squares), tuple(multiples)).remainder()
     identity = PutinarCertificate(total, ZERO, tuple(squares), tuple(multiples))
-    piece.steps.append(Lemma(total, ZERO, Proof((), identity)))
-    piece.narrow(root, [total], budget)
+    node.steps.append(Lemma(total, ZERO, Proof((), identity)))
+    node.narrow(root, [total], budget)
 
 
-def _ratios(piece: Piece) -> Iterator[tuple[Polynomial, int, Polynomial]]:
+def _ratios(node: Node) -> Iterator[tuple[Polynomial, int, Polynomial]]:
     """Each equality t q - p whose last variable t is bounded, with its number and with q."""
-    for h in (h for h in piece.set.h if h.degree == 2 and piece.box.closed[h.variables[-1]]):
+    for h in (h for h in node.set.h if h.degree == 2 and node.box.closed[h.variables[-1]]):
         j = h.variables[-1]
         p, at_one = (h.composed({j: Polynomial.constant(value)}) for value in (ZERO, ONE))
         q = at_one - p

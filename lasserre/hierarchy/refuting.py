@@ -11,11 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from flint import fmpq, fmpq_mat
+from flint import fmpq
 
 from ..algebra.families import MONOMIALS
+from ..algebra.linear import solve_linear
 from ..algebra.nodes import scattered
-from ..algebra.rationals import ONE, ZERO, rational, simplest_within, to_float
+from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import ZERO, rational, simplest_within, to_float
 from ..algebra.system import System
 from ..budget import Budget
 from ..certificates.refutation import Point, Requirement, WeightedPoint, refutes
@@ -200,11 +202,11 @@ def _exact_weights(samples: list[_Sample], weights: Array) -> list[WeightedPoint
     chosen = [samples[k] for k in support]
     columns = [[p(one.point) for p in one.source.requirement.parts[1:]] for one in chosen]
     exact = [rational(weights[k]) for k in support]
-    # Each row of the echelon form gives one weight from those that no row determines.
-    for row in fmpq_mat(columns).transpose().rref()[0].tolist():
-        if ONE in row:
-            pivot = next(k for k, value in enumerate(row) if value)
-            exact[pivot] -= sum((a * w for a, w in zip(row, exact)), ZERO)
+    words = [((k, 1),) for k in range(len(chosen))]
+    equations = [Polynomial(dict(zip(words, row))) for row in zip(*columns)]
+    # The heaviest weights are solved for, since they can best take a correction.
+    for k, image in (solve_linear(equations) or {}).items():
+        exact[k] = image(exact)
     return [
         WeightedPoint(one.source.index, one.point, weight, one.source.is_direction)
         for one, weight in zip(chosen, exact)

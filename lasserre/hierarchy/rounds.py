@@ -1,4 +1,4 @@
-"""One rung of one piece, solved in rounds with the cuts that the last round violated."""
+"""One rung of one node, solved in rounds with the cuts that the last round violated."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from ..sets.basic import BasicSet
 from ..sets.tangents import DENSE_DIM
 from ..sets.units import natural_scaling
 from . import low_rank
-from .attempt import Attempt
 from .loop import Work
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
+from .node_relaxation import NodeRelaxation
 from .state import SearchState
 
 # Violated cuts are added while a round closes at least this share of the gap.
@@ -35,141 +35,141 @@ LEAST_DEPTH = 1e-6
 LONG_SHARE = 0.05
 
 
-def relax(search: SearchState, piece: Piece, scaling: Scaling | None = None) -> Iterator[Work]:
-    """Solve the piece's rung: in its box, or with a scaling in those coordinates."""
-    attempt = relaxation_of(search, piece, search.view(piece, scaling))
-    largest = max(len(clique.variables) for clique in attempt.cliques)
-    is_native_order_one = search.rung(piece).order == 1 and search.options.solver.is_native
-    if is_native_order_one and low_rank.applies(attempt.local, largest):
-        _relax_in_low_rank(search, attempt)
+def relax(search: SearchState, node: Node, scaling: Scaling | None = None) -> Iterator[Work]:
+    """Solve the node's rung: in its box, or with a scaling in those coordinates."""
+    step = relaxation_of(search, node, search.view(node, scaling))
+    largest = max(len(clique.variables) for clique in step.cliques)
+    is_native_order_one = search.rung(node).order == 1 and search.options.solver.is_native
+    if is_native_order_one and low_rank.applies(step.local, largest):
+        _relax_in_low_rank(search, step)
         return
-    is_long = search.rung(piece).size.seconds > LONG_SHARE * search.budget.seconds_left
+    is_long = search.rung(node).size.seconds > LONG_SHARE * search.budget.seconds_left
     if is_long and not search.incumbents:
         # The time limit may end the relaxation before it suggests any point.
-        attempt.local.offer(np.zeros((1, piece.set.dim)))
+        step.local.offer(np.zeros((1, node.set.dim)))
     started = search.budget.work
-    yield from with_cuts(search, attempt)
-    if attempt.solution is not None:
-        search.latest[piece] = attempt
-    if not piece.depth and not search.is_settled(piece):
-        trial = (search.budget.work - started, search.gap(piece))
-        search.trials.setdefault(piece.set_index, {})[piece.rung] = trial
-        _explore(search, piece, attempt.local)
+    yield from with_cuts(search, step)
+    if step.solution is not None:
+        search.latest[node] = step
+    if not node.depth and not search.is_settled(node):
+        trial = (search.budget.work - started, search.gap(node))
+        search.trials.setdefault(node.set_index, {})[node.rung] = trial
+        _explore(search, node, step.local)
 
 
 def relaxation_of(
     search: SearchState,
-    piece: Piece,
+    node: Node,
     local: LocalSearch,
     reads_only: bool = False,
     is_thorough: bool = False,
-) -> Attempt:
+) -> NodeRelaxation:
     options = search.options
-    rung = search.rung(piece)
-    return Attempt(
-        piece,
+    rung = search.rung(node)
+    return NodeRelaxation(
+        node,
         local,
         rung.restricted(local.module.variables),
-        search.products(piece, rung),
+        search.products(node, rung),
         options,
-        is_thorough=is_thorough or (options.all_points and not piece.depth),
-        may_abandon=options.split or search.ladder(piece)[piece.rung + 1] is not None,
+        is_thorough=is_thorough or (options.all_points and not node.depth),
+        may_abandon=options.split or search.ladder(node)[node.rung + 1] is not None,
         reads_only=reads_only,
     )
 
 
-def is_numerical(search: SearchState, attempt: Attempt) -> bool:
+def is_numerical(search: SearchState, step: NodeRelaxation) -> bool:
     """Whether the gap that a relaxation leaves is only its solver's error."""
-    return search.gap(attempt.piece) < NUMERICAL_GAP * to_float(attempt.objective.height)
+    return search.gap(step.node) < NUMERICAL_GAP * to_float(step.objective.height)
 
 
-def with_cuts(search: SearchState, attempt: Attempt) -> Iterator[Work]:
+def with_cuts(search: SearchState, step: NodeRelaxation) -> Iterator[Work]:
     """One relaxation, again and again for as long as a round of cuts pays."""
-    piece = attempt.piece
+    node = step.node
     for number in range(MOST_ROUNDS):
-        before = search.gap(piece)
-        yield attempt
-        _take_note(search, attempt)
-        if attempt.was_misled and not piece.depth and not search.is_settled(piece):
+        before = search.gap(node)
+        yield step
+        _take_note(search, step)
+        if step.was_misled and not node.depth and not search.is_settled(node):
             continue
-        if not attempt.takes_cuts or search.is_settled(piece) or search.budget.exhausted:
+        if not step.takes_cuts or search.is_settled(node) or search.budget.exhausted:
             return
-        if is_numerical(search, attempt):
+        if is_numerical(search, step):
             return
         # With no point to measure the gap from, cuts cannot show their worth.
-        is_useful = search.incumbents and search.gap(piece) <= (1 - USEFUL_ROUND) * before
-        if not _renew_cuts(search, attempt) or not (is_useful or number == 0):
+        is_useful = search.incumbents and search.gap(node) <= (1 - USEFUL_ROUND) * before
+        if not _renew_cuts(search, step) or not (is_useful or number == 0):
             return
 
 
-def _take_note(search: SearchState, attempt: Attempt) -> None:
-    search.refusal = attempt.refusal or search.refusal
-    if attempt.solution is None:
+def _take_note(search: SearchState, step: NodeRelaxation) -> None:
+    search.refusal = step.refusal or search.refusal
+    if step.solution is None:
         return
-    piece = attempt.piece
-    search.order = max(search.order, *(clique.order for clique in search.rung(piece).cliques), 1)
-    search.note = attempt.solution.note or search.note
-    if attempt.measure is not None and not piece.depth:
-        search.ranks = attempt.ranks or search.ranks
-        search.relaxed[piece.set_index] = attempt
-        _prefer_squares(search, piece, attempt.bound)
+    node = step.node
+    search.order = max(search.order, *(clique.order for clique in search.rung(node).cliques), 1)
+    search.note = step.solution.note or search.note
+    if step.measure is not None and not node.depth:
+        search.ranks = step.ranks or search.ranks
+        search.relaxed[node.set_index] = step
+        _prefer_squares(search, node, step.bound)
 
 
-def _prefer_squares(search: SearchState, piece: Piece, bound: SafeBound | None) -> None:
+def _prefer_squares(search: SearchState, node: Node, bound: SafeBound | None) -> None:
     """Where intervals and a relaxation both close the gap, the latter tells a reader more."""
-    if bound and search.enough <= bound.floor < piece.floor < INFINITY:
-        piece.floor = bound.floor
-        piece.evidence = Proof((), bound)
+    if bound and search.enough <= bound.floor < node.lower_bound < INFINITY:
+        node.lower_bound = bound.floor
+        node.evidence = Proof((), bound)
 
 
-def _renew_cuts(search: SearchState, attempt: Attempt) -> bool:
+def _renew_cuts(search: SearchState, step: NodeRelaxation) -> bool:
     """Keep the cuts that bind, and add those that are violated. Returns whether any is new."""
-    if attempt.measure is None or attempt.bound is None:
+    if step.measure is None or step.bound is None:
         return False
-    found = attempt.bound.decomposition
+    found = step.bound.decomposition
     cuts = found.structure.cuts
-    moments = attempt.measure.moments
-    most = LEAST_CUTS + CUTS_PER_VARIABLE * len(attempt.module.variables)
+    moments = step.measure.moments
+    most = LEAST_CUTS + CUTS_PER_VARIABLE * len(step.module.variables)
     new = cuts.violated(moments, LEAST_DEPTH, most)
     weights = found.weights[len(found.weights) - len(cuts) :]
     binds = weights > 1e-2 * (cuts.rows @ moments) * weights.max(initial=0)
-    attempt.piece.cuts = [cut for cut, kept in zip(cuts.chosen, binds) if kept] + new
+    step.node.cuts = [cut for cut, kept in zip(cuts.chosen, binds) if kept] + new
     return bool(new)
 
 
-def _relax_in_low_rank(search: SearchState, attempt: Attempt) -> None:
-    bound = low_rank.LowRankBound(attempt.local, search.budget)
-    attempt.piece.record(bound)
-    attempt.local.offer(bound.starts)
-    search.latest[attempt.piece] = attempt
+def _relax_in_low_rank(search: SearchState, step: NodeRelaxation) -> None:
+    bound = low_rank.LowRankBound(step.local, search.budget)
+    step.node.record(bound)
+    step.local.offer(bound.starts)
+    search.latest[step.node] = step
     search.order = max(search.order, 1)
-    if not attempt.piece.depth:
+    if not step.node.depth:
         search.other_estimates.append(to_float(bound.floor))
 
 
-def _explore(search: SearchState, piece: Piece, local: LocalSearch) -> None:
+def _explore(search: SearchState, node: Node, local: LocalSearch) -> None:
     """Try what does not need a relaxation: the bound that is visible, and local searches."""
     if search.visible and (certificate := search.visible()):
         for root in search.roots:
             root.record(certificate)
     search.visible = None
-    if local.has_explored or search.is_settled(piece):
+    if local.has_explored or search.is_settled(node):
         return
     local.explore()
-    if piece.box.bounded and not search.is_settled(piece):
-        inner = _inner_scaling(search.objective, piece)
+    if node.box.bounded and not search.is_settled(node):
+        inner = _inner_scaling(search.objective, node)
         if inner:
-            search.view(piece, inner).explore()
+            search.view(node, inner).explore()
 
 
-def _inner_scaling(objective: Polynomial, piece: Piece) -> Scaling | None:
+def _inner_scaling(objective: Polynomial, node: Node) -> Scaling | None:
     """The polynomials' own units, if the box is so much wider that it hides their features."""
-    if piece.set.dim > DENSE_DIM:
+    if node.set.dim > DENSE_DIM:
         return None
-    outer = piece.box.scaling
+    outer = node.box.scaling
     # Inequalities that only draw the box say nothing about what is inside it.
-    curved = [g for g in piece.set.g if not BasicSet(piece.set.variables, (g,)).narrowings]
-    curved = [p for p in (*curved, *piece.set.h) if p.degree > 1]
+    curved = [g for g in node.set.g if not BasicSet(node.set.variables, (g,)).narrowings]
+    curved = [p for p in (*curved, *node.set.h) if p.degree > 1]
     natural = natural_scaling([objective], curved, outer, [bool(s) for s in outer.scale])
     scale = tuple(map(min, natural.scale, outer.scale))
     is_hidden = any(6 * s < t for s, t in zip(scale, outer.scale))

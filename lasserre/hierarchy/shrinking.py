@@ -1,4 +1,4 @@
-"""Smaller boxes for a piece, from the best value and from its relaxation's certificate.
+"""Smaller boxes for a node, from the best value and from its relaxation's certificate.
 
 Only points that are as good as the best one matter. So the objective below that `ceiling` is one
 more constraint, and propagation narrows the box by it.
@@ -14,8 +14,8 @@ from ..certificates.proof import Ceiling
 from ..common import Array
 from ..reductions.tightening import sublevel_constraint
 from ..sets.box import Box
-from .attempt import Attempt
-from .piece import Piece
+from .node import Node
+from .node_relaxation import NodeRelaxation
 from .state import SearchState
 
 # A box is too wide if a half range is this many of the best point's lengths.
@@ -37,35 +37,35 @@ def is_wide(search: SearchState, box: Box) -> bool:
     return not box.bounded or bool((half_ranges > WIDE * search.incumbents.lengths).any())
 
 
-def tightened(search: SearchState, piece: Piece, attempt: Attempt | None) -> Piece:
-    """A copy of the piece, with its box shrunk to the points that are as good as the best."""
-    trial = piece.child()
+def tightened(search: SearchState, node: Node, step: NodeRelaxation | None) -> Node:
+    """A copy of the node, with its box shrunk to the points that are as good as the best."""
+    trial = node.child()
     if (
         not search.incumbents
         or not search.options.tighten
-        or (piece.set.rounded and not piece.box.bounded)
+        or (node.set.rounded and not node.box.bounded)
     ):
         return trial
     level = ceiling(search)
     trial.steps.append(Ceiling(level))
     is_long = len(search.objective.terms) > PROPAGATED_TERMS
-    is_worthwhile = not is_long or (not piece.depth and is_wide(search, piece.box))
+    is_worthwhile = not is_long or (not node.depth and is_wide(search, node.box))
     constraints = [-search.objective + level] if is_worthwhile else []
-    if attempt and attempt.bound and (lemma := sublevel_constraint(attempt.bound, level)):
+    if step and step.bound and (lemma := sublevel_constraint(step.bound, level)):
         trial.steps.append(lemma)
         constraints.append(lemma.target - lemma.floor)
-    trial.narrow(search.sets[piece.set_index], constraints, search.budget)
+    trial.narrow(search.sets[node.set_index], constraints, search.budget)
     return trial
 
 
-def adopt(search: SearchState, piece: Piece, trial: Piece) -> None:
-    """Make a tightened copy's box the piece's own."""
-    if trial.box != piece.box or trial.floor > piece.floor:
-        piece.steps += trial.steps
-        piece.box = trial.box
+def adopt(search: SearchState, node: Node, trial: Node) -> None:
+    """Make a tightened copy's box the node's own."""
+    if trial.box != node.box or trial.lower_bound > node.lower_bound:
+        node.steps += trial.steps
+        node.box = trial.box
         if trial.evidence:
-            piece.raise_floor(trial.floor, trial.evidence)
-        search.bound_by_intervals(piece)
+            node.raise_bound(trial.lower_bound, trial.evidence)
+        search.bound_by_intervals(node)
 
 
 def shrinkage(old: Box, new: Box) -> Array:

@@ -127,16 +127,20 @@ def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) ->
             return MomentBounds("unknown", order=found.order, note="time_limit was reached")
     level = math.nan if lower is None else to_float(lower / reduction.weight)
     multipliers = Multipliers(np.array([level]), np.zeros(0), [])
-    proving = multipliers
     bound = -math.inf if lower is None else round_down(lower * reduction.mass)
-    if found.status == "infeasible":
-        proving = replace(multipliers, rows=np.array([1 / to_float(reduction.weight)]))
+    status = found.status
+    if status == "infeasible":
         bound = math.inf
+    elif status == "unbounded":
+        status = "unknown"
+    elif status == "optimal" and best is None:
+        status = "bound"
+    ray = replace(multipliers, rows=np.array([1 / to_float(reduction.weight)]))
     bounds = MomentBounds(
-        "unknown" if found.status == "unbounded" else found.status,
+        status,
         bound,
         best,
-        proving,
+        ray if status == "infeasible" else multipliers,
         solver_status=SOLVER_STATUSES.get(found.status, "stalled"),
         estimate=mass * found.estimate,
         order=found.order,
@@ -147,18 +151,18 @@ def _from_minimum(problem: Problem, reduction: PointMasses, options: Options) ->
         proofs=proofs,
         claims=() if lower is None else ((reduction.objective, lower),) * len(proofs),
     )
-    attempts = [
+    steps = [
         one for one in search.relaxed.values() if one.relaxation and one.solution and one.measure
     ]
-    if not attempts:
+    if not steps:
         return replace(bounds, solver_status="solved") if best else bounds
-    lowest = min(attempts, key=lambda one: one.piece.floor)
+    lowest = min(steps, key=lambda one: one.node.lower_bound)
     assert lowest.relaxation and lowest.solution
     relaxed = SolvedRelaxation(
         lowest.relaxation,
         lowest.solution,
         multipliers,
         bounds.estimate,
-        (lowest.piece.set_index, mass),
+        (lowest.node.set_index, mass),
     )
     return replace(bounds, relaxed=relaxed, solver_status=lowest.solution.status)

@@ -1,4 +1,4 @@
-"""What a search for a polynomial's minimum knows: its pieces, its best points and its ladders."""
+"""What a search for a polynomial's minimum knows: its nodes, its best points and its ladders."""
 
 from __future__ import annotations
 
@@ -27,14 +27,14 @@ from ..sets.basic import BasicSet
 from ..sets.box import Box
 from ..structure.module import QuadraticModule, family_for
 from ..structure.products import Products
-from .attempt import Attempt
 from .ladder import Ladder, Rung
 from .loop import Work
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
+from .node_relaxation import NodeRelaxation
 
 # A change of centre turns one monomial into many terms. With more than this, it takes seconds.
 SHIFTED_TERMS = 20_000
-# This many views are kept, which serves the pieces that are visited side by side.
+# This many views are kept, which serves the nodes that are visited side by side.
 KEPT_VIEWS = 20
 
 
@@ -55,10 +55,10 @@ class SearchState(ABC):
 
     Attributes:
         known_boxes: Boxes that were proved beforehand for some sets, each with its proof.
-        queue: A heap of the open pieces, by their bounds.
-        stuck_at: The least bound of a piece that can be neither settled nor split.
+        queue: A heap of the open nodes, by their bounds.
+        stuck_at: The least bound of a node that can be neither settled nor split.
         prefers_splitting: A set without a box is split before any dear exact bound is tried on it.
-        latest: For each piece that is being visited, its last relaxation.
+        latest: For each node that is being visited, its last relaxation.
         relaxed: For each set, the last relaxation of the whole of it that gave usable moments.
         trials: For each set, the work and the gap of each rung on the whole of it.
         planned_seconds: For each set and rung, the time that it would take with all its blocks.
@@ -86,13 +86,13 @@ class SearchState(ABC):
         self.gate = Gate(objective, sets, options.tol, options.atol, budget=self.budget)
         self.incumbents = Incumbents(self.gate, options.all_points, options.goal)
         self.known_boxes = known_boxes or {}
-        self.roots: list[Piece] = []
-        self.queue: list[tuple[fmpq, int, Piece]] = []
+        self.roots: list[Node] = []
+        self.queue: list[tuple[fmpq, int, Node]] = []
         self.numbers = count()
         self.stuck_at = INFINITY
         self.prefers_splitting = False
-        self.latest: dict[Piece, Attempt] = {}
-        self.relaxed: dict[int, Attempt] = {}
+        self.latest: dict[Node, NodeRelaxation] = {}
+        self.relaxed: dict[int, NodeRelaxation] = {}
         self.trials: dict[int, dict[int, tuple[float, float]]] = {}
         self.climbed_at: dict[int, float] = {}
         self.open_scalings: dict[tuple[BasicSet, Box], Scaling] = {}
@@ -137,68 +137,68 @@ class SearchState(ABC):
         search.prefers_splitting = self.prefers_splitting
         return search
 
-    def ladder(self, piece: Piece) -> Ladder:
-        if piece.set_index not in self._ladders:
-            self._ladders[piece.set_index] = Ladder(
-                [self.objective], self.sets[piece.set_index], self.options
+    def ladder(self, node: Node) -> Ladder:
+        if node.set_index not in self._ladders:
+            self._ladders[node.set_index] = Ladder(
+                [self.objective], self.sets[node.set_index], self.options
             )
-        return self._ladders[piece.set_index]
+        return self._ladders[node.set_index]
 
-    def rung(self, piece: Piece) -> Rung:
-        found = self.ladder(piece)[piece.rung]
+    def rung(self, node: Node) -> Rung:
+        found = self.ladder(node)[node.rung]
         assert found is not None
         return found
 
     @property
     def enough(self) -> fmpq:
-        """A piece with this bound needs no more work."""
+        """A node with this bound needs no more work."""
         enough = self.incumbents.enough
         return INFINITY if enough is None else enough
 
     @property
     def is_decided(self) -> bool:
-        """Whether the answer is known, whatever the open pieces hold."""
+        """Whether the answer is known, whatever the open nodes hold."""
         goal = self.options.goal
         return self.curve is not None or (
             goal is not None and bool(self.incumbents) and self.incumbents.value < goal
         )
 
-    def is_settled(self, piece: Piece) -> bool:
-        return self.is_decided or piece.floor >= self.enough
+    def is_settled(self, node: Node) -> bool:
+        return self.is_decided or node.lower_bound >= self.enough
 
-    def gap(self, piece: Piece) -> float:
-        return to_float(self.enough - piece.floor)
+    def gap(self, node: Node) -> float:
+        return to_float(self.enough - node.lower_bound)
 
-    def view(self, piece: Piece, scaling: Scaling | None = None) -> LocalSearch:
-        """The piece in its box's coordinates; or with a scaling, in those and with no box."""
-        cliques = self.rung(piece).cliques
+    def view(self, node: Node, scaling: Scaling | None = None) -> LocalSearch:
+        """The node in its box's coordinates; or with a scaling, in those and with no box."""
+        cliques = self.rung(node).cliques
         largest = max(len(clique.variables) for clique in cliques)
         degree = min(
-            max(clique.degree for clique in cliques), max(2 * self.ladder(piece).first_order, 4)
+            max(clique.degree for clique in cliques), max(2 * self.ladder(node).first_order, 4)
         )
         family = family_for(scaling is None, largest, degree)
-        box = piece.box if scaling is None else None
-        key = (id(piece.set), id(box), id(scaling), family)
+        box = node.box if scaling is None else None
+        key = (id(node.set), id(box), id(scaling), family)
         if key not in self._views:
-            module = QuadraticModule(piece.set, scaling or piece.box.scaling, family, box)
+            module = QuadraticModule(node.set, scaling or node.box.scaling, family, box)
             objective = Normalised.of(self.objective, module)
             self.budget.charge(
-                1e-5 * sum(len(p.terms) for p in (self.objective, *piece.set.g, *piece.set.h))
+                1e-5 * sum(len(p.terms) for p in (self.objective, *node.set.g, *node.set.h))
             )
             # Only the latest few are asked for again. Each keeps the objects of its key alive.
             self._views = dict(list(self._views.items())[-KEPT_VIEWS:])
             self._views[key] = LocalSearch(
-                module, objective, self.incumbents, piece.set_index, self.budget
+                module, objective, self.incumbents, node.set_index, self.budget
             )
         return self._views[key]
 
-    def bound_by_intervals(self, piece: Piece) -> None:
-        if piece.box.bounded and piece.floor < INFINITY and self.options.tighten:
-            local = self.view(piece)
-            piece.record(interval_bound(local.objective, local.module))
+    def bound_by_intervals(self, node: Node) -> None:
+        if node.box.bounded and node.lower_bound < INFINITY and self.options.tighten:
+            local = self.view(node)
+            node.record(interval_bound(local.objective, local.module))
 
-    def products(self, piece: Piece, rung: Rung) -> Products:
+    def products(self, node: Node, rung: Rung) -> Products:
         if not self.options.tighten:
             return "none"
         # Products of all pairs are added once the least order has been found not to suffice.
-        return "all" if rung.order > self.ladder(piece).first_order else "linear"
+        return "all" if rung.order > self.ladder(node).first_order else "linear"

@@ -1,4 +1,4 @@
-"""A piece that has no box yet. No residual can be charged on it, so its bounds must be exact.
+"""A node that has no box yet. No residual can be charged on it, so its bounds must be exact.
 
 In turn: a box from any feasible point; new variables that straighten the objective; a relaxation in
 the polynomials' natural units; a curve along which the objective falls without end; a relaxation
@@ -23,7 +23,7 @@ from .climbing import (
     may_climb,
 )
 from .loop import Work
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
 from .ratios import narrow_by_ratios
 from .reduced import search_reduced
 from .rounds import relax
@@ -45,75 +45,75 @@ CENTRE_BITS = 20
 FEW_VARIABLES = 4
 
 
-def open_scaling(search: SearchState, piece: Piece) -> Scaling:
-    key = piece.set, piece.box
+def open_scaling(search: SearchState, node: Node) -> Scaling:
+    key = node.set, node.box
     if key not in search.open_scalings:
-        search.open_scalings[key] = piece.set.scaling([search.objective], piece.box)
+        search.open_scalings[key] = node.set.scaling([search.objective], node.box)
     return search.open_scalings[key]
 
 
-def visit_without_box(search: SearchState, piece: Piece) -> Iterator[Work]:
-    """It ends with the piece settled, or in a box, or as well bounded as it can be."""
+def visit_without_box(search: SearchState, node: Node) -> Iterator[Work]:
+    """It ends with the node settled, or in a box, or as well bounded as it can be."""
     tighten = search.options.tighten
-    if piece.depth:
-        adopt(search, piece, tightened(search, piece, None))
+    if node.depth:
+        adopt(search, node, tightened(search, node, None))
     elif tighten and search.role in (Role.CALLER, Role.REDUCED):
-        if search.role == Role.CALLER and _wants_box(piece):
-            _box_from_any_point(search, piece)
-        if not piece.box.bounded:
-            yield from search_reduced(search, piece, straighten(search.objective, piece.set))
-    if piece.box.bounded or search.is_settled(piece):
+        if search.role == Role.CALLER and _wants_box(node):
+            _box_from_any_point(search, node)
+        if not node.box.bounded:
+            yield from search_reduced(search, node, straighten(search.objective, node.set))
+    if node.box.bounded or search.is_settled(node):
         return
 
-    scaling = open_scaling(search, piece)
-    local = search.view(piece, scaling)
-    yield from relax(search, piece, scaling)
-    if not piece.depth and piece.floor == -INFINITY:
+    scaling = open_scaling(search, node)
+    local = search.view(node, scaling)
+    yield from relax(search, node, scaling)
+    if not node.depth and node.lower_bound == -INFINITY:
         search.curve = find_curve(local)
-    if search.is_settled(piece) or search.budget.exhausted:
+    if search.is_settled(node) or search.budget.exhausted:
         return
 
     is_tame = not has_run_away(local)
-    if is_tame and not piece.depth and (centred := _scaling_at_best(search, scaling)):
-        before = piece.floor
-        yield from relax(search, piece, centred)
-        scaling = centred if piece.floor > before else scaling
-    if tighten and search.role != Role.RANGE and not search.is_settled(piece):
-        trial = tightened(search, piece, None)
-        narrow_by_ratios(trial, search.sets[piece.set_index], search.budget)
-        adopt(search, piece, trial)
-        if is_tame and not piece.box.bounded and not piece.depth:
-            yield from find_box(search, piece)
+    if is_tame and not node.depth and (centred := _scaling_at_best(search, scaling)):
+        before = node.lower_bound
+        yield from relax(search, node, centred)
+        scaling = centred if node.lower_bound > before else scaling
+    if tighten and search.role != Role.RANGE and not search.is_settled(node):
+        trial = tightened(search, node, None)
+        narrow_by_ratios(trial, search.sets[node.set_index], search.budget)
+        adopt(search, node, trial)
+        if is_tame and not node.box.bounded and not node.depth:
+            yield from find_box(search, node)
 
-    if not piece.set.g and not piece.set.h and not piece.box.bounded:
+    if not node.set.g and not node.set.h and not node.box.bounded:
         search.note = "without constraints, higher orders prove no more"
         return
-    while not piece.depth and not piece.box.bounded and not search.is_settled(piece):
-        if not may_climb(search, piece, False, scaling):
+    while not node.depth and not node.box.bounded and not search.is_settled(node):
+        if not may_climb(search, node, False, scaling):
             return
-        piece.rung += 1
-        yield from relax(search, piece, scaling)
+        node.rung += 1
+        yield from relax(search, node, scaling)
 
 
-def _box_from_any_point(search: SearchState, piece: Piece) -> None:
-    local = search.view(piece, open_scaling(search, piece))
+def _box_from_any_point(search: SearchState, node: Node) -> None:
+    local = search.view(node, open_scaling(search, node))
     local.explore()
-    trial = tightened(search, piece, None)
+    trial = tightened(search, node, None)
     if trial.box.bounded and not has_run_away(local):
-        adopt(search, piece, trial)
+        adopt(search, node, trial)
 
 
-def _wants_box(piece: Piece) -> bool:
+def _wants_box(node: Node) -> bool:
     """Whether to ask a local search for a box, in which no bound needs to be exact, at once.
 
     That pays in all but a few variables. It also tends to succeed if only variables that occur
     linearly lack a range, as the t of min t with f <= t does.
     """
-    constraints = piece.set.g + piece.set.h
-    if constraints and piece.set.dim > FEW_VARIABLES:
+    constraints = node.set.g + node.set.h
+    if constraints and node.set.dim > FEW_VARIABLES:
         return True
     curved = {j for p in constraints for word in p.terms if degree_of(word) > 1 for j, _ in word}
-    return bool(curved) and all(piece.box.closed[j] for j in curved)
+    return bool(curved) and all(node.box.closed[j] for j in curved)
 
 
 def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
@@ -132,14 +132,14 @@ def _scaling_at_best(search: SearchState, old: Scaling) -> Scaling | None:
     return None if is_alike.all() else new
 
 
-def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> Iterator[Work]:
+def find_box(search: SearchState, node: Node, loose: Sequence[int] = ()) -> Iterator[Work]:
     """Bound the open ends, and the `loose` variables, each by a minimisation of its own."""
-    dim = piece.set.dim
+    dim = node.set.dim
     ends = [(j, side) for j in range(dim) for side in (0, 1)]
-    ends = [(j, side) for j, side in ends if piece.box[j][side] is None or j in loose]
+    ends = [(j, side) for j, side in ends if node.box[j][side] is None or j in loose]
     if len(ends) > 2 * MOST_OPEN_VARIABLES:
         return
-    trial = piece.child()
+    trial = node.child()
     known = []
     if search.incumbents and search.objective.degree:
         trial.steps.append(Ceiling(ceiling(search)))
@@ -147,30 +147,30 @@ def find_box(search: SearchState, piece: Piece, loose: Sequence[int] = ()) -> It
     solver = search.options.solver.native
     options = Options(tol=BOX_TOLERANCE, all_points=False, split=False, solver=solver)
     for j, side in ends:
-        if (trial.box[j][side] is not None and j not in loose) or trial.floor == INFINITY:
+        if (trial.box[j][side] is not None and j not in loose) or trial.lower_bound == INFINITY:
             continue
         direction = Polynomial.variable(j) * (1 - 2 * side)
-        where = piece.set & BasicSet(piece.set.variables, (*known, *_new_sides(trial)))
+        where = node.set & BasicSet(node.set.variables, (*known, *_new_sides(trial)))
         inner = search.inner(direction, where, options, search.incumbents.points[:1], Role.RANGE)
         yield from inner.steps()
         found = verdict(inner)
         if not found.proofs or search.budget.exhausted:
             break
         if found.status == "infeasible" or found.lower is None:
-            trial.raise_floor(INFINITY, found.proofs[0])
+            trial.raise_bound(INFINITY, found.proofs[0])
             break
         step = TWO ** (binary_size(found.scale) - 10)
-        floor = (found.lower / step).floor() * step
-        trial.steps.append(Lemma(direction, floor, found.proofs[0]))
-        trial.narrow(search.sets[piece.set_index], [direction - floor, *known], search.budget)
-    adopt(search, piece, trial)
+        bound = (found.lower / step).floor() * step
+        trial.steps.append(Lemma(direction, bound, found.proofs[0]))
+        trial.narrow(search.sets[node.set_index], [direction - bound, *known], search.budget)
+    adopt(search, node, trial)
 
 
-def _new_sides(piece: Piece) -> list[Polynomial]:
-    """The sides of the piece's box that its set does not imply by itself, as constraints."""
+def _new_sides(node: Node) -> list[Polynomial]:
+    """The sides of the node's box that its set does not imply by itself, as constraints."""
     return [
         (Polynomial.variable(j) - end) * (1 - 2 * side)
-        for j in range(piece.set.dim)
-        for side, end in enumerate(piece.box[j])
-        if end is not None and end != piece.set.box[j][side]
+        for j in range(node.set.dim)
+        for side, end in enumerate(node.box[j])
+        if end is not None and end != node.set.box[j][side]
     ]

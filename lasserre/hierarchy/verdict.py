@@ -17,7 +17,7 @@ from ..certificates.proof import Lattice, Proof
 from ..common import Array
 from ..extraction.merging import is_near
 from ..sdp.program import INACCURATE
-from .piece import INFINITY, Piece
+from .node import INFINITY, Node
 from .state import SearchState
 
 
@@ -56,10 +56,10 @@ class Bounds:
 def verdict(search: SearchState) -> Bounds:
     """What is proved so far, as the gate judges it."""
     found = [_rounded_up(search, *root.best_proof()) for root in search.roots]
-    floor = min(floor for floor, _ in found) if len(found) == len(search.sets) else -INFINITY
+    bound = min(bound for bound, _ in found) if len(found) == len(search.sets) else -INFINITY
     members = search.incumbents.members
-    lower = floor if abs(floor) < INFINITY else None
-    status = search.gate.status(members, lower, floor == INFINITY, search.curve)
+    lower = bound if abs(bound) < INFINITY else None
+    status = search.gate.status(members, lower, bound == INFINITY, search.curve)
     if status == "unbounded":
         return Bounds(status, curve=search.curve, order=search.order)
     proofs = tuple(proof for _, proof in found if proof) if status != "unknown" else ()
@@ -85,25 +85,25 @@ def verdict(search: SearchState) -> Bounds:
     )
 
 
-def is_complete(search: SearchState, piece: Piece) -> bool:
-    """Whether the piece is shown to hold no minimiser but the incumbents."""
-    if piece.floor > search.incumbents.value + search.incumbents.tie:
+def is_complete(search: SearchState, node: Node) -> bool:
+    """Whether the node is shown to hold no minimiser but the incumbents."""
+    if node.lower_bound > search.incumbents.value + search.incumbents.tie:
         return True
-    if piece.is_flat and piece.is_flat():
+    if node.is_flat and node.is_flat():
         return True
-    if len(piece.box.fixed) == piece.set.dim:
-        point = piece.box.floats()[0]
+    if len(node.box.fixed) == node.set.dim:
+        point = node.box.floats()[0]
         incumbents = search.incumbents
         return bool(is_near(incumbents.points, point, incumbents.radius(point)).any())
-    return len(piece.children) > 1 and all(map(partial(is_complete, search), piece.children))
+    return len(node.children) > 1 and all(map(partial(is_complete, search), node.children))
 
 
-def _rounded_up(search: SearchState, floor: fmpq, proof: Proof | None) -> tuple[fmpq, Proof | None]:
+def _rounded_up(search: SearchState, bound: fmpq, proof: Proof | None) -> tuple[fmpq, Proof | None]:
     """The next value that the objective can take, if those are evenly spaced."""
     incumbents = search.incumbents
-    if not incumbents.spacing or proof is None or abs(floor) == INFINITY:
-        return floor, proof
-    if incumbents and floor >= incumbents.value - incumbents.allowed_gap:
-        return floor, proof
-    higher = lattice_above(floor, *value_lattice(search.objective, search.two_values))
-    return higher, Proof((), Lattice(search.two_values, floor, (proof,)))
+    if not incumbents.spacing or proof is None or abs(bound) == INFINITY:
+        return bound, proof
+    if incumbents and bound >= incumbents.value - incumbents.allowed_gap:
+        return bound, proof
+    higher = lattice_above(bound, *value_lattice(search.objective, search.two_values))
+    return higher, Proof((), Lattice(search.two_values, bound, (proof,)))

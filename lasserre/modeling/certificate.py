@@ -17,7 +17,7 @@ from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ZERO, rational
 from ..budget import Budget, OutOfTime
 from ..certificates.checker import holds
-from ..certificates.effort import Effort
+from ..certificates.effort import CheckingEffort
 from ..certificates.exact import exact_proofs
 from ..certificates.files import write_claim
 from ..certificates.proof import (
@@ -67,7 +67,7 @@ class ExactCertificate(Identities):
         for a certificate from a file, which has one that follows the file's size.
         """
         seconds = self._time_limit if time_limit is None else time_limit
-        effort = Effort(seconds)
+        effort = CheckingEffort(seconds)
         try:
             claim = self._as_claim()
         except NotExact:
@@ -178,16 +178,21 @@ class Certificate(Identities):
     @one_thread()
     def verify(self, *, time_limit: float | None = None) -> bool:
         """Whether `bound` itself is proved, in rational arithmetic."""
+        budget = Budget.of(time_limit)
         floor, proofs = self._rounded(False, time_limit)
         sign = -1 if self.upper else 1
         if math.isnan(self.bound) or (floor is not None and sign * self.bound == math.inf):
             return False
-        if floor is None or sign * self.bound == -math.inf:
-            return self._claiming(sign * sp.oo if floor is None else -sign * sp.oo, proofs).verify()
-        return (
-            bool(rational(sign * self.bound) <= floor)
-            and self._claiming(sign * to_rational(floor), proofs).verify()
-        )
+        if floor is None:
+            claimed = sp.oo
+        elif sign * self.bound == -math.inf:
+            claimed = -sp.oo
+        elif rational(sign * self.bound) <= floor:
+            claimed = to_rational(floor)
+        else:
+            return False
+        left = None if time_limit is None else max(budget.seconds_left, 1e-9)
+        return self._claiming(sign * claimed, proofs).verify(time_limit=left)
 
     def _rounded(
         self, is_pure: bool, time_limit: float | None

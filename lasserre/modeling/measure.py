@@ -13,7 +13,7 @@ from ..algebra.parsing import NotPolynomial, Parser, as_expression, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.series import Series
 from ..algebra.system import System
-from ..common import Array, Summary, as_array
+from ..common import Array, Summary, as_array, as_flag
 from ..hierarchy.compact import CompactDomain
 from ..sets.domain import Domain
 from ..sets.lifting.lift import Lift
@@ -89,7 +89,7 @@ class Measure:
 
     def __init__(self, domain: Domain | CompactDomain, *, signed: bool = False) -> None:
         self.domain = as_domain(domain)
-        self.signed = bool(signed)
+        self.signed = as_flag(signed, "signed")
         self.token = new_token()
 
     def __call__(self, integrand: Any) -> Affine:

@@ -70,7 +70,7 @@ class Original:
         return numerator, lift.parser.expanded(factors)
 
     def statement(self) -> Statement:
-        table = _Table(self.variables)
+        table = _ExpressionTable(self.variables)
         sets = []
         for clause in self.clauses:
             relations = []
@@ -122,7 +122,7 @@ def distinct_names(variables: tuple[sp.Symbol, ...]) -> tuple[str, ...]:
     return tuple(names)
 
 
-class _Table:
+class _ExpressionTable:
     """Numbers expressions, and lists the operations that they are made of."""
 
     def __init__(self, variables: tuple[sp.Symbol, ...]) -> None:

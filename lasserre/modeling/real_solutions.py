@@ -16,7 +16,7 @@ from ..budget import Budget
 from ..common import Array, Summary, one_thread
 from ..local.isolation import piece_solutions
 from ..sets.domain import Domain
-from ..sets.lifting.definitions import Constant
+from ..sets.lifting.definitions import IrrationalNumber
 from ..sets.lifting.lift import Lift
 from .display import plot_points, points_frame
 from .domains import as_domain
@@ -110,7 +110,7 @@ def _with_exact_radicals(system: Domain) -> Lift:
     if system.lift.is_rounded:
         exact = Lift(system.variables, system.clauses, factors=False, constants=True)
         terms = exact.parser.definitions.values()
-        if all(term.is_radical for term in terms if isinstance(term, Constant)):
+        if all(term.is_radical for term in terms if isinstance(term, IrrationalNumber)):
             return exact
     return system.lift
 

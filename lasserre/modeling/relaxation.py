@@ -21,7 +21,7 @@ from ..hierarchy.solve import placed
 from ..problem.options import Options
 from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
-from ..relaxation.relaxation import RelaxedProblem
+from ..relaxation.relaxation import MissingMoment, RelaxedProblem
 from ..sdp import conic, sdpa
 from ..sdp.objectives import LogPhi
 from ..sets.domain import Domain
@@ -232,7 +232,7 @@ class Relaxation(Exportable):
             integrals = self._compilation.integrals(source)
             try:
                 total += matrix @ relaxed.integrate(integrals)
-            except KeyError:
+            except MissingMoment:
                 raise ValueError(
                     f"the expression has degree {integrals.degree}, and holds a moment that this "
                     f"relaxation lacks. Use order {(integrals.degree + 1) // 2} or more."

@@ -17,7 +17,7 @@ from ..extraction.merging import SAME_POINT, representatives
 from ..extraction.reading import RelaxedMeasure
 from ..hierarchy.moment_bounds import MomentBounds
 from ..problem.problem import Integrals
-from ..relaxation.relaxation import Multipliers
+from ..relaxation.relaxation import MissingMoment, Multipliers
 from ..sdp.program import SolverStatus
 from ..sets.membership import Membership
 from .affine import Condition, as_affine
@@ -58,7 +58,7 @@ class RelaxedSolution(Summary):
     def integrate(self, integrals: Integrals) -> Array:
         try:
             return self._found.integrate(integrals)
-        except KeyError:
+        except MissingMoment:
             raise ValueError(
                 f"the expression has degree {integrals.degree}, and holds a moment that the "
                 f"relaxation of order {self._found.order} lacks. Use order "

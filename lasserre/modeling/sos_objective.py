@@ -11,7 +11,8 @@ import sympy as sp
 
 from ..algebra.parsing import NotPolynomial, Parser, as_expression
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import ONE, ZERO, read_float, to_float
+from ..algebra.rationals import ONE, read_float, to_float
+from ..algebra.squares import completed_squares
 from ..common import Array
 from ..sdp import conic
 from ..sdp.objectives import LogPhi
@@ -79,19 +80,10 @@ class SOSObjective:
         """Affine functions and a linear rest, such that p is the rest plus their squares."""
         if p.degree > 2:
             raise ValueError(NOT_CONVEX)
-        roots = []
-        for j in p.variables:
-            weight = p.terms.get(((j, 2),), ZERO)
-            if weight > 0:
-                # The terms that hold x_j are weight * x_j^2 + slope * x_j.
-                own = Polynomial({w: c for w, c in p.terms.items() if (j, 1) in w})
-                slope = own.composed({j: Polynomial.constant(1)})
-                root = Polynomial.variable(j) + slope / (2 * weight)
-                roots.append(self._affine(root) * math.sqrt(to_float(weight)))
-                p = p - root * root * weight
-        if p.degree > 1:
+        squares, rest = completed_squares(p)
+        if rest.degree > 1:
             raise ValueError(NOT_CONVEX)
-        return roots, p
+        return [self._affine(root) * math.sqrt(to_float(d)) for d, root in squares], rest
 
     def _quadratic(self, p: Polynomial) -> Convex:
         roots, rest = self._completed(p)

@@ -11,6 +11,7 @@ from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE
 from ..common import Array, current_axes, safe_label
 from ..problem.problem import Integrals
+from ..relaxation.relaxation import MissingMoment
 
 # More bars than this are not named.
 NAMED_BARS = 40
@@ -26,7 +27,7 @@ def monomial_moments(
     moments = {}
     for word in words:
         monomial = Polynomial({word: ONE})
-        with suppress(KeyError):
+        with suppress(MissingMoment):
             moments[to_sympy(monomial, variables)] = integrate(Integrals((monomial,), signs)).item()
     return moments
 

@@ -111,7 +111,9 @@ def volume(
     if any(piece.rounded for piece in solid):
         # The truth lies between a slightly smaller and a slightly larger rational set.
         found = _bounds(list(map(outer_set, solid)), share / 2, order, budget)
-        found.lower = _bounds(list(map(_inner_set, solid)), share / 2, order, budget).lower
+        inner = _bounds(list(map(_inner_set, solid)), share / 2, order, budget)
+        found.lower = inner.lower
+        found.proofs[-1] = inner.proofs.get(-1, ())
     else:
         found = _bounds(solid, share, order, budget)
     return Volume(

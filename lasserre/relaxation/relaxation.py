@@ -30,6 +30,10 @@ from ..structure.size import STEP_OVERHEAD, Size
 from .sampled import sampled_form
 
 
+class MissingMoment(LookupError):
+    """An integral holds a moment that the relaxation does not determine."""
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     """Integrands in scaled coordinates, which relaxations with the same modules may share."""
@@ -124,7 +128,7 @@ class RelaxedProblem:
         self._reductions: dict[bytes, tuple[sparse.csr_array, Array]] = {}
 
     def integrate(self, integrals: Integrals) -> sparse.csr_array:
-        """Integrals as rows on y. `KeyError` if the relaxation lacks one of their moments."""
+        """Integrals as rows on y. It may raise `MissingMoment`."""
         total = None
         for k, sign in integrals.signs.items():
             table = self._table(integrals, k)
@@ -148,11 +152,14 @@ class RelaxedProblem:
         key = (integrals, space.module, *space.cliques)
         if key not in self.tables.rows:
             given = integrals.polynomials
-            self.tables.rows[key] = (
-                _series_table(given, len(integrals), space)
-                if isinstance(given, Series)
-                else space.table(self.expansions(integrals, measure))
-            )
+            try:
+                self.tables.rows[key] = (
+                    _series_table(given, len(integrals), space)
+                    if isinstance(given, Series)
+                    else space.table(self.expansions(integrals, measure))
+                )
+            except KeyError as word:
+                raise MissingMoment(word) from None
         return self.tables.rows[key]
 
     def _normalised(self, data: SDP) -> SDP:

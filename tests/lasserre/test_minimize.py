@@ -11,7 +11,7 @@ from scipy.optimize import minimize as local_minimize
 
 import lasserre as ls
 from benchmarks.core.families import best_chain, dense, double_wells, rosenbrock
-from lasserre.hierarchy import attempt, ladder
+from lasserre.hierarchy import ladder, node_relaxation
 from lasserre.sdp import dispatch
 from lasserre.structure import passes
 from tests.lasserre.cases import CASES
@@ -304,7 +304,7 @@ def test_the_first_order_start_agrees_with_the_interior_point_method(monkeypatch
     f, variables, _ = dense(10, 2, seed=5)
     quick = ls.minimize(f, ls.ball(variables))
     monkeypatch.setattr(dispatch, "FIRST_ORDER_MOMENTS", np.inf)
-    monkeypatch.setattr(attempt.Attempt, "atoms", lambda *_: None)
+    monkeypatch.setattr(node_relaxation.NodeRelaxation, "atoms", lambda *_: None)
     full = ls.minimize(f, ls.ball(variables))
     assert quick.status == full.status == "optimal" and quick.flat and full.flat
     assert quick.lower_bound == pytest.approx(full.lower_bound, abs=1e-7)

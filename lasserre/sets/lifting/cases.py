@@ -16,8 +16,8 @@ from ..propagation import Inequality
 from ..relations import check_piece_count
 from .cones import cone_constraints
 from .definitions import (
-    Constant,
     Definition,
+    IrrationalNumber,
     Maximum,
     Root,
     holds_zero,
@@ -119,7 +119,7 @@ def without_simple_terms(case: Case, parser: LiftingParser, room: int) -> list[C
 def _all_defined(parts: Sequence[Polynomial], parser: LiftingParser) -> bool:
     """Whether they hold no root or fraction, whose domain a case without them would forget."""
     used = depended_on(parts, parser.definitions) & parser.definitions.keys()
-    return all(isinstance(parser.definitions[j], Maximum | Constant) for j in used)
+    return all(isinstance(parser.definitions[j], Maximum | IrrationalNumber) for j in used)
 
 
 def _linear_maximum(g: Polynomial, definitions: Mapping[int, Definition]) -> int | None:

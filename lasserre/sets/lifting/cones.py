@@ -15,7 +15,7 @@ from collections.abc import Callable
 from flint import fmpq
 
 from ...algebra.polynomial import Polynomial
-from ...algebra.rationals import ZERO
+from ...algebra.squares import completed_squares
 from .definitions import Definition, Ratio, Root
 
 
@@ -38,17 +38,9 @@ def cone_constraints(
 
 def _as_squares(p: Polynomial) -> list[tuple[fmpq, Polynomial]]:
     """A quadratic as a sum of d a^2, by completing squares. Empty unless it has two or more."""
-    squares = []
-    for j in p.variables:
-        if j not in p.variables:
-            continue
-        weight = p.terms.get(((j, 2),), ZERO)
-        if weight <= 0:
-            return []
-        held = {w: c for w, c in p.terms.items() if (j, 1) in w}
-        slope = Polynomial({tuple(pair for pair in w if pair[0] != j): c for w, c in held.items()})
-        squares.append((weight, Polynomial.variable(j) + slope / (2 * weight)))
-        p = p - squares[-1][1] ** 2 * weight
-    if p:
-        squares.append((p.offset, Polynomial.constant(1)))
-    return squares if len(squares) > 1 and p.offset >= 0 else []
+    squares, rest = completed_squares(p)
+    if rest.degree or rest.offset < 0:
+        return []
+    if rest:
+        squares.append((rest.offset, Polynomial.constant(1)))
+    return squares if len(squares) > 1 else []

@@ -85,7 +85,7 @@ class Definition(ABC):
 
 
 @dataclass(frozen=True)
-class Constant(Definition):
+class IrrationalNumber(Definition):
     """An irrational number, within a tiny range around `rounded`. A radical is exact, too."""
 
     number: sp.Expr

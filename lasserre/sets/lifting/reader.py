@@ -28,7 +28,7 @@ from ...algebra.rationals import ONE, ZERO
 from ...budget import Budget
 from .angles import Angle
 from .chains import Chain
-from .definitions import Constant, Definition, Maximum, Name, Ratio, Root
+from .definitions import Definition, IrrationalNumber, Maximum, Name, Ratio, Root
 from .expressions import (
     advice_on,
     meant_fraction,
@@ -222,7 +222,7 @@ class LiftingParser(Parser):
         if not self._names_constants:
             return value
         self.rounded = was_rounded
-        constant = self.define(Constant(node, value.offset))
+        constant = self.define(IrrationalNumber(node, value.offset))
         self.constants[constant.variables[0]] = value
         return constant
 

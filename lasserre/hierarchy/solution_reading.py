@@ -20,7 +20,7 @@ from .moment_record import MomentRecord
 NEAR_VALUE = 1e-4
 
 
-class Evidence:
+class SolutionReading:
     """It offers what it finds to `record`. If the rows were recombined, `rows` is the way back."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""One relaxation of one piece: its bound made safe, and its atoms offered as points."""
+"""One relaxation of one node: its bound made safe, and its atoms offered as points."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from ..structure.blocks import Clique
 from ..structure.passes import Structure
 from ..structure.products import Products
 from .loop import Step
-from .piece import Piece
+from .node import Node
 
 # A coefficient is faint if it is below this share of its polynomial's largest.
 FAINT = 1e-4
@@ -69,8 +69,8 @@ ROOM_OVER_ERROR = 300
 DEFAULT_ROOM = 1e-8
 
 
-class Attempt(Step):
-    """`local` holds the piece's coordinates, and the objective in them.
+class NodeRelaxation(Step):
+    """`local` holds the node's coordinates, and the objective in them.
 
     It is also its solver's `Monitor`: `best`, `cutoff` and `atoms` are that one's calls.
 
@@ -84,7 +84,7 @@ class Attempt(Step):
 
     def __init__(
         self,
-        piece: Piece,
+        node: Node,
         local: LocalSearch,
         cliques: Sequence[Clique],
         products: Products,
@@ -94,7 +94,7 @@ class Attempt(Step):
         may_abandon: bool = False,
         reads_only: bool = False,
     ) -> None:
-        self.piece = piece
+        self.node = node
         self.local = local
         self.module = local.module
         self.objective = local.objective
@@ -105,7 +105,7 @@ class Attempt(Step):
         self.is_thorough = self.all_atoms = is_thorough
         self.may_abandon = may_abandon and self.module.box is not None
         self.reads_only = reads_only
-        self.is_side_question = self.module.box is None or piece.depth > 0
+        self.is_side_question = self.module.box is None or node.depth > 0
         self.takes_cuts = (
             products != "none"
             and self.module.box is not None
@@ -129,7 +129,7 @@ class Attempt(Step):
 
     @property
     def _enough(self) -> fmpq:
-        """A bound that settles the piece. There must be incumbents."""
+        """A bound that settles the node. There must be incumbents."""
         assert self.incumbents.enough is not None
         return self.incumbents.enough
 
@@ -153,11 +153,11 @@ class Attempt(Step):
             return value - QUICK_MARGIN * self._room
         if self._whole.size.seconds > SLOW_SECONDS:
             return value - SLOW_MARGIN * self._room
-        # A thorough search must also see the piece's ties, so only a higher bound ends it.
+        # A thorough search must also see the node's ties, so only a higher bound ends it.
         return value + 2 * self._room
 
     def monitor(self) -> Monitor:
-        if not self.piece.depth or self.is_thorough:
+        if not self.node.depth or self.is_thorough:
             return self
         return Thresholds(self.best, self.cutoff, self.may_abandon)
 
@@ -167,23 +167,23 @@ class Attempt(Step):
             self.structure = Structure.of(
                 self.module, self.cliques, self.products, self.options.budget, [scaled]
             )
-        structure = self.structure.with_cuts(self.piece.cuts) if self.takes_cuts else self.structure
+        structure = self.structure.with_cuts(self.node.cuts) if self.takes_cuts else self.structure
         problem = Problem.of_polynomial(scaled, [self.module.set])
         self.relaxation = RelaxedProblem(problem, [structure], prune=not self.reads_only)
         return self.relaxation
 
     def _best_points(self) -> Array:
-        """The incumbents that lie in this piece, in scaled coordinates."""
+        """The incumbents that lie in this node, in scaled coordinates."""
         members = self.incumbents.members
         exact = np.array([member.exact for member in members], dtype=object)
         points = self.module.scaling.to_unit(exact.reshape(-1, self.module.dim))
-        lower, upper = self.piece.box.floats()
+        lower, upper = self.node.box.floats()
         floats = self.incumbents.points
-        radii = self.incumbents.gate.membership(self.piece.set_index).radii(floats)
+        radii = self.incumbents.gate.membership(self.node.set_index).radii(floats)
         is_inside: Array = np.all((floats >= lower - radii) & (floats <= upper + radii), axis=1)
         for k in np.flatnonzero(is_inside):
-            if members[k].set_index != self.piece.set_index:
-                is_inside[k] = self.incumbents.gate.membership(self.piece.set_index).contains(
+            if members[k].set_index != self.node.set_index:
+                is_inside[k] = self.incumbents.gate.membership(self.node.set_index).contains(
                     floats[[k]]
                 )[0]
         return points[is_inside]
@@ -198,7 +198,7 @@ class Attempt(Step):
         allowance = 2 * LOCAL_SHARE * max(relaxation.size.seconds, 1.0)
         is_spent = self.incumbents and self.local.is_dear and self.incumbents.effort > allowance
         is_early = error > ROUGH_ATOMS and relaxation.size.step_seconds < CHEAP_STEP
-        if not self.piece.depth and not is_spent and not is_early and 0.5 < measure.mass < 2:
+        if not self.node.depth and not is_spent and not is_early and 0.5 < measure.mass < 2:
             # A symmetry can put the mean where no descent finds its way to the set.
             is_lost = self._tries and not self.incumbents
             guesses = measure.draws(1) if is_lost else measure.mean[None]
@@ -239,11 +239,11 @@ class Attempt(Step):
         found = Decomposition.of(relaxation, solution, relaxation.data.cost, level=level)
         if found.floor > -math.inf:
             self.bound = SafeBound(self.objective, found, solution)
-            self.piece.record(self.bound)
+            self.node.record(self.bound)
         if level > 0 and solution.error > TRUSTED:
             ray = Decomposition.of(relaxation, solution, 0 * relaxation.data.cost, level=level)
             if ray.floor > 0:
-                self.piece.record(SafeBound(nothing(self.module), ray))
+                self.node.record(SafeBound(nothing(self.module), ray))
 
     def _bound_without_box(self, relaxation: RelaxedProblem, solution: SDPSolution) -> None:
         objective = self.objective
@@ -263,13 +263,13 @@ class Attempt(Step):
                 found = Duality(empty, solver).ray(None)
         budget.charge(EXACT_WORK * seconds)
         if found and found.exact:
-            self.piece.record(
+            self.node.record(
                 ExactBound(objective, found.exact.rows[0], found.exact.certificates[0])
             )
 
     def _is_progress(self, level: float) -> bool:
-        """Whether a proof of this scaled level would close a clear share of the piece's gap."""
-        proved = self.objective.in_scaled_units(self.piece.floor)
+        """Whether a proof of this scaled level would close a clear share of the node's gap."""
+        proved = self.objective.in_scaled_units(self.node.lower_bound)
         if not self.incumbents or proved == -math.inf:
             return True
         return level - proved > LEAST_PROGRESS * (self.best - proved)
@@ -281,17 +281,17 @@ class Attempt(Step):
 
     @property
     def _is_settled(self) -> bool:
-        return bool(self.incumbents) and self.piece.floor >= self._enough
+        return bool(self.incumbents) and self.node.lower_bound >= self._enough
 
     def _read(self, solution: SDPSolution) -> None:
         """Offer the atoms, or guesses, to the local search, and keep the evidence of flatness."""
         measure = self.measure
         incumbents = self.incumbents
-        is_beaten = incumbents and self.piece.floor > incumbents.value + incumbents.tie
+        is_beaten = incumbents and self.node.lower_bound > incumbents.value + incumbents.tie
         if (
             measure is None
             or is_beaten
-            or (self._is_settled and not self.is_thorough and self.piece.depth)
+            or (self._is_settled and not self.is_thorough and self.node.depth)
         ):
             return
         reading = measure.read(1, min(max(10 * solution.error, 1e-13), 1e-2))
@@ -300,7 +300,7 @@ class Attempt(Step):
         is_known = solution.on_face and (measure.space.is_dense or len(reading.points) == 1)
         is_wanted = self.is_thorough or not self._is_settled
         is_affordable = incumbents.effort < LOCAL_SHARE * self.options.budget.work
-        if not is_known and is_wanted and (is_affordable or not self.piece.depth):
+        if not is_known and is_wanted and (is_affordable or not self.node.depth):
             self.local.offer(np.vstack([reading.points, self._guesses(measure, reading)]))
         atoms = self._best_points() if is_known else reading.points
         # Atoms that crowd a curve have a lower rank than their number, and prove nothing.
@@ -314,7 +314,7 @@ class Attempt(Step):
             level = self.objective.in_user_units(
                 float(solution.multipliers[0]) + 10 * solution.error
             )
-            self.piece.is_flat = partial(self._has_only, atoms, level)
+            self.node.is_flat = partial(self._has_only, atoms, level)
 
     def _is_flat_where_it_counts(self, reading: Reading) -> bool:
         """A far atom first shows in the highest moments, so those of the objective must be flat."""
@@ -325,7 +325,7 @@ class Attempt(Step):
         dim = self.module.dim
         if not reading.flat:
             return measure.draws(
-                self.local.affordable(DRAWS if self.is_thorough or not self.piece.depth else 2)
+                self.local.affordable(DRAWS if self.is_thorough or not self.node.depth else 2)
             )
         if not self.is_thorough or not self.local.scaled.is_dense:
             return np.zeros((0, dim))
