@@ -43,7 +43,7 @@ def read_float(number: float) -> fmpq:
 def to_float(number: fmpq) -> float:
     """The nearest float, or an infinity."""
     try:
-        return int(number.numerator) / int(number.denominator)
+        return float(number)
     except OverflowError:
         return math.inf if number > 0 else -math.inf
 

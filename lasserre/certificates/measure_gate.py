@@ -13,7 +13,7 @@ from ..common import Array
 from ..extraction.merging import SAME_POINT
 from ..problem.problem import AtomicSolution, Integrals, Problem
 from ..relaxation.relaxation import Multipliers
-from ..sets.membership import Membership
+from ..sets.membership import FEASIBLE, Membership
 from .gate import MOST_SCALE, Status, status_of
 from .tolerance import LocalScale
 
@@ -196,8 +196,9 @@ class MeasureGate:
         worth += sum(np.vdot(Z, block(z)) for Z, block in zip(multipliers.matrices, program.blocks))
         slopes = np.abs(program.cost) + np.abs(multipliers.rows) @ abs(program.rows)
         rounding = 8 * EPSILON * float(slopes @ (best.sizes + best.variations))
-        # An atom on a boundary may be rounded to a float just outside, with a slightly lower value.
-        explained = max(-float(worth), 0.0) + rounding + best.rounding
+        # An atom on a boundary may lie just outside, with a slightly lower value.
+        outside = best.rounding + FEASIBLE * float(np.abs(program.cost) @ best.variations)
+        explained = max(-float(worth), 0.0) + rounding + outside
         return best.value if lower - best.value <= explained else lower
 
     def status(

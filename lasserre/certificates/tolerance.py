@@ -38,6 +38,8 @@ FLOAT_BITS = 30
 SEEN_IN_FLOATS = fmpq(1, 10**8)
 # They can place its features if none is nearer than this share of the point's own size.
 CLEAR_FEATURE = 1e-2
+# A slope or a curvature above this share of all the terms' sizes is not their rounding.
+ABOVE_NOISE = 1e-11
 # A value or a variation that is this share of what it is compared with has not cancelled far.
 SIZEABLE = fmpq(1, 1000)
 # A value below this share of the variation is near zero, and gives the objective no size.
@@ -187,15 +189,20 @@ def _along_axes(
     is_real = np.isfinite(features) & (features > ROUNDINGS * roundings) & ~is_own
     lengths = np.where(is_real, np.minimum(features, half_ranges), plain)
     variation = float(np.where(table > 0, table * lengths**powers, 0)[1:].sum())
-    if not variation > FLAT_AXES * system.majorant.values((np.abs(origin) + lengths)[None])[0, 0]:
+    sizes = float(system.majorant.values((np.abs(origin) + lengths)[None])[0, 0])
+    low_orders = np.maximum(table[1] * lengths, table[2] * lengths**2)
+    is_seen = (low_orders > ABOVE_NOISE * sizes) | ~(table[1:] * lengths).any(axis=0)
+    is_clear = bool((is_seen & (features >= CLEAR_FEATURE * plain)).all())
+    if not variation > FLAT_AXES * sizes:
         # The objective is constant along each axis, as x y is at the origin.
-        variation = float(system.majorant.values((np.abs(origin) + lengths)[None])[0, 0])
+        variation = sizes
+        is_clear = False
     rounding = float(np.where(table > 0, table * roundings**powers, 0)[1:].sum())
     return _Axes(
         lengths,
         height * rational(np.nan_to_num(variation)),
         height * rational(np.nan_to_num(rounding)),
-        bool((features >= CLEAR_FEATURE * plain).all()),
+        is_clear,
     )
 
 

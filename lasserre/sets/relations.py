@@ -88,7 +88,10 @@ def as_boolean(item: Any, name: str) -> Boolean:
         raise TypeError(
             f"{name} is the bare expression {item}. Write `... >= 0` or sympy.Eq(..., 0)."
         )
-    raise TypeError(f"{name} must be a sympy relation such as x >= 0, not {type(item).__name__}")
+    raise TypeError(
+        f"{name} must be a sympy relation such as x >= 0, or `psd` of a matrix that holds a "
+        f"variable, not {type(item).__name__}"
+    )
 
 
 def alternatives(item: Boolean, name: str) -> Iterator[list[Relation]]:

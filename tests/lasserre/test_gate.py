@@ -137,3 +137,12 @@ def test_close_minimisers_are_told_apart(digits):
     result = ls.minimize(x**2 * (x - R(1, 10**digits)) ** 2, square(1, x))
     assert result.flat
     assert_same_points(result.points * 10**digits, [[0], [1]])
+
+
+def test_cancellation_far_from_the_origin_does_not_widen_the_gap():
+    t = sp.Symbol("t")
+    p = t**8 - 3 * t**7 - 2 * t**6 - 2 * t**5 + t**4 - t**3 + 2 * t**2
+    least = min(p.subs(t, root).evalf(30) for root in sp.real_roots(p.diff(t)))
+    result = ls.minimize(p.subs(t, t / 10 - 20_000), ls.box({t: (199_700, 200_600)}))
+    assert result.status == "optimal" and len(result.points) == 1
+    assert result.lower_bound == pytest.approx(float(least), rel=1e-6)
