@@ -1,5 +1,6 @@
 """Our interior-point method, CSDP and Clarabel, each alone on one exported relaxation."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -83,7 +84,13 @@ def csdp(relaxation):
         relaxation.write_sdpa(path)
         start = spent()
         run = subprocess.run(
-            ["csdp", path], capture_output=True, text=True, check=False, preexec_fn=limit
+            ["csdp", path],
+            capture_output=True,
+            text=True,
+            check=False,
+            preexec_fn=limit,
+            # A second thread would spin while it waits, and that would count as CPU time.
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
         seconds = spent() - start
     errors = re.search(r"DIMACS error measures: (.*)", run.stdout)
@@ -108,6 +115,7 @@ def clarabel(relaxation):
         constants.append(packing @ block(np.zeros(program.width)).ravel())
         cones.append(library.PSDTriangleConeT(block.size))
     settings = library.DefaultSettings()
+    settings.max_threads = 1
     settings.verbose = False
     settings.max_threads = 1
     settings.time_limit = CLARABEL_SECONDS

@@ -8,7 +8,10 @@ import sys
 import tempfile
 import tracemalloc
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+
+import sympy as sp
 
 import lasserre as ls
 from tests.lasserre.cases import CASES
@@ -98,6 +101,13 @@ def chains() -> None:
             row(f"{name}, d = {dim:,}", seconds, target=target, note=note)
 
 
+def guide_chain() -> None:
+    v = sp.symbols("v:2000")
+    f = sp.Add(v[0] / 3, *((a**2 - 1) ** 2 + a * b / 2 for a, b in pairwise(v)))
+    seconds, result = timed(lambda: ls.minimize(f, ls.box(dict.fromkeys(v, (-2, 2)))), 3, False)
+    row("The guide's chain, d = 2,000", seconds, target="3 s", note=result.status)
+
+
 def small_and_building(folder: Path) -> None:
     heading("Small problems, building and import")
     times = [
@@ -141,4 +151,5 @@ with tempfile.TemporaryDirectory() as name:
     dense_shapes(Path(name))
     largest()
     chains()
+    guide_chain()
     small_and_building(Path(name))

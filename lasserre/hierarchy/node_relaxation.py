@@ -48,6 +48,8 @@ LEAST_PATIENCE = 0.4
 LEAST_PROGRESS = 1e-3
 # An unfinished solution has many spurious atoms, so only this many of the heaviest are polished.
 EARLY_ATOMS = 48
+# Of the points that are glued from the cliques' atoms, this many are polished before the end.
+GLUED_GUESSES = 2
 # A solver's step that takes fewer seconds than this is cheaper than a step of a descent.
 CHEAP_STEP = 2e-3
 # With cheap steps, atoms are polished only below this error, where Newton's method is quick.
@@ -210,6 +212,9 @@ class NodeRelaxation(Step):
                 guesses = measure.placed(
                     clique, points[np.argsort(-weights)[: min(heavy, EARLY_ATOMS)]]
                 )
+            elif error < TRUSTED and relaxation.sdp.value(variables) < self.best < math.inf:
+                # The best point is still too high, so the mean may lie between a clique's atoms.
+                guesses = measure.read(1, 10 * error).points[:GLUED_GUESSES]
             self.local.offer_new(guesses, math.sqrt(error))
         best = self._best_points()
         return space.values(best).mean(axis=0)[relaxation.free] if len(best) else None

@@ -79,6 +79,8 @@ def row_sizes(matrix: sparse.csr_array) -> Array:
 
 
 def _divided(matrix: sparse.csr_array, sizes: Array) -> sparse.csr_array:
+    if (sizes == 1).all():
+        return matrix
     data = matrix.data / np.repeat(sizes, np.diff(matrix.indptr))
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 

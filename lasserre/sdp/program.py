@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -69,6 +69,7 @@ class Inequalities:
     constant: Array
 
     @classmethod
+    @lru_cache(maxsize=64)
     def none(cls, width: int) -> Inequalities:
         return cls(sparse.csr_array((0, width)), np.zeros(0))
 
@@ -146,11 +147,14 @@ class SDP:
 
     def composed(self, change: sparse.csr_array) -> SDP:
         """The program in v, where u = change @ v."""
+        scalars = Inequalities.none(change.shape[1])
+        if len(self.inequalities):
+            scalars = Inequalities(self.inequalities.matrix @ change, self.inequalities.constant)
         return SDP(
             self.cost @ change,
             self.rows @ change,
             self.rhs,
-            Inequalities(self.inequalities.matrix @ change, self.inequalities.constant),
+            scalars,
             [Block.of(b.matrix @ change[b.columns], _constant(b)) for b in self.blocks],
             self.smooth and replace(self.smooth, matrix=self.smooth.matrix @ change),
         )

@@ -47,7 +47,10 @@ def squares_to_name(
     objective: sp.Expr, sign: int, clauses: Sequence[Clause], dim: int
 ) -> set[sp.Expr]:
     """Those of a whole problem, if naming them all makes it a quadratic one."""
-    if dim < MANY_VARIABLES or objective.is_number:
+    terms = sp.Add.make_args(objective)
+    powers = (part for term in terms for part in sp.Mul.make_args(term) if part.is_Pow)
+    has_square = any(clause.relations for clause in clauses) or any(p.base.is_Add for p in powers)
+    if dim < MANY_VARIABLES or objective.is_number or not has_square:
         return set()
     costs = convex_squares(objective, sign)
     # With as many squares as variables it is a least-squares problem, which order 1 cannot see.
