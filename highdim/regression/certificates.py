@@ -22,16 +22,21 @@ def residual(problem: RegressionProblem, coef: Array) -> Array:
 
 
 def penalized_gap(
-    problem: RegressionProblem, coef: Array, rest: Array, dual: Array, level: Array | float
+    problem: RegressionProblem,
+    coef: Array,
+    rest: Array,
+    dual: Array,
+    level: Array | float,
+    scores: Array | None = None,
 ) -> tuple[float, Array]:
     """For `|r|^2 / 2 + level |b|_1`, with dual `y'u - |u|^2 / 2` on `|X'u| <= level`.
 
     If the problem is `positive`, then `b >= 0`, and the dual constraint is `X'u <= level`. Given
-    one row per level, it returns the largest gap.
+    one row per level, it returns the largest gap. A caller that has `X'u` passes it as `scores`.
     """
     if problem.positive and (coef < 0).any():
         return np.inf, dual
-    scores, peak = _correlations(problem, dual)
+    scores, peak = _correlations(problem, dual, scores)
     shrink = np.where(peak > level, level / nonzero(peak), 1.0)
     dual = shrink[..., None] * dual
     penalty = level * np.abs(coef).sum(axis=-1)
@@ -88,8 +93,11 @@ def dantzig_gap(
     return max(gap, float(violation)), dual / peak
 
 
-def _correlations(problem: RegressionProblem, vector: Array) -> tuple[Array, Any]:
-    scores = vector @ problem.X
+def _correlations(
+    problem: RegressionProblem, vector: Array, scores: Array | None = None
+) -> tuple[Array, Any]:
+    if scores is None:
+        scores = vector @ problem.X
     noise = ROUNDING * np.sqrt(np.vecdot(vector, vector))[..., None] * problem.norms
     return scores, (problem.pull(scores) - noise).max(axis=-1, initial=0.0)
 

@@ -1,6 +1,8 @@
 """Coordinate descent, for the Lasso problems on which it beats pivoting.
 
-On weakly correlated columns, a few dozen sweeps cost less than the Gram matrix of the support.
+Without a common factor in X, a few dozen sweeps cost less than the Gram matrix of the support.
+Each round finds from the exact scores `X'r` how far each column misses optimality, adds the worst
+to a working set, and corrects the coefficients of that set.
 """
 
 import numpy as np
@@ -8,44 +10,86 @@ import numpy as np
 from lasserre.common import Array
 
 from ..inputs import largest, nonzero
+from .certificates import residual
 from .problem import CERTIFIED, RegressionProblem
 
 FEWEST_ENTRIES = 1e5  # A smaller design is pivoted in well under a millisecond, without numba.
 LOWEST_LEVEL = 1e-4  # Of the top of the path. Below it, rounding in the residual spoils the gap.
 SAMPLE = 16  # The columns whose correlations are looked at.
-CORRELATED = 2e-3  # A mean squared cosine this far above that of random columns slows the sweeps.
-TILE = 128  # Rows transposed at a time, so that they stay in cache.
+CORRELATED = 2e-3  # A squared cosine this far above that of random columns slows the sweeps.
+MAX_ROUNDS = 12  # Pivoting finishes what these have not.
+SOLVED = CERTIFIED / 125  # The largest miss that ends the rounds, over the level.
+# A round lowers the miss by the first factor while the working set may lack many columns, and else
+# by the second, which is as much as single precision allows.
+ROUGH = 1e-3
+FINE = 1e-6
+FEW = 0.02  # The violators that do not count as many, over the size of the working set.
+# A column is strong, and enters, if it pulls this share of the strongest pull outside the set. The
+# first share is larger, since the first scores are blurred by all the effects yet to be fitted.
+FIRST_STRONG = 0.2
+STRONG = 0.1
+NEAR = 0.8  # Of the level. A column that pulls less never counts as strong.
+# With more strong columns than this share of n, chance correlations hide some of the support. All
+# columns then enter, unless there are more than WIDE for each row.
+CROWDED = 0.15
+WIDE = 5
 
 
-def coordinate_descent(problem: RegressionProblem, level: float) -> Array | None:
-    """Coefficients for the caller to check or finish, or None if pivoting is faster."""
+def coordinate_descent(
+    problem: RegressionProblem, level: float
+) -> tuple[Array, Array, Array] | None:
+    """Coefficients to check or finish, with their r and `X'r`; or None if pivoting is faster."""
     X = problem.X
     n, p = X.shape
-    # A wide design that is stored by rows takes longer to transpose than to pivot.
-    if n * p < FEWEST_ENTRIES or (p > 2 * n and not X.flags.f_contiguous):
+    if n * p < FEWEST_ENTRIES:
         return None
-    pulls = problem.pull(problem.first_scores)
+    scores = problem.first_scores
+    pulls = problem.pull(scores)
     top = float(pulls.max())
     if not LOWEST_LEVEL * top < level < top or _are_correlated(problem, largest(pulls, SAMPLE)):
         return None
-    from .sweeps import sweeps  # It loads numba.
+    from .sweeps import aligned_rows, combination, copy_units, corrected  # It loads numba.
 
-    tol = CERTIFIED / 500
-    return sweeps(_by_columns(X).T, problem.norms**2, problem.y, level, problem.positive, top, tol)
+    norms = nonzero(problem.norms)
+    coef = np.zeros(p)
+    rest = problem.y
+    working = np.empty(0, dtype=np.intp)
+    units = aligned_rows(p, n)  # Rows that are never written take no memory.
+    for _ in range(MAX_ROUNDS):
+        pulls = problem.pull(scores) / level
+        miss = np.where(coef, np.abs(scores / level - np.sign(coef)), pulls - 1).max()
+        if miss <= SOLVED:
+            break
+        pulls[working] = -np.inf
+        violators = np.count_nonzero(pulls > 1)
+        if violators:
+            entering = _entering(pulls, n, len(working))
+            copy_units(X, norms, entering, units[len(working) :])
+            working = np.append(working, entering)
+        is_complete = violators <= FEW * len(working) or len(working) == p
+        tol = max(miss * (FINE if is_complete else ROUGH), SOLVED / 4)
+        part = units[: len(working)], norms[working], scores[working], coef[working]
+        coef[working], has_converged = corrected(*part, level, problem.positive, tol, is_complete)
+        rest = problem.y - combination(X.T, coef) if X.flags.fnc else residual(problem, coef)
+        scores = rest @ X
+        if is_complete and not has_converged:
+            break
+    return coef, rest, scores
+
+
+def _entering(pulls: Array, n: int, size: int) -> Array:
+    """The columns that join a working set of this size. `pulls` are over the level."""
+    threshold = (STRONG if size else FIRST_STRONG) * pulls.max()
+    count = int(np.count_nonzero(pulls > max(threshold, NEAR)))
+    if threshold > 1 and count > CROWDED * n and len(pulls) <= WIDE * n:
+        return np.flatnonzero(pulls > -np.inf)
+    return np.sort(largest(pulls, min(count, max(n // 2, size, 1))))
 
 
 def _are_correlated(problem: RegressionProblem, columns: Array) -> bool:
+    """Whether a quarter of the pairs are. Sweeps suffer from a common factor, not a few pairs."""
     part = problem.X[:, columns]
     norms = nonzero(problem.norms[columns])
     cosines = part.T @ part / norms / norms[:, None]
     np.fill_diagonal(cosines, 0)
-    return bool(np.vdot(cosines, cosines) > cosines.size * (2 / len(part) + CORRELATED))
-
-
-def _by_columns(X: Array) -> Array:
-    if X.flags.f_contiguous:
-        return X
-    copy = np.empty(X.shape, order="F")
-    for start in range(0, len(X), TILE):
-        copy[start : start + TILE] = X[start : start + TILE]
-    return copy
+    return bool(4 * np.count_nonzero(cosines**2 > 3 / len(part) + CORRELATED) >= cosines.size)

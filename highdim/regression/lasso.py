@@ -68,13 +68,12 @@ def lasso(
 
 def _penalized(problem: RegressionProblem, tuning: dict[str, float]) -> tuple[Fit, Array]:
     level = problem.level(tuning["lam"])
-    coef = coordinate_descent(problem, level)
-    gap = np.inf
-    if coef is not None:
-        rest = residual(problem, coef)
-        gap, dual = penalized_gap(problem, coef, rest, rest, level)
-    if coef is None or gap > CERTIFIED / 100:
-        face = None if coef is None else piece_near(problem, coef, level)
+    swept = coordinate_descent(problem, level)
+    if swept is not None:
+        coef, rest, scores = swept
+        gap, dual = penalized_gap(problem, coef, rest, rest, level, scores)
+    if swept is None or gap > CERTIFIED / 100:
+        face = None if swept is None else piece_near(problem, coef, level)
         face, reached = descend(problem, lambda _: level) if face is None else (face, level)
         coef = face.coef(reached, len(problem.norms))
         rest = residual(problem, coef)

@@ -253,6 +253,7 @@ def test_rows_are_paired_by_their_labels():
         (1000, 120, 60, False, "C", False),
         (350, 350, 90, False, "F", False),
         (400, 300, 30, True, "C", False),
+        (600, 3100, 8, False, "C", False),
         (150, 800, 40, False, "F", True),
     ],
 )
@@ -271,6 +272,21 @@ def test_large_designs_are_swept_and_pivoted_only_if_need_be(
     peer = Lasso(0.1, fit_intercept=False, positive=positive, tol=1e-13, max_iter=10**5).fit(X, y)
     assert_allclose(fit.coef, peer.coef_, atol=1e-8)
     assert (fit.status, finish.called) == ("optimal", pivots)
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1.0, 1e50])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_sweeps_in_single_precision_lose_neither_range_nor_digits(unit, order, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(701, 200))
+    X[:, 1:] += 0.5 * X[:, :-1]
+    y = X[:, :60] @ rng.normal(size=60) + rng.normal(size=701)
+    peer = Lasso(0.02, fit_intercept=False, tol=1e-14, max_iter=10**5).fit(X, y)
+    module = importlib.import_module("highdim.regression.lasso")
+    monkeypatch.delattr(module, "piece_near")
+    monkeypatch.delattr(module, "descend")
+    fit = hd.lasso(np.asarray(unit * X, order=order), y, 0.02 * unit)
+    assert_allclose(unit * fit.coef, peer.coef_, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
