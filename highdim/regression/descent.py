@@ -14,8 +14,9 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from lasserre.common import Array
 
 from ..inputs import ROUNDING, SINGULAR, SLACK, independent_columns, largest
-from .homotopy import TIE, PathSegment, pieces
+from .homotopy import pieces
 from .problem import RegressionProblem
+from .segment import TIE, PathSegment, without_rounding
 
 Rule = Callable[[PathSegment], float]
 
@@ -196,8 +197,8 @@ class _Pool:
         reslope = solve(signs - self._correlate(active, ray))
         rest = rest - self._combine(active, refit)
         ray = ray + self._combine(active, reslope)
-        face = PathSegment(active, signs, fit + refit, slope + reslope, rest, ray)
-        return face.cleaned(self.y, self.norms)
+        fit, rest = without_rounding(fit + refit, rest, self.y, self.norms[active])
+        return PathSegment(active, signs, fit, slope + reslope, rest, ray)
 
 
 def _walk(

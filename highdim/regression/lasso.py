@@ -12,8 +12,8 @@ from ..inputs import SAFE_RANGE, nonzero
 from .certificates import constrained_gap, penalized_gap, residual, square_root_gap
 from .coordinate import coordinate_descent
 from .descent import descend, piece_near
-from .homotopy import PathSegment
 from .problem import CERTIFIED, Fit, RegressionProblem
+from .segment import PathSegment
 from .tuning import lasso_tuning, pivotal_lam, square_root_rule, tuned_problem
 
 

@@ -10,8 +10,9 @@ from lasserre.common import Array, Summary, as_array, as_count, as_number, curre
 
 from ..inputs import ROUNDING, check_size
 from .certificates import penalized_gap
-from .homotopy import TIE, PathSegment, pieces
+from .homotopy import pieces
 from .problem import RegressionProblem, labels, status_of
+from .segment import TIE, PathSegment
 
 LEGEND_SIZE = 12
 # With this many rows per column, and enough knots to come, one QR makes every step cheaper.

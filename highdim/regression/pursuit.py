@@ -12,8 +12,8 @@ from lasserre.common import Array, as_number, one_thread
 from ..inputs import ROUNDING, SAFE_RANGE, column_norms, independent_columns, nonzero, unit_columns
 from .certificates import dantzig_gap, pursuit_gap, residual
 from .descent import descend, jump
-from .homotopy import PathSegment
 from .problem import CERTIFIED, Fit, RegressionProblem
+from .segment import PathSegment
 from .sifting import SMALL_TABLEAU, ConstraintMatrix, minimize_l1
 from .tuning import lasso_tuning, noise_level, tuned_problem
 

@@ -12,8 +12,8 @@ from lasserre.common import Array, as_count, as_number, one_thread
 
 from ..inputs import independent_columns, nonzero
 from .descent import Rule, descend
-from .homotopy import EXACT, PathSegment
 from .problem import RegressionProblem
+from .segment import EXACT, PathSegment
 
 FEW_SPARE_ROWS = 3  # With this many more rows than columns, every column is a candidate.
 MANY_SPARE_ROWS = 30  # With this many, least squares alone is within about 13%.
