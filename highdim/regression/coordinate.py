@@ -14,6 +14,7 @@ from .certificates import residual
 from .problem import CERTIFIED, RegressionProblem
 
 FEWEST_ENTRIES = 1e5  # A smaller design is pivoted in well under a millisecond, without numba.
+FEWEST_TRANSPOSED = 4e5  # The same for a wide design stored by rows, which is slower to copy.
 LOWEST_LEVEL = 1e-4  # Of the top of the path. Below it, rounding in the residual spoils the gap.
 SAMPLE = 16  # The columns whose correlations are looked at.
 CORRELATED = 2e-3  # A squared cosine this far above that of random columns slows the sweeps.
@@ -41,7 +42,7 @@ def coordinate_descent(
     """Coefficients to check or finish, with their r and `X'r`; or None if pivoting is faster."""
     X = problem.X
     n, p = X.shape
-    if n * p < FEWEST_ENTRIES:
+    if n * p < (FEWEST_TRANSPOSED if p > 2 * n and X.flags.c_contiguous else FEWEST_ENTRIES):
         return None
     scores = problem.first_scores
     pulls = problem.pull(scores)
