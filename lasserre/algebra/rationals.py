@@ -1,6 +1,7 @@
 """Between floats and rational numbers."""
 
 import math
+from collections.abc import Collection
 from fractions import Fraction
 
 import numpy as np
@@ -50,6 +51,13 @@ def to_float(number: fmpq) -> float:
 
 def to_floats(numbers: Array) -> Array:
     return np.array([to_float(number) for number in numbers.flat]).reshape(numbers.shape)
+
+
+def over_one_denominator(numbers: Collection[fmpq]) -> tuple[list[int], int]:
+    """Their numerators, and their least common denominator."""
+    denominators = [int(number.q) for number in numbers]
+    common = math.lcm(*set(denominators))
+    return [int(number.p) * (common // own) for number, own in zip(numbers, denominators)], common
 
 
 def round_down(number: fmpq) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -79,10 +79,12 @@ class Scaling:
         if family == MONOMIALS and self._moved.isdisjoint(polynomial.variables):
             return Expansion(polynomial.terms, family)
 
-        def row(j: int, power: int) -> Row:
-            return _row(self.centre[j], self.scale[j], power, MONOMIALS, family)
-
+        row = partial(self.power, family=family)
         return Expansion(_substituted(polynomial.terms, row, self._expanded[family]), family)
+
+    def power(self, variable: int, power: int, family: Family) -> Row:
+        """A power of one x, as (degree, coefficient) pairs in its u."""
+        return _row(self.centre[variable], self.scale[variable], power, MONOMIALS, family)
 
     def restore(self, expansion: Expansion) -> Polynomial:
         """A polynomial of u, written in x."""
@@ -130,7 +132,8 @@ def _substituted(
         for head, factor in rows[pair]:
             for word, value in rest.items():
                 key = head + word
-                result[key] = result[key] + factor * value if key in result else factor * value
+                earlier = result.get(key)
+                result[key] = factor * value if earlier is None else earlier + factor * value
     return result
 
 

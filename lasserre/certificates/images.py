@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 from functools import cached_property
 
+import numpy as np
 from scipy import sparse
 
-from ..algebra.rationals import ONE, rational, read_float
+from ..algebra.expansion_table import ExpansionTable, spread
+from ..algebra.rationals import ONE, over_one_denominator, rational, read_float
+from ..algebra.whole_rows import WholeRows
 from ..budget import Budget
 from ..common import Array
 from ..relaxation.relaxation import RelaxedProblem
@@ -38,6 +41,39 @@ class Images:
                     image.update({(k, word): c for word, c in terms.items()})
             images += own
         return images + [{(-1 - index, ()): ONE} for index in range(relaxation.problem.scalars)]
+
+    def table(self, matrix: sparse.csr_array) -> WholeRows:
+        """A matrix as rows on all of y, without the scalars."""
+        relaxation = self.relaxation
+        problem = relaxation.problem
+        entries = matrix.tocoo()
+        numbers, kinds = np.unique(entries.data, return_inverse=True)
+        factors = np.array(list(map(read_float, numbers.tolist())), dtype=object)[kinds]
+        parts = []
+        denominators = np.ones(matrix.shape[0], dtype=object)
+        for start, integrals in zip(problem.starts, problem.integrals):
+            is_own = (start <= entries.col) & (entries.col < start + len(integrals))
+            rows = entries.row[is_own]
+            sources = entries.col[is_own] - start
+            for k in self.measures.intersection(integrals.signs):
+                self.budget.check()
+                table = relaxation.expansions(integrals, k)
+                if isinstance(table, list):
+                    table = ExpansionTable.of(table, relaxation.spaces[k].module.family)
+                unit = rational(relaxation.units.masses[k]) * integrals.signs[k]
+                above, below = over_one_denominator(factors[is_own] * unit)
+                divisors = table.denominators[sources] * below
+                np.lcm.at(denominators, rows, divisors)
+                parts.append((k, table, rows, sources, np.array(above, dtype=object), divisors))
+        numerators = np.zeros((matrix.shape[0], relaxation.width), dtype=object)
+        for k, table, rows, sources, multiples, divisors in parts:
+            owners, places = spread(table.starts, sources)
+            columns = relaxation.starts[k] + relaxation.spaces[k].places(table)[places]
+            terms = (multiples * (denominators[rows] // divisors))[owners] * table.numerators[
+                places
+            ]
+            np.add.at(numerators, (rows[owners], columns), terms)
+        return WholeRows(numerators, denominators)
 
     def of_row(self, matrix: sparse.csr_array, row: int, columns: Array | None = None) -> Vector:
         """`columns` are the variables that the matrix acts on, if not all."""

@@ -17,6 +17,7 @@ from ..common import Array
 from ..problem.options import Options
 from ..sets.basic import BasicSet
 from ..sets.box import Box
+from ..sets.hull import FILLED, hull
 from ..sets.scaled import ScaledSet
 from .loop import Work
 from .minimum import MinimumSearch
@@ -25,8 +26,8 @@ from .state import Role
 from .unboxed import find_box
 from .verdict import verdict
 
-# A range is tightened where the set spans less than this share of it.
-FILLED = 0.7
+# In at most this many variables, subdivision is tried before any relaxation.
+SUBDIVIDED_DIM = 4
 # Tightening takes two relaxations for each variable, so it is done in at most this many.
 TIGHTEN_DIM = 10
 # A point this far out, in natural units, shows that a relaxation would find no box.
@@ -58,6 +59,10 @@ def box_for_measure(basic_set: BasicSet, options: Options) -> Generator[Work, No
     box = basic_set.box
     # An exact certificate would need the lemmas behind a box that propagation does not give.
     if coupled and is_hopeful and not options.exact:
+        if box.bounded and basic_set.dim <= SUBDIVIDED_DIM and not basic_set.h:
+            found = hull(basic_set, box)
+            if found.is_filled:
+                return found.box
         box = (yield from enclose(basic_set, options)).box or box
     return box if box.bounded else None
 

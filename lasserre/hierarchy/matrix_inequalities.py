@@ -241,7 +241,7 @@ class MatrixRelaxation(NodeRelaxation):
         structure = Structure.of(self.projection, self.cliques, self.products, budget)
         self.structure = replace(structure, size=self.size)
         space = structure.space
-        words = tuple(Expansion({word: ONE}, self.module.family) for word in space.index)
+        words = [Expansion({word: ONE}, self.module.family) for word in space.index]
         program = SDP(
             space.table([self.objective.scaled]).toarray()[0],
             space.table(words[:1]),

@@ -29,10 +29,11 @@ from ..problem.problem import least_order
 from ..sets.basic import BasicSet
 from ..sets.box import Box
 from ..sets.domain import Domain
+from ..sets.hull import hull
 from ..sets.integrals import NoClosedForm, signed_parts
 from ..sets.outer import outer_set
 from ..sets.polytope import Unbounded
-from ..sets.subdivision import in_unit_box, shrunk, volume_by_boxes
+from ..sets.subdivision import in_unit_box, volume_by_boxes
 from .certificate import ExactCertificate
 from .display import plot_points
 from .domains import as_domain
@@ -177,7 +178,7 @@ def _bounds(solid: Sequence[BasicSet], share: fmpq, order: int | None, budget: B
         return _Bracket(ZERO, ZERO)
     if order is None and (closed := _closed_form(solid)):
         return closed
-    boxes = [(piece, shrunk(piece, own)) for piece in solid for own in _boxes(piece)]
+    boxes = [(piece, hull(piece, own).box) for piece in solid for own in _boxes(piece)]
     boxes = [(piece, own) for piece, own in boxes if all(own.scaling.scale)]
     if not boxes:
         return _Bracket(ZERO, ZERO)

@@ -11,9 +11,10 @@ import numpy as np
 from flint import fmpq
 from scipy import sparse
 
+from ..algebra.expansion_table import ExpansionTable
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import read_float
+from ..algebra.rationals import ONE, read_float
 from ..algebra.series import Series
 from ..common import Array
 from ..sdp.program import SDP, Inequalities
@@ -24,10 +25,10 @@ from ..sets.basic import BasicSet
 class Integrals:
     """Each polynomial integrated against the sum of `signs[k]` times measure k.
 
-    A relaxation may be handed polynomials that are already in its scaled coordinates.
+    A relaxation may be handed expansions, which are already in its scaled coordinates.
     """
 
-    polynomials: tuple[Polynomial | Expansion, ...] | Series
+    polynomials: tuple[Polynomial, ...] | Series | ExpansionTable | list[Expansion]
     signs: dict[int, int]
 
     def __len__(self) -> int:
@@ -37,7 +38,7 @@ class Integrals:
 
     @cached_property
     def degree(self) -> int:
-        if isinstance(self.polynomials, Series):
+        if isinstance(self.polynomials, Series | ExpansionTable):
             return self.polynomials.degree
         return max((p.degree for p in self.polynomials), default=0)
 
@@ -46,7 +47,7 @@ class Integrals:
         """The polynomials in the user's variables."""
         if isinstance(self.polynomials, Series):
             return self.polynomials.polynomials()
-        return [p for p in self.polynomials if isinstance(p, Polynomial)]
+        return list(self.polynomials) if isinstance(self.polynomials, tuple) else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +72,12 @@ class Problem:
     @classmethod
     def of_polynomial(cls, objective: Polynomial | Expansion, sets: Sequence[BasicSet]) -> Problem:
         """The minimum of a polynomial on a union of sets: measures whose total mass is one."""
-        integrals = Integrals(
-            (objective, Polynomial.constant(1)), dict.fromkeys(range(len(sets)), 1)
-        )
+        given: tuple[Polynomial, ...] | list[Expansion]
+        if isinstance(objective, Expansion):
+            given = [objective, objective.with_terms({(): ONE})]
+        else:
+            given = objective, Polynomial.constant(1)
+        integrals = Integrals(given, dict.fromkeys(range(len(sets)), 1))
         mass = sparse.csr_array(np.array([[0.0, 1.0]]))
         program = SDP(np.array([1.0, 0.0]), mass, np.ones(1), Inequalities.none(2))
         return cls(tuple(sets), (integrals,), program)

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from ..algebra.elimination import stack_spread
+from ..algebra.expansion_table import ExpansionTable, expanded
 from ..algebra.families import Expansion
 from ..algebra.series import Series
 from ..common import Array
@@ -29,6 +30,8 @@ from ..structure.pruning import LEFT_OVER
 from ..structure.size import STEP_OVERHEAD, Size
 from .sampled import sampled_form
 
+Expansions = ExpansionTable | list[Expansion]
+
 
 class MissingMoment(LookupError):
     """An integral holds a moment that the relaxation does not determine."""
@@ -38,7 +41,7 @@ class MissingMoment(LookupError):
 class Tables:
     """Integrands in scaled coordinates, which relaxations with the same modules may share."""
 
-    expansions: dict[tuple[object, ...], list[Expansion]] = field(default_factory=dict)
+    expansions: dict[tuple[object, ...], Expansions] = field(default_factory=dict)
     rows: dict[tuple[object, ...], sparse.csr_array] = field(default_factory=dict)
 
 
@@ -139,13 +142,14 @@ class RelaxedProblem:
             total = placed if total is None else total + placed
         return sparse.csr_array((len(integrals), self.width)) if total is None else total
 
-    def expansions(self, integrals: Integrals, measure: int) -> list[Expansion]:
+    def expansions(self, integrals: Integrals, measure: int) -> Expansions:
         """The integrands in a measure's coordinates, exactly."""
+        if isinstance(integrals.polynomials, ExpansionTable | list):
+            return integrals.polynomials
         module = self.spaces[measure].module
         if (integrals, module) not in self.tables.expansions:
-            given = integrals.polynomials
-            polynomials = integrals.exact if isinstance(given, Series) else given
-            self.tables.expansions[integrals, module] = list(map(module.expand, polynomials))
+            found = expanded(integrals.exact, module.scaling, module.family)
+            self.tables.expansions[integrals, module] = found
         return self.tables.expansions[integrals, module]
 
     def _table(self, integrals: Integrals, measure: int) -> sparse.csr_array:

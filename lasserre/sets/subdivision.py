@@ -23,14 +23,10 @@ from ..algebra.system import System
 from ..budget import Budget
 from ..common import Array
 from .basic import BasicSet
-from .box import Box
 
 # A level may have this many boxes, times the corners of one.
 MOST_CORNERS = 2**26
 CHUNK_CORNERS = 2**17
-# A set's own box is found from this many smaller ones, again while it loses half its volume.
-HULL_BOXES = 1024
-MOST_SHRINKINGS = 12
 # The widths of boxes stay well above the rounding of their centres.
 MOST_HALVINGS = 40
 # A slope below this share of the largest counts as remainder, or the sum of powers would cancel.
@@ -67,28 +63,6 @@ def volume_by_boxes(pieces: Sequence[BasicSet], tol: fmpq, budget: Budget) -> tu
     return rational(lower), rational(upper)
 
 
-def shrunk(piece: BasicSet, box: Box) -> Box:
-    """A box that holds a set, but for a part of volume zero, and that the set nearly spans."""
-    for _ in range(MOST_SHRINKINGS if 2**piece.dim <= HULL_BOXES else 0):
-        if not all(box.scaling.scale):
-            break
-        systems = [[Taylor(g, piece.dim) for g in in_unit_box(piece, box.scaling).g]]
-        centres = np.zeros((1, piece.dim))
-        radii = np.ones(piece.dim)
-        for halving in range(MOST_HALVINGS // 2 * piece.dim):
-            centres, radii = _halved(centres, radii, halving % piece.dim)
-            centres = centres[_shares(systems, centres, radii)[1] > 0]
-            if not 0 < len(centres) <= HULL_BOXES:
-                break
-        if not len(centres):
-            return Box(box.lower, box.lower)
-        ends = np.array([centres.min(axis=0) - radii, centres.max(axis=0) + radii])
-        if np.prod(np.diff(ends, axis=0) / 2) > 1 / 2:
-            break
-        box = Box(*map(tuple, box.scaling.exactly_from_unit(ends)))
-    return box
-
-
 def in_unit_box(piece: BasicSet, scaling: Scaling) -> BasicSet:
     expansions = [scaling.expand(g) for g in piece.g]
     return BasicSet(piece.variables, tuple(Polynomial((g / g.height).terms) for g in expansions))
@@ -116,8 +90,8 @@ class Taylor:
         self._operations = g.degree + len(parts) + dim + 4
         self.size = len(parts)
 
-    def shares(self, centres: Array, radii: Array) -> Array:
-        """For each box, the least and the most of it on which g >= 0."""
+    def model(self, centres: Array, radii: Array) -> tuple[Array, Array, Array]:
+        """On each box, g is a value, plus slopes times U in [-1, 1]^d, to within a remainder."""
         dim = len(radii)
         terms = self._coefficients.values(centres) * np.prod(radii**self._powers, axis=1)
         slopes = np.abs(terms[:, 1 : dim + 1])
@@ -126,7 +100,11 @@ class Taylor:
         values = terms[:, 0] + terms[:, dim + 1 :] @ halves
         remainders = np.abs(terms[:, dim + 1 :]) @ (1 - halves)
         largest = self._majorant.values(np.abs(centres) + radii)[:, 0]
-        remainders += 16 * EPSILON * self._operations * largest
+        return values, slopes, remainders + 16 * EPSILON * self._operations * largest
+
+    def shares(self, centres: Array, radii: Array) -> Array:
+        """For each box, the least and the most of it on which g >= 0."""
+        values, slopes, remainders = self.model(centres, radii)
         reach = slopes.sum(axis=1) + remainders
         shares = 1.0 * np.array([values >= reach, values > -reach])
         cut = (shares[0] < shares[1]) & (slopes.max(axis=1) > 0)

@@ -85,9 +85,7 @@ class QuadraticModule:
         self._generators: dict[tuple[Constraint, ...], Generator] = {}
         self._bounds: dict[tuple[int, int], Constraint] = {}
 
-    def expand(self, polynomial: Polynomial | Expansion) -> Expansion:
-        if isinstance(polynomial, Expansion):
-            return polynomial
+    def expand(self, polynomial: Polynomial) -> Expansion:
         return self.scaling.expand(polynomial, self.family)
 
     def constraint(self, user: Polynomial) -> Constraint:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from ..algebra.basis import Basis, basis_size, renamed
 from ..algebra.elimination import Elimination, eliminate, independent_columns, stack_spread
+from ..algebra.expansion_table import ExpansionTable
 from ..algebra.families import Expansion, Family
 from ..algebra.polynomial import Word, degree_of
 from ..algebra.system import System
@@ -154,12 +155,19 @@ class MomentSpace:
         matrix, used = _localizing(block.basis, _local(block.generator.polynomial, block.clique))
         return matrix, self.columns[block.clique][used]
 
-    def table(self, polynomials: Sequence[Expansion]) -> sparse.csr_array:
+    def table(self, polynomials: Sequence[Expansion] | ExpansionTable) -> sparse.csr_array:
         """Row i, times the moments, is the integral of polynomial i."""
+        if isinstance(polynomials, ExpansionTable):
+            parts = polynomials.floats, self.places(polynomials), polynomials.starts
+            return sparse.csr_array(parts, shape=(len(polynomials), self.size))
         columns = np.array([self.index[word] for p in polynomials for word in p.terms], dtype=int)
         values = np.array([value for p in polynomials for value in p.floats])
         starts = np.cumsum([0, *(len(p.terms) for p in polynomials)])
         return sparse.csr_array((values, columns, starts), shape=(len(polynomials), self.size))
+
+    def places(self, table: ExpansionTable) -> Array:
+        """The moment of each entry."""
+        return np.array([self.index[word] for word in table.words], dtype=int)[table.columns]
 
     def values(self, points: Array) -> Array:
         """The word of each moment (columns) at each point (rows)."""
