@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 
 import numpy as np
 from scipy import sparse
@@ -24,15 +23,21 @@ from ..sdp.program import SDP, TRUSTED, SDPSolution
 from .decomposition import TERM_ROUNDING, Decomposition, summed
 from .rounding import ExactDual, Rounding
 
+# Duals to try, a centre that shows their face if any, and about what they give up.
+Candidate = tuple[SDPSolution, SDPSolution | None, float]
 # Optimal Gram matrices are singular. Those of a bound that is lower by DEPTH, relative to the
 # objective, are not, and a small share of them makes room for the rounding.
 DEPTH = 0.25
 # That share rises by a factor at each try, between two limits.
 SHARE_FACTOR = 25
 LEAST_SHARE = 1e-12
-MOST_SHARE = 1e-4
+MOST_SHARE = 1.0
 # If they are singular too, a face is guessed at the centre of a bound at most this much lower.
 SINGULAR_MARGIN = 1e-5
+# Beside a rough solution, centres are tried that are lower by these multiples of its error.
+ROUGH_MARGINS = (3, 30)
+# A solution with a larger error does not say at what level to look for one.
+ROUGHEST = 2e-2
 # A centre on a face is wanted to this accuracy. The solver stops sooner at one that is not.
 CENTRE_ACCURACY = 1e-13
 # Once there is a bound, no better one is looked for after this many of the budget's seconds.
@@ -102,7 +107,9 @@ class Duality:
         best = None
         work_limit = self.solver.budget.work + POLISH_WORK
         for candidate, guide, loss in self._candidates(solution, slope, estimate - level, room):
-            if best and best.value >= estimate - loss:
+            # Once some mixture has been rounded, guessing a face for another gains nothing.
+            is_guess = guide is not None and guide is not candidate
+            if best and (best.value >= estimate - loss or is_guess):
                 continue
             found = self._proved(candidate, slope, level, guide)
             if found and (best is None or found.value > best.value):
@@ -159,22 +166,36 @@ class Duality:
 
     def _candidates(
         self, solution: SDPSolution, slope: Array, value: float, room: float
-    ) -> Iterator[tuple[SDPSolution, SDPSolution | None, float]]:
-        """Duals to try, a centre that shows their face if any, and about what they give up."""
+    ) -> Iterator[Candidate]:
         sdp = self.relaxation.sdp
         yield solution, solution if sdp.is_homogeneous else None, 0.0
-        if sdp.is_homogeneous or solution.error > TRUSTED:
+        if sdp.is_homogeneous or solution.error > ROUGHEST:
             return
         if sdp.smooth:
             sdp = replace(sdp, cost=sdp.cost + slope @ sdp.smooth.matrix, smooth=None)
         size = np.abs(sdp.cost).max(initial=0) * max(np.abs(sdp.rhs).max(initial=0), 1e-3)
         size = max(size, 1e-3 * abs(value)) or 1.0
-        if centre := self._centre(sdp, value - DEPTH * size):
-            for guide, share in product((None, centre), _shares(room / (DEPTH * size))):
-                yield solution.mixed(centre, share), guide, share * DEPTH * size
         # The solver's value may itself be a little too high.
-        value -= solution.error * size
-        for margin in sorted({room / 100, room / 2, max(room, SINGULAR_MARGIN * size)}):
+        lowered = value - solution.error * size
+        if solution.error > TRUSTED:
+            # A rough solution would need a large share of a deep centre, which gives up far more.
+            margins = [factor * solution.error * size for factor in ROUGH_MARGINS]
+            yield from self._centres(sdp, lowered, margins)
+        if centre := self._centre(sdp, value - DEPTH * size):
+            shares = _shares(room / (DEPTH * size))
+            for share in shares:
+                if share * _least_eigenvalue(centre) > _least_eigenvalue(solution):
+                    yield solution.mixed(centre, share), None, share * DEPTH * size
+            # If no guess at the face suits the centre, none will suit a mixture with it.
+            if self._proved(centre, slope, 0.0, centre):
+                for share in shares:
+                    yield solution.mixed(centre, share), centre, share * DEPTH * size
+        if solution.error <= TRUSTED:
+            margins = sorted({room / 100, room / 2, max(room, SINGULAR_MARGIN * size)})
+            yield from self._centres(sdp, lowered, margins)
+
+    def _centres(self, sdp: SDP, value: float, margins: list[float]) -> Iterator[Candidate]:
+        for margin in margins:
             if margin and (centre := self._centre(sdp, value - margin)):
                 yield centre, centre, 2 * margin
 
@@ -271,6 +292,11 @@ def _shares(affordable: float) -> list[float]:
     first = np.clip(0.9 * affordable / SHARE_FACTOR, LEAST_SHARE, MOST_SHARE)
     count = int(np.log(MOST_SHARE / first) / np.log(SHARE_FACTOR)) + 1
     return (first * float(SHARE_FACTOR) ** np.arange(max(count, 2))).tolist()
+
+
+def _least_eigenvalue(solution: SDPSolution) -> float:
+    spectra = [solution.weights, *map(np.linalg.eigvalsh, solution.grams)]
+    return min(spectrum.min(initial=np.inf) for spectrum in spectra)
 
 
 def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:

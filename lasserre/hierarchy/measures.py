@@ -37,6 +37,11 @@ DUAL_ORDERS = 2
 # Where no atoms are expected, the climb ends once the bound gains less than this share.
 SETTLED = 1e-5
 MOST_RESCALINGS = 6
+# A bound that gives up this share of the solver's value is worth a try in other coordinates.
+POOR_BOUND = 1e-4
+# Duals that are to be rounded give up this share of the tolerance, but no more than MOST_ROOM.
+ROOM_SHARE = 0.1
+MOST_ROOM = 1e-8
 # The Lagrangian is minimised at most this often.
 MOST_LAGRANGIANS = 3
 
@@ -67,6 +72,8 @@ class MomentSearch:
         self._order_work = 0.0
         self._solved_order: int | None = None
         self._rows: RecombinedRows | None = None
+        self._lacks_interior = False
+        self._fair_bound = -math.inf
 
     def steps(self) -> Iterator[Work]:
         """From the `placements`, which must have been set."""
@@ -94,8 +101,10 @@ class MomentSearch:
                 return
 
     def _solve_once(self) -> Iterator[Work]:
-        step = _Order(self, prune=True)
-        yield step
+        lacked_interior = self._lacks_interior
+        yield (step := _Order(self, prune=True))
+        if self._lacks_interior != lacked_interior:
+            yield (step := _Order(self, prune=True))
         self.refusal = step.refusal
         wants_atoms = self.options.certify and not self.options.exact and not self._is_over
         if wants_atoms and self.latest and self.latest.relaxation.is_pruned:
@@ -167,8 +176,13 @@ class MomentSearch:
         if not self.options.certify:
             return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
-            return self.found.lower > -math.inf
+            return not self._lacks_bound
         return self.found.is_closed
+
+    @property
+    def _lacks_bound(self) -> bool:
+        """Whether nothing is proved, or far less than the solver found."""
+        return self.found.lower == -math.inf or self.found.lower < self._fair_bound
 
     def _is_final(self, earlier: float) -> bool:
         if not self.options.certify:
@@ -233,6 +247,8 @@ class MomentSearch:
     def relaxation(self, prune: bool) -> RelaxedProblem:
         """The one to solve, whose rows may be recombined."""
         stated = self.stated_relaxation(prune)
+        if prune and self._lacks_interior:
+            stated = stated.on_face(self.budget)
         self._rows = recombined(stated, self.budget, self.options.exact)
         return self._rows.relaxation if self._rows else stated
 
@@ -244,12 +260,34 @@ class MomentSearch:
             self.latest = reading.solved
         before = self.found.dual, self.found.best
         try:
-            if self.options.certify:
-                reading.read(takes_bound)
+            if self.options.certify and takes_bound:
+                self._prove(reading)
+            elif self.options.certify:
+                reading.read(takes_bound=False)
         finally:
             # The solver's own answer is kept even if the time runs out in the proof.
             self.extraction = reading.extraction or self.extraction
             self._show_latest(has_helped=before != (self.found.dual, self.found.best))
+
+    def _prove(self, reading: SolutionReading) -> None:
+        solved = reading.solved
+        self._fair_bound = (
+            solved.value - POOR_BOUND * solved.size if solved.is_usable else -math.inf
+        )
+        # Without an interior, each try at rounding would be in vain.
+        if solved.has_run_away and self._finds_face(solved):
+            return
+        reading.read(takes_bound=True)
+        if self._lacks_bound and not solved.has_run_away:
+            self._finds_face(solved)
+
+    def _finds_face(self, solved: SolvedRelaxation) -> bool:
+        """Whether the Gram matrices now turn out to have no interior, and can be given one."""
+        relaxation = solved.relaxation
+        if self._lacks_interior or relaxation.is_boxed or not solved.solution.has_iterate:
+            return False
+        self._lacks_interior = relaxation.on_face(self.budget) is not relaxation
+        return self._lacks_interior
 
     def _show_latest(self, has_helped: bool) -> None:
         has_answer = self._solved_order == self.order
@@ -278,7 +316,7 @@ class MomentSearch:
     def _moved_placements(
         self, relaxation: RelaxedProblem, moments: Array
     ) -> dict[Placement, Placement]:
-        """Narrow measures are zoomed in on. If no bound came, others are given their true reach."""
+        """Narrow measures are zoomed in on. Without a good bound, others get their true reach."""
         is_read = self.extraction is not None and self.extraction.relaxation is relaxation
         moved = {}
         for k, placement in enumerate(self.placements):
@@ -288,7 +326,7 @@ class MomentSearch:
             if self.extraction and is_read and self._is_numerical and is_alone:
                 has_mass = self.extraction.readings[k].ranks[0]
                 moved[placement] = zoomed(placement, measure) if has_mass else placement
-            if self.found.lower == -math.inf and moved.get(placement, placement) is placement:
+            if self._lacks_bound and moved.get(placement, placement) is placement:
                 moved[placement] = stretched(placement, measure, relaxation.known[span])
         return moved
 
@@ -328,6 +366,8 @@ class _Order(Step):
         self.search = search
         self.prune = prune
         self.is_side_question = not prune
+        if search.options.exact and search.options.certify:
+            self.room = min(ROOM_SHARE * search.options.tol, MOST_ROOM)
 
     def relax(self) -> RelaxedProblem:
         return self.search.relaxation(self.prune)

@@ -19,6 +19,9 @@ from ..problem.problem import Integrals
 from ..relaxation.relaxation import MissingMoment, Multipliers, RelaxedProblem
 from ..sdp.program import INACCURATE, SDPSolution, SolverStatus
 
+# Moments are far out if they are this many times the masses.
+RUN_AWAY = 1e4
+
 
 @dataclass(frozen=True, eq=False)
 class SolvedRelaxation:
@@ -53,6 +56,21 @@ class SolvedRelaxation:
             relaxation.moments(self.solution.variables)[relaxation.starts[-1] :]
             * relaxation.units.scalars
         )
+
+    @property
+    def size(self) -> float:
+        """That of the objective, or of its largest term."""
+        moments = self.relaxation.moments(self.solution.variables)
+        return max(abs(self.value), self.relaxation.cost_size(moments))
+
+    @property
+    def has_run_away(self) -> bool:
+        """Whether the moments went along a ray, as they do if the dual has no interior."""
+        relaxation = self.relaxation
+        moments = relaxation.moments(self.solution.variables)
+        # Without constants, the moments are zero if the duals are inside their cones.
+        usual = 0 if relaxation.sdp.is_homogeneous else RUN_AWAY * relaxation.solution_size(moments)
+        return bool(np.abs(moments).max(initial=0) > usual)
 
     @property
     def is_usable(self) -> bool:

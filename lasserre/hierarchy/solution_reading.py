@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..certificates.duality import DualBound, Duality
+from ..certificates.duality import ROUGHEST, DualBound, Duality
 from ..extraction.representation import Extraction
 from ..reductions.rows import RecombinedRows
 from ..relaxation.relaxation import RelaxedProblem
@@ -93,15 +93,16 @@ class SolutionReading:
         return self.options.tol / 2 * max(abs(data.value(moments)), size)
 
     def _salvage(self) -> None:
-        """An unfinished solution may show infeasibility. In boxes, any duals give some bound."""
+        """An unfinished solution may show infeasibility. In boxes, any duals give some bound,
+        and elsewhere a rough value shows where strictly feasible duals may lie."""
         problem = self.record.problem
         # Where the answer is the dual, that would only show that its objective has no limit.
         doubts = ("infeasible",) if self.options.exact else ("infeasible", "stalled", "inaccurate")
         if self.solution.status in doubts and not self.record.best:
             self._refute()
-        is_boxed = all(space.module.box is not None for space in self.relaxation.spaces)
-        can_charge = is_boxed and not problem.scalars and not self.options.exact
-        if can_charge and self.solution.has_iterate and problem.has_objective:
+        can_charge = self.relaxation.is_boxed and not problem.scalars and not self.options.exact
+        may_bound = (can_charge and problem.has_objective) or self.solution.error <= ROUGHEST
+        if may_bound and self.solution.has_iterate and self.record.lower < math.inf:
             self._take_bound()
 
     def _refute(self) -> None:
@@ -125,8 +126,7 @@ class SolutionReading:
         is_own = slacks is not None and len(slacks) == self.relaxation.width
         ceiling = math.inf
         if extraction.is_overdetermined:
-            size = self.relaxation.cost_size(self.relaxation.moments(self.solution.variables))
-            ceiling = value + NEAR_VALUE * max(abs(value), size)
+            ceiling = value + NEAR_VALUE * self.solved.size
         for atoms in extraction.candidates(slacks if is_own else None):
             found = record.offer_atoms(atoms, ceiling)
             if found and (record.is_closed or found.value <= value + record.allowed_gap / 2):

@@ -19,6 +19,7 @@ from ..algebra.elimination import stack_spread
 from ..algebra.expansion_table import ExpansionTable, expanded
 from ..algebra.families import Expansion
 from ..algebra.series import Series
+from ..budget import Budget
 from ..common import Array
 from ..problem.problem import Integrals, Problem
 from ..sdp.native.loop import dense_step_seconds
@@ -28,6 +29,7 @@ from ..structure.moments import MomentSpace
 from ..structure.passes import Structure
 from ..structure.pruning import LEFT_OVER
 from ..structure.size import STEP_OVERHEAD, Size
+from .faces import on_diagonal_face
 from .sampled import sampled_form
 
 Expansions = ExpansionTable | list[Expansion]
@@ -91,6 +93,8 @@ def _divided(matrix: sparse.csr_array, sizes: Array) -> sparse.csr_array:
 class RelaxedProblem:
     """With `prune`, measures without a box lose the words that no certificate can use.
 
+    If the structures have been `pruned` already, those are taken.
+
     Attributes:
         data: The problem's program on y, with rows and inequalities of unit size.
         known: The entries of y that u determines.
@@ -104,10 +108,10 @@ class RelaxedProblem:
         units: Units | None = None,
         prune: bool = True,
         tables: Tables | None = None,
+        pruned: Sequence[Structure] | None = None,
     ) -> None:
         self.tables = tables or Tables()
         self.problem = problem
-        self._prunes = prune
         self.units = units or Units.ones(problem)
         self.spaces = [structure.space for structure in structures]
         self.starts = np.cumsum([0, *(space.size for space in self.spaces)]).tolist()
@@ -122,10 +126,10 @@ class RelaxedProblem:
         self.integrals = stack_spread(((part, np.arange(self.width)) for part in parts), self.width)
         self.data = self._normalised(problem.program.composed(self.integrals))
         self.unpruned = list(structures)
-        self.structures = [
-            structure.pruned(self._seen(k)) if prune and structure.module.box is None else structure
-            for k, structure in enumerate(structures)
-        ]
+        self.structures = list(pruned or structures)
+        for k, structure in enumerate(structures):
+            if prune and not pruned and structure.module.box is None:
+                self.structures[k] = structure.pruned(self._seen(k))
         self.is_pruned = any(new is not old for new, old in zip(self.structures, structures))
         self.known = np.ones(self.width, dtype=bool)
         self.is_hopeless = False
@@ -201,6 +205,10 @@ class RelaxedProblem:
 
     def _seen(self, measure: int) -> sparse.csr_array:
         return self.functionals[:, self.span(measure)]
+
+    @property
+    def is_boxed(self) -> bool:
+        return all(space.module.box is not None for space in self.spaces)
 
     def span(self, measure: int) -> slice:
         """The entries of y that are a measure's moments."""
@@ -405,7 +413,16 @@ class RelaxedProblem:
 
     def restated(self, problem: Problem) -> RelaxedProblem:
         """The same relaxation, for the same problem with other rows."""
-        return RelaxedProblem(problem, self.unpruned, self.units, self._prunes, self.tables)
+        return RelaxedProblem(
+            problem, self.unpruned, self.units, True, self.tables, self.structures
+        )
+
+    def on_face(self, budget: Budget) -> RelaxedProblem:
+        """Pruned further, by linear programs. It is this very relaxation if they find nothing."""
+        pruned = on_diagonal_face(self.structures, self.functionals, budget)
+        if all(new is old for new, old in zip(pruned, self.structures)):
+            return self
+        return RelaxedProblem(self.problem, self.unpruned, self.units, True, self.tables, pruned)
 
     def for_problem(self, problem: Problem) -> RelaxedProblem:
         """The same moments and blocks, for a problem that has more constraints."""

@@ -14,11 +14,14 @@ class Monitor:
         may_abandon: Stop once the relaxation is clearly below `best`.
         all_atoms: Stop at atoms only if the Gram matrices show that none was missed.
         may_be_far: Nothing says that the moments and the duals have a size of about 1.
+        room: The duals are to be rounded, so the gap is held at this share of the value. They then
+            become feasible while they are still well inside their cones.
     """
 
     may_abandon = False
     all_atoms = True
     may_be_far = False
+    room = 0.0
 
     @property
     def best(self) -> float:

@@ -81,7 +81,10 @@ class Structure:
         return cls(space, blocks, Cuts(space), size)
 
     def pruned(self, integrals: sparse.csr_array) -> Structure:
-        blocks = prune(self.blocks, self.space, integrals)
+        return self.with_blocks(prune(self.blocks, self.block_entries, self.space, integrals))
+
+    def with_blocks(self, blocks: list[GramBlock]) -> Structure:
+        """On some of its own words. It is this very structure if none is missing."""
         is_same = sum(len(b.basis) for b in blocks) == sum(len(b.basis) for b in self.blocks)
         return self if is_same else replace(self, blocks=blocks)
 
@@ -110,6 +113,11 @@ class Structure:
         """The scalar blocks and then the cuts, as rows on the moments."""
         rows = self.space.table([block.generator.polynomial for block in self.scalars])
         return sparse.vstack([rows, self.cuts.rows], format="csr") if len(self.cuts) else rows
+
+    @property
+    def block_entries(self) -> sparse.csr_array:
+        """The entries of `blocks` in turn, as rows on the moments."""
+        return stack_spread(map(self.space.localizing, self.blocks), self.space.size)
 
     @cached_property
     def all_rows(self) -> sparse.csr_array:

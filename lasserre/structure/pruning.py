@@ -6,11 +6,12 @@ Without a box it is what gives the Gram matrices an interior.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy import sparse
 
-from ..algebra.elimination import stack_spread
+from ..common import Array
 from .blocks import GramBlock
 from .moments import MomentSpace
 
@@ -19,10 +20,15 @@ LEFT_OVER = 1e-13
 
 
 def prune(
-    blocks: Sequence[GramBlock], space: MomentSpace, integrals: sparse.csr_array
+    blocks: Sequence[GramBlock],
+    entries: sparse.csr_array,
+    space: MomentSpace,
+    integrals: sparse.csr_array,
 ) -> list[GramBlock]:
-    """`integrals` holds, as rows of unit size, all that the problem sees of the moments."""
-    entries = stack_spread(map(space.localizing, blocks), space.size)
+    """`integrals` holds, as rows of unit size, all that the problem sees of the moments.
+
+    `entries` holds those of the blocks.
+    """
     least = 0.0
     if space.elimination is not None:
         entries = entries @ space.elimination.basis
@@ -37,12 +43,8 @@ def prune(
     flat = listed.row[relevant]
     column = listed.col[relevant]
     positive = listed.data[relevant] > 0
-    sizes = np.array([len(block.basis) for block in blocks], dtype=int)
-    first_entries = np.cumsum(sizes**2) - sizes**2
-    first_words = np.cumsum(sizes) - sizes
-    owner = np.searchsorted(first_entries, flat, side="right") - 1
-    i, j = np.divmod(flat - first_entries[owner], sizes[owner]) + first_words[owner]
-    kept = np.ones(sizes.sum(), dtype=bool)
+    i, j = entry_words(blocks, flat)
+    kept = np.ones(sum(len(block.basis) for block in blocks), dtype=bool)
     while True:
         alive = kept[i] & kept[j]
         i = i[alive]
@@ -56,5 +58,21 @@ def prune(
         if not len(doomed):
             break
         kept[doomed] = False
-    places = [np.flatnonzero(kept[start : start + n]) for start, n in zip(first_words, sizes)]
+    return restricted(blocks, kept)
+
+
+def entry_words(blocks: Sequence[GramBlock], entries: Array) -> tuple[Array, Array]:
+    """The row and the column of some entries. Entries and words are numbered across the blocks."""
+    sizes = np.array([len(block.basis) for block in blocks], dtype=int)
+    first_entries = np.cumsum(sizes**2) - sizes**2
+    owner = np.searchsorted(first_entries, entries, side="right") - 1
+    i, j = np.divmod(entries - first_entries[owner], sizes[owner])
+    first_words = (np.cumsum(sizes) - sizes)[owner]
+    return first_words + i, first_words + j
+
+
+def restricted(blocks: Sequence[GramBlock], kept: Array) -> list[GramBlock]:
+    """The blocks on the `kept` words, which are numbered across them."""
+    ends = pairwise(accumulate((len(block.basis) for block in blocks), initial=0))
+    places = [np.flatnonzero(kept[start:stop]) for start, stop in ends]
     return [block.restricted(own) for block, own in zip(blocks, places) if len(own)]

@@ -178,6 +178,8 @@ class _Path:
             self.least = residuals.dual_error
             self.status = "solved"
             return True
+        if not self.status and stopping.has_room(self.point, residuals, self.monitor):
+            self.status = "solved"
         self.status = self.status or stopping.settled(self.model, residuals, self.monitor)
         if self.status or residuals.error < self.least:
             self._keep(residuals)
@@ -229,7 +231,8 @@ class _Path:
         started = time.perf_counter()
         if self.point.kappa and residuals.error < LAST_EMBEDDED:
             self.point = replace(self.point, kappa=0.0)
-        self.point = NewtonStep(self.model, self.normal, self.point, residuals).take(self._refines)
+        step = NewtonStep(self.model, self.normal, self.point, residuals)
+        self.point = step.take(self._refines, self.monitor.room * abs(residuals.value))
         self._step_seconds = time.perf_counter() - started
         self.work += self.normal.step_work
 

@@ -87,7 +87,8 @@ class NewtonStep:
         self.solve = normal.factor(self.roots, residuals.curvature)
         self.drifts = self._scaled(residuals.cones)
 
-    def take(self, always_refine: bool = False) -> Iterate:
+    def take(self, always_refine: bool = False, least_gap: float = 0.0) -> Iterate:
+        """Outside the embedding, it aims at a gap of no less than `least_gap`."""
         kappa = self.point.kappa
         affine = self._direction([-diagonal for diagonal in self._diagonals], 1.0)
         affine = self._embedded(affine, -kappa)
@@ -95,7 +96,7 @@ class NewtonStep:
         share = self._centring_share(affine, primal, dual)
         count = self.model.degree + bool(kappa)
         gap = self.residuals.gap + kappa
-        target = share * gap / count if count else 0.0
+        target = max(share * gap, 0.0 if kappa else least_gap) / count if count else 0.0
         if self._curved:
             target = max(target, min(0.05 * self.residuals.dual_error, gap) / count)
         step = self._direction(self._targets(affine, target), 1 - share if kappa else 1.0)

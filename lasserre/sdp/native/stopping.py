@@ -40,6 +40,13 @@ def is_interior(model: Model, residuals: Residuals) -> bool:
     return is_feasible and program.is_homogeneous and not program.smooth
 
 
+def has_room(point: Iterate, residuals: Residuals, monitor: Monitor) -> bool:
+    """Whether a whole step has made the duals feasible, at the gap that the monitor asked for."""
+    gap = max(residuals.gap, abs(residuals.value - residuals.bound))
+    is_near = gap < 2 * monitor.room * abs(residuals.value) and residuals.error < 2 * monitor.room
+    return is_near and not point.dual_share
+
+
 def settled(model: Model, residuals: Residuals, monitor: Monitor) -> SolverStatus | None:
     """Stop when the duals, charged for their residual, already pass the cutoff."""
     safe = residuals.bound - 2 * np.abs(residuals.dual).sum()
