@@ -91,7 +91,6 @@ def main(wanted):
             runs[name] = each_solver(build(size).relax(solution.order))
             csdp = runs[name][1]
             note = f"{solution.status}, {proved(solution):.7g}"
-            note += "; CSDP was stopped" * csdp.was_stopped
             row(name, seconds, "CSDP", csdp.seconds, "1x", note)
             ratios.append(csdp.seconds / seconds)
     if ratios:

@@ -15,7 +15,6 @@ from lasserre.common import one_thread
 from lasserre.sdp.dispatch import Solver
 from lasserre.sdp.monitor import Monitor
 
-CSDP_SECONDS = 15
 CLARABEL_SECONDS = 5
 # Clarabel holds a dense matrix on all the entries of a block, and one step of it cannot be stopped.
 CLARABEL_SIDE = 60
@@ -76,9 +75,6 @@ def csdp(relaxation):
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
-    def limit():
-        resource.setrlimit(resource.RLIMIT_CPU, (CSDP_SECONDS, CSDP_SECONDS))
-
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "relaxation.dat-s"
         relaxation.write_sdpa(path)
@@ -88,14 +84,13 @@ def csdp(relaxation):
             capture_output=True,
             text=True,
             check=False,
-            preexec_fn=limit,
             # A second thread would spin while it waits, and that would count as CPU time.
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
         seconds = spent() - start
     errors = re.search(r"DIMACS error measures: (.*)", run.stdout)
     error = max(abs(float(word)) for word in errors[1].split()) if errors else np.inf
-    return Run(seconds, error, run.returncode < 0)
+    return Run(seconds, error)
 
 
 def clarabel(relaxation):
@@ -117,7 +112,6 @@ def clarabel(relaxation):
     settings = library.DefaultSettings()
     settings.max_threads = 1
     settings.verbose = False
-    settings.max_threads = 1
     settings.time_limit = CLARABEL_SECONDS
     quadratic = sparse.csc_matrix((program.width, program.width))
     data = sparse.csc_matrix(sparse.vstack(matrices)), np.concatenate(constants)

@@ -84,7 +84,9 @@ def expanded(
 ) -> ExpansionTable | list[Expansion]:
     """Polynomials of x, written in u. They come as a table where that is faster."""
     work = sum(len(p.terms) * p.degree for p in polynomials)
-    variables = sorted({j for p in polynomials for j in p.variables})
+    variables = sorted(
+        {j for word in set().union(*(p.terms for p in polynomials)) for j, _ in word}
+    )
     base = 1 + max((p.degree for p in polynomials), default=0)
     has_keys = (
         len(variables) <= MOST_VARIABLES and len(polynomials) * base ** len(variables) < 2**62

@@ -20,7 +20,10 @@ FLINT_PAIRS = 400
 
 
 def degree_of(word: Word) -> int:
-    return sum([power for _, power in word])
+    degree = 0
+    for _, power in word:
+        degree += power
+    return degree
 
 
 def times(left: Word, right: Word) -> Word:

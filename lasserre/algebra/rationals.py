@@ -56,7 +56,7 @@ def to_floats(numbers: Array) -> Array:
 def over_one_denominator(numbers: Collection[fmpq]) -> tuple[list[int], int]:
     """Their numerators, and their least common denominator."""
     denominators = [int(number.q) for number in numbers]
-    common = math.lcm(*set(denominators))
+    common = math.lcm(*denominators)
     return [int(number.p) * (common // own) for number, own in zip(numbers, denominators)], common
 
 
@@ -85,11 +85,13 @@ def simplest_within(number: fmpq, radius: fmpq) -> fmpq:
         return ZERO
     if high < 0:
         return -simplest_within(-number, radius)
-    wholes = []
-    while low.ceil() > high:
-        wholes.append(low.floor())
-        low, high = 1 / (high - wholes[-1]), 1 / (low - wholes[-1])
-    result = fmpq(low.ceil()) if wholes else fmpq((number + HALF).floor())
-    for whole in reversed(wholes):
-        result = whole + 1 / result
-    return result
+    if low.ceil() <= high:
+        return fmpq((number + HALF).floor())
+    # The ends are a / b and c / d. The fraction is (p t + r) / (q t + s) for a t between them.
+    a, b, c, d = int(low.p), int(low.q), int(high.p), int(high.q)
+    p, q, r, s = 1, 0, 0, 1
+    while (ceiling := -(-a // b)) * d > c:
+        whole = ceiling - 1
+        a, b, c, d = d, c - whole * d, b, a - whole * b
+        p, q, r, s = p * whole + r, q * whole + s, p, q
+    return fmpq(p * ceiling + r, q * ceiling + s)

@@ -305,6 +305,20 @@ def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:
     return np.bincount(matrix.indices, np.abs(terms), matrix.shape[1])
 
 
+def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array, sign: int) -> Array:
+    """For each row of `sign * matrix`: its least on each measure of mass 1, and on the scalars."""
+    starts = [*relaxation.starts, relaxation.width]
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))[matrix.indices]
+    is_boxed = np.array([*(space.module.box is not None for space in relaxation.spaces), False])
+    is_mass = matrix.indices == np.array([*relaxation.starts[:-1], -1])[owners]
+    sizes = np.abs(matrix.data)
+    least = np.where(is_mass, sign * matrix.data, -sizes) - TERM_ROUNDING * sizes
+    least[~is_mass & ~is_boxed[owners] & (sizes > 0)] = -np.inf
+    shape = matrix.shape[0], len(is_boxed)
+    rows = np.repeat(np.arange(shape[0]), np.diff(matrix.indptr))
+    return np.bincount(rows * shape[1] + owners, least, shape[0] * shape[1]).reshape(shape)
+
+
 @np.errstate(all="ignore")
 def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     """A bound on each mass, in its unit, where the objective is at most `ceiling`.
@@ -313,23 +327,14 @@ def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     between the masses, and these are propagated.
     """
     data = relaxation.data
-    parts = [(data.rows, data.rhs), (-data.rows, -data.rhs)]
-    parts.append((-data.inequalities.matrix, data.inequalities.constant))
+    parts = [(data.rows, 1, data.rhs), (data.rows, -1, -data.rhs)]
+    parts.append((data.inequalities.matrix, -1, data.inequalities.constant))
     if relaxation.problem.has_objective and not data.has_criterion:
-        parts.append((sparse.csr_array(data.cost[None]), np.array([ceiling])))
-    entries = sparse.vstack([matrix for matrix, _ in parts], format="coo")
-    limits = np.concatenate([limit for _, limit in parts])
+        parts.append((sparse.csr_array(data.cost[None]), 1, np.array([ceiling])))
+    limits = np.concatenate([limit for *_, limit in parts])
     count = len(relaxation.spaces)
-    owners = np.searchsorted(relaxation.starts, entries.col, side="right") - 1
-    is_boxed = np.array([*(space.module.box is not None for space in relaxation.spaces), False])
-    is_mass = np.isin(entries.col, relaxation.starts[:-1])
-    # The row is at least `slopes` times the masses.
-    least = np.where(is_mass, entries.data, -np.abs(entries.data)) - TERM_ROUNDING * np.abs(
-        entries.data
-    )
-    least[~is_mass & ~is_boxed[owners] & (entries.data != 0)] = -np.inf
-    slopes = sparse.coo_array((least, (entries.row, owners)), (len(limits), count + 1))
-    slopes.sum_duplicates()
+    # Each inequality's left side is at least `slopes` times the masses.
+    slopes = sparse.coo_array(np.vstack([_slopes(relaxation, m, sign) for m, sign, _ in parts]))
     limits = limits + TERM_ROUNDING * np.abs(limits)
     limits[slopes.row[slopes.data == -np.inf]] = np.inf
     falls = np.isfinite(slopes.data) & (slopes.data < 0)

@@ -64,6 +64,8 @@ def _likely_ranks(spectra: list[Array]) -> Iterator[list[int]]:
     for k in np.argsort(-gaps)[:MOST_CUTS].tolist():
         if gaps[k] > LEAST_GAP:
             yield [int(np.count_nonzero(values > pooled[k])) for values in spectra]
+    # Where a polynomial vanishes on its whole set, all the eigenvalues are noise, with no gap.
+    yield [0] * len(spectra)
 
 
 def _on_range(cone: Cone, span: Array, units: Sequence[fmpq], error: float) -> Cone | None:

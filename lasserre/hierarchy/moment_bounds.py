@@ -64,6 +64,21 @@ class SolvedRelaxation:
         return max(abs(self.value), self.relaxation.cost_size(moments))
 
     @property
+    def accuracy(self) -> float:
+        """The solver's own error, or the relative gap between its two values if that is larger.
+
+        Small residuals leave a large gap where they meet large moments or multipliers.
+        """
+        program = self.relaxation.sdp
+        solution = self.solution
+        if program.smooth or not solution.has_iterate:
+            return solution.error
+        primal = program.value(solution.variables)
+        gap = abs(primal - program.dual_value(solution))
+        size = self.relaxation.cost_size(self.relaxation.moments(solution.variables))
+        return max(solution.error, gap / (max(abs(primal), size) or 1.0))
+
+    @property
     def has_run_away(self) -> bool:
         """Whether the moments went along a ray, as they do if the dual has no interior."""
         relaxation = self.relaxation
@@ -111,9 +126,9 @@ class MomentBounds:
 
     @property
     def accuracy(self) -> float:
-        """The solver's own error. It is zero if the answer needed no relaxation."""
+        """It is zero if the answer needed no relaxation."""
         if self.relaxed:
-            return self.relaxed.solution.error
+            return self.relaxed.accuracy
         return 0.0 if self.best or self.rows else math.inf
 
     def solved(self) -> SolvedRelaxation:

@@ -66,7 +66,7 @@ class _Source:
         self._scaled = self.set.scaled(self.scaling, MONOMIALS)
         self._parts = [self.scaling.expand(p) for p in requirement.parts]
         self._system = System(self._parts, self.set.dim)
-        self._seen: set[Point] = set()
+        self._seen: set[str] = set()
         self._points = np.zeros((0, self.set.dim))
 
     def first_points(self, count: int) -> list[Point]:
@@ -115,8 +115,10 @@ class _Source:
 
     def samples(self, points: Sequence[Point]) -> list[_Sample]:
         """For those of the points that are new, and in the set."""
-        new = [p for p in dict.fromkeys(points) if p not in self._seen]
-        self._seen.update(new)
+        # FLINT's fractions are slow to hash, and their text is not.
+        named = {str(p): p for p in points}
+        new = [p for name, p in named.items() if name not in self._seen]
+        self._seen.update(named)
         new = list(filter(self.requirement.applies_at, new))
         if not new:
             return []

@@ -46,7 +46,7 @@ class RelaxedSolution(Summary):
 
     Attributes:
         status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
-        accuracy: The solver's relative error, by its own measure.
+        accuracy: The largest of the solver's relative residuals and gaps.
     """
 
     status: SolverStatus

@@ -26,7 +26,7 @@ class RelaxedValues(Summary):
 
     Attributes:
         status: "solved", "inaccurate", "infeasible", "unbounded", "time limit" or "stalled".
-        accuracy: The solver's relative error, by its own measure.
+        accuracy: The largest of the solver's relative residuals and gaps.
     """
 
     status: SolverStatus

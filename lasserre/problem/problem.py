@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -117,25 +117,30 @@ class Problem:
 
     def polynomials_of(self, row: Array, only: int | None = None) -> list[Polynomial]:
         """What a row on the program's variables integrates against each measure, exactly."""
+        weights = map(read_float, row[row != 0].tolist())
+        return self._combined(zip(np.flatnonzero(row).tolist(), weights), only)
+
+    def _combined(
+        self, weights: Iterable[tuple[int, fmpq]], only: int | None = None
+    ) -> list[Polynomial]:
         parts: list[list[Polynomial]] = [[] for _ in self.sets]
-        for place, value in zip(np.flatnonzero(row).tolist(), row[row != 0].tolist()):
+        for place, weight in weights:
             if place < self.starts[-1]:
                 group = bisect_right(self.starts, place) - 1
                 integrals = self.integrals[group]
                 for k, sign in integrals.signs.items():
                     if only in (None, k):
                         p = integrals.exact[place - self.starts[group]]
-                        parts[k].append(p if value * sign == 1 else p * (read_float(value) * sign))
+                        parts[k].append(p if weight == sign else p * (weight * sign))
         return [own[0] if len(own) == 1 else Polynomial.total(own) for own in parts]
 
     def slack_polynomials(self, multipliers: Sequence[fmpq]) -> list[Polynomial]:
         """For each measure, the cost less a combination of the rows."""
-        parts = [self.polynomials_of(self.program.cost)]
-        parts += [
-            [p * -value for p in self.polynomials_of(self.program.row(i))]
-            for i, value in enumerate(multipliers)
-        ]
-        return [Polynomial.total(own) for own in zip(*parts)]
+        rows = self.program.rows
+        weights = np.array(list(map(read_float, self.program.cost.tolist())), dtype=object)
+        factors = np.repeat(np.array(multipliers, dtype=object), np.diff(rows.indptr))
+        np.subtract.at(weights, rows.indices, factors * list(map(read_float, rows.data.tolist())))
+        return self._combined((place, weight) for place, weight in enumerate(weights) if weight)
 
     @property
     def has_any_series(self) -> bool:

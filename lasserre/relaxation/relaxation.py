@@ -23,7 +23,6 @@ from ..budget import Budget
 from ..common import Array
 from ..problem.problem import Integrals, Problem
 from ..sdp.native.loop import dense_step_seconds
-from ..sdp.native.model import has_few_constraints
 from ..sdp.program import SDP, Block, Inequalities, SampledSpan, SDPSolution
 from ..structure.moments import MomentSpace
 from ..structure.passes import Structure
@@ -342,7 +341,7 @@ class RelaxedProblem:
     @property
     def step_seconds(self) -> float:
         """The work of one interior-point step."""
-        if has_few_constraints(self.sdp):
+        if self.sdp.has_few_constraints:
             count = len(self.sdp.rhs) + len(self.sdp.inequalities)
             return (
                 STEP_OVERHEAD

@@ -6,13 +6,15 @@ and its mirror images is then a solution too, so the moments that change sign ma
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
 from ..algebra.families import Expansion
 from ..algebra.polynomial import Terms
 from ..algebra.rationals import ONE
-from ..common import Array
 from ..structure.symmetry import sign_symmetries
 from .relaxation import RelaxedProblem
 
@@ -30,17 +32,23 @@ def even_words(relaxation: RelaxedProblem) -> list[Expansion] | None:
         for word in space.index
     ] + [()] * relaxation.problem.scalars
 
-    def pattern(columns: Array, has_constant: bool = False) -> Terms:
-        words = [parities[k] for k in columns.tolist()] + [()] * has_constant
-        return Terms(dict.fromkeys(words, ONE))
+    kinds = list(dict.fromkeys([(), *parities]))
+    places = {word: k for k, word in enumerate(kinds)}
+    kind_of = np.array([places[word] for word in parities], dtype=int)
+
+    def pattern(own: Iterable[int]) -> Terms:
+        return Terms({kinds[k]: ONE for k in own})
 
     data = relaxation.data
     kept = [sparse.csr_array(data.cost[None]), data.inequalities.matrix]
     kept += [block.spread(relaxation.width) for block in data.blocks]
     kept += [data.smooth.matrix] if data.smooth else []
-    invariant = [pattern(matrix.indices) for matrix in kept]
-    columns = np.split(data.rows.indices, data.rows.indptr[1:-1])
-    rows = [pattern(own, bool(value)) for own, value in zip(columns, data.rhs) if len(own)]
+    invariant = [pattern(set(kind_of[matrix.indices].tolist())) for matrix in kept]
+    entries = kind_of[data.rows.indices].tolist()
+    spans = zip(pairwise(data.rows.indptr.tolist()), data.rhs.tolist())
+    # A constant is of the first kind. Hundreds of rows have only a few distinct patterns.
+    distinct = {frozenset(entries[a:b] + [0] * bool(rhs)) for (a, b), rhs in spans if a < b}
+    rows = list(map(pattern, distinct))
     for structure, first in zip(relaxation.unpruned, firsts):
         numbers = range(first, first + structure.module.dim)
         invariant += [block.generator.polynomial.renumbered(numbers) for block in structure.blocks]
@@ -48,9 +56,7 @@ def even_words(relaxation: RelaxedProblem) -> list[Expansion] | None:
     flips = sign_symmetries(invariant, rows, firsts[-1])
     if not len(flips):
         return None
-    is_even = {
-        word: not (flips[:, [j for j, _ in word]].sum(axis=1) % 2).any() for word in {*parities}
-    }
+    is_even = {word: not (flips[:, [j for j, _ in word]].sum(axis=1) % 2).any() for word in kinds}
     return [
         Expansion(
             {word: ONE for word, k in space.index.items() if is_even[parities[start + k]]},

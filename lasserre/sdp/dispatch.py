@@ -9,7 +9,6 @@ from ..budget import Budget
 from ..common import one_of
 from .monitor import Monitor
 from .native import loop, splitting
-from .native.model import has_few_constraints
 from .program import INACCURATE, SDP, SDPSolution
 
 NAMES = ("auto", "native", "scs", "mosek", "qics", "cvxopt")
@@ -59,7 +58,7 @@ class Solver:
             if early.on_face or not self._can_factor(program):
                 is_final = early.on_face or self.budget.deadline < math.inf
                 return early if is_final else self._external(program, "scs")
-        elif not (program.separable or has_few_constraints(program) or self._can_factor(program)):
+        elif not (program.is_sparse or self._can_factor(program)):
             return self._external(program, "scs")
         solution = loop.solve(program, accuracy, self.budget, monitor or Monitor(), self.verbose)
         # CVXOPT cannot be stopped, so it is not started under a deadline.

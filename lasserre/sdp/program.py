@@ -26,6 +26,16 @@ INACCURATE = 1e-3
 TRUSTED = 1e-5
 # A gap below this share of the objective's size is the solver's error, and not the order's.
 NUMERICAL_GAP = 1e-6
+# With fewer variables than this, their own Schur matrix is as cheap as that of the constraints.
+FEW_VARIABLES = 300
+# The compiled loop takes this many times as long for an operation as a Cholesky factor does.
+KERNEL_SLOWNESS = 6
+
+
+def combination(weights: Array, matrix: sparse.csr_array) -> Array:
+    """`weights @ matrix`, without the transpose that SciPy would build."""
+    terms = np.repeat(weights, np.diff(matrix.indptr)) * matrix.data
+    return np.bincount(matrix.indices, terms, matrix.shape[1]).astype(float, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +61,13 @@ class Block:
         return sparse.csr_array(parts, shape=(self.size**2, width), copy=True)
 
     def __call__(self, variables: Array) -> Array:
-        value = (self.matrix @ variables[self.columns]).reshape(self.size, self.size)
+        value = self.linear(variables).reshape(self.size, self.size)
         return value if self.constant is None else value + self.constant
+
+    def linear(self, variables: Array) -> Array:
+        """`matrix` times u[columns], for one u or for several side by side."""
+        own = variables[self.columns]
+        return self.local @ (own if self.reduction is None else self.reduction @ own)
 
     @classmethod
     def of(cls, matrix: sparse.csr_array, constant: Array) -> Block:
@@ -136,14 +151,53 @@ class SDP:
         """Whether the smooth term is the logarithm of a criterion of a matrix."""
         return self.smooth is not None and self.smooth.block is not None
 
+    @cached_property
+    def has_few_constraints(self) -> bool:
+        """Whether the variables are the entries of one matrix, and outnumber the constraints."""
+        if len(self.blocks) != 1 or self.smooth or self.width < FEW_VARIABLES:
+            return False
+        (block,) = self.blocks
+        count = len(self.rhs) + len(self.inequalities)
+        entries = self.rows.nnz + self.inequalities.matrix.nnz
+        return (
+            block.constant is None
+            and self.width == len(block.columns) == block.size * (block.size + 1) // 2
+            and count < self.width
+            # Long constraints make their own Schur matrix dearer than that of the variables.
+            and KERNEL_SLOWNESS * entries * (block.size**2 + count) < self.width**3
+            and block.matrix.nnz == block.size**2
+        )
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether no dense Schur complement of all the variables need be formed."""
+        return self.separable or self.has_few_constraints
+
     def row(self, index: int) -> Array:
         """One of the rows, dense. SciPy's indexing takes a hundred times as long."""
         span = slice(*self.rows.indptr[index : index + 2])
         return np.bincount(self.rows.indices[span], self.rows.data[span], self.width)
 
+    def adjoint(self, weights: Array, grams: list[Array]) -> Array:
+        """What the duals of the inequalities and of the blocks add to the dual equation."""
+        total = combination(weights, self.inequalities.matrix)
+        for block, gram in zip(self.blocks, grams):
+            own = combination(gram.ravel(), block.local)
+            if block.reduction is not None:
+                own = combination(own, block.reduction)
+            total[block.columns] += own
+        return total
+
     def value(self, variables: Array) -> float:
         extra = self.smooth.function(self.smooth.argument(variables)) if self.smooth else 0.0
         return float(self.cost @ variables + extra)
+
+    def dual_value(self, solution: SDPSolution) -> float:
+        """The bound that feasible duals would give, if there is no smooth term."""
+        pairs = zip(self.blocks, solution.grams)
+        blocks = sum(np.vdot(b.constant, gram) for b, gram in pairs if b.constant is not None)
+        scalars = solution.weights @ self.inequalities.constant
+        return float(solution.multipliers @ self.rhs - scalars - blocks)
 
     def composed(self, change: sparse.csr_array) -> SDP:
         """The program in v, where u = change @ v."""

@@ -5,6 +5,7 @@ They only condition the arithmetic: no claim rests on them.
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from flint import fmpq
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from ..algebra.linear import solve_linear
 from ..algebra.polynomial import Polynomial, Terms, Word, degree_of, times
-from ..algebra.rationals import TWO, ZERO
+from ..algebra.rationals import TWO, ZERO, to_float
 from ..algebra.scaling import Scaling
 from ..common import Array
 
@@ -22,6 +23,8 @@ PRIOR_WEIGHT = 1e-9
 NEGLIGIBLE_TERM = math.log(1e-5)
 # With more variables than this, each is centred alone.
 MAX_COUPLED = 200
+# A centre is away from the prior's if it lies this share of a balanced unit from it.
+FAR_SHIFT = 0.4
 
 
 def natural_scaling(
@@ -34,8 +37,8 @@ def natural_scaling(
     """`prior`, with the `free` variables moved and scaled so that coefficients are balanced."""
 
     def expanded(scaling: Scaling) -> list[Terms]:
-        varying = [scaling.expand(p) for p in objectives]
-        return [*(p - p.offset for p in varying), *(scaling.expand(g) for g in constraints)]
+        varying = [p - p.offset if p.offset else p for p in map(scaling.expand, objectives)]
+        return [*varying, *map(scaling.expand, constraints)]
 
     scaling = prior
     polynomials = expanded(prior)
@@ -48,9 +51,12 @@ def natural_scaling(
             scaling = Scaling(tuple(centre), scaling.scale)
             polynomials = expanded(scaling)
     if scaling is not prior:
-        moved = _balance(polynomials, free)
-        sparser = sum(len(p.terms) for p in polynomials) < terms
-        if sparser or moved.mean() < logs.mean() - math.log(2):
+        is_sparser = sum(len(p.terms) for p in polynomials) < terms
+        # Any shift adds small terms, which shrink the balanced units. So that alone shows nothing.
+        moves = prior.to_unit(np.array(scaling.centre, dtype=object))
+        is_far = (np.abs(moves) > FAR_SHIFT * np.exp(logs.clip(max=700))).any()
+        moved = _balance(polynomials, free) if is_sparser or is_far else logs
+        if is_sparser or moved.mean() < logs.mean() - math.log(2):
             logs = moved
         else:
             scaling = prior
@@ -99,30 +105,36 @@ def _centring(
     return shifts
 
 
+def _log_size(number: fmpq) -> float:
+    """It is right even for numbers beyond the range of floats."""
+    size = abs(to_float(number))
+    if 1e-300 < size < math.inf:
+        return math.log(size)
+    return math.log(abs(int(number.p))) - math.log(int(number.q))
+
+
 def _balance(polynomials: Sequence[Terms], free: Sequence[bool]) -> Array:
     """Logarithms of the units that make each polynomial's coefficients most nearly equal."""
     dim = len(free)
     width = dim + len(polynomials)
-    entries: list[tuple[int, int, int]] = []
-    sizes: list[float] = []
-    owners: list[int] = []
-    for index, p in enumerate(polynomials):
-        for word, value in p.terms.items():
-            entries += [(len(sizes), j, power) for j, power in word if free[j]]
-            entries.append((len(sizes), dim + index, -1))
-            sizes.append(math.log(abs(int(value.p))) - math.log(int(value.q)))
-            owners.append(index)
-    if not entries:
+    words = [word for p in polynomials for word in p.terms]
+    if not words:
         return np.zeros(dim)
-    rows, columns, powers = np.array(entries).T
-    design = sparse.csr_array((powers.astype(float), (rows, columns)), (len(sizes), width))
+    sizes = np.array([_log_size(value) for p in polynomials for value in p.terms.values()])
+    owners = np.repeat(np.arange(len(polynomials)), [len(p.terms) for p in polynomials])
+    terms = np.arange(len(words))
+    variables, powers = np.fromiter(chain.from_iterable(chain(*words)), int).reshape(-1, 2).T
+    entries = np.append(powers * np.array(free)[variables], -np.ones(len(words)))
+    rows = np.append(np.repeat(terms, list(map(len, words))), terms)
+    columns = np.append(variables, dim + owners)
+    design = sparse.csr_array((entries, (rows, columns)), (len(words), width))
     design = design.toarray() if width <= MAX_COUPLED else design
     ridge = np.where(np.arange(width) < dim, PRIOR_WEIGHT, PRIOR_WEIGHT**2)
     weights = np.ones(len(sizes))
     for _ in range(4):
         weighted = design.T * weights
         normal = weighted @ design
-        target = -(weighted @ np.array(sizes))
+        target = -(weighted @ sizes)
         if sparse.issparse(normal):
             from scipy.sparse.linalg import spsolve
 

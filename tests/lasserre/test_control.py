@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import lasserre as ls
 from benchmarks.control import models
 from benchmarks.control.models import lie, x, y, z
+from lasserre.sdp.dispatch import Solver
 
 a, b, c, u, v = sp.symbols("a b c u v")
 INTERVAL = ls.box({x: (-1, 1)})
@@ -280,12 +281,63 @@ def test_relaxed_answers_are_shown():
         assert answer.plot().patches[0].get_height() == pytest.approx(1)
 
 
-def test_the_mean_of_van_der_pol_s_oscillator_is_proved_on_a_face():
-    V, unknowns = ls.unknown_polynomial([x, y], 10, min_degree=1)
+@pytest.mark.parametrize("degree, most", [(10, 4.124), (12, 4.11878)])
+def test_the_mean_of_van_der_pol_s_oscillator_is_proved_on_a_face(degree, most):
+    V, unknowns = ls.unknown_polynomial([x, y], degree, min_degree=1)
     slack = u - x**2 - y**2 - lie(V, [x, y], [y, (1 - x**2) * y - x])
     solution = ls.SOSProgram([*unknowns, u], minimize=u, subject_to=[ls.nonnegative(slack)]).solve()
     # A simulation of the limit cycle gives 4.11875.
-    assert 4.11875 < solution.value < 4.124 and solution.certificates[0].verify()
+    assert 4.11875 < solution.value < most and solution.certificates[0].verify()
+    assert solution.value == pytest.approx(solution.relaxed.value, rel=1e-7)
+
+
+def test_a_minimum_time_without_a_box_is_bounded_on_a_face():
+    path = ls.Measure(ls.Domain([u**2 <= 1, y >= -1], variables=[x, y, u]))
+    drifts = [lie(p, [x, y], [y, u]) for p in models.monomials([x, y], 6)[1:]]
+    solution = ls.MomentProblem(minimize=path(1), subject_to=[path(drifts) == -1]).solve(order=3)
+    # The speed falls by 1 at a rate of at most 1, and the true time is 3.5.
+    assert 1 - 1e-7 < solution.lower_bound < 3.5
+
+
+def test_a_degree_that_floats_barely_hold_is_proved_at_the_first_try(capsys):
+    solution = models.lorenz_mean((z / 27) ** 4, 10).solve(verbose=True)
+    # The shortest periodic orbit has the mean 1.1155092, which Goluskin's bound meets.
+    assert solution.value == pytest.approx(1.1155092, abs=2e-7)
+    assert capsys.readouterr().out.count("primal err") == 1
+
+
+@pytest.mark.parametrize("steps", [9, 12])
+def test_a_rough_solution_still_gives_exact_certificates(monkeypatch, steps):
+    solve = Solver.__call__
+
+    def roughly(solver, program, *rest, **keywords):
+        with monkeypatch.context() as patch:
+            if not program.is_homogeneous:
+                patch.setattr("lasserre.sdp.native.loop.MAX_STEPS", steps)
+            return solve(solver, program, *rest, **keywords)
+
+    monkeypatch.setattr(Solver, "__call__", roughly)
+    solution = models.lorenz_mean((z / 27) ** 4, 6).solve(solver="native")
+    assert solution.relaxed.accuracy > 1e-5
+    assert 1.11988 < solution.value < 1.5 and solution.certificates[0].verify()
+
+
+def test_a_polynomial_that_vanishes_on_its_set_is_proved_nonnegative():
+    circle = ls.Domain([sp.Eq(x**2 + y**2, 1)])
+    verdict = ls.prove_nonnegative((x - 2 * y) * (x**2 + y**2 - 1), circle)
+    assert verdict.status == "proved" and verdict.certificate.verify()
+
+
+def test_the_accuracy_covers_the_gap_between_the_two_values(monkeypatch):
+    solve = Solver.__call__
+
+    def with_lower_duals(*given, **keywords):
+        found = solve(*given, **keywords)
+        return replace(found, multipliers=0.99 * found.multipliers)
+
+    monkeypatch.setattr(Solver, "__call__", with_lower_duals)
+    relaxed = models.bean_area(3).solve(order=3, certify=False).relaxed
+    assert relaxed.accuracy == pytest.approx(0.01, rel=0.7)
 
 
 def test_nearly_dependent_rows_are_all_kept():

@@ -11,6 +11,7 @@ import lasserre as ls
 from lasserre.algebra.expansion_table import ExpansionTable, expanded
 from lasserre.algebra.families import CHEBYSHEV, MONOMIALS
 from lasserre.algebra.polynomial import Polynomial
+from lasserre.algebra.rationals import simplest_within
 from lasserre.algebra.scaling import Scaling
 from lasserre.algebra.whole_rows import FACTOR_BITS, MOST_TERMS, WholeRows, exact_product
 from lasserre.sets.hull import hull
@@ -93,6 +94,15 @@ def test_recombined_rows_keep_their_constants_and_their_sums(seed):
     weights = [fraction(generator) for _ in range(5)]
     assert rows.changed(list(first @ point)) == list(last @ point)
     assert list(rows.first_weights(weights) @ first) == list(weights @ last)
+
+
+@given(st.fractions(-20, 20, max_denominator=10**4), st.integers(0, 400))
+def test_the_simplest_fraction_has_the_least_denominator(number, parts):
+    number = fmpq(number.numerator, number.denominator)
+    radius = fmpq(1, parts**2) if parts else fmpq(0)
+    found = simplest_within(number, radius)
+    assert abs(found - number) <= radius
+    assert all(((number - radius) * q).ceil() > (number + radius) * q for q in range(1, found.q))
 
 
 def test_dependent_rows_are_found_exactly():

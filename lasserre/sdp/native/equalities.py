@@ -25,16 +25,16 @@ class Equalities:
     rows: Array | sparse.csr_array
     rhs: Array
 
-    def __init__(self, program: SDP, is_sparse: bool) -> None:
+    def __init__(self, program: SDP) -> None:
         self.clash: Array | None = None
         self.is_unbounded = False
         self._triangle: Array | None = None
-        rows = program.rows if is_sparse else program.rows.toarray()
+        rows = program.rows if program.is_sparse else program.rows.toarray()
         lengths = np.sqrt((rows * rows).sum(axis=1))
         self._lengths = np.where(lengths > VANISHED_ROW, lengths, 1.0)
         self._kept = np.arange(len(lengths))
         self.rhs = program.rhs / self._lengths
-        if is_sparse:
+        if program.is_sparse:
             self.rows = sparse.csr_array(sparse.diags_array(1 / self._lengths) @ rows)
             return
         self.rows = rows / self._lengths[:, None]
@@ -45,10 +45,14 @@ class Equalities:
 
     def _orthonormalise(self) -> None:
         rows = self.rows
-        basis, triangle, order = la.qr(rows.T, mode="economic", pivoting=True, check_finite=False)
+        # A symmetry leaves many rows empty, and the first is kept so that there is one to factor.
+        filled = np.union1d(0, np.flatnonzero(rows.any(axis=1)))
+        basis, triangle, order = la.qr(
+            rows[filled].T, mode="economic", pivoting=True, check_finite=False
+        )
         rank = numerical_rank(triangle)
         basis = basis[:, :rank]
-        self._kept = order[:rank]
+        self._kept = filled[order[:rank]]
         self._triangle = triangle[:rank, :rank]
         reached = la.solve_triangular(self._triangle, self.rhs[self._kept], trans=1)
         misfit = self.rhs - rows @ (basis @ reached)

@@ -6,9 +6,8 @@ Only the lower triangle of H, which is in Fortran order, need be right.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from copy import copy
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -25,6 +24,13 @@ FULL_SHARE = 0.1
 FEW_ENTRIES = 30_000
 # An inequality with at most this many entries adds to the Schur complement entry by entry.
 SHORT_INEQUALITY = 12
+
+
+@lru_cache(maxsize=64)
+def packing(side: int) -> tuple[Array, Array, Array]:
+    """The rows and columns of a triangle, and weights with which it keeps inner products."""
+    i, j = np.triu_indices(side)
+    return i, j, np.where(i == j, 1.0, np.sqrt(2))
 
 
 class RowProducts:
@@ -77,10 +83,6 @@ class Group:
     def add_schur(self, roots: Array, schur: Array) -> None:
         raise NotImplementedError
 
-    def restricted(self, origin: Array, directions: Array) -> Group:
-        """The same blocks as functions of v, where the variables are origin + v @ directions."""
-        raise NotImplementedError
-
     def grams(self, matrices: Array) -> list[Array]:
         """Dual matrices in the program's own bases."""
         return [matrix[:size, :size] for matrix, size in zip(matrices, self.sizes)]
@@ -106,10 +108,6 @@ class ScalarGroup(Group):
     def adjoint(self, matrices: Array) -> Array:
         return self._columns @ matrices.ravel()
 
-    def restricted(self, origin: Array, directions: Array) -> Group:
-        constant = self.apply(origin) + self.constant
-        return ScalarGroup(self.members, self._rows @ directions.T, constant)
-
     @cached_property
     def _parts(self) -> tuple[RowProducts | None, Array, Array]:
         """The short rows; and which are long, and those as a dense matrix."""
@@ -129,7 +127,10 @@ class ScalarGroup(Group):
 
 
 class DenseGroup(Group):
-    """Small blocks, as one dense tensor on all the variables. A few `scalars` may follow them."""
+    """Small blocks, as one dense tensor on all the variables. A few `scalars` may follow them.
+
+    With `directions`, it acts on the v for which the blocks' own variables are `directions @ v`.
+    """
 
     def __init__(
         self,
@@ -137,27 +138,22 @@ class DenseGroup(Group):
         blocks: Sequence[Block],
         width: int,
         scalars: tuple[Array, Array] | None = None,
+        directions: Array | None = None,
     ) -> None:
         super().__init__(members, blocks, width)
         self.tensor = np.zeros((width, *self.shape))
         for k, block in enumerate(blocks):
-            dense = block.local.toarray()
-            dense = dense if block.reduction is None else dense @ block.reduction
-            self.tensor[block.columns, k, : block.size, : block.size] = dense.T.reshape(
-                -1, block.size, block.size
-            )
+            own = self.tensor[:, k, : block.size, : block.size]
+            if directions is None:
+                dense = block.local.toarray()
+                dense = dense if block.reduction is None else dense @ block.reduction
+                own[block.columns] = dense.T.reshape(-1, block.size, block.size)
+            else:
+                own[:] = block.linear(directions).T.reshape(own.shape)
         if scalars and self.constant is not None:
             self.tensor[:, len(blocks) :, 0, 0] = scalars[0].T
             self.constant[len(blocks) :, 0, 0] = scalars[1]
         self.flat = self.tensor.reshape(width, -1)
-
-    def restricted(self, origin: Array, directions: Array) -> Group:
-        group = copy(self)
-        group.width = len(directions)
-        group.constant = self.apply(origin) + (0.0 if self.constant is None else self.constant)
-        group.flat = directions @ self.flat
-        group.tensor = group.flat.reshape(-1, *self.shape)
-        return group
 
     def transform(self, span: slice, matrix: Array) -> None:
         """Act on w, where u[span] = matrix.T @ w."""
@@ -280,6 +276,15 @@ class SampledGroup(Group):
                     tile *= g[start:]
                     tile *= g[panel, None]
                 upper[panel, start:] += tile
+
+    def schur_roots(self, roots: Array) -> Iterator[Array]:
+        """For each block, a matrix B such that B'B is its Schur complement on the span."""
+        i, j, weights = packing(self.size)
+        for scaled, g in zip(self._bases @ roots, self._weights):
+            products = (scaled * g[:, None]).take(i, axis=1)
+            products *= scaled.take(j, axis=1)
+            products *= weights
+            yield products.T
 
     def grams(self, matrices: Array) -> list[Array]:
         return list(self._changes @ matrices @ self._changes.mT / self._norms[:, None, None])

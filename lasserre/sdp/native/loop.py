@@ -13,7 +13,7 @@ from ..program import INACCURATE, SDP, SDPSolution, SolverStatus
 from . import square_root, stopping
 from .groups import SampledGroup
 from .iterate import Iterate, Residuals
-from .model import Model, has_few_constraints, is_sparse
+from .model import Model
 from .normal import DenseNormal, Normal, RangeNormal
 from .null_space import model_of
 from .sparse_normal import SparseNormal
@@ -70,7 +70,7 @@ def dense_step_bytes(width: int) -> float:
 def solve(
     program: SDP, accuracy: float, budget: Budget, monitor: Monitor, verbose: bool = False
 ) -> SDPSolution:
-    if not is_sparse(program):
+    if not program.is_sparse:
         # Dense rows are orthonormalised by one call, which nothing can interrupt.
         short, long = sorted(program.rows.shape)
         budget.reserve(4 * long * short**2 / QR_OPERATIONS_PER_SECOND)
@@ -258,7 +258,7 @@ class _Path:
 
 
 def _normal(model: Model) -> Normal:
-    if has_few_constraints(model.program):
+    if model.program.has_few_constraints:
         return RangeNormal(model)
     return SparseNormal(model) if model.program.separable else DenseNormal(model)
 

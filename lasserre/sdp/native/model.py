@@ -28,32 +28,6 @@ LOCAL_SIDE = 12
 # With more moments and more variables than these, choosing nodes costs more than it saves.
 SAMPLED_MOMENTS = 1500
 SAMPLED_DIM = 5
-# With fewer variables than this, their own Schur matrix is as cheap as that of the constraints.
-FEW_VARIABLES = 300
-# The compiled loop takes this many times as long for an operation as a Cholesky factor does.
-KERNEL_SLOWNESS = 6
-
-
-def has_few_constraints(program: SDP) -> bool:
-    """Whether the variables are the entries of one matrix, and outnumber the constraints."""
-    if len(program.blocks) != 1 or program.smooth or program.width < FEW_VARIABLES:
-        return False
-    (block,) = program.blocks
-    count = len(program.rhs) + len(program.inequalities)
-    entries = program.rows.nnz + program.inequalities.matrix.nnz
-    return (
-        block.constant is None
-        and program.width == len(block.columns) == block.size * (block.size + 1) // 2
-        and count < program.width
-        # Long constraints make their own Schur matrix dearer than that of the variables.
-        and KERNEL_SLOWNESS * entries * (block.size**2 + count) < program.width**3
-        and block.matrix.nnz == block.size**2
-    )
-
-
-def is_sparse(program: SDP) -> bool:
-    """Whether no dense Schur complement of all the variables is formed."""
-    return program.separable or has_few_constraints(program)
 
 
 def dense_work(count: int, side: int, width: int) -> float:
@@ -76,7 +50,7 @@ class Model:
         self.program = program
         self.equalities = equalities
         self.width = program.width
-        self.is_sparse = is_sparse(program)
+        self.is_sparse = program.is_sparse
         self.holds_every_variable = bool(program.in_cones.all())
         self.nodes: list[tuple[slice, Nodes]] = []
         self.groups: list[Group] = []

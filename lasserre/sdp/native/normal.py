@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 
 from ...common import Array, all_threads
 from .groups import ScalarGroup
+from .householder import Householder
 from .model import Model
 
 Solve = Callable[[Array, Array], tuple[Array, Array]]
@@ -83,18 +84,16 @@ class DenseNormal(Normal):
             self._shift = needed
         if not len(rows):
             return lambda top, bottom: (lapack.dpotrs(lower, top, lower=1)[0], bottom)
-        half = lapack.dtrtrs(lower, rows.T, lower=1)[0]
-        if len(rows) == 1:
-            triangle = np.sqrt(half.T @ half)
-            basis = half / triangle
-        else:
-            basis, triangle = np.linalg.qr(half)
+        half = Householder(lapack.dtrtrs(lower, rows.T, lower=1)[0])
 
         def solve(top: Array, bottom: Array) -> tuple[Array, Array]:
-            forward = lapack.dtrtrs(lower, top, lower=1)[0]
-            along = lapack.dtrtrs(triangle, bottom, trans=1)[0] - forward @ basis
-            step = lapack.dtrtrs(lower, forward + basis @ along, lower=1, trans=1)[0]
-            return step, lapack.dtrtrs(triangle, along)[0] - weight * bottom
+            # After the rotation, the rows fix the first coordinates, and leave the others free.
+            rotated = half.times(lapack.dtrtrs(lower, top[:, None], lower=1)[0], transposed=True)
+            fixed = lapack.dtrtrs(half.triangle, bottom, trans=1)[0]
+            multipliers = lapack.dtrtrs(half.triangle, fixed - rotated[: len(rows), 0])[0]
+            rotated[: len(rows), 0] = fixed
+            step = lapack.dtrtrs(lower, half.times(rotated), lower=1, trans=1)[0]
+            return step[:, 0], multipliers - weight * bottom
 
         return solve
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import scipy.linalg as la
 
 from ...common import Array
 from ..program import SDP, Block, SDPSolution, SolverStatus
 from .equalities import Equalities
 from .groups import DenseGroup, ScalarGroup
-from .model import Model, dense_work, is_sparse
+from .householder import Householder
+from .model import Model, dense_work
 
 # The rows are eliminated if they leave at most this share of the variables free, if a dense Schur
 # complement then takes at most so many operations, and if the blocks have so many entries in all.
@@ -27,11 +28,11 @@ EIGENVALUE_WORK = 3e3
 
 def model_of(program: SDP) -> Model:
     """The model in which a step is cheapest."""
-    equalities = Equalities(program, is_sparse(program))
+    equalities = Equalities(program)
     free = program.width - len(equalities.rhs)
     sides = [block.size for block in program.blocks] + [1] * len(program.inequalities)
     is_smaller = (
-        not (program.smooth or is_sparse(program))
+        not (program.smooth or program.is_sparse)
         and len(program.rhs) > 1
         and 0 < free <= FREE_SHARE * program.width
         and sum(dense_work(1, side, free) for side in sides) <= MOST_WORK
@@ -44,12 +45,8 @@ class NullSpaceModel(Model):
     """Variables v, where the w of a plain model is `origin + v @ null`. It has no rows."""
 
     def __init__(self, program: SDP, equalities: Equalities) -> None:
-        self._null = la.qr(equalities.rows.T, check_finite=False)[0][:, len(equalities.rhs) :].T
+        self._null = Householder(equalities.rows.T).complement()
         super().__init__(program, equalities)
-        self._origin = self.rhs @ self.rows
-        self._whole_cost = self.cost
-        self._whole_groups = self.groups
-        self.groups = [group.restricted(self._origin, self._null) for group in self.groups]
         self.offset = float(self.cost @ self._origin)
         self.cost = self._null @ self.cost
         self.width = len(self._null)
@@ -58,11 +55,18 @@ class NullSpaceModel(Model):
         self.holds_every_variable = True
 
     def _group(self, blocks: list[Block]) -> None:
-        for members in _batches([block.size for block in blocks], len(self._null)):
-            self.groups.append(DenseGroup(members, [blocks[k] for k in members], self.width))
+        self._origin = self.rhs @ self.rows
+        free = len(self._null)
+        directions = np.ascontiguousarray(self._null.T)
+        moved = [replace(block, constant=block(self._origin)) for block in blocks]
+        for members in _batches([block.size for block in blocks], free):
+            batch = [moved[k] for k in members]
+            self.groups.append(DenseGroup(members, batch, free, directions=directions))
         if count := len(self.program.inequalities):
             members = list(range(len(blocks), len(blocks) + count))
-            self.groups.append(ScalarGroup(members, *self._scalars()))
+            matrix, constant = self._scalars()
+            constant = constant + matrix @ self._origin
+            self.groups.append(ScalarGroup(members, matrix @ directions, constant))
 
     def to_program(self, variables: Array) -> Array:
         return (self._origin + variables @ self._null) * self.unit
@@ -75,9 +79,11 @@ class NullSpaceModel(Model):
         duals: list[Array],
         error: float,
     ) -> SDPSolution:
-        used = sum(group.adjoint(dual) for group, dual in zip(self._whole_groups, duals))
-        fitted = self.equalities.rows @ (self._whole_cost - used)
-        return super().solution(status, variables, fitted, duals, error)
+        found = super().solution(
+            status, variables, np.zeros(len(self.equalities.rhs)), duals, error
+        )
+        rest = self.program.cost - self.program.adjoint(found.weights, found.grams)
+        return replace(found, multipliers=self.equalities.multipliers(self.equalities.rows @ rest))
 
 
 def _batches(sides: Sequence[int], width: int) -> list[list[int]]:

@@ -3,15 +3,19 @@
 The Schur complement is H = B'B, where column j of B holds R' A_j R for every block. Rows that leave
 the moments no interior make the condition number of H pass 1e16 while the gap is still wide, and
 its Cholesky factor is then of no use. Here B is restricted to the null space of the rows and
-factored by QR, which gives twice the digits for several times the work.
+factored by QR, which gives twice the digits for several times the work. The rows of B for a
+sampled measure need no A_j, and are first reduced to a triangle on that measure's nodes alone.
 """
 
+from functools import reduce
+
 import numpy as np
-import scipy.linalg as la
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ...budget import Budget
 from ...common import Array
+from .groups import SampledGroup, packing
+from .householder import Householder, folded
 from .model import Model
 from .normal import Normal, Solve
 
@@ -25,8 +29,6 @@ COSTLY = 1e8
 COSTLY_ACCURACY = 1e-8
 # Such a step takes about as long as this many with a Cholesky factor.
 COSTLY_STEP = 6
-# LAPACK reflects this many columns at once.
-PANEL = 32
 # Each column is lengthened by this share of itself, so that dependent ones still have a factor.
 SHIFT = 1e-15
 
@@ -59,14 +61,14 @@ class SquareRootNormal(Normal):
         entries, columns = _shape(model)
         self.worthwhile_accuracy = COSTLY_ACCURACY if entries * columns**2 > COSTLY else 0.0
         self.step_work = COSTLY_STEP if self.worthwhile_accuracy else 1
-        height = len(model.rhs)
-        orthogonal, triangle = la.qr(model.rows.T, check_finite=False)
-        self._null = np.ascontiguousarray(orthogonal[:, height:].T)
-        self.row_inverse = la.solve_triangular(triangle[:height], orthogonal[:, :height].T)
-        self._tensors = [
-            np.stack([group.apply(direction) for direction in self._null], axis=1)
-            for group in model.groups
-        ]
+        rows = Householder(model.rows.T)
+        self._null = rows.complement()
+        self.row_inverse = rows.left_inverse()
+        self._tensors = {
+            index: np.stack([group.apply(direction) for direction in self._null], axis=1)
+            for index, group in enumerate(model.groups)
+            if not isinstance(group, SampledGroup)
+        }
 
     def factor(
         self, roots: list[Array], curvature: Array | None = None, shift: float = 0.0
@@ -85,14 +87,22 @@ class SquareRootNormal(Normal):
         """The triangular factor of B. Each group's rows are folded into it in turn."""
         width = len(self._null)
         triangle = np.zeros((width, width), order="F")
-        for tensor, root in zip(self._tensors, roots):
+        for span, _ in self.model.nodes:
+            own = np.zeros((span.stop - span.start,) * 2, order="F")
+            for group, root in zip(self.model.groups, roots):
+                if isinstance(group, SampledGroup) and group.span == span:
+                    own = reduce(folded, group.schur_roots(root), own)
+            triangle = folded(triangle, blas.dtrmm(1.0, own, self._null[:, span].T))
+        for index, tensor in self._tensors.items():
+            root = roots[index]
             if root.shape[1] == 1:
-                triangle = _folded(triangle, tensor[:, :, 0, 0] * root[:, 0] ** 2)
+                triangle = folded(triangle, tensor[:, :, 0, 0] * root[:, 0] ** 2)
                 continue
             for matrices, own in zip(tensor, root):
-                triangle = _folded(triangle, _packed_congruence(matrices, own))
+                triangle = folded(triangle, _packed_congruence(matrices, own))
         lengths = np.linalg.norm(triangle, axis=0)
-        return _folded(triangle, np.diag(SHIFT * lengths + 1e-30 * lengths.max()))
+        shifts = np.diag(SHIFT * lengths + 1e-30 * lengths.max())
+        return folded(triangle, shifts.T, is_triangular=True)
 
     def _schur_times(self, roots: list[Array], change: Array) -> Array:
         pairs = zip(self.model.groups, roots)
@@ -104,13 +114,7 @@ def _packed_congruence(matrices: Array, root: Array) -> Array:
     count, side, _ = matrices.shape
     half = (matrices.reshape(-1, side) @ root).reshape(matrices.shape)
     scaled = (root.T @ half).reshape(count, -1)
-    i, j = np.triu_indices(side)
+    i, j, weights = packing(side)
     packed = scaled.take(i * side + j, axis=1)
-    packed *= np.where(i == j, 1.0, np.sqrt(2))
+    packed *= weights
     return packed.T
-
-
-def _folded(triangle: Array, rows: Array) -> Array:
-    """The triangular factor of a triangle with more rows below it."""
-    panel = min(PANEL, len(triangle))
-    return lapack.dtpqrt(0, panel, triangle, rows, overwrite_a=1, overwrite_b=1)[0]
