@@ -14,6 +14,7 @@ import numpy as np
 from flint import fmpq
 
 from ..algebra.definite import is_clearly_definite
+from ..algebra.elimination import independent_columns
 from ..algebra.rationals import ONE, TWO, ZERO, rational, to_float
 from ..budget import Budget
 from ..common import Array
@@ -26,6 +27,8 @@ GRAM_BITS = 60
 NOISE = 1e-14
 # The numbers of an elimination can grow without end, so it is given up after this much work.
 MOST_WORK = 5.0
+# Columns are chosen by a dense factorisation if it has at most this many entries.
+MOST_ORDERED = 2_000_000
 
 
 def rounded_gram(gram: Array) -> Array:
@@ -118,11 +121,35 @@ def _columns(
     for column in entries(True, only_shortest=True):
         first.setdefault(min(column[1], key=priority), column)
     yield list(first.values())
-    yield [column for column in loose if len(column[1]) > 1]
+    reached = {*first, *(key for _, column in singles for key in column)}
+    yield from _best_first([column for column in loose if len(column[1]) > 1], reached)
     used = {name for name, _ in first.values()}
     yield [column for column in entries(True) if len(column[1]) > 1 and column[0] not in used]
     yield [(k, vector) for k, vector in enumerate(vectors) if not values[k]]
     yield entries(False)
+
+
+def _best_first(columns: list[Column], reached: set[Key]) -> Iterator[list[Column]]:
+    """Columns that are well conditioned on the terms not yet `reached`, and then the others.
+
+    An elimination takes any pivot that is not zero, and a tiny one makes the correction vast.
+    """
+    keys: dict[Key, int] = {}
+    entries = [
+        (keys.setdefault(key, len(keys)), k, to_float(value))
+        for k, (_, column) in enumerate(columns)
+        for key, value in column.items()
+    ]
+    if not 0 < len(keys) * len(columns) <= MOST_ORDERED:
+        yield columns
+        return
+    matrix = np.zeros((len(keys), len(columns)))
+    rows, places, values = zip(*entries)
+    matrix[rows, places] = values
+    matrix /= np.abs(matrix).max(axis=0).clip(1e-300)
+    best = set(independent_columns(matrix[[key not in reached for key in keys]]).tolist())
+    yield [column for k, column in enumerate(columns) if k in best]
+    yield [column for k, column in enumerate(columns) if k not in best]
 
 
 Pivots = dict[Key, tuple[Vector, dict[Hashable, fmpq]]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -118,6 +118,13 @@ class Cone:
     is_plain: bool
     units: Sequence[fmpq]
     basis: Sequence[dict[int, fmpq]] | None = None
+
+    def on_basis(self, basis: Sequence[dict[int, fmpq]] | None) -> Cone:
+        """On combinations in echelon form, each of which lists its pivot first."""
+        if basis is None:
+            return self
+        pivots = np.array([next(iter(combination)) for combination in basis], dtype=int)
+        return replace(self, gram=self.gram[np.ix_(pivots, pivots)], basis=basis)
 
     def on_all_indices(self, matrix: Array) -> Array:
         """A rational matrix in the `basis`, as one on the original indices."""

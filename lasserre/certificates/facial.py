@@ -1,7 +1,6 @@
 """Facial reduction by rounding: singular Gram matrices restricted to a guessed rational range."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
@@ -74,7 +73,7 @@ def _on_range(cone: Cone, span: Array, units: Sequence[fmpq], error: float) -> C
     if rank == len(cone.gram):
         return cone
     if not rank:
-        return replace(cone, gram=np.zeros((0, 0)), basis=[])
+        return cone.on_basis([])
     pivots = np.sort(la.qr(span, mode="r", pivoting=True)[1][:rank])
     basis = []
     for pivot, row in zip(pivots.tolist(), np.linalg.solve(span[:, pivots], span)):
@@ -87,7 +86,7 @@ def _on_range(cone: Cone, span: Array, units: Sequence[fmpq], error: float) -> C
                     return None
                 combination[k] = coefficient * ratio
         basis.append(combination)
-    return replace(cone, gram=cone.gram[np.ix_(pivots, pivots)], basis=basis)
+    return cone.on_basis(basis)
 
 
 def _simple(value: float, error: float) -> fmpq | None:

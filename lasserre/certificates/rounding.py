@@ -102,6 +102,8 @@ class Rounding:
         self.budget = budget
         self.program = relaxation.problem.program
         self._images = Images(relaxation, measures, budget)
+        # For each guide, the face on which a rounding has succeeded.
+        self._faces_found: dict[SDPSolution, list[Cone]] = {}
 
     def _matrix_cone(
         self, gram: Array, matrix: sparse.csr_array, first: int, columns: Array | None
@@ -131,6 +133,8 @@ class Rounding:
                 break
         else:
             return None
+        if guide:
+            self._faces_found[guide] = face
         found_grams = iter(exact[0])
         grams = [next(found_grams) if len(cone.gram) else np.zeros((0, 0), object) for cone in face]
         squares = zip(terms, face[first_square:], grams[first_square:])
@@ -151,6 +155,9 @@ class Rounding:
     def _faces(
         self, cones: list[Cone], guide: SDPSolution | None, slacks: Array
     ) -> Iterator[list[Cone]]:
+        if guide and guide in self._faces_found:
+            yield [cone.on_basis(old.basis) for cone, old in zip(cones, self._faces_found[guide])]
+            return
         yield cones
         if guide:
             own = [cone.gram for cone in self._own_cones(self.relaxation.multipliers(guide))]

@@ -38,7 +38,7 @@ DUAL_ORDERS = 2
 SETTLED = 1e-5
 MOST_RESCALINGS = 6
 # A bound that gives up this share of the solver's value is worth a try in other coordinates.
-POOR_BOUND = 1e-4
+POOR_BOUND = 1e-6
 # Duals that are to be rounded give up this share of the tolerance, but no more than MOST_ROOM.
 ROOM_SHARE = 0.1
 MOST_ROOM = 1e-8
@@ -347,7 +347,7 @@ class MomentSearch:
         return replace(
             found,
             relaxed=relaxed,
-            solver_status=relaxed.solution.status if relaxed else "time limit",
+            solver_status=relaxed.status if relaxed else "time limit",
             estimate=relaxed.value if relaxed else math.nan,
             # Eigenvalues that decay fast can look flat, but only true atoms attain the bound.
             flat=self._is_flat and found.status == "optimal",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from flint import fmpq
@@ -17,7 +18,7 @@ from ..certificates.proof import Proof
 from ..common import Array
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import MissingMoment, Multipliers, RelaxedProblem
-from ..sdp.program import INACCURATE, SDPSolution, SolverStatus
+from ..sdp.program import INACCURATE, TRUSTED, SDPSolution, SolverStatus
 
 # Moments are far out if they are this many times the masses.
 RUN_AWAY = 1e4
@@ -63,7 +64,7 @@ class SolvedRelaxation:
         moments = self.relaxation.moments(self.solution.variables)
         return max(abs(self.value), self.relaxation.cost_size(moments))
 
-    @property
+    @cached_property
     def accuracy(self) -> float:
         """The solver's own error, or the relative gap between its two values if that is larger.
 
@@ -77,6 +78,11 @@ class SolvedRelaxation:
         gap = abs(primal - program.dual_value(solution))
         size = self.relaxation.cost_size(self.relaxation.moments(solution.variables))
         return max(solution.error, gap / (max(abs(primal), size) or 1.0))
+
+    @property
+    def status(self) -> SolverStatus:
+        status = self.solution.status
+        return "inaccurate" if status == "solved" and self.accuracy > TRUSTED else status
 
     @property
     def has_run_away(self) -> bool:

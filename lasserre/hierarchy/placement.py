@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -21,8 +22,8 @@ from ..sets.units import natural_scaling
 
 # A box is given up for the units that the data suggest if it is this many of them wide.
 WIDE_BOX = 8
-# Units are balanced on a sample of at most this many integrands.
-MOST_SHAPES = 300
+# Each variable's unit is balanced on the cost, and on about this many other integrands.
+SHAPES_PER_VARIABLE = 4
 # An inequality is far away if its constant is this many times its other coefficients.
 FAR_CONSTRAINT = 10**8
 # A measure is zoomed in on if it spreads over less than this share of its coordinates' unit.
@@ -105,15 +106,22 @@ def _first_placement(
 def _shapes(problem: Problem, measure: int) -> list[Polynomial]:
     """The integrands whose coefficients say something about units.
 
-    Rows tie measures on the same variables together, so theirs count too.
+    Rows tie measures on the same variables together, so theirs count too. Those of high degree
+    tend to be those of low degree times test monomials, which would hide the centre.
     """
     if problem.has_series(measure):
         return []
     variables = problem.sets[measure].variables
     alike = [k for k, one in enumerate(problem.sets) if one.variables == variables]
-    plain = (p for k in alike if not problem.has_series(k) for p in problem.integrands(k))
-    shapes = [p for p in plain if len(p.terms) > 1]
-    return shapes[:: len(shapes) // MOST_SHAPES + 1]
+    alike = [k for k in alike if not problem.has_series(k)]
+    costs = problem.polynomials_of(problem.program.cost)
+    shapes = [costs[k] for k in alike if len(costs[k].terms) > 1]
+    uses: Counter[int] = Counter()
+    for p in sorted((p for k in alike for p in problem.integrands(k)), key=lambda p: p.degree):
+        if len(p.terms) > 1 and any(uses[j] < SHAPES_PER_VARIABLE for j in p.variables):
+            uses.update(p.variables)
+            shapes.append(p)
+    return list(dict.fromkeys(shapes))
 
 
 def _is_much_finer(new: Scaling, old: Scaling) -> bool:
