@@ -2,10 +2,34 @@
 
 from collections.abc import Iterable, Sequence
 
-from flint import fmpq_mat
+from flint import fmpq, fmpq_mat
 
 from .polynomial import Polynomial
 from .rationals import ZERO
+
+# A common zero is looked for along at most this many choices of factors.
+MOST_BRANCHES = 20
+
+
+def rational_zero(equations: Sequence[Polynomial], guess: Sequence[fmpq]) -> list[fmpq] | None:
+    """A common zero, if linear equations and linear factors lead to one.
+
+    Variables that the equations leave free keep their guess.
+    """
+    stack = [[p for p in equations if p.degree <= 1]]
+    for _ in range(MOST_BRANCHES):
+        if not stack:
+            break
+        linear = stack.pop()
+        if (images := solve_linear(linear)) is None:
+            continue
+        rest = sorted(filter(None, (p.composed(images) for p in equations)), key=lambda p: p.degree)
+        if not rest:
+            return [images[j](guess) if j in images else x for j, x in enumerate(guess)]
+        if rest[0].degree:
+            factors = ([q for q, _ in p.factors() if q.degree == 1] for p in rest)
+            stack += [[*linear, q] for q in next(filter(None, factors), [])]
+    return None
 
 
 def solve_linear(

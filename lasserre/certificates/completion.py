@@ -14,10 +14,10 @@ import numpy as np
 from flint import fmpq
 
 from ..algebra.definite import is_clearly_definite
-from ..algebra.elimination import independent_columns
 from ..algebra.rationals import ONE, TWO, ZERO, rational, to_float
 from ..budget import Budget
 from ..common import Array
+from .columns import FreeColumns
 from .cones import Cone, Key, Vector, add_multiple, priority
 
 Column = tuple[Hashable, Vector]
@@ -27,8 +27,6 @@ GRAM_BITS = 60
 NOISE = 1e-14
 # The numbers of an elimination can grow without end, so it is given up after this much work.
 MOST_WORK = 5.0
-# Columns are chosen by a dense factorisation if it has at most this many entries.
-MOST_ORDERED = 2_000_000
 
 
 def rounded_gram(gram: Array) -> Array:
@@ -54,7 +52,13 @@ def complete(
     vectors = [vector for vector, _ in free]
     for vector, value in zip(vectors, values):
         add_multiple(residual, vector, -value)
-    corrections = _solve(residual, _columns(cones, vectors, values, budget), budget)
+    leading = _leading_columns(cones, vectors, values, budget)
+    columns = FreeColumns(vectors, list(map(bool, values)), leading)
+    for k, change in columns.dense_solution(residual).items():
+        values[k] += change
+        add_multiple(residual, vectors[k], -change)
+    batches = _batches(cones, vectors, values, leading, columns.best, budget)
+    corrections = _solve(residual, batches, budget)
     if corrections is None:
         return None
     for name, change in corrections.items():
@@ -98,58 +102,47 @@ def _is_definite(gram: Array) -> bool:
         return False
 
 
-def _columns(
+def _entries(
+    cones: Sequence[Cone], budget: Budget, is_plain: bool, only_shortest: bool = False
+) -> list[Column]:
+    """The shortest first, and among those the entries that have the most room."""
+    found = []
+    for k, cone in enumerate(cones):
+        for room, i, j in cone.candidates(only_shortest) if cone.is_plain == is_plain else ():
+            budget.check()
+            found.append((room, (k, i, j), cone.column(i, j)))
+    found.sort(key=lambda entry: (len(entry[2]), -entry[0]))
+    return [(name, column) for _, name, column in found if column]
+
+
+def _leading_columns(
     cones: Sequence[Cone], vectors: Sequence[Vector], values: Sequence[fmpq], budget: Budget
-) -> Iterator[list[Column]]:
-    """What a correction may use, in batches from the most to the least preferred."""
-
-    def entries(is_plain: bool, only_shortest: bool = False) -> list[Column]:
-        """The shortest first, and among those the entries that have the most room."""
-        found = []
-        for k, cone in enumerate(cones):
-            for room, i, j in cone.candidates(only_shortest) if cone.is_plain == is_plain else ():
-                budget.check()
-                found.append((room, (k, i, j), cone.column(i, j)))
-        found.sort(key=lambda entry: (len(entry[2]), -entry[0]))
-        return [(name, column) for _, name, column in found if column]
-
-    loose: list[Column] = [(k, vector) for k, vector in enumerate(vectors) if values[k]]
-    singles = [column for column in loose if len(column[1]) == 1]
-    yield singles
-    # One short column for each leading term is already triangular, and is nearly always enough.
+) -> dict[Key, Column]:
+    """One short column for each leading term. They are triangular, and nearly always enough."""
+    singles: list[Column] = [(k, v) for k, v in enumerate(vectors) if len(v) == 1 and values[k]]
     first: dict[Key, Column] = {}
-    for column in entries(True, only_shortest=True):
+    for column in singles + _entries(cones, budget, is_plain=True, only_shortest=True):
         first.setdefault(min(column[1], key=priority), column)
-    yield list(first.values())
-    reached = {*first, *(key for _, column in singles for key in column)}
-    yield from _best_first([column for column in loose if len(column[1]) > 1], reached)
-    used = {name for name, _ in first.values()}
-    yield [column for column in entries(True) if len(column[1]) > 1 and column[0] not in used]
-    yield [(k, vector) for k, vector in enumerate(vectors) if not values[k]]
-    yield entries(False)
+    return first
 
 
-def _best_first(columns: list[Column], reached: set[Key]) -> Iterator[list[Column]]:
-    """Columns that are well conditioned on the terms not yet `reached`, and then the others.
-
-    An elimination takes any pivot that is not zero, and a tiny one makes the correction vast.
-    """
-    keys: dict[Key, int] = {}
-    entries = [
-        (keys.setdefault(key, len(keys)), k, to_float(value))
-        for k, (_, column) in enumerate(columns)
-        for key, value in column.items()
-    ]
-    if not 0 < len(keys) * len(columns) <= MOST_ORDERED:
-        yield columns
-        return
-    matrix = np.zeros((len(keys), len(columns)))
-    rows, places, values = zip(*entries)
-    matrix[rows, places] = values
-    matrix /= np.abs(matrix).max(axis=0).clip(1e-300)
-    best = set(independent_columns(matrix[[key not in reached for key in keys]]).tolist())
-    yield [column for k, column in enumerate(columns) if k in best]
-    yield [column for k, column in enumerate(columns) if k not in best]
+def _batches(
+    cones: Sequence[Cone],
+    vectors: Sequence[Vector],
+    values: Sequence[fmpq],
+    leading: dict[Key, Column],
+    best: Sequence[int],
+    budget: Budget,
+) -> Iterator[list[Column]]:
+    """What a correction may use, from the most to the least preferred."""
+    yield list(leading.values())
+    yield [(k, vectors[k]) for k in best]
+    used = {*best, *(name for name, _ in leading.values())}
+    others = [k for k in range(len(vectors)) if k not in used]
+    yield [(k, vectors[k]) for k in others if values[k]]
+    yield [column for column in _entries(cones, budget, is_plain=True) if column[0] not in used]
+    yield [(k, vectors[k]) for k in others if not values[k]]
+    yield _entries(cones, budget, is_plain=False)
 
 
 Pivots = dict[Key, tuple[Vector, dict[Hashable, fmpq]]]

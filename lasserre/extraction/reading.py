@@ -28,6 +28,7 @@ class RelaxedMeasure:
         self.space = space
         self.moments = moments
         self.dim = space.module.dim
+        self.known = np.ones(len(moments), dtype=bool) if known is None else known
         self._known = None if known is None or known.all() else known | space.is_odd
 
     @property

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 
 from ..budget import TooLarge
-from ..common import Array
 from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
 from ..problem.options import Options
@@ -26,7 +25,7 @@ from .loop import Step, Work
 from .moment_bounds import MomentBounds, SolvedRelaxation
 from .moment_record import MomentRecord
 from .moment_structures import MomentStructures
-from .placement import Placement, around, stretched, zoomed
+from .placement import Placement, around, is_in_reach, recentred, stretched, zoomed
 from .solution_reading import SolutionReading
 from .verdict import Bounds
 
@@ -74,6 +73,8 @@ class MomentSearch:
         self._rows: RecombinedRows | None = None
         self._lacks_interior = False
         self._fair_bound = -math.inf
+        self._recentred: dict[Placement, Placement] = {}
+        self._postponed: list[SolutionReading] = []
 
     def steps(self) -> Iterator[Work]:
         """From the `placements`, which must have been set."""
@@ -98,7 +99,11 @@ class MomentSearch:
         for _ in range(MOST_RESCALINGS + 1):
             yield from self._solve_once()
             if self._is_over or not self._rescale():
-                return
+                break
+        for reading in self._postponed:
+            if not self._is_over:
+                self._read(reading, takes_bound=True)
+        self._postponed = []
 
     def _solve_once(self) -> Iterator[Work]:
         lacked_interior = self._lacks_interior
@@ -176,7 +181,9 @@ class MomentSearch:
         if not self.options.certify:
             return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
-            return not self._lacks_bound
+            # Far from the measure, a solver can end well short of the optimum, and not see it.
+            is_doubtful = self._recentred and self.problem.program.rhs.any()
+            return not (self._lacks_bound or is_doubtful)
         return self.found.is_closed
 
     @property
@@ -247,44 +254,65 @@ class MomentSearch:
     def relaxation(self, prune: bool) -> RelaxedProblem:
         """The one to solve, whose rows may be recombined."""
         stated = self.stated_relaxation(prune)
-        if prune and self._lacks_interior:
-            stated = stated.on_face(self.budget)
         self._rows = recombined(stated, self.budget, self.options.exact)
-        return self._rows.relaxation if self._rows else stated
+        relaxation = self._rows.relaxation if self._rows else stated
+        return relaxation.on_face(self.budget) if prune and self._lacks_interior else relaxation
 
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
     ) -> None:
         reading = SolutionReading(self.found, self.order, relaxation, solution, self._rows)
-        if takes_bound or reading.solved.is_usable:
-            self.latest = reading.solved
+        solved = reading.solved
+        if not (takes_bound and self.options.certify):
+            self._read(reading, takes_bound)
+            return
+        self.latest = solved
+        self._show_latest(has_helped=False)
+        self._recentred = {
+            old: new
+            for k, (old, measure) in enumerate(zip(self.placements, solved.measures))
+            if (new := recentred(self.problem, k, old, measure)) is not old
+        }
+        # Without an interior, or in units that are too small, rounding is slow and often in vain.
+        if solved.has_run_away and self._finds_face(solved):
+            return
+        pairs = zip(self.placements, solved.measures)
+        has_goal = not relaxation.sdp.is_homogeneous
+        if (
+            has_goal
+            and solved.has_run_away
+            and any(self._stretched(p, m) is not p for p, m in pairs)
+        ):
+            self._postponed.append(reading)
+            self._fair_bound = math.inf
+            return
+        self._read(reading, takes_bound)
+        if self._lacks_bound and not solved.has_run_away:
+            self._finds_face(solved)
+
+    def _read(self, reading: SolutionReading, takes_bound: bool) -> None:
+        solved = reading.solved
+        if takes_bound or solved.is_usable:
+            self.latest = solved
+        if takes_bound:
+            fair = solved.value - POOR_BOUND * solved.size
+            self._fair_bound = fair if solved.is_usable else -math.inf
         before = self.found.dual, self.found.best
         try:
-            if self.options.certify and takes_bound:
-                self._prove(reading)
-            elif self.options.certify:
-                reading.read(takes_bound=False)
+            if self.options.certify:
+                reading.read(takes_bound)
         finally:
             # The solver's own answer is kept even if the time runs out in the proof.
             self.extraction = reading.extraction or self.extraction
             self._show_latest(has_helped=before != (self.found.dual, self.found.best))
 
-    def _prove(self, reading: SolutionReading) -> None:
-        solved = reading.solved
-        self._fair_bound = (
-            solved.value - POOR_BOUND * solved.size if solved.is_usable else -math.inf
-        )
-        # Without an interior, each try at rounding would be in vain.
-        if solved.has_run_away and self._finds_face(solved):
-            return
-        reading.read(takes_bound=True)
-        if self._lacks_bound and not solved.has_run_away:
-            self._finds_face(solved)
-
     def _finds_face(self, solved: SolvedRelaxation) -> bool:
         """Whether the Gram matrices now turn out to have no interior, and can be given one."""
         relaxation = solved.relaxation
         if self._lacks_interior or relaxation.is_boxed or not solved.solution.has_iterate:
+            return False
+        # In coordinates that do not fit the measures, a thin interior would pass for none.
+        if self._recentred or not all(map(is_in_reach, solved.measures)):
             return False
         self._lacks_interior = relaxation.on_face(self.budget) is not relaxation
         return self._lacks_interior
@@ -304,7 +332,7 @@ class MomentSearch:
         moments = relaxation.moments(relaxed.solution.variables)
         if not np.isfinite(moments).all() or relaxed.solution.status == "infeasible":
             return False
-        moved = self._moved_placements(relaxation, moments)
+        moved = self._moved_placements(relaxed)
         placements = [moved.get(one, one) for one in self.placements]
         units = measured_units(relaxation, moments)
         if units is self.units and all(new is old for new, old in zip(placements, self.placements)):
@@ -313,22 +341,23 @@ class MomentSearch:
         self.placements = placements
         return True
 
-    def _moved_placements(
-        self, relaxation: RelaxedProblem, moments: Array
-    ) -> dict[Placement, Placement]:
+    def _stretched(self, placement: Placement, measure: RelaxedMeasure) -> Placement:
+        """The tails of a measure are rough evidence, and are followed only if nothing is proved."""
+        is_worthwhile = self.found.lower == -math.inf or not is_in_reach(measure)
+        return stretched(placement, measure) if is_worthwhile else placement
+
+    def _moved_placements(self, relaxed: SolvedRelaxation) -> dict[Placement, Placement]:
         """Narrow measures are zoomed in on. Without a good bound, others get their true reach."""
-        is_read = self.extraction is not None and self.extraction.relaxation is relaxation
+        is_read = self.extraction is not None and self.extraction.relaxation is relaxed.relaxation
         moved = {}
-        for k, placement in enumerate(self.placements):
-            span = relaxation.span(k)
-            measure = RelaxedMeasure(relaxation.spaces[k], moments[span], relaxation.known[span])
+        for k, (placement, measure) in enumerate(zip(self.placements, relaxed.measures)):
             is_alone = self.placements.count(placement) == 1
             if self.extraction and is_read and self._is_numerical and is_alone:
                 has_mass = self.extraction.readings[k].ranks[0]
                 moved[placement] = zoomed(placement, measure) if has_mass else placement
             if self._lacks_bound and moved.get(placement, placement) is placement:
-                moved[placement] = stretched(placement, measure, relaxation.known[span])
-        return moved
+                moved[placement] = self._stretched(placement, measure)
+        return moved | self._recentred
 
     @property
     def _is_flat(self) -> bool:

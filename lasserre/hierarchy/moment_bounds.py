@@ -16,6 +16,7 @@ from ..certificates.gate import Status
 from ..certificates.measure_gate import Feasible
 from ..certificates.proof import Proof
 from ..common import Array
+from ..extraction.reading import RelaxedMeasure
 from ..problem.problem import Integrals
 from ..relaxation.relaxation import MissingMoment, Multipliers, RelaxedProblem
 from ..sdp.program import INACCURATE, TRUSTED, SDPSolution, SolverStatus
@@ -84,14 +85,29 @@ class SolvedRelaxation:
         status = self.solution.status
         return "inaccurate" if status == "solved" and self.accuracy > TRUSTED else status
 
+    @cached_property
+    def measures(self) -> list[RelaxedMeasure]:
+        """There are none if the solver gave a ray, or numbers that are not finite."""
+        relaxation = self.relaxation
+        moments = relaxation.moments(self.solution.variables)
+        if self.solution.is_ray or not np.isfinite(moments).all():
+            return []
+        spans = map(relaxation.span, range(len(relaxation.spaces)))
+        return [
+            RelaxedMeasure(space, moments[span], relaxation.known[span])
+            for space, span in zip(relaxation.spaces, spans)
+        ]
+
     @property
     def has_run_away(self) -> bool:
         """Whether the moments went along a ray, as they do if the dual has no interior."""
         relaxation = self.relaxation
         moments = relaxation.moments(self.solution.variables)
         # Without constants, the moments are zero if the duals are inside their cones.
-        usual = 0 if relaxation.sdp.is_homogeneous else RUN_AWAY * relaxation.solution_size(moments)
-        return bool(np.abs(moments).max(initial=0) > usual)
+        usual = (
+            0 if relaxation.sdp.is_homogeneous else RUN_AWAY * moments[relaxation.starts[:-1]].sum()
+        )
+        return bool(np.abs(moments[: relaxation.starts[-1]]).max(initial=0) > usual)
 
     @property
     def is_usable(self) -> bool:

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from flint import fmpq
 
+from ..algebra.linear import rational_zero
 from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE, TWO, ZERO, binary_size, nearest_multiple, rational, rationals
 from ..algebra.scaling import Scaling
@@ -32,6 +34,8 @@ NARROW = 0.03
 DEVIATIONS = 3
 # One zoom multiplies a unit by at least this.
 STRONGEST_ZOOM = 1e-3
+# A measure that lies off its centre is moved there if some unit shrinks by this factor.
+RECENTRING = 4
 # Units are stretched if a measure reaches this many of them.
 FAR_REACH = 2.0
 # One stretch multiplies a unit by at most this.
@@ -40,10 +44,14 @@ STRONGEST_STRETCH = 16.0
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """With a `box`, the scaling maps it into [-1, 1]^d."""
+    """With a `box`, the scaling maps it into [-1, 1]^d.
+
+    It `is_pinned` if all the integrands vanish at the centre, which must then stay.
+    """
 
     scaling: Scaling
     box: Box | None
+    is_pinned: bool = False
 
     def visible(self, basic_set: BasicSet) -> BasicSet:
         """The set without the inequalities that these coordinates cannot tell from 1 >= 0.
@@ -68,15 +76,16 @@ def first_placements(
     placements = []
     for k, (basic_set, box) in enumerate(zip(problem.sets, boxes)):
         stated = None if problem.has_series(k) else _stated_moments(problem, k)
-        vanishes = is_exact and _vanishes_at_origin(problem, k)
+        zero = _common_zero(problem, k) if is_exact else None
         # A program with many constraints on one domain would balance the same shapes for each.
         moments = None if stated is None else tuple(stated.items())
-        key = (basic_set.variables, basic_set.g, basic_set.h, box, vanishes, moments)
+        key = (basic_set.variables, basic_set.g, basic_set.h, box, str(zero), moments)
         if key not in found:
-            found[key] = _first_placement(problem, k, box, stated)
-            if vanishes:
+            if zero is None:
+                found[key] = _first_placement(problem, k, box, stated)
+            else:
                 # Every Gram matrix is then singular, and only pruning in monomials shows how.
-                found[key] = _at_origin(problem, k, found[key])
+                found[key] = Placement(_at_zero(problem, k, box, zero), None, is_pinned=True)
         # Only measures on the very same set may share a structure, and move together.
         placement = found[key]
         own = (basic_set, placement.scaling, placement.box is None)
@@ -92,7 +101,7 @@ def _first_placement(
     if box is not None:
         scaling = box.invertible_scaling()
     else:
-        natural = basic_set.scaling(_shapes(problem, measure), basic_set.box)
+        natural = _natural(problem, measure, basic_set.box.scaling, recentre=True)
         scale = tuple(s or abs(c) or ONE for c, s in zip(natural.centre, natural.scale))
         scaling = Scaling(natural.centre, scale)
     if stated is None:
@@ -103,56 +112,82 @@ def _first_placement(
     return Placement(scaling, box)
 
 
-def _shapes(problem: Problem, measure: int) -> list[Polynomial]:
-    """The integrands whose coefficients say something about units.
+def _shapes(problem: Problem, measure: int) -> tuple[list[Polynomial], list[list[Polynomial]]]:
+    """The costs, and each measure's other integrands, whose coefficients say something about units.
 
     Rows tie measures on the same variables together, so theirs count too. Those of high degree
-    tend to be those of low degree times test monomials, which would hide the centre.
+    tend to be those of low degree times test monomials, and add nothing.
     """
     if problem.has_series(measure):
-        return []
+        return [], []
     variables = problem.sets[measure].variables
     alike = [k for k, one in enumerate(problem.sets) if one.variables == variables]
     alike = [k for k in alike if not problem.has_series(k)]
-    costs = problem.polynomials_of(problem.program.cost)
-    shapes = [costs[k] for k in alike if len(costs[k].terms) > 1]
-    uses: Counter[int] = Counter()
-    for p in sorted((p for k in alike for p in problem.integrands(k)), key=lambda p: p.degree):
-        if len(p.terms) > 1 and any(uses[j] < SHAPES_PER_VARIABLE for j in p.variables):
-            uses.update(p.variables)
-            shapes.append(p)
-    return list(dict.fromkeys(shapes))
+    everywhere = problem.polynomials_of(problem.program.cost)
+    costs = [everywhere[k] for k in alike if len(everywhere[k].terms) > 1]
+    return costs, [_lowest(problem.integrands(k), everywhere[k]) for k in alike]
 
 
-def _is_much_finer(new: Scaling, old: Scaling) -> bool:
-    return any(WIDE_BOX * fine < coarse for fine, coarse in zip(new.scale, old.scale))
+def _lowest(integrands: list[Polynomial], cost: Polynomial) -> list[Polynomial]:
+    """Single terms are counted apart, since they only serve to reduce the others."""
+    uses: Counter[tuple[int, bool]] = Counter()
+    chosen = []
+    for p in sorted(integrands, key=lambda p: p.degree):
+        keys = [(j, len(p.terms) == 1) for j in p.variables]
+        is_cost = p.terms.keys() == cost.terms.keys() and cost in (p, -p)
+        if any(uses[key] < SHAPES_PER_VARIABLE for key in keys) and not is_cost:
+            uses.update(keys)
+            chosen.append(p)
+    return chosen
 
 
-def _at_origin(problem: Problem, measure: int, placement: Placement) -> Placement:
-    """In a wide box, the lowest terms decide the sign near the origin, and must not be lost."""
-    old = placement.scaling
-    origin = (ZERO,) * len(old.centre)
-    reach = Scaling(origin, tuple(abs(c) + s for c, s in zip(old.centre, old.scale)))
-    if placement.box is None:
-        return Placement(reach, None)
-    free = [True] * len(origin)
-    shapes = _shapes(problem, measure)
-    natural = natural_scaling(shapes, [], reach, free, recentre=False)
+def _natural(problem: Problem, measure: int, prior: Scaling, recentre: bool) -> Scaling:
+    """For the variables that the set's box leaves open."""
+    basic_set = problem.sets[measure]
+    free = [not closed for closed in basic_set.box.closed]
+    costs, spans = _shapes(problem, measure)
+    return natural_scaling(costs, basic_set.g + basic_set.h, prior, free, recentre, spans)
+
+
+def _at_centre(problem: Problem, measure: int, prior: Scaling) -> Scaling:
+    """The units that the integrands alone suggest at the prior's centre."""
+    costs, spans = _shapes(problem, measure)
+    return natural_scaling(costs, [], prior, [True] * len(prior.centre), False, spans)
+
+
+def _is_much_finer(new: Scaling, old: Scaling, factor: int = WIDE_BOX) -> bool:
+    return any(factor * fine < coarse for fine, coarse in zip(new.scale, old.scale))
+
+
+def _at_zero(problem: Problem, measure: int, box: Box | None, zero: tuple[fmpq, ...]) -> Scaling:
+    """In a wide box, the lowest terms decide the sign near the zero, and must not be lost."""
+    ranges = box or problem.sets[measure].box
+    old = ranges.invertible_scaling()
+    parts = zip(old.centre, old.scale, zero, ranges.closed)
+    reach = Scaling(zero, tuple(s + abs(c - z) * is_closed for c, s, z, is_closed in parts))
+    if box is None:
+        return _natural(problem, measure, reach, recentre=False)
+    natural = _at_centre(problem, measure, reach)
     if not _is_much_finer(natural, reach):
-        return Placement(reach, None)
+        return reach
     # The variables about which the coefficients say nothing shrink with the others.
     ratio = min(new / old for new, old in zip(natural.scale, reach.scale))
-    shrunk = Scaling(origin, tuple(ratio * s for s in reach.scale))
-    natural = natural_scaling(shapes, [], shrunk, free, recentre=False)
-    return Placement(Scaling(origin, tuple(map(min, natural.scale, reach.scale))), None)
+    natural = _at_centre(problem, measure, Scaling(zero, tuple(ratio * s for s in reach.scale)))
+    return Scaling(zero, tuple(map(min, natural.scale, reach.scale)))
 
 
-def _vanishes_at_origin(problem: Problem, measure: int) -> bool:
+def _common_zero(problem: Problem, measure: int) -> tuple[fmpq, ...] | None:
+    """A point of the set where all the integrands vanish, as at an equilibrium."""
     basic_set = problem.sets[measure]
-    holds_origin = all(g.offset >= 0 for g in basic_set.g) and not any(
-        h.offset for h in basic_set.h
-    )
-    return holds_origin and not any(p.offset for p in problem.integrands(measure))
+    integrands = problem.integrands(measure)
+    if any(p and not p.degree for p in integrands):
+        return None
+    zero: Sequence[fmpq] | None = [ZERO] * basic_set.dim
+    if zero and any(p.offset for p in (*integrands, *basic_set.h)):
+        zero = rational_zero([*basic_set.h, *_lowest(integrands, Polynomial({}))], zero)
+        if zero is None or any(p(zero) for p in integrands):
+            return None
+    return tuple(zero) if zero and all(g(zero) >= 0 for g in basic_set.g) else None
 
 
 def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:
@@ -209,31 +244,60 @@ def around(
     """
     scale = rationals(power_of_two(np.broadcast_to(lengths, point.shape)))
     centre = tuple(nearest_multiple(c, s / 2**20) for c, s in zip(rationals(point), scale))
-    shapes = _shapes(problem, measure)
-    free = [True] * len(point)
-    prior = Scaling(centre, tuple(scale))
-    natural = natural_scaling(shapes, [], prior, free, recentre=False)
+    natural = _at_centre(problem, measure, Scaling(centre, tuple(scale)))
     is_better = old.box is None or _is_much_finer(natural, old.scaling)
     return Placement(natural, None) if is_better else old
 
 
-def stretched(placement: Placement, measure: RelaxedMeasure, known: Array) -> Placement:
-    """Larger units for a measure without a box, if its moments grow fast with their degree.
+def recentred(problem: Problem, index: int, old: Placement, measure: RelaxedMeasure) -> Placement:
+    """For a measure that lies off its centre: coordinates at its mean, if those are much finer."""
+    box = problem.sets[index].box
+    if box.bounded or old.box is not None or old.is_pinned or not measure.mass > 0:
+        return old
+    shifts = measure.mean
+    reaches = np.maximum(DEVIATIONS * np.sqrt(measure.variances), STRONGEST_ZOOM)
+    if not (np.abs(shifts) > reaches).any():
+        return old
+    mean = old.scaling.exactly_from_unit(shifts)
+    natural = _natural(problem, index, Scaling(tuple(mean), old.scaling.scale), recentre=False)
+    # An atom has no width, and terms that nearly vanish at the mean suggest units that are tiny.
+    units = np.maximum(natural.floats[1], reaches * old.scaling.floats[1])
+    new = Scaling.about(mean, units, bits=4)
+    return Placement(new, None) if _is_much_finer(new, old.scaling, RECENTRING) else old
 
-    The ratio of two even moments in a row is the square of a length that the measure reaches,
-    however little of its mass lies there.
+
+def is_in_reach(measure: RelaxedMeasure) -> bool:
+    """Whether most of a measure lies within a few units of its centre."""
+    return not (measure.mass > 0 and (_mean_squares(measure) > FAR_REACH**2).any())
+
+
+def _mean_squares(measure: RelaxedMeasure) -> Array:
+    return measure.mean**2 + measure.variances
+
+
+def _tails(measure: RelaxedMeasure) -> Array:
+    """How far a measure reaches in each variable, however little of its mass lies there.
+
+    The ratio of two even moments in a row is the square of such a length.
     """
-    if placement.box is not None:
-        return placement
-    factors = np.ones(measure.dim)
+    lengths = np.ones(measure.dim)
     for j in range(measure.dim):
         places = [measure.space.index.get(((j, power),)) for power in range(2, 200, 2)]
-        even = measure.moments[[0, *(k for k in places if k is not None and known[k])]]
+        even = measure.moments[[0, *(k for k in places if k is not None and measure.known[k])]]
         if len(even) > 1 and (even > 0).all():
-            factors[j] = np.sqrt(np.max(even[1:] / even[:-1]))
+            lengths[j] = np.sqrt(np.max(even[1:] / even[:-1]))
+    return lengths
+
+
+def stretched(placement: Placement, measure: RelaxedMeasure) -> Placement:
+    """Larger units for a measure without a box, if it reaches far beyond its present ones."""
+    if placement.box is not None:
+        return placement
+    # The highest moments are the roughest, so they decide only if the lowest show nothing.
+    factors = _tails(measure) if is_in_reach(measure) else np.sqrt(2 * _mean_squares(measure))
     if not factors.max(initial=0) > FAR_REACH:
         return placement
     old = placement.scaling
     powers = np.ceil(np.log2(factors.clip(1, STRONGEST_STRETCH))).astype(int).tolist()
     scale = tuple(s * TWO**power for s, power in zip(old.scale, powers))
-    return Placement(Scaling(old.centre, scale), None)
+    return replace(placement, scaling=Scaling(old.centre, scale))

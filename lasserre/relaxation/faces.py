@@ -21,6 +21,8 @@ from ..structure.pruning import entry_words, restricted
 
 # One linear program takes about this long for each entry of the matrices.
 ENTRY_SECONDS = 4e-6
+# A direction counts only if it misses its equations by less than this share of itself.
+ROUNDING = 1e-12
 
 
 def on_diagonal_face(
@@ -43,9 +45,14 @@ def on_diagonal_face(
         budget.reserve(ENTRY_SECONDS * len(i))
         budget.charge(ENTRY_SECONDS * len(i))
         is_alive = kept[i] & kept[j]
+        diagonal = entries[is_alive & (i == j)]
         vanishing = sparse.vstack([functionals, ideals, entries[is_alive & (i < j)]])
-        is_positive = _positive_somewhere(entries[is_alive & (i == j)], vanishing, budget)
-        if not is_positive.any():
+        direction = _widest_direction(diagonal, vanishing, budget)
+        is_positive = diagonal @ direction > 0.5
+        # HiGHS takes small coefficients for zeros, and would then cut off certificates.
+        misses = np.abs(vanishing @ direction) > ROUNDING * np.abs(direction).max()
+        is_negative = diagonal @ direction < -ROUNDING * (abs(diagonal) @ np.abs(direction))
+        if not is_positive.any() or misses.any() or is_negative.any():
             break
         kept[kept] = ~is_positive
     counts = np.cumsum([sum(len(block.basis) for block in one.blocks) for one in structures])
@@ -55,10 +62,10 @@ def on_diagonal_face(
     ]
 
 
-def _positive_somewhere(
+def _widest_direction(
     nonnegative: sparse.csr_array, vanishing: sparse.csr_array, budget: Budget
 ) -> Array:
-    """Which of the `nonnegative` rows can be positive. On a cone, they can all be 1 at once."""
+    """One at which each of the `nonnegative` rows that can be positive is at least 1."""
     from scipy.optimize import linprog
 
     count, width = nonnegative.shape
@@ -71,4 +78,4 @@ def _positive_somewhere(
         bounds=[(None, None)] * width + [(0, 1)] * count,
         options={"time_limit": max(budget.seconds_left, 0.0)},
     )
-    return found.x[width:] > 0.5 if found.success else np.zeros(count, dtype=bool)
+    return found.x[:width] if found.success else np.zeros(width)

@@ -4,13 +4,14 @@ They only condition the arithmetic: no claim rests on them.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
 
 import numpy as np
 from flint import fmpq
 from scipy import sparse
 
+from ..algebra.families import Expansion
 from ..algebra.linear import solve_linear
 from ..algebra.polynomial import Polynomial, Terms, Word, degree_of, times
 from ..algebra.rationals import TWO, ZERO, to_float
@@ -25,6 +26,8 @@ NEGLIGIBLE_TERM = math.log(1e-5)
 MAX_COUPLED = 200
 # A centre is away from the prior's if it lies this share of a balanced unit from it.
 FAR_SHIFT = 0.4
+# With spans, such a centre must lower the logarithm of some unit by this much.
+SPAN_GAIN = math.log(8)
 
 
 def natural_scaling(
@@ -33,34 +36,65 @@ def natural_scaling(
     prior: Scaling,
     free: Sequence[bool],
     recentre: bool = True,
+    spans: Sequence[Sequence[Polynomial]] = (),
 ) -> Scaling:
-    """`prior`, with the `free` variables moved and scaled so that coefficients are balanced."""
+    """`prior`, with the `free` variables moved and scaled so that coefficients are balanced.
 
-    def expanded(scaling: Scaling) -> list[Terms]:
-        varying = [p - p.offset if p.offset else p for p in map(scaling.expand, objectives)]
-        return [*varying, *map(scaling.expand, constraints)]
+    `spans` are lists of further objectives. Any other basis of a list would do as well.
+    """
+    is_shape = [len(p.terms) > 1 for rows in spans for p in rows]
+    count = len(objectives) + sum(is_shape)
+
+    def expanded(scaling: Scaling) -> tuple[list[Terms], list[Terms]]:
+        """All the polynomials as they are, and then with the spans in echelon form."""
+        first, *lists = (
+            [p - p.offset if p.offset else p for p in map(scaling.expand, part)]
+            for part in (objectives, *spans)
+        )
+        last = list(map(scaling.expand, constraints))
+        return (
+            [*first, *compress(chain(*lists), is_shape), *last],
+            [*first, *compress(chain(*map(_echelon, lists)), is_shape), *last],
+        )
 
     scaling = prior
-    polynomials = expanded(prior)
+    plain, polynomials = expanded(prior)
     logs = _balance(polynomials, free)
-    terms = sum(len(p.terms) for p in polynomials)
+    terms = sum(len(p.terms) for p in plain)
     for repeated in (True, False) if recentre else ():
-        shifts = _centring(polynomials, len(objectives), free, repeated)
+        shifts = _centring(plain, count, free, repeated)
         if any(shifts):
             centre = (c + s * shift for c, s, shift in zip(scaling.centre, scaling.scale, shifts))
             scaling = Scaling(tuple(centre), scaling.scale)
-            polynomials = expanded(scaling)
+            plain, polynomials = expanded(scaling)
     if scaling is not prior:
-        is_sparser = sum(len(p.terms) for p in polynomials) < terms
+        is_sparser = sum(len(p.terms) for p in plain) < terms
         # Any shift adds small terms, which shrink the balanced units. So that alone shows nothing.
         moves = prior.to_unit(np.array(scaling.centre, dtype=object))
         is_far = (np.abs(moves) > FAR_SHIFT * np.exp(logs.clip(max=700))).any()
         moved = _balance(polynomials, free) if is_sparser or is_far else logs
-        if is_sparser or moved.mean() < logs.mean() - math.log(2):
+        # At a new centre the rows must be recombined, which only much finer units repay.
+        gains = logs - moved
+        if is_sparser or (gains.max() > SPAN_GAIN if spans else gains.mean() > math.log(2)):
             logs = moved
         else:
             scaling = prior
     return Scaling(scaling.centre, tuple(s * _short(log) for s, log in zip(scaling.scale, logs)))
+
+
+def _echelon(rows: Sequence[Expansion]) -> Iterator[Expansion]:
+    """Each row without the leading terms of those before it.
+
+    About a centre c, the row x f is c f + (x - c) f. Its first part would suggest c as the unit.
+    """
+    pivots: dict[Word, Expansion] = {}
+    for row in rows:
+        for lead, pivot in pivots.items():
+            if lead in row.terms:
+                row -= pivot.scaled(row.terms[lead] / pivot.terms[lead])
+        if row:
+            pivots[max(row.terms, key=lambda word: (degree_of(word), word))] = row
+        yield row
 
 
 def _short(log: float) -> fmpq:
@@ -75,7 +109,8 @@ def _centring(
     """The shift that removes, for each variable, the term just below its leading one.
 
     That is a linear condition. It is taken first for the variables that are `repeated` in their
-    leading term, whose conditions do not depend on the others' powers.
+    leading term, whose conditions do not depend on the others' powers. Of several objectives, the
+    first that gives a variable a condition decides.
     """
     leading: dict[int, tuple[tuple[int, ...], int, Word]] = {}
     for index, p in enumerate(polynomials):
@@ -83,6 +118,8 @@ def _centring(
             degree = degree_of(word)
             for j, power in word if degree > 1 or index >= objectives else ():
                 rank = (degree, power, -len(p.variables))
+                if j in leading and leading[j][1] < index < objectives:
+                    continue
                 if free[j] and (j not in leading or rank > leading[j][0]):
                     leading[j] = (rank, index, word)
     chosen = [j for j, (rank, _, _) in leading.items() if (rank[1] > 1) == repeated]

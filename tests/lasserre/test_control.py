@@ -291,6 +291,50 @@ def test_the_mean_of_van_der_pol_s_oscillator_is_proved_on_a_face(degree, most):
     assert solution.value == pytest.approx(solution.relaxed.value, rel=1e-7)
 
 
+@st.composite
+def coordinates(draw):
+    """The old x and y in terms of new ones, which have other units and far centres."""
+    units = [draw(st.sampled_from([sp.Rational(7, 100), 1, 3000])) for _ in range(2)]
+    centres = [unit * draw(st.integers(-1000, 1000)) for unit in units]
+    return {w: (w - centre) / unit for w, centre, unit in zip([x, y], centres, units)}
+
+
+def moved(field, old):
+    return [sp.expand(f.xreplace(old) / old[w].diff(w)) for f, w in zip(field, old)]
+
+
+@settings(max_examples=6)
+@given(coordinates())
+@pytest.mark.parametrize(
+    "field, quantity",
+    [
+        ([y, (1 - x**2) * y - x], x**2 + y**2),
+        # In FitzHugh and Nagumo's model y occurs only linearly, so no term shows its centre.
+        ([x - x**3 / 3 - y + sp.S.Half, (10 * x + 7 - 8 * y) / 125], y),
+    ],
+)
+def test_a_mean_does_not_depend_on_the_coordinates(field, quantity, old):
+    def bound(field, quantity):
+        V, unknowns = ls.unknown_polynomial([x, y], 8, min_degree=1)
+        slack = ls.nonnegative(u - quantity - lie(V, [x, y], field))
+        return ls.SOSProgram([*unknowns, u], minimize=u, subject_to=[slack]).solve().value
+
+    plain = bound(field, quantity)
+    assert plain < 5
+    assert bound(moved(field, old), quantity.xreplace(old)) == pytest.approx(plain, rel=1e-6)
+
+
+@settings(max_examples=6)
+@given(coordinates())
+def test_a_lyapunov_function_is_found_wherever_the_equilibrium_lies(old):
+    jet_engine = moved([-y - 3 * x**2 / 2 - x**3 / 2, 3 * x - y], old)
+    V, unknowns = ls.unknown_polynomial([x, y], 4)
+    claims = map(ls.nonnegative, [V - old[x] ** 2 - old[y] ** 2, -lie(V, [x, y], jet_engine)])
+    at_rest = sp.Eq(V.subs(sp.solve(list(old.values()), [x, y])), 0)
+    solution = ls.SOSProgram(unknowns, subject_to=[*claims, at_rest]).solve()
+    assert solution.status == "feasible" and all(one.verify() for one in solution.certificates)
+
+
 def test_a_minimum_time_without_a_box_is_bounded_on_a_face():
     path = ls.Measure(ls.Domain([u**2 <= 1, y >= -1], variables=[x, y, u]))
     drifts = [lie(p, [x, y], [y, u]) for p in models.monomials([x, y], 6)[1:]]
