@@ -12,7 +12,7 @@ from lasserre.common import Array, Kiefer
 
 from ..problem.limits import DesignLimits
 from ..problem.objective import InformationFunction
-from .sweeps import LEAST_GAIN, block_moves, block_sweeps, gains_of, sweeps
+from .sweeps import LEAST_GAIN, BlockState, block_moves, block_sweeps, gains_of, sweeps
 
 REFRESH = 8  # Sweeps between two computations from scratch, which clear the updates' rounding.
 COLD_SWEEPS = 32
@@ -223,16 +223,16 @@ class BlockedExchange:
             if sweep < 2 or not sweep % REFRESH:
                 runs = self._table[groups[blocks], :, :, chosen].swapaxes(0, 1)
                 inverse = _inverse(self._given, self._extended(runs, blocks), repeats)
-            state = (*self._fixed, inverse, chosen, repeats)
+                state = BlockState(*self._fixed, inverse, chosen, repeats, blocks, starts, groups)
             chance = schedule[sweep : sweep + 1], noise, offsets[sweep]
-            changes = block_sweeps(*state, starts, groups, available, *chance)
+            changes = block_sweeps(state, available, *chance)
             if heat:
                 trials = hot[0][sweep], hot[1][sweep], heat * luck[sweep]
             else:
                 cold = self._trials(plan, 1, group_count * (group_count > 1), swaps, rng)
                 bars = np.full(cold[0].shape[1] + cold[1].shape[1], LEAST_GAIN)
                 trials = cold[0][0], cold[1][0], bars
-            changes += block_moves(*state, blocks, starts, groups, *trials)
+            changes += block_moves(state, *trials)
             if limits.expired or not (changes or heat):
                 break
         return plan._replace(chosen=chosen, groups=groups)

@@ -8,6 +8,8 @@ run's vector is its column followed by its block's `shift`. An empty K means the
 and M^-1, by the Sherman-Morrison formula.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lasserre.common import Array, compiled
@@ -16,6 +18,25 @@ LEAST_GAIN = 1e-9  # Smaller gains are ties.
 LEAST_RATIO = 1e-9  # An exchange that shrinks the determinant this much is lost in rounding.
 FORBIDDEN = -1e30
 WORST_GAIN = -0.9  # No heat is enough for an exchange that loses more.
+
+
+class BlockState(NamedTuple):
+    """A design in blocks with its criterion. Moves change `inverse`, `chosen` and `groups`.
+
+    `table` has one more leading axis, for the groups of candidates that share a hard setting. The
+    runs of block b are those from `starts[b]` to `starts[b + 1]`, and come from `groups[b]`.
+    """
+
+    table: Array
+    shifts: Array
+    weights: Array
+    kernel: Array
+    inverse: Array
+    chosen: Array
+    repeats: Array
+    blocks: Array
+    starts: Array
+    groups: Array
 
 
 @compiled(fastmath=True)
@@ -222,21 +243,13 @@ def fill_own(table: Array, shift: Array, kernel: Array, inverse: Array, own: Arr
 
 @compiled(fastmath=True, error_model="numpy")
 def _tried(
-    table: Array,
-    shifts: Array,
-    weights: Array,
-    kernel: Array,
-    inverse: Array,
-    moves: Array,
-    amounts: Array,
-    bar: float,
-    trial: Array,
-    vectors: Array,
+    state: BlockState, moves: Array, amounts: Array, bar: float, trial: Array, vectors: Array
 ) -> bool:
     """Add runs, or remove them, all at once, if that gains more than `bar`.
 
     Each row of `moves` is a group of candidates, a candidate in it, and a block.
     """
+    table, shifts, weights, kernel, inverse = state[:5]
     gain = 0.0
     flat = inverse.ravel()
     copy = trial.ravel()
@@ -266,27 +279,13 @@ def _tried(
 
 
 @compiled(fastmath=True, error_model="numpy")
-def block_moves(
-    table: Array,
-    shifts: Array,
-    weights: Array,
-    kernel: Array,
-    inverse: Array,
-    chosen: Array,
-    repeats: Array,
-    blocks: Array,
-    starts: Array,
-    groups: Array,
-    regroupings: Array,
-    swaps: Array,
-    bars: Array,
-) -> int:
+def block_moves(state: BlockState, regroupings: Array, swaps: Array, bars: Array) -> int:
     """Try other hard settings for whole blocks, then interchanges of runs between blocks.
 
-    `table` has one more leading axis, for the groups of candidates that share a hard setting. The
-    runs of block b are those from `starts[b]` to `starts[b + 1]`. A row of `regroupings` is a block
-    and a group, and one of `swaps` two runs. A move must gain more than its entry of `bars`.
+    A row of `regroupings` is a block and a group, and one of `swaps` two runs. A move must gain
+    more than its entry of `bars`.
     """
+    inverse, chosen, repeats, blocks, starts, groups = state[4:]
     moves = np.zeros((2 * len(chosen) + 4, 3), dtype=np.int64)
     amounts = np.zeros(len(moves))
     trial = np.zeros(inverse.shape)
@@ -313,11 +312,7 @@ def block_moves(
             moves[m, 2] = moves[count + m, 2] = blocks[run]
             amounts[m] = repeats[run]
             amounts[count + m] = -repeats[run]
-        both = moves[: 2 * count]
-        bar = bars[attempt]
-        if count and _tried(
-            table, shifts, weights, kernel, inverse, both, amounts, bar, trial, vectors
-        ):
+        if count and _tried(state, moves[: 2 * count], amounts, bars[attempt], trial, vectors):
             changes += 1
             if block >= 0:
                 groups[block] = group
@@ -328,21 +323,10 @@ def block_moves(
 
 @compiled(fastmath=True)
 def block_sweeps(
-    table: Array,
-    shifts: Array,
-    weights: Array,
-    kernel: Array,
-    inverse: Array,
-    chosen: Array,
-    repeats: Array,
-    starts: Array,
-    groups: Array,
-    available: Array,
-    heat: Array,
-    noise: Array,
-    offsets: Array,
+    state: BlockState, available: Array, heat: Array, noise: Array, offsets: Array
 ) -> int:
     """One sweep through each block, against the candidates of its group."""
+    table, shifts, weights, kernel, inverse, chosen, repeats, _, starts, groups = state
     own = np.zeros((table.shape[1], 2, table.shape[3]))
     changes = 0
     for block in range(len(groups)):
