@@ -68,7 +68,10 @@ class SliceProof:
             self._search_faces(whole, degree)
         is_worth_more = self._effort.left or self.upper > self._height * (1 + RELAXATION_GAP)
         if is_worth_more and not (self._is_done or limits.expired):
-            self._climb(whole.straightened(), degree, copies, is_curved)
+            part = whole.straightened()
+            # The products have degree 4, which would raise the least order of a linear model.
+            part = part.with_bound_products() if is_curved and degree > 1 else part
+            self._climb(part, degree, copies, is_curved)
         if limits.expired:
             self.reason = OUT_OF_TIME
 

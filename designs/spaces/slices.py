@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,30 @@ class Slice(NamedTuple):
             return self
         return Slice(inner.region, self.lift(inner.origin), inner.axes @ self.axes)
 
+    def with_bound_products(self) -> Slice:
+        """The same set, with the products of the bounds on any two factors as constraints too.
+
+        Where a curved constraint touches an edge of the box, the hierarchy converges slowly
+        without them.
+        """
+        domain = self.region.domain
+        pieces = [replace(piece, g=piece.g + _bound_products(piece)) for piece in domain.pieces]
+        if tuple(pieces) == domain.pieces:
+            return self
+        region = ls.CompactDomain(ls.Domain.of(pieces))
+        centre, scale = region.scaling.floats
+        ratios = scale / self.region.scaling.floats[1]
+        return Slice(region, self.lift(self.region.to_unit(centre)), ratios[:, None] * self.axes)
+
+
+def _bounds(piece: ls.BasicSet) -> list[ls.Polynomial]:
+    return [g for g in piece.g if g.degree == 1 and len(g.variables) == 1]
+
+
+def _bound_products(piece: ls.BasicSet) -> tuple[ls.Polynomial, ...]:
+    ranges = [g * k for g, k in combinations(_bounds(piece), 2) if g.variables == k.variables]
+    return tuple(g * k for g, k in combinations(ranges, 2))
+
 
 def without_implied_bounds(domain: ls.Domain) -> ls.Domain:
     """The same set, less the bounds that its curved constraints imply.
@@ -56,7 +81,7 @@ def without_implied_bounds(domain: ls.Domain) -> ls.Domain:
     """
     pieces = []
     for piece in domain.pieces:
-        bounds = [g for g in piece.g if g.degree == 1 and len(g.variables) == 1]
+        bounds = _bounds(piece)
         if bounds and any(p.degree > 1 and len(p.variables) > 1 for p in piece.g + piece.h):
             others = replace(piece, g=tuple(g for g in piece.g if g not in bounds))
             kept = tuple(g for g in piece.g if g not in bounds or not _is_implied(others, g))

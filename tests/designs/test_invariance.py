@@ -138,3 +138,9 @@ def test_a_factor_in_tiny_units_leaves_only_its_square_to_estimate(criterion):
 def test_a_box_around_a_disc_changes_nothing():
     design = designs.optimal(polynomial([x, y]), ls.ball([x, y]) & cube(x, y))
     assert design.value == pytest.approx(0.25290092958454885, rel=1e-9)
+
+
+def test_a_sphere_that_touches_the_edges_of_a_box_is_proved_at_a_low_order():
+    domain = cube(x, y, z) & ls.Domain([sp.Eq(x**2 + y**2 + z**2, 2)])
+    design = designs.optimal(polynomial([x, y, z], 3), domain, max_order=4)
+    assert 1 - 1e-6 <= design.efficiency <= design.estimated_efficiency
