@@ -12,6 +12,7 @@ from lasserre.common import Array
 from ..problem.blocks import Blocks
 from ..problem.polynomial_terms import PolynomialRegressors
 from ..problem.problem import DesignProblem
+from .balanced import balanced_blocks
 from .hadamard import conference, hadamard
 from .layout import Layout
 
@@ -52,9 +53,12 @@ def classical_starts(
     elif blocks is None:
         designs += _regular_fractions(words, prime, space.dim, runs, rng) if prime else []
         designs += _eighteen_runs(counts, runs) if is_additive else []
-    elif prime and not len(layout.fixed) and not np.ptp(blocks.sizes):
-        designs += _blocked_fraction(words, prime, space.dim, blocks, rng)
+    elif not len(layout.fixed) and not np.ptp(blocks.sizes):
+        designs += _blocked_fraction(words, prime, space.dim, blocks, rng) if prime else []
         designs += _blocked_hadamard(space.dim, blocks) if prime == 2 and is_additive else []
+        if space.dim == 1 and not blocks.hard:
+            balanced = balanced_blocks(counts[0], int(blocks.sizes[0]), len(blocks.sizes))
+            designs += [own.reshape(-1, 1) for own in balanced]
     return [
         space.snap(np.column_stack([own[column] for own, column in zip(values, design.T)]))
         for design in designs

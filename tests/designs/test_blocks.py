@@ -130,3 +130,18 @@ def test_a_process_variable_counts_as_a_whole_plot_term_of_a_mixture():
     space = Factors({x: (0, 1), y: (0, 1), z: (10, 20)}, [sp.Eq(x + y, 1)])
     design = designs.exact([x, y, x * z, y * z], space, 8, blocks=[2] * 4, hard_to_change=[z])
     assert design.status == "optimal"
+
+
+@pytest.mark.parametrize(
+    ("treatments", "size", "count"),
+    [(13, 4, 13), (16, 4, 20), (16, 6, 16), (15, 7, 15), (21, 5, 21)],
+)
+def test_a_balanced_incomplete_block_design_is_found(treatments, size, count):
+    space = Factors({x: categories([f"variety {i}" for i in range(treatments)])})
+    runs = size * count
+    design = designs.exact(polynomial(space, 1), space, runs, blocks=[size] * count, starts=1)
+    incidence = np.zeros((treatments, count))
+    owners = np.unique(design.blocks, return_inverse=True)[1]
+    np.add.at(incidence, (design.points[:, 0].astype(int), owners), 1)
+    together = (incidence @ incidence.T)[np.triu_indices(treatments, 1)]
+    assert set(together) == {runs * (size - 1) / (treatments * (treatments - 1))}
