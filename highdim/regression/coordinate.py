@@ -25,11 +25,6 @@ SOLVED = CERTIFIED / 125  # The largest miss that ends the rounds, over the leve
 ROUGH = 1e-3
 FINE = 1e-6
 FEW = 0.02  # The violators that do not count as many, over the size of the working set.
-# A column is strong, and enters, if it pulls this share of the strongest pull outside the set. The
-# first share is larger, since the first scores are blurred by all the effects yet to be fitted.
-FIRST_STRONG = 0.2
-STRONG = 0.1
-NEAR = 0.8  # Of the level. A column that pulls less never counts as strong.
 # With more strong columns than this share of n, chance correlations hide some of the support. All
 # columns then enter, unless there are more than WIDE for each row.
 CROWDED = 0.15
@@ -49,42 +44,35 @@ def coordinate_descent(
     top = float(pulls.max())
     if not LOWEST_LEVEL * top < level < top or _are_correlated(problem, largest(pulls, SAMPLE)):
         return None
-    from .sweeps import aligned_rows, combination, copy_units, corrected  # It loads numba.
+    from .sweeps import aligned_rows, combination, copy_units, corrected, survey  # It loads numba.
 
+    positive = problem.positive
     norms = nonzero(problem.norms)
     coef = np.zeros(p)
     rest = problem.y
     working = np.empty(0, dtype=np.intp)
     units = aligned_rows(p, n)  # Rows that are never written take no memory.
     for _ in range(MAX_ROUNDS):
-        pulls = problem.pull(scores) / level
-        miss = np.where(coef, np.abs(scores / level - np.sign(coef)), pulls - 1).max()
+        miss, violators, strong, is_blurred = survey(scores / level, coef, working, positive)
         if miss <= SOLVED:
             break
-        pulls[working] = -np.inf
-        violators = np.count_nonzero(pulls > 1)
         if violators:
-            entering = _entering(pulls, n, len(working))
-            copy_units(X, norms, entering, units[len(working) :])
-            working = np.append(working, entering)
+            most = max(n // 2, len(working), 1)
+            if is_blurred and len(strong) > CROWDED * n and p <= WIDE * n:
+                strong = np.delete(np.arange(p), working)
+            elif len(strong) > most:
+                strong = np.sort(strong[largest(problem.pull(scores[strong]), most)])
+            copy_units(X, norms, strong, units[len(working) :])
+            working = np.concatenate([working, strong])
         is_complete = violators <= FEW * len(working) or len(working) == p
         tol = max(miss * (FINE if is_complete else ROUGH), SOLVED / 4)
         part = units[: len(working)], norms[working], scores[working], coef[working]
-        coef[working], has_converged = corrected(*part, level, problem.positive, tol, is_complete)
+        coef[working], has_converged = corrected(*part, level, positive, tol, is_complete)
         rest = problem.y - combination(X.T, coef) if X.flags.fnc else residual(problem, coef)
         scores = rest @ X
         if is_complete and not has_converged:
             break
     return coef, rest, scores
-
-
-def _entering(pulls: Array, n: int, size: int) -> Array:
-    """The columns that join a working set of this size. `pulls` are over the level."""
-    threshold = (STRONG if size else FIRST_STRONG) * pulls.max()
-    count = int(np.count_nonzero(pulls > max(threshold, NEAR)))
-    if threshold > 1 and count > CROWDED * n and len(pulls) <= WIDE * n:
-        return np.flatnonzero(pulls > -np.inf)
-    return np.sort(largest(pulls, min(count, max(n // 2, size, 1))))
 
 
 def _are_correlated(problem: RegressionProblem, columns: Array) -> bool:

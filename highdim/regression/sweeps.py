@@ -22,6 +22,11 @@ SWEEPS_PER_COLUMN = 0.6
 # Steps are lengthened by this multiple of the support's size over n, which halves the number of
 # sweeps on a square design.
 OVER_RELAXATION = 0.6
+# A column is strong, and enters, if it pulls this share of the strongest pull outside the set. The
+# first share is larger, since the first scores are blurred by all the effects yet to be fitted.
+FIRST_STRONG = 0.2
+STRONG = 0.1
+NEAR = 0.8  # Of the level. A column that pulls less never counts as strong.
 TILE = 128  # Rows transposed at a time, so that they stay in cache.
 LINE = 16  # Entries in a line of the cache. Rows that start on one are swept a fifth faster.
 
@@ -61,6 +66,28 @@ def combination(rows: Array, coef: Array) -> Array:
         for i in range(len(total)):
             total[i] += weight * row[i]
     return total
+
+
+@_kernel
+def survey(
+    scores: Array, coef: Array, working: Array, positive: bool
+) -> tuple[float, int, Array, bool]:
+    """From scores over the level: the largest miss of optimality, and what lies outside `working`.
+
+    That is the number of violators, the strong columns, and whether a violator may be too weak.
+    """
+    pulls = scores.copy() if positive else np.abs(scores)
+    miss = 0.0
+    for j in working:
+        miss = max(miss, abs(scores[j] - np.sign(coef[j])) if coef[j] else pulls[j] - 1)
+        pulls[j] = 0.0
+    top = 0.0
+    violators = 0
+    for pull in pulls:
+        top = max(top, pull)
+        violators += pull > 1
+    threshold = max((STRONG if len(working) else FIRST_STRONG) * top, NEAR)
+    return max(miss, top - 1), violators, np.nonzero(pulls > threshold)[0], threshold > 1
 
 
 @_kernel
