@@ -15,11 +15,10 @@ from .groups import DenseGroup, ScalarGroup
 from .householder import Householder
 from .model import Model, dense_work
 
-# The rows are eliminated if they leave at most this share of the variables free, if a dense Schur
-# complement then takes at most so many operations, and if the blocks have so many entries in all.
+# The rows are eliminated if they leave at most this share of the variables free, and if a dense
+# Schur complement then takes at most so many operations.
 FREE_SHARE = 0.5
 MOST_WORK = 1.5e8
-MOST_ENTRIES = 1e7
 # Each batch of blocks costs Python about as long as this many operations do.
 BATCH_WORK = 2e6
 # The eigenvalues of a block cost this many operations for each of its entries.
@@ -36,7 +35,6 @@ def model_of(program: SDP) -> Model:
         and len(program.rhs) > 1
         and 0 < free <= FREE_SHARE * program.width
         and sum(dense_work(1, side, free) for side in sides) <= MOST_WORK
-        and sum(side**2 for side in sides) * program.width <= MOST_ENTRIES
     )
     return (NullSpaceModel if is_smaller else Model)(program, equalities)
 
