@@ -15,6 +15,7 @@ import sympy as sp
 import lasserre as ls
 from benchmarks.control.models import bean_area
 from benchmarks.control.solvers import dimacs_error
+from benchmarks.core import families
 from lasserre.budget import Budget
 from lasserre.sdp.monitor import Monitor
 from lasserre.sdp.native import loop, model
@@ -222,3 +223,18 @@ def test_the_null_space_of_the_rows_gives_the_same_solution(monkeypatch):
         assert dimacs_error(program, found.variables, *duals) < 1e-9
         answers.append(program.value(found.variables))
     assert answers[0] == pytest.approx(answers[1], abs=1e-9)
+
+
+def test_a_failure_of_lapack_in_the_first_order_start_is_survived(monkeypatch):
+    failures = []
+
+    def fail(*_, **__):
+        failures.append(None)
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr("lasserre.sdp.native.splitting._onto_face", fail)
+    objective, variables, _ = families.dense(10, 2, 0)
+    found = ls.minimize(objective, ls.ball(variables), order=2)
+    monkeypatch.undo()
+    assert failures and found.status == "optimal"
+    assert found.value == pytest.approx(ls.minimize(objective, ls.ball(variables)).value)

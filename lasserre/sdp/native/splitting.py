@@ -6,6 +6,7 @@ for Gram matrices that vanish on them, a problem with an interior, where it conv
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -148,22 +149,26 @@ def solve(program: SDP, accuracy: float, budget: Budget, monitor: Monitor) -> SD
         grams = [(gram + gram.T) / 2 for gram in splitting.blocks(flat)]
         return SDPSolution("solved", variables, level, np.zeros(0), grams, error)
 
-    for _ in progress(range(min(max(rounds, LEAST_ROUNDS), MOST_ROUNDS)), "first-order start"):
-        state, grams, moments = splitting.run(state, pull, nothing, 0.0)
-        if budget.expired:
-            break
-        variables = monitor.atoms(moments, ROUGH)
-        if variables is None:
-            continue
-        if known is None or not np.array_equal(variables, known):
-            known = variables
-            inner = grams
-            pairs = [np.linalg.eigh(block(variables)) for block in program.blocks]
-            largest = max(values[-1] for values, _ in pairs)
-            atoms = [vectors[:, values > RANGE * largest] for values, vectors in pairs]
-            margin = MARGIN * np.trace(splitting.blocks(grams)[0]) / splitting.sides[0]
-        inner, on_face, _ = splitting.run(inner, 0.0, atoms, margin)
-        margin /= 1.2
-        if (exact := splitting.finish(on_face, atoms, accuracy / 5)) is not None:
-            return replace(solution(variables, exact, 1e-14), on_face=True, steps=1)
+    grams = state
+    moments = np.eye(1, program.width)[0]
+    # LAPACK can fail on tight clusters of eigenvalues. The next solver then takes over.
+    with suppress(np.linalg.LinAlgError):
+        for _ in progress(range(min(max(rounds, LEAST_ROUNDS), MOST_ROUNDS)), "first-order start"):
+            state, grams, moments = splitting.run(state, pull, nothing, 0.0)
+            if budget.expired:
+                break
+            variables = monitor.atoms(moments, ROUGH)
+            if variables is None:
+                continue
+            if known is None or not np.array_equal(variables, known):
+                known = variables
+                inner = grams
+                pairs = [np.linalg.eigh(block(variables)) for block in program.blocks]
+                largest = max(values[-1] for values, _ in pairs)
+                atoms = [vectors[:, values > RANGE * largest] for values, vectors in pairs]
+                margin = MARGIN * np.trace(splitting.blocks(grams)[0]) / splitting.sides[0]
+            inner, on_face, _ = splitting.run(inner, 0.0, atoms, margin)
+            margin /= 1.2
+            if (exact := splitting.finish(on_face, atoms, accuracy / 5)) is not None:
+                return replace(solution(variables, exact, 1e-14), on_face=True, steps=1)
     return replace(solution(moments, grams, ROUGH), status="time limit", central=False, steps=1)
