@@ -7,25 +7,23 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
 from ..budget import TooLarge
-from ..extraction.reading import RelaxedMeasure
 from ..extraction.representation import Extraction
 from ..problem.options import Options
 from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
-from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables, Units
-from ..relaxation.units import measured_units, stated_units
+from ..relaxation.relaxation import Multipliers, RelaxedProblem, Tables
+from ..relaxation.units import stated_units
 from ..sdp.program import NUMERICAL_GAP, TRUSTED, SDPSolution
 from .climbing import SECONDS_WITHOUT_SPLITTING
+from .conditioning import Conditioning
 from .ladder import EXTRA_ORDERS
 from .lagrangian import Lagrangian
 from .loop import Step, Work
 from .moment_bounds import MomentBounds, SolvedRelaxation
 from .moment_record import MomentRecord
 from .moment_structures import MomentStructures
-from .placement import Placement, around, is_in_reach, recentred, stretched, zoomed
+from .placement import around
 from .solution_reading import SolutionReading
 from .verdict import Bounds
 
@@ -60,8 +58,7 @@ class MomentSearch:
         self.budget = options.budget
         self.found = MomentRecord(problem, options)
         self.first_order = self.order = options.first_order(problem.least_order)
-        self.placements: list[Placement] = []
-        self.units: Units | None = None
+        self.conditioning = Conditioning(problem, self.budget)
         self.relaxed: SolvedRelaxation | None = None
         self.latest: SolvedRelaxation | None = None
         self.extraction: Extraction | None = None
@@ -71,13 +68,11 @@ class MomentSearch:
         self._order_work = 0.0
         self._solved_order: int | None = None
         self._rows: RecombinedRows | None = None
-        self._lacks_interior = False
         self._fair_bound = -math.inf
-        self._recentred: dict[Placement, Placement] = {}
         self._postponed: list[SolutionReading] = []
 
     def steps(self) -> Iterator[Work]:
-        """From the `placements`, which must have been set."""
+        """From the placements in `conditioning`, which must have been set."""
         while True:
             earlier = self.found.lower
             spent = self.budget.work
@@ -106,9 +101,9 @@ class MomentSearch:
         self._postponed = []
 
     def _solve_once(self) -> Iterator[Work]:
-        lacked_interior = self._lacks_interior
+        lacked_interior = self.conditioning.lacks_interior
         yield (step := _Order(self, prune=True))
-        if self._lacks_interior != lacked_interior:
+        if self.conditioning.lacks_interior != lacked_interior:
             yield (step := _Order(self, prune=True))
         self.refusal = step.refusal
         wants_atoms = self.options.certify and not self.options.exact and not self._is_over
@@ -140,16 +135,16 @@ class MomentSearch:
 
     def _solve_around(self, minima: list[Bounds]) -> Iterator[Work]:
         """Solve this order in coordinates at the minimisers, and stay if that finds atoms."""
-        earlier = self.placements
+        earlier = self.conditioning.placements
         best = self.found.best
-        self.placements = [
+        self.conditioning.placements = [
             around(self.problem, k, old, one.members[0].point, one.lengths)
             for k, (old, one) in enumerate(zip(earlier, minima))
         ]
-        if self.placements != earlier:
+        if self.conditioning.placements != earlier:
             yield from self._solve_order()
         if self.found.best is best:
-            self.placements = earlier
+            self.conditioning.placements = earlier
 
     def _minimise_lagrangian(
         self, multipliers: Multipliers | None
@@ -182,7 +177,7 @@ class MomentSearch:
             return self.relaxed is not None and self.relaxed.solution.status == "solved"
         if self.options.exact:
             # Far from the measure, a solver can end well short of the optimum, and not see it.
-            is_doubtful = self._recentred and self.problem.program.rhs.any()
+            is_doubtful = self.conditioning.off_centre and self.problem.program.rhs.any()
             return not (self._lacks_bound or is_doubtful)
         return self.found.is_closed
 
@@ -240,15 +235,16 @@ class MomentSearch:
 
         With `prune`, it has only what the bound needs: no useless words, and no odd moments.
         """
-        structures = self.structures.at(self.order, self.placements)
+        form = self.conditioning
+        structures = self.structures.at(self.order, form.placements)
         tables = Tables()
-        relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
-        if self.units is None:
-            self.units = stated_units(relaxation, self.options.exact)
+        relaxation = RelaxedProblem(self.problem, structures, form.units, prune, tables)
+        if form.units is None:
+            form.units = stated_units(relaxation, self.options.exact)
         if prune:
             structures = self.structures.symmetric(relaxation, self.order)
-        if self.units is not relaxation.units or structures != relaxation.unpruned:
-            relaxation = RelaxedProblem(self.problem, structures, self.units, prune, tables)
+        if form.units is not relaxation.units or structures != relaxation.unpruned:
+            relaxation = RelaxedProblem(self.problem, structures, form.units, prune, tables)
         return relaxation
 
     def relaxation(self, prune: bool) -> RelaxedProblem:
@@ -256,7 +252,8 @@ class MomentSearch:
         stated = self.stated_relaxation(prune)
         self._rows = recombined(stated, self.budget, self.options.exact)
         relaxation = self._rows.relaxation if self._rows else stated
-        return relaxation.on_face(self.budget) if prune and self._lacks_interior else relaxation
+        is_on_face = prune and self.conditioning.lacks_interior
+        return relaxation.on_face(self.budget) if is_on_face else relaxation
 
     def record(
         self, relaxation: RelaxedProblem, solution: SDPSolution, takes_bound: bool = True
@@ -268,27 +265,19 @@ class MomentSearch:
             return
         self.latest = solved
         self._show_latest(has_helped=False)
-        self._recentred = {
-            old: new
-            for k, (old, measure) in enumerate(zip(self.placements, solved.measures))
-            if (new := recentred(self.problem, k, old, measure)) is not old
-        }
+        conditioning = self.conditioning
+        conditioning.locate(solved)
         # Without an interior, or in units that are too small, rounding is slow and often in vain.
-        if solved.has_run_away and self._finds_face(solved):
+        if solved.has_run_away and conditioning.finds_face(solved):
             return
-        pairs = zip(self.placements, solved.measures)
-        has_goal = not relaxation.sdp.is_homogeneous
-        if (
-            has_goal
-            and solved.has_run_away
-            and any(self._stretched(p, m) is not p for p, m in pairs)
-        ):
+        may_wait = solved.has_run_away and not relaxation.sdp.is_homogeneous
+        if may_wait and conditioning.would_stretch(solved, self.found.lower > -math.inf):
             self._postponed.append(reading)
             self._fair_bound = math.inf
             return
         self._read(reading, takes_bound)
         if self._lacks_bound and not solved.has_run_away:
-            self._finds_face(solved)
+            conditioning.finds_face(solved)
 
     def _read(self, reading: SolutionReading, takes_bound: bool) -> None:
         solved = reading.solved
@@ -306,17 +295,6 @@ class MomentSearch:
             self.extraction = reading.extraction or self.extraction
             self._show_latest(has_helped=before != (self.found.dual, self.found.best))
 
-    def _finds_face(self, solved: SolvedRelaxation) -> bool:
-        """Whether the Gram matrices now turn out to have no interior, and can be given one."""
-        relaxation = solved.relaxation
-        if self._lacks_interior or relaxation.is_boxed or not solved.solution.has_iterate:
-            return False
-        # In coordinates that do not fit the measures, a thin interior would pass for none.
-        if self._recentred or not all(map(is_in_reach, solved.measures)):
-            return False
-        self._lacks_interior = relaxation.on_face(self.budget) is not relaxation
-        return self._lacks_interior
-
     def _show_latest(self, has_helped: bool) -> None:
         has_answer = self._solved_order == self.order
         if self.latest and (has_helped or not has_answer):
@@ -324,40 +302,16 @@ class MomentSearch:
             self._solved_order = self.order if self.latest.solution.status == "solved" else None
 
     def _rescale(self) -> bool:
-        """Move to the coordinates and units that the last solution suggests, if those differ."""
-        relaxed = self.latest
-        if relaxed is None or relaxed.solution.status == "unbounded" or self.units is None:
-            return False
-        relaxation = relaxed.relaxation
-        moments = relaxation.moments(relaxed.solution.variables)
-        if not np.isfinite(moments).all() or relaxed.solution.status == "infeasible":
-            return False
-        moved = self._moved_placements(relaxed)
-        placements = [moved.get(one, one) for one in self.placements]
-        units = measured_units(relaxation, moments)
-        if units is self.units and all(new is old for new, old in zip(placements, self.placements)):
-            return False
-        self.units = units
-        self.placements = placements
-        return True
-
-    def _stretched(self, placement: Placement, measure: RelaxedMeasure) -> Placement:
-        """The tails of a measure are rough evidence, and are followed only if nothing is proved."""
-        is_worthwhile = self.found.lower == -math.inf or not is_in_reach(measure)
-        return stretched(placement, measure) if is_worthwhile else placement
-
-    def _moved_placements(self, relaxed: SolvedRelaxation) -> dict[Placement, Placement]:
         """Narrow measures are zoomed in on. Without a good bound, others get their true reach."""
-        is_read = self.extraction is not None and self.extraction.relaxation is relaxed.relaxation
-        moved = {}
-        for k, (placement, measure) in enumerate(zip(self.placements, relaxed.measures)):
-            is_alone = self.placements.count(placement) == 1
-            if self.extraction and is_read and self._is_numerical and is_alone:
-                has_mass = self.extraction.readings[k].ranks[0]
-                moved[placement] = zoomed(placement, measure) if has_mass else placement
-            if self._lacks_bound and moved.get(placement, placement) is placement:
-                moved[placement] = self._stretched(placement, measure)
-        return moved | self._recentred
+        solved = self.latest
+        if solved is None:
+            return False
+        may_zoom = [False] * len(self.problem.sets)
+        extraction = self.extraction
+        if extraction and extraction.relaxation is solved.relaxation and self._is_numerical:
+            may_zoom = [reading.ranks[0] > 0 for reading in extraction.readings]
+        has_bound = self.found.lower > -math.inf
+        return self.conditioning.rescale(solved, may_zoom, self._lacks_bound, has_bound)
 
     @property
     def _is_flat(self) -> bool:

@@ -22,11 +22,11 @@ from ..relaxation.relaxation import Multipliers
 from ..sdp.program import SolverStatus
 from ..sets.basic import BasicSet
 from .boxes import Enclosure, box_for_measure
+from .first_placements import first_placements
 from .loop import Work, run
 from .measures import MomentSearch
 from .minimum import MinimumSearch
 from .moment_bounds import MomentBounds, SolvedRelaxation
-from .placement import first_placements
 from .verdict import Bounds, verdict
 
 SOLVER_STATUSES: dict[str, SolverStatus] = {"infeasible": "infeasible", "unbounded": "unbounded"}
@@ -92,7 +92,7 @@ def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:
     for basic_set in search.problem.sets:
         search.budget.check()
         boxes.append((yield from box_for_measure(basic_set, search.options)))
-    search.placements = first_placements(search.problem, boxes, search.options.exact)
+    search.conditioning.placements = first_placements(search.problem, boxes, search.options.exact)
     if then_solve:
         yield from search.steps()
 

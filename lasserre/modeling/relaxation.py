@@ -145,7 +145,7 @@ class Relaxation(Exportable):
     def _search_of(self, problem: Problem, **keywords: Any) -> MomentSearch:
         options = Options.of(order=self.order, tighten=self._search.options.tighten, **keywords)
         search = MomentSearch(problem, options)
-        search.placements = self._search.placements
+        search.conditioning.placements = self._search.conditioning.placements
         return search
 
     @one_thread()

@@ -22,7 +22,7 @@ from ..common import Array
 PRIOR_WEIGHT = 1e-9
 # A term whose logarithm is this far below its neighbours' says nothing about units.
 NEGLIGIBLE_TERM = math.log(1e-5)
-# With more variables than this, each is centred alone.
+# With more variables than this, each is centred alone. No more rows than this reduce the others.
 MAX_COUPLED = 200
 # A centre is away from the prior's if it lies this share of a balanced unit from it.
 FAR_SHIFT = 0.4
@@ -92,7 +92,7 @@ def _echelon(rows: Sequence[Expansion]) -> Iterator[Expansion]:
         for lead, pivot in pivots.items():
             if lead in row.terms:
                 row -= pivot.scaled(row.terms[lead] / pivot.terms[lead])
-        if row:
+        if row and len(pivots) < MAX_COUPLED:
             pivots[max(row.terms, key=lambda word: (degree_of(word), word))] = row
         yield row
 
