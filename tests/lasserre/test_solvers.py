@@ -19,6 +19,7 @@ from benchmarks.core import families
 from lasserre.budget import Budget
 from lasserre.sdp.monitor import Monitor
 from lasserre.sdp.native import loop, model
+from lasserre.sdp.native.groups import PairedGroup
 from lasserre.sdp.native.null_space import model_of
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
@@ -238,3 +239,15 @@ def test_a_failure_of_lapack_in_the_first_order_start_is_survived(monkeypatch):
     monkeypatch.undo()
     assert failures and found.status == "optimal"
     assert found.value == pytest.approx(ls.minimize(objective, ls.ball(variables)).value)
+
+
+def test_the_lovasz_number_of_a_cycle_is_found_from_pairs_of_entries():
+    n = 41
+    edges = np.roll(np.eye(n), 1, axis=1) * ls.unknowns(n)[:, None]
+    level = ls.unknowns()
+    above = ls.psd(level * np.eye(n) + edges + edges.T - np.ones((n, n)))
+    problem = ls.MomentProblem(minimize=level, subject_to=[above])
+    (group,) = model_of(problem.relax(1)._exported.sdp).groups
+    assert isinstance(group, PairedGroup)
+    relaxed = problem.solve(certify=False).relaxed
+    assert relaxed.value == pytest.approx(n / (1 + 1 / np.cos(np.pi / n)), rel=1e-9)

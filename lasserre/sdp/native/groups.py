@@ -238,6 +238,22 @@ class IndexedGroup(LocalGroup):
         return upper
 
 
+class PairedGroup(IndexedGroup):
+    """Blocks with so few entries that each pair of those is best taken by itself.
+
+    Entries (i, j) and (k, l) add W[i, k] W[j, l] + W[i, l] W[j, k].
+    """
+
+    def add_schur(self, roots: Array, schur: Array) -> None:
+        for scaling, columns, part in zip(roots @ roots.mT, self.columns, self._parts):
+            used, starts, i, j, values = part
+            left = scaling[i] * values[:, None]
+            right = scaling[j]
+            pairs = left[:, i] * right[:, j] + left[:, j] * right[:, i]
+            rows = np.add.reduceat(pairs, starts[:-1]) * (2 * values)
+            schur[np.ix_(columns[used], columns[used])] += np.add.reduceat(rows, starts[:-1], 1)
+
+
 class SampledGroup(Group):
     """Blocks P' diag(g * w) P of the weights w = variables[span]; P = basis @ change."""
 

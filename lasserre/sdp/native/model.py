@@ -12,13 +12,24 @@ from ...common import Array
 from ..program import SDP, Block, SampledSpan, SDPSolution, SolverStatus
 from ..sampling import Nodes
 from .equalities import Equalities
-from .groups import DenseGroup, Group, IndexedGroup, LocalGroup, SampledGroup, ScalarGroup
+from .groups import (
+    DenseGroup,
+    Group,
+    IndexedGroup,
+    LocalGroup,
+    PairedGroup,
+    SampledGroup,
+    ScalarGroup,
+)
 
 # Below this many operations in a Schur complement Python's overhead dominates, so all blocks are
 # padded into one batch.
 TINY_WORK = 4e6
 # Below this many, dense algebra beats loading the compiled kernel.
 DENSE_WORK = 1.5e8
+# A pair of a block's entries takes as long as this many operations, and the block this many more.
+PAIR_WORK = 40
+BLOCK_WORK = 2e6
 # With more inequalities than this, a program is a round of cuts.
 MANY_CUTS = 100
 # Up to this many inequalities join that one batch as blocks.
@@ -138,26 +149,31 @@ class Model:
         for (side, _), members in batches.items():
             batch = [left[index] for index in members]
             if self.is_sparse:
-                kind = LocalGroup if side <= LOCAL_SIDE else IndexedGroup
-                self.groups.append(kind(members, batch, width))
-            elif self._is_dense(batch):
+                local = LocalGroup if side <= LOCAL_SIDE else IndexedGroup
+                self.groups.append(local(members, batch, width))
+            elif (kind := self._kind(batch)) is None:
                 group = DenseGroup(members, batch, width)
                 for span_slice, nodes in self.nodes:
                     group.transform(span_slice, nodes.values)
                 self.groups.append(group)
             else:
                 whole = [Block(side, b.spread(width), np.arange(width), b.constant) for b in batch]
-                self.groups.append(IndexedGroup(members, whole, width))
+                self.groups.append(kind(members, whole, width))
 
-    def _is_dense(self, batch: list[Block]) -> bool:
+    def _kind(self, batch: list[Block]) -> type[IndexedGroup] | None:
+        """The group that forms the Schur complement fastest. None stands for a dense one."""
         for span, _ in self.nodes:
             if any(((b.columns >= span.start) & (b.columns < span.stop)).any() for b in batch):
-                return True
+                return None
         work = dense_work(len(batch), batch[0].size, self.width)
         indexed = sum(b.matrix.nnz * (b.size**2 + len(b.columns)) for b in batch)
+        paired = sum(PAIR_WORK * b.matrix.nnz**2 + BLOCK_WORK for b in batch)
+        if paired < min(work, 4 * indexed + BLOCK_WORK * len(batch)):
+            return PairedGroup
         # A program with many cuts is one of many, which repay loading the kernel.
         is_repeated = len(self.program.inequalities) > MANY_CUTS
-        return work <= max(TINY_WORK if is_repeated else DENSE_WORK, 4 * indexed)
+        is_dense = work <= max(TINY_WORK if is_repeated else DENSE_WORK, 4 * indexed)
+        return None if is_dense else IndexedGroup
 
     def _sample(self, span: SampledSpan, left: dict[int, Block]) -> None:
         moments = span.span.stop - span.span.start
