@@ -19,7 +19,7 @@ from benchmarks.core import families
 from lasserre.budget import Budget
 from lasserre.sdp.monitor import Monitor
 from lasserre.sdp.native import loop, model
-from lasserre.sdp.native.groups import PairedGroup
+from lasserre.sdp.native.groups import IndexedGroup, PairedGroup
 from lasserre.sdp.native.null_space import model_of
 from tests.lasserre.cases import CASES
 from tests.lasserre.helpers import assert_same_points, random_polynomial
@@ -98,7 +98,7 @@ def test_sampled_indexed_and_dense_blocks_agree(monkeypatch, domain):
         monkeypatch.setattr(model, "TINY_WORK", tiny)
         monkeypatch.setattr(model, "SAMPLED_MOMENTS", sampled)
         monkeypatch.setattr(model, "SAMPLED_DIM", 0)
-        monkeypatch.setattr(model.Model, "_is_dense", lambda *_: False)
+        monkeypatch.setattr(model.Model, "_kind", lambda *_: IndexedGroup)
         kinds.append(type(model_of(program).groups[0]).__name__)
         answer = loop.solve(program, 1e-11, Budget(), Monitor())
         assert answer.error < 1e-8
