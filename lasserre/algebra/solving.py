@@ -8,19 +8,18 @@ those at the real roots of the characteristic polynomial of u.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
 
 import sympy as sp
-from flint import fmpq, fmpq_mat, fmpq_poly, fmpz_mpoly, fmpz_mpoly_ctx
+from flint import fmpq, fmpq_mat, fmpq_poly
 
 from ..budget import Budget
-from .groebner import Powers, bits_of, divides, groebner_basis
-from .polynomial import FLINT_VARIABLES, Polynomial
-from .rationals import TWO, binary_size, nearest_multiple
+from .groebner import Powers, bits_of, divides
+from .ideal import Ideal
+from .polynomial import Polynomial
+from .rationals import ONE, TWO, binary_size, nearest_multiple
 
 MOST_SOLUTIONS = 300
 # The numbers that follow have about the basis's bits times the square of the number of solutions.
@@ -134,37 +133,23 @@ def _multiplication_matrices(
     equations: Sequence[Polynomial], dim: int, budget: Budget
 ) -> list[fmpq_mat] | None:
     """For each variable, its matrix on the standard monomials, the first of which is 1."""
-    if dim > FLINT_VARIABLES or not equations:
+    ideal = Ideal.of(equations, dim, budget)
+    if ideal is None:
         return None
-    # FLINT gives remainders only up to a factor. One more variable is carried along to show it.
-    ring = fmpz_mpoly_ctx.get(("x", dim + 1), "degrevlex")
-    basis = groebner_basis([_with_integers(p, ring) for p in equations], budget)
-    if basis is None:
-        return None
-    standard = _standard_monomials([p.monoms()[0] for p in basis], dim)
-    bits = max(map(bits_of, basis))
+    standard = _standard_monomials([p.monoms()[0] for p in ideal.basis], dim)
+    bits = max(map(bits_of, ideal.basis))
     if standard is None or bits * len(standard) ** 2 > MOST_BITS:
         return None
-    marker = (0,) * dim + (1,)
     matrices = []
     for j in range(dim):
         budget.check()
         matrix = fmpq_mat(len(standard), len(standard))
         for powers, column in standard.items():
-            # FLINT's stubs lack the method that is used here.
-            marked: Any = ring.from_dict({_raised(powers, j): 1, marker: -1})
-            remainder = marked.reduction_primitive_part(basis).to_dict()
-            factor = -remainder.pop(marker)
-            for other, value in remainder.items():
-                matrix[standard[other], column] = fmpq(value, factor)
+            word = tuple((i, int(k)) for i, k in enumerate(_raised(powers, j)) if k)
+            for other, value in ideal.remainder(Polynomial({word: ONE})).items():
+                matrix[standard[other], column] = value
         matrices.append(matrix)
     return matrices
-
-
-def _with_integers(p: Polynomial, ring: fmpz_mpoly_ctx) -> fmpz_mpoly:
-    common = math.lcm(*(int(value.q) for value in p.terms.values()))
-    terms = ((dict(word), (value * common).p) for word, value in p.terms.items())
-    return ring.from_dict({tuple(w.get(j, 0) for j in range(ring.nvars())): c for w, c in terms})
 
 
 def _raised(powers: Powers, j: int) -> Powers:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,7 @@ from flint import fmpq
 from scipy import sparse
 
 from ..algebra.families import Expansion
+from ..algebra.ideal import Ideal
 from ..algebra.polynomial import Polynomial, Word
 from ..algebra.rationals import ONE, rational, to_float, to_floats
 from ..budget import Budget
@@ -32,6 +34,9 @@ from .decomposition import Decomposition, GramTerm
 from .facial import reduced_faces
 from .images import Images
 from .proof import PutinarCertificate, WeightedSquares
+
+# In more variables than this, a Groebner basis is not worth a guess at a face.
+IDEAL_DIM = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +166,37 @@ class Rounding:
         yield cones
         if guide:
             own = [cone.gram for cone in self._own_cones(self.relaxation.multipliers(guide))]
-            squares = [term.gram for _, term in self._measure_part(guide, slacks)[0]]
-            yield from reduced_faces(cones, own + squares)
+            terms = self._measure_part(guide, slacks)[0]
+            yield from reduced_faces(cones, own + [term.gram for _, term in terms])
+            if self._zeros:
+                bases = [self._vanishing(k, term) for k, term in terms]
+                yield cones[: len(own)] + list(map(Cone.on_basis, cones[len(own) :], bases))
+
+    @cached_property
+    def _zeros(self) -> dict[int, Ideal]:
+        """For the measures whose integrands have common zeros: the ideal of those integrands.
+
+        The squares must vanish at its real zeros, such as a system's equilibria. Those may be
+        irrational, or long fractions, and no null space in floats would then show them.
+        """
+        problem = self.relaxation.problem
+        found = {}
+        for k in self.measures:
+            basic_set = problem.sets[k]
+            integrands = list(filter(None, problem.integrands(k)))
+            if 0 < basic_set.dim <= IDEAL_DIM and all(p.degree for p in integrands):
+                ideal = Ideal.of([*integrands, *basic_set.h], basic_set.dim, self.budget)
+                if ideal and ideal.has_zeros:
+                    found[k] = ideal
+        return found
+
+    def _vanishing(self, measure: int, term: GramTerm) -> list[dict[int, fmpq]] | None:
+        """The combinations of a block's words that vanish at the common zeros, if there are any."""
+        if measure not in self._zeros:
+            return None
+        module = self.relaxation.spaces[measure].module
+        words = [module.scaling.restore(Expansion({w: ONE}, module.family)) for w in term.words]
+        return self._zeros[measure].members(words)
 
     def _free_part(
         self, multipliers: Multipliers, slope: Array

@@ -335,6 +335,16 @@ def test_a_lyapunov_function_is_found_wherever_the_equilibrium_lies(old):
     assert solution.status == "feasible" and all(one.verify() for one in solution.certificates)
 
 
+@pytest.mark.parametrize("r", [sp.Rational(1237, 1000), sp.Rational(809, 500)])
+def test_squares_vanish_at_irrational_equilibria(r):
+    # Every trajectory then tends to one of the three equilibria, two of which hold sqrt(r - 1).
+    field = [10 * (y - x), r * x - y - x * z, x * y - sp.Rational(8, 3) * z]
+    V, unknowns = ls.unknown_polynomial([x, y, z], 4, min_degree=1)
+    rises = ls.nonnegative(lie(V, [x, y, z], field) - (x - y) ** 2)
+    solution = ls.SOSProgram(unknowns, subject_to=[rises]).solve()
+    assert solution.status == "feasible" and solution.certificates[0].verify()
+
+
 def test_a_minimum_time_without_a_box_is_bounded_on_a_face():
     path = ls.Measure(ls.Domain([u**2 <= 1, y >= -1], variables=[x, y, u]))
     drifts = [lie(p, [x, y], [y, u]) for p in models.monomials([x, y], 6)[1:]]
