@@ -166,7 +166,10 @@ class _TimeSeries:
         fitted = with_nyquist(search, search.run())
         if self.trend is None:
             fitted = with_slow_line(*with_least_trend(*with_steep_trend(*fitted)))
-        return fitted
+        search, fit = fitted
+        if self.white is None and search.is_white(fit) and fit.has_hump():
+            search = search.in_coloured_noise()
+        return search, fit
 
     def _fitted(self, used: Array, aside: Array) -> _Pass:
         """The lines of the samples that are used."""
@@ -189,7 +192,7 @@ class _TimeSeries:
         is_exact = fit.variance <= EXACT_FIT * search.floor and search.freedom(fit.atoms) > 0
         resonances = np.empty(0)
         if record.is_even and not is_exact and not search.is_white(fit):
-            resonances = fit.autoregression.resonances(not record.is_complex)
+            resonances = fit.noise_model.resonances(not record.is_complex)
         result = LineSpectrum(
             frequencies=lines.frequencies / step + 0.0,
             amplitudes=abs(lines.weights) * scale,

@@ -11,7 +11,8 @@ from lasserre.common import Array
 
 from ..recovery.misfit import CHANCE, noisy_band
 from .fit import LineFit
-from .search import EXACT_FIT, LOW_BINS, LineSelection
+from .humps import LOW_BINS, Sidebands
+from .search import EXACT_FIT, LineSelection
 
 OUTLIER_CHANCE = 1e-3  # That Gaussian noise has any outlier.
 FEWEST = 12  # Among fewer samples, none can be called an outlier.
@@ -102,6 +103,8 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
         return ""
     least = 0.0 if search.is_white(fit) else SLIGHT * background.strengths.max(initial=0)
     drifting = background.skirts > np.maximum(DRIFT * background.line_levels, least)
+    if drifting.any() and op.is_even:
+        drifting &= Sidebands(fit).are_peaked()
     if drifting.any():
         frequency = op.space.folded(fit.frequencies[(background.skirts * drifting).argmax()])
         return (
@@ -115,10 +118,11 @@ def misfit(search: LineSelection, fit: LineFit, unit: float) -> str:
     # Among the lowest bins, red noise has peaks of any height.
     tall = (background.power > max(usual, least)) & (abs(frequencies) * op.length > LOW_BINS)
     allowed = background.local(frequencies[tall], search.chance)[1]
-    if op.is_even and not background.is_white:
+    if op.is_even and not search.is_white(fit):
         # A median does not follow a hump that is narrower than its window.
-        humps = -np.log(search.chance) * fit.autoregression.levels(frequencies[tall])
-        allowed = np.maximum(allowed, humps)
+        nearby = ndimage.median_filter(background.power, 9)[tall]
+        humps = np.maximum(fit.noise_model.levels(frequencies[tall]), nearby)
+        allowed = np.maximum(allowed, -np.log(search.chance) * humps)
     ratios = background.power[tall] / allowed
     large = frequencies[tall][np.argsort(-ratios)[: np.count_nonzero(ratios > LARGE_PEAK)]]
     large = large[~search.are_aliased_noise(fit, op.space.steady(large))]
@@ -145,8 +149,7 @@ def _is_changing(search: LineSelection, fit: LineFit) -> bool:
         return False
     # In stationary noise of any colour, each segment has a like share of the power in each bin.
     filled = np.interp(np.arange(SEGMENTS * length), op.times[op.observed], residual)
-    powers = abs(fft.fft(filled.reshape(SEGMENTS, length) * np.hanning(length + 2)[1:-1])) ** 2
-    powers = powers if op.is_complex else powers[:, : length // 2 + 1]
+    powers = _spectrogram(filled)
     shares = powers / (powers.sum(axis=0) + search.floor)
     totals = powers.sum(axis=0)
     strong = shares.max(axis=0)[totals > 10 * np.median(totals)]
@@ -155,6 +158,10 @@ def _is_changing(search: LineSelection, fit: LineFit) -> bool:
         25 / 48 + 0.9 / len(strong) ** 0.5, ONE_SEGMENT
     ):
         return True
+    # The bins of a quiet band would all hold the same leak from a loud one, unless it is whitened.
+    taps = fit.autoregression.taps
+    powers = _spectrogram(np.convolve(filled, taps, "valid"))
+    shares = powers / (powers.sum(axis=0) + search.floor)
     sums = np.cumsum(np.pad(shares, ((0, 0), (1, 0))), axis=1)
     variance = 2 * (SEGMENTS - 1) / (SEGMENTS**2 * (SEGMENTS + 1))  # The taper doubles it.
     for width in (2**power for power in range(3, shares.shape[1].bit_length())):
@@ -166,3 +173,10 @@ def _is_changing(search: LineSelection, fit: LineFit) -> bool:
         if means.max() > max(limit, ONE_SEGMENT):
             return True
     return False
+
+
+def _spectrogram(series: Array) -> Array:
+    """The tapered periodogram of each of its segments."""
+    length = len(series) // SEGMENTS
+    segments = series[: SEGMENTS * length].reshape(SEGMENTS, length) * np.hanning(length + 2)[1:-1]
+    return abs(fft.fft(segments) if series.dtype.kind == "c" else fft.rfft(segments)) ** 2

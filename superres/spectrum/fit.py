@@ -11,11 +11,12 @@ from lasserre.sliding import Atoms
 
 from ..estimators.fit import LeastSquares
 from ..recovery.uncertainty import Uncertainty
-from .autoregression import Autoregression, autoregression
+from .autoregression import Autoregression, likeliest_autoregression, quick_autoregression
 from .noise import Background, innovation
 from .record import LineDictionary, Record, RecordTransform
 
 TRIAL = 0.6  # A peak with this share of the power that it needs is fitted before it is judged.
+LEFT = 0.8  # A bin with this share of that power holds a peak that the lines have left.
 
 
 class LineFit(LeastSquares):
@@ -59,46 +60,27 @@ class LineFit(LeastSquares):
 
     @cached_property
     def autoregression(self) -> Autoregression:
-        return autoregression(self.op, self.residual, self.floor)
+        return quick_autoregression(self.op, self.residual, self.floor)
+
+    @cached_property
+    def noise_model(self) -> Autoregression:
+        """The same, or the likeliest model if there is a peak to explain."""
+        op = self.op
+        quick = self.autoregression
+        leakage = self.variance * (1 - op.count / op.length)
+        levels = quick.levels(self.background.bins / op.length) + leakage
+        if self._has_peak(levels) or (leakage and len(quick.resonances(not op.is_complex))):
+            return likeliest_autoregression(op, self.residual, self.floor)
+        return quick
+
+    def has_hump(self) -> bool:
+        """Whether the residual has a peak of noise, even one too narrow to seem coloured."""
+        return self._has_peak(self.variance) and len(self.noise_model.taps) > 1
+
+    def _has_peak(self, levels: Array | float) -> bool:
+        """Whether a bin of the residual stands out from noise of these levels."""
+        return bool((self.background.power > LEFT * self._surprise * (levels + self.floor)).any())
 
     def without_lines(self, series: Array) -> Array:
         """The series with its trend, less these lines."""
         return series - self.dictionary.samples(self.atoms.weights) if len(self.atoms) else series
-
-    def noise_among(self, suspects: Array, costs: Array) -> Array:
-        """The suspect lines that autoregressive noise explains as well, for fewer terms.
-
-        `costs` is the fall in the log of the variance that each line must bring. Such lines shield
-        each other, so the weakest are given back to the noise in turn, and the best stage is taken.
-        A line that went with them, but stands out from that noise, stays.
-        """
-        op = self.op
-        atoms = self.atoms
-        lag = 1.0 if op.is_even else op.span / op.count
-        powers = atoms.masses**2 * op.energy / op.count / op.space.widths(atoms.points)
-
-        def noise_with(given: Array) -> Autoregression:
-            rest = self.residual + self.dictionary.synthesize(atoms.weights * given)
-            noise = autoregression(op, rest, self.floor)
-            return noise._replace(score=noise.score - costs[given].sum())
-
-        def worth(noise: Autoregression) -> Array:
-            return powers / noise.levels(self.frequencies * lag) / costs
-
-        given = np.zeros(len(atoms), dtype=bool)
-        noise = self.autoregression
-        best_given = given
-        best = noise
-        while len(left := np.flatnonzero(suspects & ~given)):
-            given = given.copy()
-            given[left[np.argsort(worth(noise)[left])[: 1 + len(left) // 8]]] = True
-            noise = noise_with(given)
-            if noise.score < best.score and len(noise.taps) > 1:
-                best = noise
-                best_given = given
-        for line in np.flatnonzero(best_given & (worth(best) > TRIAL)):
-            given = best_given & (np.arange(len(atoms)) != line)
-            if (noise := noise_with(given)).score < best.score:
-                best = noise
-                best_given = given
-        return np.flatnonzero(best_given)

@@ -24,8 +24,6 @@ SKIRT_REACH = 10  # Bins on each side of a line that show its skirt,
 SKIRT_CORE = 6  # of which this many of the nearest decide whether there is one,
 SKIRT_CHANCE = 1e-4  # with this chance of a false one.
 FEWEST_SATELLITES = 3  # Fewer weak lines beside a strong one are never taken for its skirt.
-ALONE = 4  # A line dominates if it has this many times the power of all else near it,
-IN_COMPANY = 30  # or, among few other lines, this many times that of the residual near it.
 # These stand in place of the line that has emptied a bin.
 FREE = -1
 TREND = -2
@@ -212,16 +210,6 @@ class Background:
         """For each fitted line, the residual's power above the local level in the nearest bins."""
         bins = np.rint(self._centres).astype(int)[:, None] + np.arange(-NARROWEST, NARROWEST + 1)
         return (self._periodogram[bins % self._length] - self.line_levels[:, None]).sum(axis=1)
-
-    def are_dominant(self) -> Array:
-        """Whether each fitted line holds most of the power within reach of its skirt."""
-        reach = np.arange(-SKIRT_REACH, SKIRT_REACH + 1)
-        bins = np.rint(self._centres).astype(int)[:, None] + reach
-        residual = self._periodogram[bins % self._length].sum(axis=1)
-        near = abs(self._centres[:, None] - self._centres) < SKIRT_REACH
-        others = near @ self.strengths - self.strengths
-        alone = self.strengths > ALONE * (residual + others)
-        return alone | (self.strengths > IN_COMPANY * residual) & (near.sum(axis=1) <= SKIRT_CORE)
 
     def skirt_levels(self, skirts: Array) -> Array:
         """At each fitted line, the level of these skirts of the stronger lines."""

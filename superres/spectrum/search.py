@@ -14,8 +14,10 @@ from ..estimators.fit import EXACT
 from ..operators.dictionaries import ALL
 from ..recovery.stepwise import CROWDED, FINE, ROUGH, Stepwise
 from ..thresholds import explained_share, gaussian_level, tube_formula
+from .autoregression import likeliest_autoregression, quick_autoregression
 from .decays import damped_copies, decay_gains, decay_losses, steady_copies, transients
 from .fit import TRIAL, LineFit
+from .humps import LOW_BINS, Sidebands, noise_among
 from .lines import exponents, replaced
 from .record import Record
 from .window import SpectralWindow
@@ -25,7 +27,6 @@ MASKED = 6  # The highest peaks that are fitted in case their own leakage hides 
 MASKED_ROUNDS = 4  # in this many rounds.
 EDGE = 0.2  # In bins. Nearer to 0, or to 1/2 in a real series, a line is part of the trend.
 CLOSE = 1.5  # In bins. Lines this close may only mimic one line whose amplitude drifts.
-LOW_BINS = 16  # Below this bin, a local median says too little about a steep spectrum.
 FREE_ROUNDS = 5  # Lines are added this many times before the search asks whether they are noise,
 SHORTFALL = 4  # and this many of them need not earn anything.
 EXACT_FIT = 100  # A variance within this multiple of the rounding is no noise.
@@ -68,6 +69,9 @@ class LineSelection(Stepwise[LineFit]):
     def with_trend(self, degree: int, alternating: bool) -> LineSelection:
         op = self.op.with_terms(degree, alternating)
         return LineSelection(op, self.series, self.window, self.floor, self.alpha, self.white)
+
+    def in_coloured_noise(self) -> LineSelection:
+        return LineSelection(self.op, self.series, self.window, self.floor, self.alpha, False)
 
     def evaluate(self, atoms: Atoms) -> LineFit:
         return LineFit(
@@ -366,22 +370,21 @@ class LineSelection(Stepwise[LineFit]):
         if not suspects.any():
             return np.empty(0, dtype=int)
         costs = self.line_cost(fit) * (1 + DECAY_COST / 2 * (fit.atoms.points[:, 1] != 0))
-        # For each root near 1, slow lines gain as much again as they would from stationary noise.
-        roots = np.clip(-fit.autoregression.taps[1:2].real.sum(), max(fit.innovation[1], 0), 2)
-        costs *= 1 + roots * (self.bins_from(fit.atoms, 0.0) < LOW_BINS)
-        return fit.noise_among(suspects, costs)
+        noise = noise_among(fit, suspects, costs, quick_autoregression)
+        if len(noise) or not self.op.is_even:
+            return noise
+        return noise_among(fit, suspects, costs, likeliest_autoregression)
 
     def _may_be_noise(self, fit: LineFit) -> Array:
-        """Where the residual is white, only slow or crowded lines can have absorbed a hump."""
+        """Where the residual is white, a hump shows only as slow, crowded or modulated lines."""
         op = self.op
         bins = self.bins_from(fit.atoms, 0.0)
-        if self.white or fit.variance <= EXACT_FIT * self.floor:
+        if self.white or fit.variance <= EXACT_FIT * self.floor or not len(bins):
             return np.zeros(len(bins), dtype=bool)
         white = self.is_white(fit)
-        suspects = bins < (min(op.length, 2 * op.count) / 5 if white else LOW_BINS)
         if not op.is_even:
-            return suspects
-        suspects |= not white
+            return bins < (min(op.length, 2 * op.count) / 5 if white else LOW_BINS)
+        sidebands = Sidebands(fit)
+        suspects = (not white) | (bins < min(LOW_BINS, op.length / 5)) | sidebands.are_raised()
         suspects[op.space.pairs(fit.atoms.points, 3 * CLOSE / op.length).ravel()] = True
-        # A resonance that is narrower than a bin is a line whose phase wanders.
-        return suspects & ~(fit.background.are_dominant() & (bins > LOW_BINS / 2))
+        return suspects & ~sidebands.are_dwarfed()

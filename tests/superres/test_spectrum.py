@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import toeplitz
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfilt
 
 import superres
-from superres.spectrum.autoregression import _across_gaps
+from superres.spectrum.kalman import innovations
 
 
 def tones(times, frequencies, amplitudes, phases):
@@ -313,16 +313,17 @@ def test_the_mean_of_a_random_walk_is_no_offset():
 
 
 @pytest.mark.parametrize("taps", [[1, -1.2, 0.8], [1, 0.5j, -0.3 + 0.2j, 0.1]])
-def test_the_likelihood_across_gaps_against_the_covariance_matrix(taps):
+@pytest.mark.parametrize("white", [0.0, 0.7])
+def test_the_likelihood_across_gaps_against_the_covariance_matrix(taps, white):
     generator, taps = np.random.default_rng(0), np.array(taps)
     response = lfilter([1], taps, np.arange(2000) == 0)
     covariances = [np.vdot(response[: 2000 - lag], response[lag:]) for lag in range(30)]
     whole, known = toeplitz(covariances), generator.random(30) < 0.6
     series = lfilter([1], taps, generator.normal(size=30)) * known
-    seen = whole[np.ix_(known, known)]
+    seen = whole[np.ix_(known, known)] + white * np.eye(known.sum())
     squares = np.vdot(series[known], np.linalg.solve(seen, series[known])).real
-    logs = np.linalg.slogdet(seen)[1] - np.linalg.slogdet(whole)[1]
-    assert _across_gaps(taps, series, known) == pytest.approx((squares, logs))
+    errors, logs = innovations(taps, white, series[:, None].copy(), known)
+    assert (np.vdot(errors, errors), logs) == pytest.approx((squares, np.linalg.slogdet(seen)[1]))
 
 
 def test_a_resonance_with_gaps():
@@ -331,3 +332,70 @@ def test_a_resonance_with_gaps():
         samples = resonant(generator, 500, 0.95, 0.2) + tones(np.arange(500), [0.31], [2], 0)
         samples[generator.random(500) < 0.2] = np.nan
         assert superres.line_spectrum(samples).frequencies == pytest.approx([0.31], abs=1e-3)
+
+
+def halved(generator, samples):
+    return np.where(generator.random(len(samples)) < 0.5, np.nan, samples)
+
+
+def band_passed(generator, length, order, band):
+    sections = butter(order, band, "bandpass", fs=1, output="sos")
+    return sosfilt(sections, generator.normal(size=length + 1000))[1000:]
+
+
+def band_limited(generator, length):
+    inside = abs(np.fft.rfftfreq(8 * length) - 0.17) < 0.07
+    return np.fft.irfft(np.fft.rfft(generator.normal(size=8 * length)) * inside)[:length]
+
+
+STEEP_NOISES = {
+    "narrow": lambda generator: resonant(generator, 100, 0.98, 0.2),
+    "narrow with gaps": lambda generator: halved(generator, resonant(generator, 100, 0.98, 0.2)),
+    "band-passed": lambda generator: band_passed(generator, 100, 2, [0.2, 0.3]),
+    "band-limited": lambda generator: band_limited(generator, 100),
+    "integrated twice": lambda generator: (
+        generator.normal(size=100).cumsum().cumsum() + 2 * generator.normal(size=100)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STEEP_NOISES)
+def test_short_records_of_steep_noise_seldom_have_lines(name):
+    draws = [STEEP_NOISES[name](np.random.default_rng(seed)) for seed in range(10)]
+    assert sum(superres.line_spectrum(draw).frequencies.any() for draw in draws) <= 1
+
+
+def test_a_narrow_resonance_with_gaps_is_reported_as_one():
+    for generator in map(np.random.default_rng, range(4)):
+        result = superres.line_spectrum(halved(generator, resonant(generator, 400, 0.98, 0.2)))
+        assert (len(result.frequencies), result.noise, result.status) == (0, "coloured", "fitted")
+        assert result.resonances == pytest.approx([0.2], abs=0.005)
+
+
+def test_a_line_whose_phase_wanders_by_a_radian_is_no_resonance():
+    found = 0
+    for generator in map(np.random.default_rng, range(10)):
+        phase = generator.normal(0, 500**-0.5, 500).cumsum()
+        samples = 6 * np.cos(1.3 * np.arange(500) + phase) + generator.normal(size=500)
+        found += superres.line_spectrum(samples).amplitudes.max(initial=0) > 5
+    assert found >= 9
+
+
+@pytest.mark.parametrize("frequency", [0.03, 0.3])
+def test_a_weak_line_in_a_short_record_with_gaps(frequency):
+    found = 0
+    for generator in map(np.random.default_rng, range(10)):
+        samples = tones(np.arange(100), [frequency], [2], 1) + generator.normal(size=100)
+        result = superres.line_spectrum(halved(generator, samples))
+        found += result.frequencies == pytest.approx([frequency], abs=0.003)
+    assert found >= 8
+
+
+def test_a_steady_line_on_a_broad_hump_does_not_wander():
+    misfits = 0
+    for generator in map(np.random.default_rng, range(6)):
+        samples = resonant(generator, 300, 0.9, 0.2) + tones(np.arange(300), [0.2], [8], 1)
+        result = superres.line_spectrum(samples)
+        assert result.frequencies == pytest.approx([0.2], abs=1e-3)
+        misfits += result.status == "misfit"
+    assert misfits <= 1
