@@ -8,7 +8,7 @@ A filter, a mask and the observations' own errors all act through it.
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lasserre.common import Array, Seed, Summary, as_array, as_points
-from lasserre.sliding import Manifold
+from lasserre.sliding import Atoms, Manifold
 
 from ..thresholds import Tube, effective_variance, explained_share, gaussian_level, tube_formula
 from .dictionaries import Dictionary, orthogonal_part
@@ -88,6 +88,7 @@ class Operator(Summary):
     coherent = False  # Whether distant spikes can look alike, so that greedy searches go astray.
     has_aliases = False  # Whether a spike has sidelobes that are nearly as high as its peak.
     has_exact_gram = True  # Otherwise Gram matrices leave out the faint parts of each spike.
+    has_blur_changes = False  # Whether `recover` can try other blurs, from `blur_changes`.
     has_background = False  # Whether `recover` fits a constant beside the spikes by default.
     dense_atoms = 300  # Up to this many atoms, Newton's whole matrix is factored.
     weight_shape: tuple[int, ...] = ()  # Of one spike's weight: (m,) for m snapshots.
@@ -352,6 +353,10 @@ class Operator(Summary):
     def smooth_backgrounds(self) -> tuple[Array, str] | None:
         """Columns that a carpet of spikes can mimic, and what to do about them."""
         return None
+
+    def blur_changes(self, atoms: Atoms) -> Iterator[Array]:
+        """Ever more columns that span how these spikes would look under another blur."""
+        raise NotImplementedError
 
     # Noise.
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +18,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage, sparse
 
 from lasserre.common import Array, as_array, as_count
-from lasserre.sliding import Cuboid
+from lasserre.sliding import Atoms, Cuboid
 
 from .base import CHUNK, NEAR_PHASE, Canvas, Operator
 from .dictionaries import Dictionary, Subset, sparse_gram
@@ -32,6 +33,8 @@ MAX_WINDOW = 1 << 22  # Pixels that one source can light.
 DENSE_SIDE = 300  # Along a shorter axis, a dense matrix takes pixels to the lattice faster.
 FAINT = 1e-2  # A source with less than this share of the mean energy is hardly seen.
 NEGLIGIBLE = 1e-11  # A pixel with this share of the top energy adds nothing to a Gram matrix.
+WINGS = (1, 2, 4)  # In widths of the psf: the blurs that stand for the wings of another one.
+STENCIL_REACH = 4  # In pixels, of the highest difference that changes the psf.
 CUT_OFF = 1e-11  # Of its peak, what a Gaussian is where it is cut off.
 
 
@@ -55,6 +58,7 @@ class Image(Operator):
     """
 
     has_background = True
+    has_blur_changes = True
     has_exact_gram = False
 
     def __init__(
@@ -138,6 +142,31 @@ class Image(Operator):
         factors = [np.broadcast_to(grid, self._shape).ravel() for grid in [np.ones(1), *grids]]
         columns = [a * b for a, b in itertools.combinations_with_replacement(factors, 2)]
         return np.column_stack(columns), "subtract it first"
+
+    def blur_changes(self, atoms: Atoms) -> Iterator[Array]:
+        """Another psf is this one convolved with a kernel, which is expanded in finite differences.
+
+        The first set changes only the width. The next has the ellipticity and the wings.
+        """
+        wider = Image([side + 2 * STENCIL_REACH for side in self.shape], self.psf)
+        weights = atoms.weights.reshape(len(atoms), -1)[:, 0]
+        image = wider(self.to_user(atoms.points) + STENCIL_REACH, weights)
+        inside = (slice(STENCIL_REACH, -STENCIL_REACH),) * self.dim
+        own = image[inside].ravel() * self.gain
+
+        def stacked(columns: list[Array]) -> Array:
+            # Without their part along the image itself, they cannot stand in for its sources.
+            table = np.column_stack([column[inside].ravel() * self.gain for column in columns])
+            return table - np.outer(own, own @ table / (own @ own))
+
+        bends = [_difference(image, (axis, axis)) for axis in range(self.dim)]
+        yield stacked([np.tensordot(self.widths**2, bends, 1)])
+        columns = [ndimage.gaussian_filter(image, times * self.widths) for times in WINGS]
+        for orders in ((2,), (3, 4), (6,), (8,)):
+            for order in orders:
+                mixed = itertools.combinations_with_replacement(range(self.dim), order)
+                columns += [_difference(image, axes) for axes in mixed]
+            yield stacked(columns)
 
     def to_user(self, places: Array) -> Array:
         return places * self.widths
@@ -238,6 +267,14 @@ class Image(Operator):
 
     def _summary(self) -> dict[str, object]:
         return {"shape": self.shape, "psf widths": self.widths, **super()._summary()}
+
+
+def _difference(image: Array, axes: tuple[int, ...]) -> Array:
+    """The central difference that stands for one derivative along each of these axes."""
+    for axis, count in Counter(axes).items():
+        for taps in [[1, -2, 1]] * (count // 2) + [[-1, 0, 1]] * (count % 2):
+            image = ndimage.correlate1d(image, taps, axis)
+    return image
 
 
 def _widths(psf: Array) -> Array:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from lasserre.common import Seed
 from lasserre.sliding import Atoms
 
+from ..estimators.blasso import Blasso
+from ..estimators.fit import LeastSquares
 from ..inputs import Observations, kind_of
+from ..operators.duals import point_heights
 from ..thresholds import explained_share
 from .misfit import CHANCE, residual_fault
 from .selection import SpikeSelection
+from .stepwise import ROUGH
 
 CARPET = 4  # It takes at least this many spikes to mimic a smooth background.
 WORTH_A_CLIMB = 0.5  # A rival whose score is worse by less than this may yet win, once refitted.
+ONE_SOURCE = 3.0  # In resolutions. Spikes this near a stronger one may only mend its shape.
+MENDED = 0.3  # Another blur is worth a search if it explains this share of what those spikes do.
+FEW_TERMS = 0.25  # It may have this share of the degrees of freedom.
 ABOVE_NOISE = 1.2  # Times the largest singular value of pure noise.
 
 
@@ -43,7 +51,13 @@ class Diagnosis:
         self._seed = seed
 
     def fault(self) -> str:
-        return self._peak() or self._undetermined() or self._background() or self._residual()
+        return (
+            self._peak()
+            or self._undetermined()
+            or self._background()
+            or self._blur()
+            or self._residual()
+        )
 
     def _peak(self) -> str:
         """A peak can be left only if the search was not free to put a spike on every one."""
@@ -99,6 +113,56 @@ class Diagnosis:
         if selection.score(rival) < score and len(rival.atoms) <= len(atoms) - CARPET:
             return f"most spikes only mimic a smooth background: {remedy}"
         return ""
+
+    def _blur(self) -> str:
+        if self._data.single.has_blur_changes and len(self._atoms):
+            score = self._selection.score(self._fit)
+            if any(rival < score for rival in self._scores_under_other_blurs()):
+                return "the sources are not shaped like the psf: check it"
+        return ""
+
+    def _scores_under_other_blurs(self) -> Iterator[float]:
+        """Of one spike for each source, beside more and more terms that change the shape of all.
+
+        A wrong blur leaves a white residual once extra spikes have mended each source. These terms
+        mend all sources at once, and are charged what they would explain of noise by chance.
+        """
+        data = self._data
+        op = data.single
+        plain = self._sources()
+        if not len(plain.atoms):
+            return
+        mended = MENDED * (plain.variance - self._fit.variance)
+        factors = np.where(op.observed, data.factors, 1)[:, None]
+        constant = np.ones((op.size, int(op.trend is not None)))
+        for changes in op.blur_changes(plain.atoms):
+            terms = changes.shape[1] * data.op.snapshots
+            if terms > FEW_TERMS * data.op.values:
+                return
+            charge = special.chdtri(terms, CHANCE) / data.op.values
+            selection = self._select(data.beside(np.column_stack([constant, changes / factors])))
+            rival = selection.evaluate(plain.atoms)
+            # Spikes that were fitted under the wrong blur understate the gain.
+            if rival.variance < (1 - charge / 4) * plain.variance:
+                rival = selection.pruned(selection.refit(plain.atoms), ROUGH)
+                yield selection.score(rival) + charge
+            is_slight = plain.variance - rival.variance < max(charge * plain.variance, mended)
+            if is_slight and changes.shape[1] > 1:
+                return
+        # Some of the spikes that were left out may be true neighbours.
+        yield selection.score(selection.climb(rival)) + charge
+
+    def _sources(self) -> LeastSquares:
+        """The fit of one spike for each cluster. Its heaviest may be one of a pair that cancels."""
+        objective = self._selection.objective
+        space = objective.op.space
+        points = self._atoms.points
+        values = self._selection.evaluate(objective.no_atoms()).correlation(points)
+        order = np.argsort(-point_heights(values, objective.kind))
+        kept = order[space.thin(points[order], ONE_SOURCE * space.resolution)]
+        if len(kept) == len(points):
+            return self._fit
+        return self._selection.refit(Blasso(objective, 0.0).guess(points[kept], values[kept]))
 
     def _residual(self) -> str:
         data = self._data

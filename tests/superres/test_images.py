@@ -110,3 +110,20 @@ def test_a_sloping_background_is_a_misfit():
     frame = stars + generator.normal(size=(32, 32))
     assert superres.recover(frame, op).status == "optimal"
     assert "smooth background" in superres.recover(frame + 0.3 * np.arange(32), op).message
+
+
+@pytest.mark.parametrize("widths", [1.35, 1.65, (1.5, 1.8), (1.7, 1.35)])
+def test_a_wrong_psf_is_a_misfit(widths):
+    generator, points = np.random.default_rng(0), [[6.2, 7.7], [17.4, 20.1], [24.6, 9.3]]
+    frame = blurred((28, 28), widths, points, [900, 700, 500]) + generator.normal(size=(28, 28))
+    assert "psf" in superres.recover(frame, superres.Image((28, 28), 1.5)).message
+    result = superres.recover(frame, superres.Image((28, 28), widths))
+    assert (result.status, len(result.weights)) == ("optimal", 3)
+
+
+def test_close_pairs_are_no_sign_of_a_wrong_psf():
+    generator, op = np.random.default_rng(1), superres.Image((28, 28), 1.5)
+    points = [[6.2, 7.7], [7.5, 9.0], [17.4, 20.1], [17.1, 21.9], [22.6, 9.3]]
+    frame = blurred((28, 28), 1.5, points, np.full(5, 2000)) + generator.normal(size=(28, 28))
+    result = superres.recover(frame, op)
+    assert (result.status, len(result.weights)) == ("optimal", 5)
