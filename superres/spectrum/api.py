@@ -167,7 +167,7 @@ class _TimeSeries:
         if self.trend is None:
             fitted = with_slow_line(*with_least_trend(*with_steep_trend(*fitted)))
         search, fit = fitted
-        if self.white is None and search.is_white(fit) and fit.has_hump():
+        if self.white is None and op.is_even and search.is_white(fit) and fit.has_hump():
             search = search.in_coloured_noise()
         return search, fit
 

@@ -13,7 +13,6 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
 
 from lasserre.common import Array
 
@@ -41,16 +40,19 @@ class Autoregression(NamedTuple):
     """`taps` are 1, a_1, ..., a_p. `variance` is that of e, and `white` that of the white noise.
 
     `score` is Schwarz's criterion for each sample, on the scale on which white noise has the log of
-    its variance.
+    its variance. `lag` is the time from one x to the next, in steps of the record.
     """
 
     taps: Array
     variance: float
     score: float
     white: float = 0.0
+    lag: float = 1.0
 
     def levels(self, frequencies: Array) -> Array:
-        response = np.polynomial.polynomial.polyval(np.exp(-2j * np.pi * frequencies), self.taps)
+        response = np.polynomial.polynomial.polyval(
+            np.exp(-2j * np.pi * frequencies * self.lag), self.taps
+        )
         return self.variance / (abs(response) ** 2 + 1e-300) + self.white
 
     def resonances(self, is_real: bool) -> Array:
@@ -88,14 +90,14 @@ def likeliest_autoregression(op: Record, residual: Array, floor: float) -> Autor
     models = [quick_autoregression(op, residual, floor)]
     if _can_filter(op):
         likelihood = _Likelihood(op, residual, floor)
-        if len(models[0].taps) > 1:
+        if len(models[0].taps) > 1 and op.is_even:
             models.append(likelihood.model(models[0].taps, 0.0))
         models.append(likelihood.maximum())
     return min(models, key=_SCORE)
 
 
 def _can_filter(op: Record) -> bool:
-    return op.is_even and op.length <= SPARSEST * op.count
+    return not op.is_even or op.length <= SPARSEST * op.count
 
 
 def _with_tapered_trend(op: Record, residual: Array, sharpness: int) -> Array:
@@ -118,13 +120,17 @@ class _Likelihood:
         self._op = op
         self._residual = residual
         self._floor = floor
-        self._columns = np.column_stack([op.trend, residual])
+        self._columns = np.column_stack([op.trend, residual])[op.observed]
+        self._gains = op.gain[op.observed]
+        # Uneven times are rounded to a fine grid.
+        self._lag = 1.0 if op.is_even else op.span / op.count / SPARSEST
+        self._steps = np.diff(np.rint(op.times[op.observed] / self._lag).astype(int), prepend=0)
 
     def _whitened(self, taps: Array, white: float) -> tuple[Array, float]:
         """The innovations of the residual, and the log determinant for each degree of freedom."""
-        from .kalman import innovations  # It loads numba, which white noise does without.
+        from .kalman import innovations  # It loads numba, which most fits do without.
 
-        errors, logs = innovations(taps, white, self._columns, self._op.observed)
+        errors, logs = innovations(taps, white, self._columns, self._gains, self._steps)
         if not np.isfinite(logs):
             return np.ones_like(errors[:, -1]), UNSTABLE
         gram = errors.conj().T @ errors
@@ -139,7 +145,11 @@ class _Likelihood:
         variance = _squares(errors) / count
         parameters = len(taps) - 1 + (white > 0)
         score = np.log(variance * np.exp(logs) + self._floor) + parameters * np.log(count) / count
-        return Autoregression(taps, variance + self._floor, float(score), variance * white)
+        # Of the noise's power on the fine grid, a periodogram of fewer samples collects a share.
+        share = 1 if self._op.is_even else 1 / SPARSEST
+        return Autoregression(
+            taps, share * variance + self._floor, float(score), variance * white, self._lag
+        )
 
     def maximum(self) -> Autoregression:
         """From a narrow resonance at the highest peak, with more terms while they earn their place.
@@ -152,7 +162,7 @@ class _Likelihood:
         from .kalman import stable_taps
 
         op = self._op
-        radius = np.exp(-FORGETTING / op.length)
+        radius = np.exp(-FORGETTING * self._lag / op.length)
 
         def taps_and_white(unknowns: Array) -> tuple[Array, float]:
             angles = unknowns[1:].view(self._columns.dtype)
@@ -162,8 +172,8 @@ class _Likelihood:
             errors, logs = self._whitened(*taps_and_white(unknowns))
             return errors.view(float) * np.exp(logs / 2)
 
-        power = abs(fft.fft(self._residual, 2 * op.length)) ** 2 + op.count * self._floor
-        turn = np.exp(1j * np.pi * power.argmax() / op.length)
+        power = abs(op.dual_function(self._residual).fine) ** 2 + op.count * self._floor
+        turn = np.exp(2j * np.pi * np.fft.fftfreq(len(power))[power.argmax()] * self._lag)
         reflections = np.array([-2 * radius * turn.real / (1 + radius**2), radius**2])
         if op.is_complex:
             reflections = np.array([-radius * turn])
@@ -199,6 +209,7 @@ def _burg(op: Record, series: Array, floor: float) -> Autoregression:
     """
     usual = min(max(op.count // SAMPLES_PER_ORDER, 2), MAX_ORDER)
     most = min(max(op.count // 2, 2), 2 * MAX_ORDER) if op.is_even else 1
+    lag = 1.0 if op.is_even else op.span / op.count
     forward = series
     backward = series
     known = op.observed
@@ -237,7 +248,7 @@ def _burg(op: Record, series: Array, floor: float) -> Autoregression:
         variance = (early_squares + _squares(forward)) / op.count + floor
         score = np.log(variance) + (early_logs + order * np.log(op.count)) / op.count
         if score < best.score:
-            best = Autoregression(taps, variance, float(score))
+            best = Autoregression(taps, variance, float(score), lag=lag)
     return best
 
 

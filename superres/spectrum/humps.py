@@ -90,11 +90,10 @@ def noise_among(
     """
     op = fit.op
     atoms = fit.atoms
-    lag = 1.0 if op.is_even else op.span / op.count
     powers = atoms.masses**2 * op.energy / op.count / op.space.widths(atoms.points)
 
     def worth(noise: Autoregression) -> Array:
-        return powers / noise.levels(fit.frequencies * lag) / costs
+        return powers / noise.levels(fit.frequencies) / costs
 
     noise = model(op, fit.residual, fit.floor)
     # A few slow lines can fit the few slow swings of steep noise, whatever their size. So they pay,

@@ -53,10 +53,13 @@ def _autocovariances(taps: Array) -> Array:
 
 
 @_kernel
-def innovations(taps: Array, white: float, columns: Array, known: Array) -> tuple[Array, float]:
-    """For each column the v / sqrt(f) of its known samples, and the sum of log f.
+def innovations(
+    taps: Array, white: float, columns: Array, gains: Array, steps: Array
+) -> tuple[Array, float]:
+    """For each column the v / sqrt(f) of its samples, and the sum of log f.
 
-    `white` is the variance of the white noise. The sum is NaN if rounding has made an f negative.
+    A sample is its gain times x, plus white noise of variance `white`. It follows the one before by
+    its entry of `steps`. The sum is NaN if rounding has made an f negative.
     """
     order = len(taps) - 1
     width = columns.shape[1]
@@ -68,42 +71,46 @@ def innovations(taps: Array, white: float, columns: Array, known: Array) -> tupl
     states = np.zeros((width, order), taps.dtype)
     row = np.zeros(order, taps.dtype)
     errors = np.empty(columns.shape, taps.dtype)
-    count = 0
     logs = 0.0
-    for time in range(len(columns)):
-        if known[time]:
-            variance = covariance[0, 0].real + white
-            scale = 1 / np.sqrt(variance)
-            for i in range(order):
-                row[i] = covariance[i, 0] * scale
-            for column in range(width):
-                error = (columns[time, column] - states[column, 0]) * scale
-                errors[count, column] = error
-                for i in range(order):
-                    states[column, i] += row[i] * error
-            for i in range(order):
-                for j in range(order):
-                    covariance[i, j] -= row[i] * np.conj(row[j])
-            logs += np.log(variance)
-            count += 1
-        # The next state is this one shifted down, below its prediction of the next value.
+    for sample in range(len(columns)):
+        for _ in range(steps[sample]):
+            _advance(taps, states, covariance, row)
+        variance = gains[sample] ** 2 * covariance[0, 0].real + white
+        scale = 1 / np.sqrt(variance)
+        for i in range(order):
+            row[i] = covariance[i, 0] * gains[sample] * scale
         for column in range(width):
-            predicted = -taps[1] * states[column, 0]
-            for i in range(order - 1, 0, -1):
-                predicted -= taps[i + 1] * states[column, i]
-                states[column, i] = states[column, i - 1]
-            states[column, 0] = predicted
-        corner = 1.0
-        for j in range(order):
-            row[j] = 0
+            error = (columns[sample, column] - gains[sample] * states[column, 0]) * scale
+            errors[sample, column] = error
             for i in range(order):
-                row[j] -= taps[i + 1] * covariance[i, j]
-            corner -= (row[j] * np.conj(taps[j + 1])).real
+                states[column, i] += row[i] * error
+        for i in range(order):
+            for j in range(order):
+                covariance[i, j] -= row[i] * np.conj(row[j])
+        logs += np.log(variance)
+    return errors, logs
+
+
+@compiled(error_model="numpy", inline="always")
+def _advance(taps: Array, states: Array, covariance: Array, row: Array) -> None:
+    """Shift each state down, below its prediction of the next value. `row` is room to work in."""
+    width, order = states.shape
+    for column in range(width):
+        predicted = -taps[1] * states[column, 0]
         for i in range(order - 1, 0, -1):
-            for j in range(order - 1, 0, -1):
-                covariance[i, j] = covariance[i - 1, j - 1]
-        for i in range(1, order):
-            covariance[0, i] = row[i - 1]
-            covariance[i, 0] = np.conj(row[i - 1])
-        covariance[0, 0] = corner
-    return errors[:count], logs
+            predicted -= taps[i + 1] * states[column, i]
+            states[column, i] = states[column, i - 1]
+        states[column, 0] = predicted
+    corner = 1.0
+    for j in range(order):
+        row[j] = 0
+        for i in range(order):
+            row[j] -= taps[i + 1] * covariance[i, j]
+        corner -= (row[j] * np.conj(taps[j + 1])).real
+    for i in range(order - 1, 0, -1):
+        for j in range(order - 1, 0, -1):
+            covariance[i, j] = covariance[i - 1, j - 1]
+    for i in range(1, order):
+        covariance[0, i] = row[i - 1]
+        covariance[i, 0] = np.conj(row[i - 1])
+    covariance[0, 0] = corner

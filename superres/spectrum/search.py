@@ -371,7 +371,11 @@ class LineSelection(Stepwise[LineFit]):
             return np.empty(0, dtype=int)
         costs = self.line_cost(fit) * (1 + DECAY_COST / 2 * (fit.atoms.points[:, 1] != 0))
         noise = noise_among(fit, suspects, costs, quick_autoregression)
-        if len(noise) or not self.op.is_even:
+        if not self.op.is_even:
+            suspects &= self.bins_from(fit.atoms, 0.0) < LOW_BINS
+            # Only slow lines are in question, so they need not pay for the search of a wide band.
+            costs -= 2 * np.log(max(self.op.length / LOW_BINS, 1)) / self.op.values
+        if len(noise) or not suspects.any():
             return noise
         return noise_among(fit, suspects, costs, likeliest_autoregression)
 

@@ -320,9 +320,11 @@ def test_the_likelihood_across_gaps_against_the_covariance_matrix(taps, white):
     covariances = [np.vdot(response[: 2000 - lag], response[lag:]) for lag in range(30)]
     whole, known = toeplitz(covariances), generator.random(30) < 0.6
     series = lfilter([1], taps, generator.normal(size=30)) * known
-    seen = whole[np.ix_(known, known)] + white * np.eye(known.sum())
+    gains = generator.uniform(0.5, 2, known.sum())
+    seen = np.outer(gains, gains) * whole[np.ix_(known, known)] + white * np.eye(known.sum())
     squares = np.vdot(series[known], np.linalg.solve(seen, series[known])).real
-    errors, logs = innovations(taps, white, series[:, None].copy(), known)
+    steps = np.diff(np.flatnonzero(known), prepend=0)
+    errors, logs = innovations(taps, white, series[known, None], gains, steps)
     assert (np.vdot(errors, errors), logs) == pytest.approx((squares, np.linalg.slogdet(seen)[1]))
 
 
@@ -399,3 +401,14 @@ def test_a_steady_line_on_a_broad_hump_does_not_wander():
         assert result.frequencies == pytest.approx([0.2], abs=1e-3)
         misfits += result.status == "misfit"
     assert misfits <= 1
+
+
+@pytest.mark.parametrize("integrals", [1, 2])
+def test_steep_noise_at_uneven_times_seldom_has_lines(integrals):
+    false = 0
+    for generator in map(np.random.default_rng, range(15)):
+        gaps = generator.exponential(size=100)
+        walk = (generator.normal(size=100) * gaps**0.5).cumsum()
+        samples = (walk if integrals == 1 else (walk * gaps).cumsum()) + generator.normal(size=100)
+        false += superres.line_spectrum(samples, times=gaps.cumsum()).frequencies.any()
+    assert false <= 1
