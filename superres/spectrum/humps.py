@@ -80,13 +80,15 @@ def noise_among(
     fit: LineFit,
     suspects: Array,
     costs: Array,
+    swings: Array,
     model: Callable[[Record, Array, float], Autoregression],
 ) -> Array:
     """The suspect lines that autoregressive noise explains as well, for fewer terms.
 
     `costs` is the fall in the log of the variance that each line must bring. Such lines shield each
     other, so the weakest are given back to the noise in turn, and the best stage is taken. A line
-    that went with them, but stands out from that noise, stays.
+    that went with them, but stands out from that noise, stays. `swings` marks the lines that
+    may be swings of steep noise.
     """
     op = fit.op
     atoms = fit.atoms
@@ -98,8 +100,7 @@ def noise_among(
     noise = model(op, fit.residual, fit.floor)
     # A few slow lines can fit the few slow swings of steep noise, whatever their size. So they pay,
     # as that noise does, for the precision of their three parameters.
-    is_slow = abs(fit.frequencies) * op.length < min(LOW_BINS, op.length / 4) / 2
-    charges = costs + is_slow * 3 * np.log(np.maximum(worth(noise), 1)) / op.values
+    charges = costs + swings * 3 * np.log(np.maximum(worth(noise), 1)) / op.values
 
     def noise_with(given: Array) -> Autoregression:
         rest = fit.residual + fit.dictionary.synthesize(atoms.weights * given)

@@ -31,6 +31,7 @@ FREE_ROUNDS = 5  # Lines are added this many times before the search asks whethe
 SHORTFALL = 4  # and this many of them need not earn anything.
 EXACT_FIT = 100  # A variance within this multiple of the rounding is no noise.
 LOST_BY_DIFFERENCES = 0.5  # A peak that keeps a smaller share of its amplitude is no line.
+CURVED = 3.5  # Standard errors from which a term of the trend is a curve in the data.
 DECAY_COST = 0.8  # Of what a line must explain.
 OWN_SKIRT = 7.0  # A line's frequency and decay feel its skirt c as they would white noise of 7 c.
 WIDEST_SKIRT = 0.01  # Of a line's own power. So a skirt never hides a line of like amplitude.
@@ -370,14 +371,25 @@ class LineSelection(Stepwise[LineFit]):
         if not suspects.any():
             return np.empty(0, dtype=int)
         costs = self.line_cost(fit) * (1 + DECAY_COST / 2 * (fit.atoms.points[:, 1] != 0))
-        noise = noise_among(fit, suspects, costs, quick_autoregression)
+        swings = self._may_be_swings(fit)
+        noise = noise_among(fit, suspects, costs, swings, quick_autoregression)
         if not self.op.is_even:
             suspects &= self.bins_from(fit.atoms, 0.0) < LOW_BINS
             # Only slow lines are in question, so they need not pay for the search of a wide band.
             costs -= 2 * np.log(max(self.op.length / LOW_BINS, 1)) / self.op.values
         if len(noise) or not suspects.any():
             return noise
-        return noise_among(fit, suspects, costs, likeliest_autoregression)
+        return noise_among(fit, suspects, costs, swings, likeliest_autoregression)
+
+    def _may_be_swings(self, fit: LineFit) -> Array:
+        """The slowest lines, unless one stands alone on a straight trend: steep noise curves."""
+        op = self.op
+        bins = self.bins_from(fit.atoms, 0.0)
+        slow = bins < min(LOW_BINS, op.length / 4) / 2
+        curves = (fit.without_lines(self.series) @ op.trend)[op.alternating + 2 :]
+        is_curved = (abs(curves) ** 2 > CURVED**2 * self.variance(fit)).any()
+        # A line of under two cycles is itself the curve.
+        return slow & (is_curved or slow.sum() > 1 or bins.min() < 2 or not self.is_white(fit))
 
     def _may_be_noise(self, fit: LineFit) -> Array:
         """Where the residual is white, a hump shows only as slow, crowded or modulated lines."""

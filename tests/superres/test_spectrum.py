@@ -412,3 +412,11 @@ def test_steep_noise_at_uneven_times_seldom_has_lines(integrals):
         samples = (walk if integrals == 1 else (walk * gaps).cumsum()) + generator.normal(size=100)
         false += superres.line_spectrum(samples, times=gaps.cumsum()).frequencies.any()
     assert false <= 1
+
+
+def test_a_strong_line_of_few_cycles_at_uneven_times():
+    for generator in map(np.random.default_rng, range(6)):
+        times = np.sort(generator.uniform(0, 80, 80))
+        samples = tones(times, [0.031, 0.77], [3, 2], 1) + generator.normal(size=80)
+        result = moving(superres.line_spectrum(samples, times=times))
+        assert result.frequencies[:2] == pytest.approx([0.031, 0.77], abs=0.004)
