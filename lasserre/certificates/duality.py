@@ -188,7 +188,7 @@ class Duality:
                     yield solution.mixed(centre, share), None, share * DEPTH * size
             # If no guess at the face suits the centre, none will suit a mixture with it.
             if self._proved(centre, slope, 0.0, centre):
-                for share in shares:
+                for share in [*shares, 1.0]:
                     yield solution.mixed(centre, share), centre, share * DEPTH * size
         if solution.error <= TRUSTED:
             margins = sorted({room / 100, room / 2, max(room, SINGULAR_MARGIN * size)})
@@ -305,18 +305,19 @@ def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:
     return np.bincount(matrix.indices, np.abs(terms), matrix.shape[1])
 
 
-def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array, sign: int) -> Array:
+def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array, sign: int) -> sparse.csr_array:
     """For each row of `sign * matrix`: its least on each measure of mass 1, and on the scalars."""
     starts = [*relaxation.starts, relaxation.width]
-    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))[matrix.indices]
+    owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    shape = relaxation.width, len(starts) - 1
+    summing = sparse.csr_array((np.ones(shape[0]), owners, np.arange(shape[0] + 1)), shape)
+    owners = owners[matrix.indices]
     is_boxed = np.array([*(space.module.box is not None for space in relaxation.spaces), False])
     is_mass = matrix.indices == np.array([*relaxation.starts[:-1], -1])[owners]
     sizes = np.abs(matrix.data)
     least = np.where(is_mass, sign * matrix.data, -sizes) - TERM_ROUNDING * sizes
     least[~is_mass & ~is_boxed[owners] & (sizes > 0)] = -np.inf
-    shape = matrix.shape[0], len(is_boxed)
-    rows = np.repeat(np.arange(shape[0]), np.diff(matrix.indptr))
-    return np.bincount(rows * shape[1] + owners, least, shape[0] * shape[1]).reshape(shape)
+    return sparse.csr_array((least, matrix.indices, matrix.indptr), matrix.shape) @ summing
 
 
 @np.errstate(all="ignore")
@@ -334,7 +335,7 @@ def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     limits = np.concatenate([limit for *_, limit in parts])
     count = len(relaxation.spaces)
     # Each inequality's left side is at least `slopes` times the masses.
-    slopes = sparse.coo_array(np.vstack([_slopes(relaxation, m, sign) for m, sign, _ in parts]))
+    slopes = sparse.vstack([_slopes(relaxation, m, sign) for m, sign, _ in parts], format="coo")
     limits = limits + TERM_ROUNDING * np.abs(limits)
     limits[slopes.row[slopes.data == -np.inf]] = np.inf
     falls = np.isfinite(slopes.data) & (slopes.data < 0)
