@@ -21,8 +21,8 @@ FACTOR_BITS = 51
 DIGIT_BITS = 16
 PART_BITS = 26
 MOST_TERMS = 2**11
-# Exact dependences are found modulo this prime. A false one only leaves a row out.
-PRIME = 2**31 - 1
+# Exact dependences are found modulo this prime, which is not one that data are likely to hold.
+PRIME = 1_907_340_011
 
 
 def exact_product(factors: Array, integers: Array) -> Array:

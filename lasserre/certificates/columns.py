@@ -12,6 +12,7 @@ from flint import fmpq, fmpq_mat
 
 from ..algebra.elimination import independent_columns
 from ..algebra.rationals import ZERO, to_float
+from ..budget import Budget
 from .cones import Key, Vector
 
 # Vectors are chosen by a dense factorisation if it has at most this many entries.
@@ -20,6 +21,8 @@ MOST_ENTRIES = 2_000_000
 RELUCTANCE = 1e4
 # In a matrix that is this full, the fractions of an elimination grow with every step.
 FULL_SHARE = 0.4
+# An exact solution takes about this long, times the cube of the number of unknowns.
+SOLVE_SECONDS = 2e-7
 
 
 class FreeColumns:
@@ -47,7 +50,7 @@ class FreeColumns:
         self.best = independent_columns(matrix).tolist()
         self._matrix = matrix[:, self.best]
 
-    def dense_solution(self, residual: Vector) -> dict[int, fmpq]:
+    def dense_solution(self, residual: Vector, budget: Budget) -> dict[int, fmpq]:
         """Multiples of the best vectors that match the residual, if their matrix is full."""
         if np.count_nonzero(self._matrix) <= FULL_SHARE * self._matrix.size:
             return {}
@@ -55,6 +58,8 @@ class FreeColumns:
         keys = [self._keys[i] for i in independent_columns((self._matrix / lengths).T).tolist()]
         if len(keys) < len(self.best):
             return {}
+        budget.reserve(SOLVE_SECONDS * len(keys) ** 3)
+        budget.charge(SOLVE_SECONDS * len(keys) ** 3)
         square = fmpq_mat([[self._vectors[k].get(key, ZERO) for k in self.best] for key in keys])
         solved = square.solve(fmpq_mat([[residual.get(key, ZERO)] for key in keys]))
         return dict(zip(self.best, solved.entries()))

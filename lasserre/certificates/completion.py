@@ -54,7 +54,7 @@ def complete(
         add_multiple(residual, vector, -value)
     leading = _leading_columns(cones, vectors, values, budget)
     columns = FreeColumns(vectors, list(map(bool, values)), leading)
-    for k, change in columns.dense_solution(residual).items():
+    for k, change in columns.dense_solution(residual, budget).items():
         values[k] += change
         add_multiple(residual, vectors[k], -change)
     batches = _batches(cones, vectors, values, leading, columns.best, budget)

@@ -28,10 +28,10 @@ Candidate = tuple[SDPSolution, SDPSolution | None, float]
 # Optimal Gram matrices are singular. Those of a bound that is lower by DEPTH, relative to the
 # objective, are not, and a small share of them makes room for the rounding.
 DEPTH = 0.25
-# That share rises by a factor at each try, between two limits.
+# That share starts between two limits, and rises by a factor at each try.
 SHARE_FACTOR = 25
 LEAST_SHARE = 1e-12
-MOST_SHARE = 1.0
+FIRST_SHARE = 1e-4
 # If they are singular too, a face is guessed at the centre of a bound at most this much lower.
 SINGULAR_MARGIN = 1e-5
 # Beside a rough solution, centres are tried that are lower by these multiples of its error.
@@ -183,8 +183,9 @@ class Duality:
             yield from self._centres(sdp, lowered, margins)
         if centre := self._centre(sdp, value - DEPTH * size):
             shares = _shares(room / (DEPTH * size))
+            inside, own = map(_least_eigenvalue, (centre, solution))
             for share in shares:
-                if share * _least_eigenvalue(centre) > _least_eigenvalue(solution):
+                if share * inside > own:
                     yield solution.mixed(centre, share), None, share * DEPTH * size
             # If no guess at the face suits the centre, none will suit a mixture with it.
             if self._proved(centre, slope, 0.0, centre):
@@ -289,9 +290,9 @@ class Duality:
 
 def _shares(affordable: float) -> list[float]:
     """Shares of a centre to try. The second gives up a little less than there is room for."""
-    first = np.clip(0.9 * affordable / SHARE_FACTOR, LEAST_SHARE, MOST_SHARE)
-    count = int(np.log(MOST_SHARE / first) / np.log(SHARE_FACTOR)) + 1
-    return (first * float(SHARE_FACTOR) ** np.arange(max(count, 2))).tolist()
+    first = np.clip(0.9 * affordable / SHARE_FACTOR, LEAST_SHARE, FIRST_SHARE)
+    count = int(-np.log(first) / np.log(SHARE_FACTOR)) + 1
+    return (first * float(SHARE_FACTOR) ** np.arange(count)).tolist()
 
 
 def _least_eigenvalue(solution: SDPSolution) -> float:

@@ -172,7 +172,7 @@ class MeasureGate:
         is_plain = not (self.program.smooth or self.problem.has_any_series)
         if best not in self._local_scales and is_plain:
             total = 0.0
-            costs = self.problem.polynomials_of(self.program.cost)
+            costs = self.problem.costs
             parts = zip(costs, self.problem.sets, best.atoms.points, best.atoms.weights)
             for cost, basic_set, points, weights in parts:
                 if cost.degree and len(points) <= MOST_SIZED_ATOMS:

@@ -17,6 +17,9 @@ from ..relaxation.units import measured_units
 from .moment_bounds import SolvedRelaxation
 from .placement import Placement, is_in_reach, recentred, stretched, zoomed
 
+# A value below this share of the objective's terms has lost digits that `tol` asks for.
+LOST_VALUE = 1e-3
+
 
 class Conditioning:
     """The coordinates of the measures, and the units of the masses and scalars.
@@ -34,9 +37,14 @@ class Conditioning:
         self.lacks_interior = False
         self.off_centre: dict[Placement, Placement] = {}
 
-    def locate(self, solved: SolvedRelaxation) -> None:
+    def locate(self, solved: SolvedRelaxation, is_exact: bool) -> None:
+        """An exact proof needs no box, and leaves one in which the value is lost in the noise."""
         self.off_centre = {}
+        is_lost = solved.solution.has_iterate and abs(solved.value) < LOST_VALUE * solved.size
         for k, (old, measure) in enumerate(zip(self.placements, solved.measures)):
+            is_boxed = old.box is not None or self.problem.sets[k].box.bounded
+            if is_boxed and not (is_exact and is_lost):
+                continue
             if (new := recentred(self.problem, k, old, measure)) is not old:
                 self.off_centre[old] = new
 

@@ -31,7 +31,8 @@ def first_placements(
         zero = _common_zero(problem, k) if is_exact else None
         # A program with many constraints on one domain would balance the same shapes for each.
         moments = None if stated is None else tuple(stated.items())
-        key = (basic_set.variables, basic_set.g, basic_set.h, box, str(zero), moments)
+        cost = None if problem.has_any_series or (box and zero is None) else problem.costs[k]
+        key = (basic_set.variables, basic_set.g, basic_set.h, box, str(zero), moments, cost)
         if key not in found:
             if zero is None:
                 found[key] = _first_placement(problem, k, box, stated)

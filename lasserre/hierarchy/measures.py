@@ -266,7 +266,7 @@ class MomentSearch:
         self.latest = solved
         self._show_latest(has_helped=False)
         conditioning = self.conditioning
-        conditioning.locate(solved)
+        conditioning.locate(solved, self.options.exact and not relaxation.sdp.is_homogeneous)
         # Without an interior, or in units that are too small, rounding is slow and often in vain.
         if solved.has_run_away and conditioning.finds_face(solved):
             return

@@ -91,18 +91,20 @@ def around(
 
 
 def recentred(problem: Problem, index: int, old: Placement, measure: RelaxedMeasure) -> Placement:
-    """For a measure that lies off its centre: coordinates at its mean, if those are much finer."""
-    box = problem.sets[index].box
-    if box.bounded or old.box is not None or old.is_pinned or not measure.mass > 0:
+    """For a measure that lies off its centre, or in a small part of its box: coordinates at its
+    mean, if those are much finer."""
+    if old.is_pinned or not measure.mass > 0:
         return old
-    shifts = measure.mean
     reaches = np.maximum(DEVIATIONS * np.sqrt(measure.variances), STRONGEST_ZOOM)
-    if not (np.abs(shifts) > reaches).any():
+    is_boxed = problem.sets[index].box.bounded
+    if not (is_boxed or (np.abs(measure.mean) > reaches).any()):
         return old
-    mean = old.scaling.exactly_from_unit(shifts)
-    natural = suggested_scaling(
-        problem, index, Scaling(tuple(mean), old.scaling.scale), recentre=False
-    )
+    mean = old.scaling.exactly_from_unit(measure.mean)
+    prior = Scaling(tuple(mean), old.scaling.scale)
+    if is_boxed:
+        natural = units_at(problem, index, prior)
+    else:
+        natural = suggested_scaling(problem, index, prior, recentre=False)
     # An atom has no width, and terms that nearly vanish at the mean suggest units that are tiny.
     units = np.maximum(natural.floats[1], reaches * old.scaling.floats[1])
     new = Scaling.about(mean, units, bits=4)

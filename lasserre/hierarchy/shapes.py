@@ -18,8 +18,9 @@ MOST_ALIKE = 20
 def _shapes(problem: Problem, measure: int) -> tuple[list[Polynomial], list[list[Polynomial]]]:
     """The costs, and each measure's other integrands, whose coefficients say something about units.
 
-    Rows tie measures on the same variables together, so theirs count too. Those of high degree
-    tend to be those of low degree times test monomials, and add nothing.
+    Rows tie measures on the same variables together, so theirs count too. Their costs count only
+    for a measure that has none. Integrands of high degree tend to be those of low degree times
+    test monomials, and add nothing.
     """
     if problem.has_series(measure):
         return [], []
@@ -28,9 +29,9 @@ def _shapes(problem: Problem, measure: int) -> tuple[list[Polynomial], list[list
     others = [k for k in alike if k != measure]
     sample = others[:: len(others) // MOST_ALIKE + 1]
     alike = [k for k in sorted([measure, *sample]) if not problem.has_series(k)]
-    everywhere = problem.polynomials_of(problem.program.cost)
-    costs = [everywhere[k] for k in alike if len(everywhere[k].terms) > 1]
-    return costs, [lowest(problem.integrands(k), everywhere[k]) for k in alike]
+    owners = [measure] if len(problem.costs[measure].terms) > 1 else alike
+    costs = [problem.costs[k] for k in owners if len(problem.costs[k].terms) > 1]
+    return costs, [lowest(problem.integrands(k), problem.costs[k]) for k in alike]
 
 
 def lowest(integrands: list[Polynomial], cost: Polynomial) -> list[Polynomial]:

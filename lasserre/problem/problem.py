@@ -134,6 +134,11 @@ class Problem:
                         parts[k].append(p if weight == sign else p * (weight * sign))
         return [own[0] if len(own) == 1 else Polynomial.total(own) for own in parts]
 
+    @cached_property
+    def costs(self) -> list[Polynomial]:
+        """What the objective's linear part integrates against each measure."""
+        return self.polynomials_of(self.program.cost)
+
     def slack_polynomials(self, multipliers: Sequence[fmpq]) -> list[Polynomial]:
         """For each measure, the cost less a combination of the rows."""
         rows = self.program.rows

@@ -413,7 +413,7 @@ class RelaxedProblem:
     def restated(self, problem: Problem) -> RelaxedProblem:
         """The same relaxation, for the same problem with other rows."""
         return RelaxedProblem(
-            problem, self.unpruned, self.units, True, self.tables, self.structures
+            problem, self.unpruned, self.units, tables=self.tables, pruned=self.structures
         )
 
     def on_face(self, budget: Budget) -> RelaxedProblem:
@@ -421,7 +421,9 @@ class RelaxedProblem:
         pruned = on_diagonal_face(self.structures, self.functionals, budget)
         if all(new is old for new, old in zip(pruned, self.structures)):
             return self
-        return RelaxedProblem(self.problem, self.unpruned, self.units, True, self.tables, pruned)
+        return RelaxedProblem(
+            self.problem, self.unpruned, self.units, tables=self.tables, pruned=pruned
+        )
 
     def for_problem(self, problem: Problem) -> RelaxedProblem:
         """The same moments and blocks, for a problem that has more constraints."""

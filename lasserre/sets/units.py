@@ -4,7 +4,7 @@ They only condition the arithmetic: no claim rests on them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import chain, compress
 
 import numpy as np
@@ -52,9 +52,11 @@ def natural_scaling(
             for part in (objectives, *spans)
         )
         last = list(map(scaling.expand, constraints))
+        # At the origin, the lower terms are what shows how far away the data lie.
+        reduced = list(map(_echelon, lists)) if any(scaling.centre) else lists
         return (
             [*first, *compress(chain(*lists), is_shape), *last],
-            [*first, *compress(chain(*map(_echelon, lists)), is_shape), *last],
+            [*first, *compress(chain(*reduced), is_shape), *last],
         )
 
     scaling = prior
@@ -82,19 +84,21 @@ def natural_scaling(
     return Scaling(scaling.centre, tuple(s * _short(log) for s, log in zip(scaling.scale, logs)))
 
 
-def _echelon(rows: Sequence[Expansion]) -> Iterator[Expansion]:
+def _echelon(rows: Sequence[Expansion]) -> list[Expansion]:
     """Each row without the leading terms of those before it.
 
     About a centre c, the row x f is c f + (x - c) f. Its first part would suggest c as the unit.
     """
     pivots: dict[Word, Expansion] = {}
+    reduced = []
     for row in rows:
         for lead, pivot in pivots.items():
             if lead in row.terms:
                 row -= pivot.scaled(row.terms[lead] / pivot.terms[lead])
         if row and len(pivots) < MAX_COUPLED:
             pivots[max(row.terms, key=lambda word: (degree_of(word), word))] = row
-        yield row
+        reduced.append(row)
+    return reduced
 
 
 def _short(log: float) -> fmpq:

@@ -345,6 +345,27 @@ def test_squares_vanish_at_irrational_equilibria(r):
     assert solution.status == "feasible" and solution.certificates[0].verify()
 
 
+def test_constraints_with_centres_of_their_own_are_each_placed():
+    levels = sp.symbols("l:8")
+    claims = [(x - 100 * k) ** 4 + x - 100 * k - level for k, level in enumerate(levels)]
+    program = ls.SOSProgram(levels, maximize=sum(levels), subject_to=map(ls.nonnegative, claims))
+    # The least of x^4 + x is at x^3 = -1/4.
+    assert program.solve().value == pytest.approx(-8 * 3 / 4 ** (4 / 3), rel=1e-7)
+
+
+def test_a_wide_box_does_not_blur_the_value():
+    wide = ls.box({x: (-5000, 3000)})
+    below = ls.nonnegative(x**4 + x - a - b * x**2, wide)
+    solution = ls.SOSProgram([a, b], maximize=a + b, subject_to=[below]).solve()
+    # At x = -1 the parabola is a + b and x^4 + x is 0. With b = 3/2 they touch only there.
+    assert solution.value == pytest.approx(0, abs=1e-6) and solution.certificates[0].verify()
+
+
+def test_a_program_whose_squares_are_all_pruned_is_solved():
+    solution = ls.SOSProgram([a], maximize=a, subject_to=[ls.nonnegative(a * x)]).solve()
+    assert solution.status == "feasible" and solution[a] == 0
+
+
 def test_a_minimum_time_without_a_box_is_bounded_on_a_face():
     path = ls.Measure(ls.Domain([u**2 <= 1, y >= -1], variables=[x, y, u]))
     drifts = [lie(p, [x, y], [y, u]) for p in models.monomials([x, y], 6)[1:]]

@@ -93,8 +93,8 @@ class NewtonStep:
         affine = self._direction([-diagonal for diagonal in self._diagonals], 1.0)
         affine = self._embedded(affine, -kappa)
         primal, dual = self._lengths(affine, 1.0, is_affine=True)
-        share = self._centring_share(affine, primal, dual)
         count = self.model.degree + bool(kappa)
+        share = self._centring_share(affine, primal, dual) if count else 0.0
         gap = self.residuals.gap + kappa
         target = max(share * gap, 0.0 if kappa else least_gap) / count if count else 0.0
         if self._curved:
