@@ -86,6 +86,15 @@ def solve_in_turn(
     run(steps(), options)
 
 
+def placed_search(problem: Problem, options: Options, is_minimum: bool = False) -> MomentSearch:
+    """A search that has solved nothing yet, and can state its first relaxation."""
+    search = MomentSearch(problem, options, is_minimum)
+    search.structures.size(search.order).check(search.order, options.budget)
+    run(placed(search, then_solve=False), options)
+    options.budget.check()
+    return search
+
+
 def placed(search: MomentSearch, then_solve: bool = True) -> Iterator[Work]:
     """Find a box for each measure that has one, and then search."""
     boxes = []

@@ -17,7 +17,7 @@ from ..common import Summary, one_thread
 from ..extraction.representation import Extraction
 from ..hierarchy.loop import run
 from ..hierarchy.measures import MomentSearch
-from ..hierarchy.solve import placed
+from ..hierarchy.solve import placed_search
 from ..problem.options import Options
 from ..problem.problem import Problem
 from ..reductions.rows import RecombinedRows, recombined
@@ -47,9 +47,7 @@ class Exportable(Summary):
         offset: float,
         is_minimum: bool = False,
     ) -> None:
-        search = MomentSearch(problem, options, is_minimum=is_minimum)
-        search.structures.size(search.order).check(search.order, options.budget)
-        run(placed(search, then_solve=False), options)
+        search = placed_search(problem, options, is_minimum)
         self.order = search.order
         self._search = search
         self._relaxed = search.stated_relaxation(prune=False)

@@ -15,11 +15,11 @@ from ..algebra.families import MONOMIALS
 from ..algebra.parsing import to_rational, to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, rationals
-from ..budget import Budget, OutOfTime
+from ..budget import Budget, OutOfTime, TooLarge
 from ..common import as_count, one_thread
 from ..hierarchy.moment_bounds import MomentBounds
 from ..hierarchy.refuting import refute
-from ..hierarchy.solve import solve
+from ..hierarchy.solve import placed_search, solve
 from ..problem.options import Options
 from ..sdp.program import SolverStatus
 from ..sets.domain import Domain, as_variables
@@ -151,8 +151,8 @@ class SOSProgram:
             certify=certify,
             verbose=verbose,
         )
-        found = solve(self._compilation.problem, replace(options, exact=True))
-        return self._solution(found, options)
+        options = replace(options, exact=True)
+        return self._solution(solve(self._compilation.problem, options), options)
 
     def _solution(self, found: MomentBounds, options: Options) -> SOSSolution:
         relaxed = self._relaxed(found)
@@ -174,7 +174,7 @@ class SOSProgram:
                 relaxed,
             )
         is_doubted = options.certify and relaxed.status != "unbounded"
-        refutation = self._refutation(options.budget, relaxed.status) if is_doubted else None
+        refutation = self._refutation(found, options, relaxed.status) if is_doubted else None
         return SOSSolution(
             "infeasible" if refutation else "not found",
             self.sign * math.inf,
@@ -187,13 +187,20 @@ class SOSProgram:
             refutation,
         )
 
-    def _refutation(self, budget: Budget, status: SolverStatus) -> Refutation | None:
+    def _refutation(
+        self, found: MomentBounds, options: Options, status: SolverStatus
+    ) -> Refutation | None:
         if not all(claim.lift is None or claim.lift.is_onto for claim in self._compilation.claims):
             return None
         try:
-            budget.check()
-            points = refute(self._compilation.requirements, budget, status == "infeasible")
-        except OutOfTime:
+            options.budget.check()
+            if found.relaxed and not found.relaxed.alone:
+                relaxation = found.relaxed.relaxation
+            else:
+                relaxation = placed_search(self._compilation.problem, options).relaxation(False)
+            requirements = self._compilation.requirements
+            points = refute(requirements, relaxation, options.budget, status == "infeasible")
+        except (OutOfTime, TooLarge):
             return None
         if points is None:
             return None

@@ -161,6 +161,22 @@ def test_a_level_is_feasible_or_refuted(thousandths, unit, centre):
     assert status == ("feasible" if thousandths > 0 else "infeasible")
 
 
+@pytest.mark.parametrize("centre", [0, 10**6])
+def test_a_narrow_miss_is_refuted_wherever_the_interval_lies(centre):
+    # No quintic is within less than 1/32 of this sextic, by Chebyshev's theorem.
+    quintic, unknowns = ls.unknown_polynomial([x], 5)
+    level = sp.Rational(1, 32) * (1 - sp.Rational(1, 10**5))
+    where = ls.box({x: (centre - 1, centre + 1)})
+    sides = [ls.nonnegative(level + s * ((x - centre) ** 6 - quintic), where) for s in (1, -1)]
+    solution = ls.SOSProgram(unknowns, subject_to=sides).solve()
+    assert solution.status == "infeasible" and solution.refutation.verify()
+
+
+def test_a_floor_under_an_unbounded_polynomial_is_refuted():
+    solution = ls.SOSProgram([c], maximize=c, subject_to=[ls.nonnegative(x**3 * y - c)]).solve()
+    assert solution.status == "infeasible" and solution.refutation.verify()
+
+
 @pytest.mark.parametrize("domain", [None, ls.sphere([x, y, z]), ls.sphere([x, y, z], 3)])
 def test_the_motzkin_form_is_proved_nonnegative(domain):
     form = x**4 * y**2 + x**2 * y**4 + z**6 - 3 * x**2 * y**2 * z**2
