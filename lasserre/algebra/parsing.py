@@ -439,9 +439,14 @@ def to_rational(value: fmpq) -> sp.Rational:
 
 def to_sympy(polynomial: Polynomial, variables: Sequence[sp.Expr], exact: bool = True) -> sp.Expr:
     """A polynomial as an expression, with rational or with float coefficients."""
+    is_plain = exact and all(variable.is_Symbol for variable in variables)
 
     def term(word: Word, value: fmpq) -> sp.Expr:
         number = to_rational(value) if exact else sp.Float(to_float(value))
-        return sp.Mul(number, *(variables[j] ** power for j, power in word))
+        monomial = sp.Mul(*(variables[j] ** power for j, power in word))
+        if not (word and is_plain) or value == 1:
+            return number * monomial
+        # This is sympy's own form of the product. To reach it, sympy would query each new number.
+        return sp.Mul(number, *sp.Mul.make_args(monomial), evaluate=False)
 
     return sp.Add(*(term(word, value) for word, value in polynomial.terms.items()))

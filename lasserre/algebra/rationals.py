@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 from flint import fmpq
@@ -31,6 +32,7 @@ def rationals(numbers: Array) -> Array:
     return np.array(exact, dtype=object).reshape(numbers.shape)
 
 
+@lru_cache(maxsize=4096)
 def read_float(number: float) -> fmpq:
     """What a user's float means: a short decimal if it prints as one, and else its binary value."""
     if abs(number) < 2**53 and number == int(number):

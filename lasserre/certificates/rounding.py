@@ -15,7 +15,6 @@ from itertools import product
 
 import numpy as np
 from flint import fmpq
-from scipy import sparse
 
 from ..algebra.families import Expansion
 from ..algebra.ideal import Ideal
@@ -110,13 +109,16 @@ class Rounding:
         # For each guide, the face on which a rounding has succeeded.
         self._faces_found: dict[SDPSolution, list[Cone]] = {}
 
-    def _matrix_cone(
-        self, gram: Array, matrix: sparse.csr_array, first: int, columns: Array | None
-    ) -> Cone:
-        side = len(gram)
-        rows = [first + i * side + j for i in range(side) for j in range(i + 1)]
-        vectors = [self._images.of_row(matrix, row, columns) for row in rows]
-        return Cone(gram, GramEntries.of_vectors(vectors), dict, True, [ONE] * side)
+    @cached_property
+    def _own_entries(self) -> list[GramEntries]:
+        """Those of the problem's inequalities, and then of its matrices."""
+        image = self._images.of_row
+        scalars = self.program.inequalities
+        triangles = [[image(scalars.matrix, i)] for i in range(len(scalars))]
+        for block in self.program.blocks:
+            rows = np.flatnonzero(np.tri(block.size)).tolist()
+            triangles.append([image(block.matrix, row, block.columns) for row in rows])
+        return list(map(GramEntries.of_vectors, triangles))
 
     def __call__(
         self, solution: SDPSolution, slacks: Array, slope: Array, guide: SDPSolution | None
@@ -217,13 +219,9 @@ class Rounding:
         return target, free
 
     def _own_cones(self, multipliers: Multipliers) -> list[Cone]:
-        """Those of the problem's inequalities, and then of its matrices."""
-        scalars = [
-            self._matrix_cone(np.array([[weight]]), self.program.inequalities.matrix, i, None)
-            for i, weight in enumerate(multipliers.inequalities)
-        ]
-        pairs = zip(self.program.blocks, multipliers.matrices)
-        return scalars + [self._matrix_cone(Z, b.matrix, 0, b.columns) for b, Z in pairs]
+        grams = [*multipliers.inequalities.reshape(-1, 1, 1), *multipliers.matrices]
+        pairs = zip(grams, self._own_entries)
+        return [Cone(gram, entries, dict, True, [ONE] * len(gram)) for gram, entries in pairs]
 
     def _measure_part(
         self, solution: SDPSolution, slacks: Array

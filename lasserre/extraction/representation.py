@@ -27,6 +27,8 @@ WEIGHTLESS = 1e-7
 SAME_ZERO = 1e-4
 # With more unknowns than this in the optimality conditions, Newton's steps take seconds.
 NEWTON_SIZE = 1500
+# With up to this many, they take less time than the solver did.
+CHEAP_NEWTON_SIZE = 150
 # A pool has this many points for each moment that is to be matched.
 POOL = 6
 # It has at most this many in all.
@@ -194,7 +196,11 @@ class Extraction:
         return points[distinct(points, SAME_ZERO)]
 
     def _polished(self, atoms: ScaledAtoms) -> Iterator[AtomicSolution]:
-        for polish in (self._stationary, self._matched):
+        polishes = [self._stationary, self._matched]
+        if not self.spaces and self._newton_size(atoms) > CHEAP_NEWTON_SIZE:
+            # Scalars need no extraction, so the solver's own are nearly always good enough.
+            polishes.reverse()
+        for polish in polishes:
             try:
                 with np.errstate(all="ignore"):
                     polished = polish(atoms)
@@ -220,13 +226,16 @@ class Extraction:
             and (self.data.inequalities(moments) >= -allowed).all()
         )
 
+    def _newton_size(self, atoms: ScaledAtoms) -> int:
+        data = self.data
+        duals = len(data.rhs) + len(data.inequalities) + sum(b.size**2 for b in data.blocks)
+        return 2 * len(atoms.vector()) + duals
+
     def _stationary(self, atoms: ScaledAtoms) -> ScaledAtoms:
         data = self.data
-        solution = self.solution
-        duals = len(data.rhs) + len(data.inequalities) + sum(b.size**2 for b in data.blocks)
-        if 2 * len(atoms.vector()) + duals > NEWTON_SIZE:
+        if self._newton_size(atoms) > NEWTON_SIZE:
             return match(atoms, self._functionals, self._functionals @ self.moments, self.budget)
-        own = self.relaxation.data_multipliers(solution)
+        own = self.relaxation.data_multipliers(self.solution)
         scaled = Multipliers(
             own.rows * self.unit,
             own.inequalities * self._scalar_sizes * self.unit,

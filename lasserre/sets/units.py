@@ -168,8 +168,11 @@ def _balance(polynomials: Sequence[Terms], free: Sequence[bool]) -> Array:
     entries = np.append(powers * np.array(free)[variables], -np.ones(len(words)))
     rows = np.append(np.repeat(terms, list(map(len, words))), terms)
     columns = np.append(variables, dim + owners)
-    design = sparse.csr_array((entries, (rows, columns)), (len(words), width))
-    design = design.toarray() if width <= MAX_COUPLED else design
+    if width <= MAX_COUPLED:
+        design = np.zeros((len(words), width))
+        design[rows, columns] = entries
+    else:
+        design = sparse.csr_array((entries, (rows, columns)), (len(words), width))
     ridge = np.where(np.arange(width) < dim, PRIOR_WEIGHT, PRIOR_WEIGHT**2)
     weights = np.ones(len(sizes))
     for _ in range(4):

@@ -85,7 +85,8 @@ class Group:
 
     def grams(self, matrices: Array) -> list[Array]:
         """Dual matrices in the program's own bases."""
-        return [matrix[:size, :size] for matrix, size in zip(matrices, self.sizes)]
+        sizes = self.sizes + [1] * (self.count - len(self.sizes))
+        return [matrix[:size, :size] for matrix, size in zip(matrices, sizes)]
 
 
 class ScalarGroup(Group):
@@ -168,6 +169,35 @@ class DenseGroup(Group):
     def add_schur(self, roots: Array, schur: Array) -> None:
         scaled = (roots.mT @ self.tensor @ roots).reshape(self.width, -1)
         blas.dsyrk(1.0, scaled.T, 1.0, schur, trans=1, lower=1, overwrite_c=1)
+
+
+class HomogeneousGroup(DenseGroup):
+    """The same without constants: a smaller block is padded with copies of its diagonal entries.
+
+    The duals of a constant padding must vanish. They would cut every step short, and only a whole
+    step makes the duals feasible, which is all that a program without constants asks for.
+    """
+
+    def __init__(
+        self,
+        members: list[int],
+        blocks: Sequence[Block],
+        width: int,
+        scalars: tuple[Array, Array] | None = None,
+        directions: Array | None = None,
+    ) -> None:
+        super().__init__(members, blocks, width, scalars, directions)
+        self.constant = None
+        sizes = np.append(self.sizes, np.ones(self.count - len(blocks), dtype=int))
+        k, j = np.nonzero(np.arange(self.size) >= sizes[:, None])
+        self._copies = k, j, j
+        self._originals = k, j % sizes[k], j % sizes[k]
+        self.tensor[:, *self._copies] = self.tensor[:, *self._originals]
+
+    def grams(self, matrices: Array) -> list[Array]:
+        folded = matrices.copy()
+        np.add.at(folded, self._originals, matrices[self._copies])
+        return super().grams(folded)
 
 
 class LocalGroup(Group):

@@ -15,6 +15,7 @@ from .equalities import Equalities
 from .groups import (
     DenseGroup,
     Group,
+    HomogeneousGroup,
     IndexedGroup,
     LocalGroup,
     PairedGroup,
@@ -65,6 +66,7 @@ class Model:
         self.holds_every_variable = bool(program.in_cones.all())
         self.nodes: list[tuple[slice, Nodes]] = []
         self.groups: list[Group] = []
+        self._padded_group = HomogeneousGroup if program.is_homogeneous else DenseGroup
         self.rows = equalities.rows
         self.rhs = equalities.rhs
         self.unit = self._variable_unit()
@@ -130,7 +132,7 @@ class Model:
         if blocks and is_tiny and not self.is_sparse:
             members = list(range(len(blocks) + padded))
             scalars = (matrix.toarray(), constant) if padded else None
-            self.groups.append(DenseGroup(members, blocks, self.width, scalars))
+            self.groups.append(self._padded_group(members, blocks, self.width, scalars))
             count -= padded
         else:
             self._group_by_size(dict(enumerate(blocks)))
@@ -225,10 +227,12 @@ class Model:
         grams: dict[int, Array] = {}
         weights = np.zeros(len(self._scalar_norms))
         for group, stack in zip(self.groups, duals):
-            members = np.array(group.members)
-            weights[members[members >= blocks] - blocks] = stack[members >= blocks, 0, 0] * factor
-            if members[0] < blocks:
+            if isinstance(group, ScalarGroup):
+                weights = stack.ravel() * factor
+            else:
                 grams.update(zip(group.members, group.grams((stack + stack.mT) * (factor / 2))))
+        if len(grams) > blocks:
+            weights = np.array([grams[k].item() for k in range(blocks, len(grams))])
         return SDPSolution(
             status,
             self.to_program(variables),

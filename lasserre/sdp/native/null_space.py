@@ -11,7 +11,7 @@ import numpy as np
 from ...common import Array
 from ..program import SDP, Block, SDPSolution, SolverStatus
 from .equalities import Equalities
-from .groups import DenseGroup, ScalarGroup
+from .groups import ScalarGroup
 from .householder import Householder
 from .model import Model, dense_work
 
@@ -59,7 +59,7 @@ class NullSpaceModel(Model):
         moved = [replace(block, constant=block(self._origin)) for block in blocks]
         for members in _batches([block.size for block in blocks], free):
             batch = [moved[k] for k in members]
-            self.groups.append(DenseGroup(members, batch, free, directions=directions))
+            self.groups.append(self._padded_group(members, batch, free, directions=directions))
         if count := len(self.program.inequalities):
             members = list(range(len(blocks), len(blocks) + count))
             matrix, constant = self._scalars()

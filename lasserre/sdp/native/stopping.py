@@ -21,6 +21,8 @@ LAST_ABANDON = 1e-6
 CENTRED_GAP = 1e-2
 # It is inside its cones by far more than its error once that is this share of the gap.
 INTERIOR = 1e-9
+# A residual of the normalised program is known to about this.
+ROUNDING = 1e-15
 
 
 def ray(model: Model, residuals: Residuals, share: float) -> SolverStatus | None:
@@ -28,7 +30,9 @@ def ray(model: Model, residuals: Residuals, share: float) -> SolverStatus | None
     bound = residuals.bound - model.offset
     if bound > 0 and np.abs(residuals.combination).max() < share * bound:
         return "infeasible"
-    if model.program.smooth is None and -residuals.value * share > 1 + residuals.primal_error:
+    # Constants are part of what a ray misses. Without any, it need not be long to be clear.
+    miss = residuals.primal_error + (ROUNDING if model.program.is_homogeneous else 1)
+    if model.program.smooth is None and -residuals.value * share > miss:
         return "unbounded"
     return None
 
