@@ -6,6 +6,7 @@ Times are CPU times. Words on the command line choose the jobs whose names hold 
 import statistics
 import sys
 import time
+from collections import Counter
 from functools import partial
 
 import lasserre as ls
@@ -46,6 +47,24 @@ def whole_call(build, size):
     start = time.process_time()
     solution = problem.solve(**options)
     return time.process_time() - start, solution
+
+
+def v_s_iteration():
+    """Our time and CSDP's on all its programs, and what became of them."""
+    runs = []
+
+    def solve(program):
+        start = time.process_time()
+        solution = program.solve()
+        runs.append((time.process_time() - start, program, solution))
+        return solution
+
+    models.v_s_iteration(rounds=1)
+    size = models.v_s_iteration(rounds=10, solve=solve)[0][-1]
+    theirs = sum(solvers.csdp(program.relax(found.order)).seconds for _, program, found in runs)
+    counts = Counter(found.status for *_, found in runs)
+    note = ", ".join(f"{count} {status}" for status, count in counts.items())
+    return sum(seconds for seconds, *_ in runs), theirs, f"{note}; it reaches {float(size):.3f}"
 
 
 def proved(solution):
@@ -93,6 +112,10 @@ def main(wanted):
             note = f"{solution.status}, {proved(solution):.7g}"
             row(name, seconds, "CSDP", csdp.seconds, "1x", note)
             ratios.append(csdp.seconds / seconds)
+    if is_wanted("V-s"):
+        seconds, theirs, note = v_s_iteration()
+        row("V-s iteration, ten rounds", seconds, "CSDP", theirs, "1x", note)
+        ratios.append(theirs / seconds)
     if ratios:
         mean = statistics.geometric_mean(ratios)
         print(f"\nThe geometric mean is {mean:.2f}x; the target is 2x.")
@@ -100,13 +123,6 @@ def main(wanted):
         if is_wanted(name):
             runs[name] = each_solver(build(states, seed=states).relax(1))
     print_solvers(runs)
-    if is_wanted("V-s"):
-        start = time.process_time()
-        sizes = models.v_s_iteration(rounds=10)[0]
-        seconds = duration(time.process_time() - start)
-        print(
-            f"\nTen rounds of the V-s iteration take {seconds}, and reach {float(sizes[-1]):.3f}."
-        )
 
 
 main(sys.argv[1:])

@@ -91,7 +91,7 @@ def rational_lyapunov(domain):
     return ls.SOSProgram(weights, subject_to=[ls.nonnegative(p, domain) for p in claims])
 
 
-def v_s_iteration(rounds, bisections=7):
+def v_s_iteration(rounds, bisections=7, solve=ls.SOSProgram.solve):
     """Each round's squared radius of a disc that the Van der Pol origin attracts, and the last V.
 
     V and the multiplier of the decrease are quartic. Each step takes the last one's exact answer.
@@ -112,7 +112,7 @@ def v_s_iteration(rounds, bisections=7):
             middle = (low + high) / 2
             s, unknowns = ls.unknown_polynomial([x, y], degrees[1], min_degree=degrees[0])
             claims = map(ls.nonnegative, [s, claim(middle, s)])
-            solution = ls.SOSProgram(unknowns, subject_to=claims).solve()
+            solution = solve(ls.SOSProgram(unknowns, subject_to=claims))
             if solution.status == "feasible":
                 low = middle
                 multiplier = solution[s]
@@ -130,6 +130,6 @@ def v_s_iteration(rounds, bisections=7):
         sizes.append(size)
         W, unknowns = ls.unknown_polynomial([x, y], 4, min_degree=2)
         claims = [W - margin, holds_disc(W, level, size, s1), decreases(W, level, s2)]
-        solution = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)).solve()
+        solution = solve(ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)))
         V = sp.expand(solution[W] / level)
     return sizes[1:], V

@@ -93,7 +93,7 @@ def _farkas(values: Array, budget: Budget) -> tuple[Array, Array | None]:
     Unless it gets there, also a multiple of (1, unknowns) that makes each row nonnegative.
     """
     # Rows and columns are balanced in turn, since points and unknowns come in any units.
-    magnitudes = np.abs(values)
+    magnitudes = np.abs(values, order="F")
     units = np.ones(values.shape[1])
     for _ in range(3):
         sizes = (magnitudes / units).max(axis=1)
