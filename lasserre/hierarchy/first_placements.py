@@ -52,17 +52,25 @@ def _first_placement(
     """`stated` are the moments that rows fix. It is None if the integrands come with a scaling."""
     basic_set = problem.sets[measure]
     if box is not None:
-        scaling = box.invertible_scaling()
+        scaling = _invertible(problem, measure, box.scaling, box.invertible_scaling())
     else:
         natural = suggested_scaling(problem, measure, basic_set.box.scaling, recentre=True)
         scale = tuple(s or abs(c) or ONE for c, s in zip(natural.centre, natural.scale))
-        scaling = Scaling(natural.centre, scale)
+        scaling = _invertible(problem, measure, natural, Scaling(natural.centre, scale))
     if stated is None:
         return Placement(scaling, box)
     standard = _standardised(scaling, stated)
     if box is None or is_much_finer(standard, scaling):
         return Placement(standard, None)
     return Placement(scaling, box)
+
+
+def _invertible(problem: Problem, measure: int, own: Scaling, widened: Scaling) -> Scaling:
+    """A variable that cannot move takes its unit from the integrands, if that is the finer one."""
+    if own == widened:
+        return own
+    triples = zip(own.scale, widened.scale, units_at(problem, measure, widened).scale)
+    return Scaling(own.centre, tuple(max(s, min(wide, unit)) for s, wide, unit in triples))
 
 
 def _at_zero(problem: Problem, measure: int, box: Box | None, zero: tuple[fmpq, ...]) -> Scaling:

@@ -25,6 +25,8 @@ from .witnesses import Witnesses, WitnessSource
 # The second number of rounds is for a program whose relaxation did not appear infeasible.
 ROUNDS = 25
 UNLIKELY_ROUNDS = 2
+# Points are first looked for where a constraint holds by less than this share of its terms.
+TIGHT = 0.1
 # Weights are worth an exact solution if they miss Farkas' equations by less than this,
 MISS = 1e-9
 # or by less than this share of their sum, which is then only rounding.
@@ -59,13 +61,13 @@ def refute(
     for k, requirement in enumerate(requirements):
         if leading := requirement.at_infinity():
             sources.append(WitnessSource(relaxation, k, leading, True))
-    proposed = [source.first_points() for source in sources]
+    proposed = [witnesses for source in sources for witnesses in source.first_points()]
     samples: list[_Sample] = []
     rows: list[Array] = []
     for _ in range(ROUNDS if is_likely else UNLIKELY_ROUNDS):
         count = len(samples)
         # A multiplier cancels only if it is read at one point in all the constraints that hold it.
-        for witnesses in (one for own in proposed for one in own):
+        for witnesses in proposed:
             for source in sources:
                 places, values = source.read(witnesses)
                 samples += [_Sample(source, witnesses, place) for place in places.tolist()]
@@ -83,7 +85,10 @@ def refute(
             support = np.argsort(-shares)[: np.count_nonzero(shares)].tolist()
             points = _exact_weights([samples[k] for k in support], weights[support].tolist())
             return points if refutes(points, requirements) else None
-        proposed = [[source.worst_points(multipliers, budget)] for source in sources]
+        for room in (TIGHT, np.inf):
+            proposed = [source.worst_points(multipliers, room, budget) for source in sources]
+            if any(len(witnesses.points) for witnesses in proposed):
+                break
     return None
 
 

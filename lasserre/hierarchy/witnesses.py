@@ -23,6 +23,7 @@ from ..certificates.refutation import Point, Requirement
 from ..common import Array
 from ..extraction.merging import distinct
 from ..relaxation.relaxation import RelaxedProblem
+from ..sets.rational_surface import RationalSurface
 from ..sets.scaled import ACTIVE
 
 # The search starts from this many points, and as many more for each unknown as the second number.
@@ -34,12 +35,11 @@ GRID = 2.0**-10
 PROJECTED = 4
 # A set that is not bounded is sampled at these multiples of its natural units.
 REACHES = (1.0, 4.0, 0.25, 2.0, 1.0, 16.0, 0.5, 2.0, 1 / 32)
-FARTHEST = 100
+# At a very far point the lower terms are lost, so a round goes only this many times farther out.
+FARTHER = 4
 # Later rounds descend from this many of the worst points, and one more for each unknown.
 DESCENTS = 10
 DESCENT_STEPS = 4
-# A point is no start if the constraint holds there by this share of the sizes of its terms.
-SLACK = 0.1
 # Starts lie in different cells. Those are this wide near the centre, and grow beyond this radius.
 CELL_WIDTH = 1 / 32
 CELL_RADIUS = 1 / 4
@@ -99,8 +99,9 @@ class WitnessSource:
         self._parts = parts[:, is_used]
         self._system = System.of_words(self._words, self._module.family, self._dim)
         self._points = np.zeros((0, self._dim))
-        self._values = np.zeros((0, len(parts)))
+        self._terms = np.zeros((0, len(self._words)))
         self._seen: set[str] = set()
+        self._surface = RationalSurface(requirement.set.h)
 
     def first_points(self) -> list[Witnesses]:
         if not self._dim:
@@ -114,23 +115,27 @@ class WitnessSource:
         projected, arrived = self._set.project(np.vstack([0 * axes[:1], axes, -axes, outside]))
         return [self._rounded(projected[arrived], [(ZERO,) * self._dim]), Witnesses(self, spread)]
 
-    def worst_points(self, multipliers: Array, budget: Budget) -> Witnesses:
-        """Local minimisers of the sum of the parts times these multipliers."""
+    def worst_points(self, multipliers: Array, room: float, budget: Budget) -> Witnesses:
+        """Local minimisers of the sum of the parts times these multipliers.
+
+        No descent starts where the sum exceeds the share `room` of the sizes of its terms.
+        """
         coefficients = multipliers @ self._parts
-        starts = self._starts(multipliers)
+        starts = self._starts(coefficients, room)
         if not (starts.size and coefficients.any()):
             return Witnesses(self, starts[:0])
         coefficients = rationals(coefficients / np.abs(coefficients).max())
         slack = Expansion(dict(zip(self._words, coefficients)), self._module.family)
         points = self._set.descend(self._set.objective(slack), starts, DESCENT_STEPS, budget)[0]
         points = points[np.isfinite(points).all(axis=1)]
-        points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True) / FARTHEST, 1)
+        farthest = FARTHER * max(np.abs(self._points).max(), 1)
+        points = points / np.maximum(np.abs(points).max(axis=1, keepdims=True) / farthest, 1)
         return self._rounded(points[distinct(points, 1e-4)], [])
 
-    def _starts(self, multipliers: Array) -> Array:
+    def _starts(self, coefficients: Array, room: float) -> Array:
         """The worst points so far, but only one from each cluster that descents have left."""
-        shares = self._values @ multipliers / (np.abs(self._values) @ np.abs(multipliers))
-        worst = self._points[np.argsort(shares)[: np.count_nonzero(shares < SLACK)]]
+        shares = self._terms @ coefficients / (np.abs(self._terms) @ np.abs(coefficients))
+        worst = self._points[np.argsort(shares)[: np.count_nonzero(shares < room)]]
         cells = np.round(np.arcsinh(worst / CELL_RADIUS) * CELL_RADIUS / CELL_WIDTH).astype(int)
         firsts: dict[bytes, int] = {}
         for place, cell in enumerate(cells):
@@ -147,7 +152,7 @@ class WitnessSource:
         for point in points:
             for shrunk in (point, point * (1 - 1e-5), point * (1 + 1e-5)):
                 exact = self.scaling.exactly_from_unit(shrunk)
-                short = tuple(map(simplest_within, exact, radii))
+                short = self._surface.near(tuple(map(simplest_within, exact, radii)))
                 if self.requirement.applies_at(short):
                     found.append(short)
                     break
@@ -168,7 +173,7 @@ class WitnessSource:
         origin = witnesses.origin
         is_alike = origin.requirement.set.variables == self.requirement.set.variables
         if not (is_alike and origin.is_direction == self.is_direction and len(witnesses.points)):
-            return np.zeros(0, dtype=int), self._values[:0]
+            return np.zeros(0, dtype=int), np.zeros((0, len(self._parts)))
         points = witnesses.seen_in(self.scaling)
         if witnesses.fractions:
             is_inside = np.array(list(map(self.requirement.applies_at, witnesses.fractions)))
@@ -182,5 +187,5 @@ class WitnessSource:
         values[np.abs(values) < ROUNDING * (np.abs(words) @ np.abs(self._parts.T))] = 0
         is_useful = values.any(axis=1) & np.isfinite(values).all(axis=1)
         self._points = np.vstack([self._points, points[places[is_useful]]])
-        self._values = np.vstack([self._values, values[is_useful]])
+        self._terms = np.vstack([self._terms, words[is_useful]])
         return places[is_useful], values[is_useful]

@@ -173,8 +173,7 @@ class SOSProgram:
                 "Exact certificates prove every constraint.",
                 relaxed,
             )
-        is_doubted = options.certify and relaxed.status != "unbounded"
-        refutation = self._refutation(found, options, relaxed.status) if is_doubted else None
+        refutation = self._refutation(found, options, relaxed.status) if options.certify else None
         return SOSSolution(
             "infeasible" if refutation else "not found",
             self.sign * math.inf,

@@ -130,20 +130,28 @@ def _centring(
     shifts = [ZERO] * len(free)
     groups = [chosen] if len(chosen) <= MAX_COUPLED else [[j] for j in chosen]
     for group in groups:
-        conditions = []
-        for j in group:
-            _, index, top = leading[j]
-            terms = polynomials[index].terms
-            below = tuple((i, power - (i == j)) for i, power in top if (i, power) != (j, 1))
-            condition: dict[Word, fmpq] = {(): terms.get(below, ZERO)}
-            for i in group:
-                above = times(below, ((i, 1),))
-                if above in terms:
-                    condition[((i, 1),)] = dict(above)[i] * terms[above]
-            conditions.append(Polynomial(condition))
-        for j, image in (solve_linear(conditions) or {}).items():
-            shifts[j] = image.offset
+        own = [(*leading[j][1:], j) for j in group]
+        # In x^2 + x y, only the term just below x y in x tells where y is centred.
+        partners = [(k, top, i) for k, top, j in own for i, _ in top if i != j and free[i]]
+        for places in (own + partners, own) if partners and not repeated else (own,):
+            moving = {j for *_, j in places}
+            images = solve_linear([_below(polynomials[k], top, j, moving) for k, top, j in places])
+            if images is not None:
+                for j, image in images.items():
+                    shifts[j] = image.offset
+                break
     return shifts
+
+
+def _below(p: Terms, top: Word, j: int, moving: set[int]) -> Polynomial:
+    """The coefficient of a leading word less one power of x_j, as a function of some shifts."""
+    below = tuple((i, power - (i == j)) for i, power in top if (i, power) != (j, 1))
+    coefficient: dict[Word, fmpq] = {(): p.terms.get(below, ZERO)}
+    for i in moving:
+        above = times(below, ((i, 1),))
+        if above in p.terms:
+            coefficient[((i, 1),)] = dict(above)[i] * p.terms[above]
+    return Polynomial(coefficient)
 
 
 def _log_size(number: fmpq) -> float:

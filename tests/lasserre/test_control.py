@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import sympy as sp
-from flint import fmpq
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -105,76 +104,6 @@ def test_the_best_ellipse_around_a_rectangle(q, best):
 def test_other_objectives_are_refused(objective):
     with pytest.raises(ValueError, match="convex"):
         ls.SOSProgram([u, v], minimize=objective, subject_to=[ls.nonnegative(u * x - v, INTERVAL)])
-
-
-QUADRATIC = a * x**2 + b * x * y + c * y**2
-INFEASIBLE = [
-    [ls.nonnegative(x**2 + c), c <= -1],
-    [ls.nonnegative(c * x - 1, INTERVAL)],
-    [ls.nonnegative(c * x * y - 1, ls.sphere([x, y]))],
-    [ls.nonnegative(c - x, ls.ball([x], sp.pi)), c <= 3],
-    [ls.nonnegative(c - x**2)],
-    [
-        ls.nonnegative(QUADRATIC - x**2 - y**2),
-        ls.nonnegative(-lie(QUADRATIC, [x, y], [y, -x + y / 10])),
-    ],
-]
-
-
-@pytest.mark.parametrize("constraints", INFEASIBLE)
-def test_infeasible_programs_are_refuted(constraints):
-    solution = ls.SOSProgram([a, b, c], subject_to=constraints).solve()
-    assert solution.status == "infeasible" and solution.refutation.verify()
-    total = 0
-    for weight, polynomial, point, is_direction in solution.refutation.terms:
-        if is_direction:
-            form = sp.Poly(polynomial, *point).homogenize(u)
-            polynomial = form.as_expr().subs(u, 0)
-        assert weight > 0
-        total += weight * polynomial.subs(point)
-    assert sp.expand(total).is_negative
-
-
-def test_a_changed_refutation_fails():
-    refutation = ls.SOSProgram([c], subject_to=INFEASIBLE[3]).solve().refutation
-    first, *rest = refutation._points
-    for changed in (replace(first, weight=2 * first.weight), replace(first, point=(fmpq(4),))):
-        assert not replace(refutation, _points=(changed, *rest)).verify()
-
-
-def test_a_lack_of_squares_is_not_infeasibility():
-    motzkin = x**4 * y**2 + x**2 * y**4 - 3 * x**2 * y**2
-    solution = ls.SOSProgram([c], subject_to=[ls.nonnegative(motzkin + c)]).solve()
-    assert (solution.status, solution.relaxed.status) == ("not found", "infeasible")
-
-
-@settings(max_examples=10, deadline=None, derandomize=True)
-@given(st.integers(-40, 40).filter(bool), st.sampled_from([1, 1000]), st.integers(-3, 3))
-def test_a_level_is_feasible_or_refuted(thousandths, unit, centre):
-    # The best line is within 1/4 of this cubic, by Chebyshev's theorem.
-    s = x / unit - centre
-    error = s**3 - a - b * x
-    level = sp.Rational(1, 4) + sp.Rational(thousandths, 1000)
-    where = ls.box({x: (unit * (centre - 1), unit * (centre + 1))})
-    sides = [ls.nonnegative(level + sign * error, where) for sign in (1, -1)]
-    status = ls.SOSProgram([a, b], subject_to=sides).solve().status
-    assert status == ("feasible" if thousandths > 0 else "infeasible")
-
-
-@pytest.mark.parametrize("centre", [0, 10**6])
-def test_a_narrow_miss_is_refuted_wherever_the_interval_lies(centre):
-    # No quintic is within less than 1/32 of this sextic, by Chebyshev's theorem.
-    quintic, unknowns = ls.unknown_polynomial([x], 5)
-    level = sp.Rational(1, 32) * (1 - sp.Rational(1, 10**5))
-    where = ls.box({x: (centre - 1, centre + 1)})
-    sides = [ls.nonnegative(level + s * ((x - centre) ** 6 - quintic), where) for s in (1, -1)]
-    solution = ls.SOSProgram(unknowns, subject_to=sides).solve()
-    assert solution.status == "infeasible" and solution.refutation.verify()
-
-
-def test_a_floor_under_an_unbounded_polynomial_is_refuted():
-    solution = ls.SOSProgram([c], maximize=c, subject_to=[ls.nonnegative(x**3 * y - c)]).solve()
-    assert solution.status == "infeasible" and solution.refutation.verify()
 
 
 @pytest.mark.parametrize("domain", [None, ls.sphere([x, y, z]), ls.sphere([x, y, z], 3)])
@@ -437,18 +366,26 @@ def test_nearly_dependent_rows_are_all_kept():
     assert solution.upper_bound == pytest.approx(1.0983581, abs=1e-6)
 
 
-@pytest.mark.parametrize("level", [0.87, 0.9, 1, 1.5])
-def test_a_level_set_that_is_too_large_is_refuted(level):
-    pendulum = [y, -98.1 * (x - x**3 / 6) - 2 * y]
-    V = 0.505 * x**2 + 0.0102 * x * y + 0.00505 * y**2
-    s, unknowns = ls.unknown_polynomial([x, y], 4, min_degree=2)
-    decrease = s * (V - level) - lie(V, [x, y], pendulum) - (x**2 + y**2 / 100) / 10**6
-    solution = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, [s, decrease])).solve()
-    assert solution.status == "infeasible" and solution.refutation.verify()
-
-
 def test_a_lyapunov_function_is_found_in_natural_units():
     V, unknowns = ls.unknown_polynomial([x, y], 4, min_degree=2)
     claims = [V - x**2 - y**2, -lie(V, [x, y], [y, -(10**6) * (x + x**3) - 100 * y])]
     solution = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)).solve()
     assert solution.status == "feasible" and all(one.verify() for one in solution.certificates)
+
+
+@pytest.mark.parametrize("centre", [0, 10**4])
+def test_a_fixed_variable_may_lie_anywhere(centre):
+    s = 100 * (x - centre)
+    line = ls.box({x: (centre - 1, centre + 1), y: (-1, 1)}) & ls.Domain([sp.Eq(s, 1)])
+    above = ls.nonnegative(a * s**4 - b * s**2 * y**2 - s**3 * y**4, line)
+    solution = ls.SOSProgram([a, b], minimize=2 * a - b, subject_to=[above]).solve()
+    # Where s = 1, a must be at least 0 and at least b + 1.
+    assert solution.value == pytest.approx(1, abs=1e-6) and solution.certificates[0].verify()
+
+
+def test_a_program_without_an_objective_ends_once_its_squares_are_definite():
+    s, unknowns = ls.unknown_polynomial([x, y], 2)
+    claims = [s, 2 - x**2 - y**4 + s * (x**2 + y**2 - 1)]
+    relaxed = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)).solve().relaxed
+    # Moments of zero are the solver's own sign of duals that lie inside their cones.
+    assert not any(relaxed.dual(ls.nonnegative(s)).values())

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lasserre as ls
-from lasserre.algebra.parsing import to_sympy
+from lasserre.algebra.parsing import Parser, to_sympy
 from tests.lasserre.helpers import random_polynomial
 
 x, y, z = sp.symbols("x y z")
@@ -141,3 +141,8 @@ def test_series_agree_with_sympy():
 def test_bad_input(call, words):
     with pytest.raises((ValueError, TypeError), match=words):
         call()
+
+
+def test_the_natural_centre_of_a_saddle_is_its_critical_point():
+    saddle = Parser([x, y])((x - 1000) ** 2 + 4 * (x - 1000) * (y - 700), "it")
+    assert ls.Domain([], [x, y]).pieces[0].scaling([saddle]).centre == (1000, 700)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import lasserre as ls
 from lasserre.algebra.expansion_table import ExpansionTable, expanded
 from lasserre.algebra.families import CHEBYSHEV, MONOMIALS
+from lasserre.algebra.parsing import Parser, to_sympy
 from lasserre.algebra.polynomial import Polynomial
 from lasserre.algebra.rationals import simplest_within
 from lasserre.algebra.scaling import Scaling
@@ -139,3 +140,11 @@ def test_a_hull_keeps_an_isolated_point():
     box = hull(piece, square.pieces[0].box).box
     assert box.upper[0] >= fmpq(1, 3)
     assert fmpq(6, 7) <= box.upper[1] < 1
+
+
+@given(st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 3), st.integers(0, 3)), max_size=6))
+def test_a_polynomial_becomes_the_expression_that_sympy_would_build(terms):
+    y, x = sp.symbols("y x")
+    expression = sum((sp.Rational(c, 2) * y**j * x**k for c, j, k in terms), sp.S.Zero)
+    built = to_sympy(Parser([y, x])(expression, "it"), [y, x])
+    assert sp.srepr(built) == sp.srepr(expression) and built == expression
