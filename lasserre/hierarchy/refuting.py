@@ -8,6 +8,7 @@ most are then added. The weights of a refutation are computed again in rational 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,6 +62,9 @@ def refute(
     for k, requirement in enumerate(requirements):
         if leading := requirement.at_infinity():
             sources.append(WitnessSource(relaxation, k, leading, True))
+    alike = defaultdict(list)
+    for source in sources:
+        alike[source.kind].append(source)
     proposed = [witnesses for source in sources for witnesses in source.first_points()]
     samples: list[_Sample] = []
     rows: list[Array] = []
@@ -68,7 +72,8 @@ def refute(
         count = len(samples)
         # A multiplier cancels only if it is read at one point in all the constraints that hold it.
         for witnesses in proposed:
-            for source in sources:
+            budget.check()
+            for source in alike[witnesses.origin.kind]:
                 places, values = source.read(witnesses)
                 samples += [_Sample(source, witnesses, place) for place in places.tolist()]
                 rows.append(values)

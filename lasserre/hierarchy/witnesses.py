@@ -74,7 +74,10 @@ class Witnesses:
 
 
 class WitnessSource:
-    """The points of requirement number `index`, or with `is_direction` of its form at infinity."""
+    """The points of requirement number `index`, or with `is_direction` of its form at infinity.
+
+    Sources of the same `kind` can read each other's points.
+    """
 
     def __init__(
         self, relaxation: RelaxedProblem, index: int, requirement: Requirement, is_direction: bool
@@ -82,6 +85,7 @@ class WitnessSource:
         self.index = index
         self.requirement = requirement
         self.is_direction = is_direction
+        self.kind = requirement.set.variables or index, is_direction
         self.mass = relaxation.units.masses[index]
         self._module = relaxation.spaces[index].module
         self._set = self._module.scaled_set
@@ -156,10 +160,7 @@ class WitnessSource:
                 if self.requirement.applies_at(short):
                     found.append(short)
                     break
-        # FLINT's fractions are slow to hash, and their text is not.
-        named = {str(point): point for point in found}
-        new = [point for name, point in named.items() if name not in self._seen]
-        self._seen.update(named)
+        new = [point for point in found if str(point) not in self._seen]
         exact = np.array(new, dtype=object).reshape(-1, self._dim)
         return Witnesses(self, self.scaling.to_unit(exact), new)
 
@@ -168,24 +169,36 @@ class WitnessSource:
             return np.zeros(len(points), dtype=bool)
         return self._set.values(points).min(axis=1, initial=np.inf) > ACTIVE
 
+    def _is_new(self, item: object) -> bool:
+        # FLINT's fractions are slow to hash, and their text is not.
+        is_new = (name := str(item)) not in self._seen
+        self._seen.add(name)
+        return is_new
+
+    def _admitted(self, witnesses: Witnesses) -> tuple[Array, Array]:
+        """The places of those that are new and lie in this set, and their coordinates here."""
+        if witnesses.fractions:
+            holds = self.requirement.applies_at
+            places = np.flatnonzero([self._is_new(p) and holds(p) for p in witnesses.fractions])
+            return places, witnesses.seen_in(self.scaling)[places]
+        # Points on the grid depend only on their source's coordinates.
+        if not (len(witnesses.points) and self._is_new(witnesses.origin.scaling)):
+            return np.zeros(0, dtype=int), witnesses.points[:0]
+        points = witnesses.seen_in(self.scaling)
+        places = np.flatnonzero(self._holds_clearly(points))
+        return places, points[places]
+
     def read(self, witnesses: Witnesses) -> tuple[Array, Array]:
         """The places of those that lie in this set, and the values of the parts there."""
-        origin = witnesses.origin
-        is_alike = origin.requirement.set.variables == self.requirement.set.variables
-        if not (is_alike and origin.is_direction == self.is_direction and len(witnesses.points)):
-            return np.zeros(0, dtype=int), np.zeros((0, len(self._parts)))
-        points = witnesses.seen_in(self.scaling)
-        if witnesses.fractions:
-            is_inside = np.array(list(map(self.requirement.applies_at, witnesses.fractions)))
-        else:
-            is_inside = self._holds_clearly(points)
-        places = np.flatnonzero(is_inside)
+        places, points = self._admitted(witnesses)
+        if not len(places):
+            return places, np.zeros((0, len(self._parts)))
         words = np.ones((len(places), len(self._words)))
         if self._dim:
-            words = self._system.values(points[places])
+            words = self._system.values(points)
         values = words @ self._parts.T
         values[np.abs(values) < ROUNDING * (np.abs(words) @ np.abs(self._parts.T))] = 0
         is_useful = values.any(axis=1) & np.isfinite(values).all(axis=1)
-        self._points = np.vstack([self._points, points[places[is_useful]]])
+        self._points = np.vstack([self._points, points[is_useful]])
         self._terms = np.vstack([self._terms, words[is_useful]])
         return places[is_useful], values[is_useful]

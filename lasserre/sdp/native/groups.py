@@ -154,7 +154,11 @@ class DenseGroup(Group):
         if scalars and self.constant is not None:
             self.tensor[:, len(blocks) :, 0, 0] = scalars[0].T
             self.constant[len(blocks) :, 0, 0] = scalars[1]
+        self._pad()
         self.flat = self.tensor.reshape(width, -1)
+
+    def _pad(self) -> None:
+        """`constant` already pads the smaller blocks."""
 
     def transform(self, span: slice, matrix: Array) -> None:
         """Act on w, where u[span] = matrix.T @ w."""
@@ -178,17 +182,9 @@ class HomogeneousGroup(DenseGroup):
     step makes the duals feasible, which is all that a program without constants asks for.
     """
 
-    def __init__(
-        self,
-        members: list[int],
-        blocks: Sequence[Block],
-        width: int,
-        scalars: tuple[Array, Array] | None = None,
-        directions: Array | None = None,
-    ) -> None:
-        super().__init__(members, blocks, width, scalars, directions)
+    def _pad(self) -> None:
         self.constant = None
-        sizes = np.append(self.sizes, np.ones(self.count - len(blocks), dtype=int))
+        sizes = np.append(self.sizes, np.ones(self.count - len(self.sizes), dtype=int))
         k, j = np.nonzero(np.arange(self.size) >= sizes[:, None])
         self._copies = k, j, j
         self._originals = k, j % sizes[k], j % sizes[k]
