@@ -101,7 +101,18 @@ def _common_zero(problem: Problem, measure: int) -> tuple[fmpq, ...] | None:
         zero = rational_zero([*basic_set.h, *lowest(integrands, Polynomial({}))], zero)
         if zero is None or any(p(zero) for p in integrands):
             return None
+    elif _has_axis_of_zeros(integrands):
+        # The quadratic form of a matrix vanishes at y = 0 for every x, so x has its own centre.
+        centre = suggested_scaling(problem, measure, basic_set.box.scaling, recentre=True).centre
+        if not any(p(centre) for p in (*integrands, *basic_set.h)):
+            zero = centre
     return tuple(zero) if zero and all(g(zero) >= 0 for g in basic_set.g) else None
+
+
+def _has_axis_of_zeros(polynomials: Sequence[Polynomial]) -> bool:
+    """Whether some variable is in no term by itself."""
+    words = set().union(*(p.terms for p in polynomials))
+    return bool({j for word in words for j, _ in word} - {w[0][0] for w in words if len(w) == 1})
 
 
 def _stated_moments(problem: Problem, measure: int) -> dict[Word, float]:

@@ -130,11 +130,11 @@ def _nearest_in_cone(rows: Array, target: Array, budget: Budget) -> tuple[Array,
         weights[chosen] = nnls(rows[chosen].T, target, maxiter=10 * len(chosen))[0]
         residual = weights[chosen] @ rows[chosen] - target
         miss = float(np.linalg.norm(residual))
-        if miss < max(MISS, ROUNDING * weights.sum()):
+        if miss < ROUNDING * weights.sum():
             return weights, None
         slacks = rows @ residual
         if not miss < least or np.delete(slacks, chosen).min(initial=0) >= 0:
-            return weights, residual
+            return weights, residual if miss > MISS else None
         least = miss
 
 

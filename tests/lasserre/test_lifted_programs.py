@@ -93,3 +93,14 @@ def test_bad_claims():
         ls.SOSProgram([c], subject_to=[ls.nonnegative(sp.Matrix([[c, x], [0, c]]))])
     with pytest.raises(ValueError, match="linear in the unknowns"):
         ls.SOSProgram([c], subject_to=[ls.nonnegative(sp.sin(c * x))])
+
+
+@pytest.mark.parametrize(("centre", "unit"), [(0, 1), (1000, 100), (10**6, 1)])
+def test_a_matrix_claim_does_not_depend_on_the_coordinates(centre, unit):
+    x, c = sp.symbols("x c")
+    s = unit * (x - centre)
+    matrix = sp.Matrix([[s**4 + 1 - c, s], [s, s**2 + 2 - c]])
+    solution = ls.SOSProgram([c], maximize=c, subject_to=[ls.nonnegative(matrix)]).solve()
+    grid = np.linspace(0, 2, 20001)
+    matrices = np.array([[grid**4 + 1, grid], [grid, grid**2 + 2]]).T
+    assert solution.value == pytest.approx(np.linalg.eigvalsh(matrices).min(), abs=1e-6)
