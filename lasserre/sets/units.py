@@ -131,16 +131,23 @@ def _centring(
     groups = [chosen] if len(chosen) <= MAX_COUPLED else [[j] for j in chosen]
     for group in groups:
         own = [(*leading[j][1:], j) for j in group]
-        # In x^2 + x y, only the term just below x y in x tells where y is centred.
+        # In x^2 + x y, or x^2 y + x y^2, those conditions coincide, and other factors give more.
         partners = [(k, top, i) for k, top, j in own for i, _ in top if i != j and free[i]]
-        for places in (own + partners, own) if partners and not repeated else (own,):
-            moving = {j for *_, j in places}
-            images = solve_linear([_below(polynomials[k], top, j, moving) for k, top, j in places])
-            if images is not None:
-                for j, image in images.items():
-                    shifts[j] = image.offset
-                break
+        moving = {j for *_, j in (own if repeated else own + partners)}
+        conditions = [_below(polynomials[k], top, j, moving) for k, top, j in own + partners]
+        for j, image in (solve_linear(_independent(conditions)) or {}).items():
+            shifts[j] = image.offset
     return shifts
+
+
+def _independent(conditions: Sequence[Polynomial]) -> list[Polynomial]:
+    """The linear polynomials whose slopes are not combinations of those of earlier ones."""
+    transposed: dict[Word, dict[Word, fmpq]] = {}
+    for k, condition in enumerate(conditions):
+        for word, value in condition.terms.items():
+            transposed.setdefault(word, {})[((k, 1),)] = value
+    pivots = solve_linear([Polynomial(row) for word, row in transposed.items() if word])
+    return [conditions[k] for k in pivots or ()]
 
 
 def _below(p: Terms, top: Word, j: int, moving: set[int]) -> Polynomial:
