@@ -122,9 +122,9 @@ class SOSCompilation:
         return [Polynomial(part) for part in parts]
 
     @cached_property
-    def linear_objective(self) -> Array:
+    def linear_objective(self) -> list[fmpq]:
         """Its constant, and its slope in each free unknown."""
-        return np.array([to_float(p.offset) for p in self._free_parts(self.objective.linear)])
+        return [p.offset for p in self._free_parts(self.objective.linear)]
 
     @cached_property
     def problem(self) -> Problem:
@@ -141,8 +141,10 @@ class SOSCompilation:
         columns = places[1:].ravel()
         arrays = -np.ones(len(columns)), columns, len(sets) * np.arange(len(places))
         rows = sparse.csr_array(arrays, shape=(len(self._free), places.size))
-        program = SDP(cost, rows, -self.linear_objective[1:], Inequalities.none(places.size))
-        return Problem(tuple(sets), integrals, program)
+        rhs = tuple(-slope for slope in self.linear_objective[1:])
+        floats = np.array(list(map(to_float, rhs)))
+        program = SDP(cost, rows, floats, Inequalities.none(places.size))
+        return Problem(tuple(sets), integrals, program, exact_constants=rhs)
 
     def values(self, free: Sequence[fmpq]) -> dict[sp.Symbol, sp.Rational]:
         """All the user's unknowns, from the multipliers of the rows."""

@@ -14,7 +14,7 @@ from ..algebra.basis import Basis, basis_size
 from ..algebra.families import MONOMIALS
 from ..algebra.parsing import to_rational, to_sympy
 from ..algebra.polynomial import Polynomial
-from ..algebra.rationals import ONE, rationals
+from ..algebra.rationals import ONE, rationals, to_float
 from ..budget import Budget, OutOfTime, TooLarge
 from ..common import as_count, one_thread
 from ..hierarchy.moment_bounds import MomentBounds
@@ -120,7 +120,7 @@ class SOSProgram:
         """
         options = replace(Options.of(order=order, tighten=tighten), exact=True)
         gain = self.sign * self._compilation.objective.gain
-        offset = self._compilation.linear_objective[0]
+        offset = to_float(self._compilation.linear_objective[0])
         return Exportable(self._compilation.problem, options, -gain, gain * offset)
 
     @one_thread()

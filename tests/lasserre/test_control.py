@@ -389,3 +389,24 @@ def test_a_program_without_an_objective_ends_once_its_squares_are_definite():
     relaxed = ls.SOSProgram(unknowns, subject_to=map(ls.nonnegative, claims)).solve().relaxed
     # Moments of zero are the solver's own sign of duals that lie inside their cones.
     assert not any(relaxed.dual(ls.nonnegative(s)).values())
+
+
+@pytest.mark.parametrize("centre", [0, -(10**5)])
+def test_an_s_procedure_does_not_depend_on_the_coordinates(centre):
+    s, t = 100 * (x - centre), 100 * (y - centre)
+    multiplier, unknowns = ls.unknown_polynomial([x, y], 2)
+    claims = [multiplier, s**2 * t + s * t**2 - c - multiplier * (1 - s**2 - t**2)]
+    program = ls.SOSProgram([c, *unknowns], maximize=c, subject_to=map(ls.nonnegative, claims))
+    # On the disc, the least of s t (s + t) is on the diagonal.
+    assert program.solve().value == pytest.approx(-(0.5**0.5), abs=1e-6)
+
+
+@pytest.mark.parametrize("centre", [0, sp.Rational(10**6, 3)])
+def test_an_objective_with_long_coefficients_is_kept_exact(centre):
+    s = 100 * (x - centre)
+    parabola, unknowns = ls.unknown_polynomial([x], 2)
+    ends = sum(parabola.subs(x, centre + sp.Rational(side, 100)) for side in (1, -1))
+    below = ls.nonnegative(s**4 + s - parabola)
+    # The parabola 2 s^2 + s - 1 touches at both ends, where the quartic is 2 and 0.
+    solution = ls.SOSProgram(unknowns, maximize=ends, subject_to=[below]).solve()
+    assert solution.value == pytest.approx(2, abs=1e-6)
