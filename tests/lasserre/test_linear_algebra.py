@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from lasserre.sdp.native.batched import least_eigenvalues
+from lasserre.sdp.native.batched import least_eigenvalue
 from lasserre.sdp.native.supernodal import Supernodes
 
 
@@ -43,5 +43,6 @@ def test_a_zero_pivot_is_reported():
 def test_least_eigenvalues_of_stacks(side, count):
     halves = np.random.default_rng(side).standard_normal((4, count, side, side))
     stacks = halves + halves.mT
-    expected = np.linalg.eigvalsh(stacks).min(axis=(1, 2))
-    assert least_eigenvalues(stacks) == pytest.approx(expected, rel=1e-12)
+    for stack, expected in zip(stacks, np.linalg.eigvalsh(stacks).min(axis=(1, 2))):
+        assert least_eigenvalue(stack, expected + 3) == pytest.approx(expected, rel=1e-12)
+        assert least_eigenvalue(stack, expected - 1) == expected - 1

@@ -1,6 +1,7 @@
 """Factorisations of stacks of symmetric matrices. Stacks of scalars do not pay for LAPACK."""
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...common import Array
 
@@ -29,11 +30,27 @@ def eigvalsh(matrices: Array) -> Array:
     return np.linalg.eigvalsh(matrices) if matrices.shape[-1] > 1 else matrices[..., 0]
 
 
-def least_eigenvalues(stacks: Array) -> Array:
-    """For each stack, the least eigenvalue of all its matrices."""
-    if stacks.shape[1] < MANY or not 1 < stacks.shape[-1] <= SMALL_SIDE:
-        return eigvalsh(stacks)[:, :, 0].min(axis=1)
-    return np.array([_least_of_many(matrices) for matrices in stacks])
+def least_eigenvalue(matrices: Array, ceiling: float) -> float:
+    """The least eigenvalue of all the matrices, or `ceiling` if that is less."""
+    if matrices.shape[-1] > SMALL_SIDE:
+        return _least_of_large(matrices, ceiling)
+    if len(matrices) >= MANY and matrices.shape[-1] > 1:
+        return min(_least_of_many(matrices), ceiling)
+    return float(eigvalsh(matrices).min(initial=ceiling))
+
+
+def _least_of_large(matrices: Array, least: float) -> float:
+    """A Cholesky factor shows that a matrix lies above the least so far, at a tenth of the cost."""
+    identity = np.eye(matrices.shape[-1])
+    # Those with the lowest diagonal entries go first, since they tend to rule out the rest.
+    for k in matrices.diagonal(axis1=1, axis2=2).min(axis=1).argsort().tolist():
+        shifted = (matrices[k] - least * identity).T
+        if lapack.dpotrf(shifted, lower=1, clean=0, overwrite_a=1)[1]:
+            values, *_, failed = lapack.dsyevx(matrices[k].T, 0, "I", lower=1, il=1, iu=1)
+            if failed:
+                raise np.linalg.LinAlgError("an eigenvalue did not converge")
+            least = min(least, float(values[0]))
+    return least
 
 
 def _least_of_many(matrices: Array) -> float:

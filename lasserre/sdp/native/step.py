@@ -257,19 +257,20 @@ class NewtonStep:
         self, step: Direction, fraction: float, is_affine: bool = False
     ) -> tuple[float, float]:
         """The primal and dual steps that go `fraction` of the way to the boundary, at most 1."""
-        slack_fall = dual_fall = 0.0
+        least = max(fraction, -step.kappa / self.point.kappa if self.point.kappa else 0.0)
+        # No slack or dual that shrinks more slowly than this can shorten the step.
+        slack_rate = dual_rate = min(-least - step.tau, 0.0)
         for balance, s, x in zip(self._balances, step.scaled_slacks, step.scaled_duals):
-            if is_affine and len(s) < batched.MANY:
+            if is_affine and len(s) < batched.MANY and s.shape[-1] <= batched.SMALL_SIDE:
                 # The two relative changes add up to a multiple of the identity.
                 rates = batched.eigvalsh(s * balance)
-                slack_rate, dual_rate = rates.min(), -1 - 2 * step.tau - rates.max()
+                slack_rate = min(slack_rate, rates.min())
+                dual_rate = min(dual_rate, -1 - 2 * step.tau - rates.max())
             else:
-                slack_rate, dual_rate = batched.least_eigenvalues(np.array([s, x]) * balance)
-            slack_fall = max(slack_fall, -slack_rate)
-            dual_fall = max(dual_fall, -dual_rate)
-        least = max(fraction, -step.kappa / self.point.kappa if self.point.kappa else 0.0)
-        primal = fraction / max(slack_fall - step.tau, least)
-        dual = fraction / max(dual_fall - step.tau, least)
+                slack_rate = batched.least_eigenvalue(s * balance, slack_rate)
+                dual_rate = batched.least_eigenvalue(x * balance, dual_rate)
+        primal = fraction / max(-slack_rate - step.tau, least)
+        dual = fraction / max(-dual_rate - step.tau, least)
         smooth = self.model.program.smooth
         if smooth is None:
             return primal, dual
