@@ -12,7 +12,7 @@ import sympy as sp
 
 from ..algebra.basis import Basis, basis_size
 from ..algebra.families import MONOMIALS
-from ..algebra.parsing import to_rational, to_sympy
+from ..algebra.parsing import to_sympy
 from ..algebra.polynomial import Polynomial
 from ..algebra.rationals import ONE, rationals, to_float
 from ..budget import Budget, OutOfTime, TooLarge
@@ -25,7 +25,6 @@ from ..sdp.program import SolverStatus
 from ..sets.domain import Domain, as_variables
 from ..structure.blocks import Clique
 from ..structure.size import Size
-from .certificate import ExactCertificate
 from .claims import as_claimed
 from .relaxation import Exportable
 from .sos_compilation import Nonnegative, SOSCompilation
@@ -163,12 +162,6 @@ class SOSProgram:
                 self._compilation.objective(values),
                 relaxed.value,
                 values,
-                tuple(
-                    claim.covering(certificate, values)
-                    for claim, certificate in zip(
-                        self._compilation.claims, self._certificates(found)
-                    )
-                ),
                 found.order,
                 "Exact certificates prove every constraint.",
                 relaxed,
@@ -179,7 +172,6 @@ class SOSProgram:
             self.sign * math.inf,
             relaxed.value,
             {},
-            (),
             found.order,
             REFUTED if refutation else _failure(found, relaxed.status),
             relaxed,
@@ -208,20 +200,6 @@ class SOSProgram:
             tuple(self._compilation.requirements),
             tuple(self._compilation.constraints),
         )
-
-    def _certificates(self, found: MomentBounds) -> tuple[ExactCertificate, ...]:
-        certificates = []
-        proofs = iter(found.proofs)
-        claims = iter(found.claims)
-        for domain in self._compilation.domains:
-            own = tuple(next(proofs) for _ in domain.pieces)
-            (target, floor), *_ = (next(claims) for _ in domain.pieces)
-            certificates.append(
-                ExactCertificate(
-                    domain, to_sympy(target, domain.variables), to_rational(floor), own
-                )
-            )
-        return tuple(certificates)
 
     def _relaxed(self, found: MomentBounds) -> RelaxedValues:
         status = DUAL_STATUSES.get(found.solver_status, found.solver_status)

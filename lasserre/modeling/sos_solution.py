@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import sympy as sp
 
-from ..algebra.parsing import as_expression, entries, is_matrix, to_rational
+from ..algebra.parsing import as_expression, entries, is_matrix, to_rational, to_sympy
 from ..certificates.refutation import Requirement, WeightedPoint, refutes
 from ..common import Summary
 from ..hierarchy.moment_bounds import MomentBounds
@@ -112,7 +113,6 @@ class SOSSolution(Summary):
         value: The objective at those values.
         relaxation_value: The solver's optimum at this order, which is not proved. A higher order
             may do better.
-        certificates: An exact certificate for each `nonnegative` constraint.
         relaxed: The whole of the solver's own answer.
     """
 
@@ -120,11 +120,28 @@ class SOSSolution(Summary):
     value: float
     relaxation_value: float
     values: dict[sp.Symbol, sp.Rational]
-    certificates: tuple[ExactCertificate, ...]
     order: int
     message: str
     relaxed: RelaxedValues
     refutation: Refutation | None = None
+
+    @cached_property
+    def certificates(self) -> tuple[ExactCertificate, ...]:
+        """An exact certificate for each `nonnegative` constraint, if the status is "feasible"."""
+        if self.status != "feasible":
+            return ()
+        # The proofs are complete. Only their sympy forms wait, since a bisection never reads them.
+        compilation = self.relaxed._compilation
+        proofs = iter(self.relaxed._found.proofs)
+        targets = iter(self.relaxed._found.claims)
+        certificates = []
+        for claim, domain in zip(compilation.claims, compilation.domains):
+            own = tuple(next(proofs) for _ in domain.pieces)
+            (target, floor), *_ = (next(targets) for _ in domain.pieces)
+            objective = to_sympy(target, domain.variables)
+            certificate = ExactCertificate(domain, objective, to_rational(floor), own)
+            certificates.append(claim.covering(certificate, self.values))
+        return tuple(certificates)
 
     def _proved_values(self) -> dict[sp.Symbol, sp.Rational]:
         if self.status != "feasible":
