@@ -107,6 +107,11 @@ class Budget:
     def charge(self, work: float) -> None:
         self.work += work
 
+    def spend(self, seconds: float) -> None:
+        """Reserve the time of a step, and count it as work."""
+        self.reserve(seconds)
+        self.charge(seconds)
+
     @contextmanager
     def part(self, patience: float) -> Iterator[Budget]:
         """The budget of one stage, whose work is then charged to this one."""

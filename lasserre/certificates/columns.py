@@ -58,8 +58,7 @@ class FreeColumns:
         keys = [self._keys[i] for i in independent_columns((self._matrix / lengths).T).tolist()]
         if len(keys) < len(self.best):
             return {}
-        budget.reserve(SOLVE_SECONDS * len(keys) ** 3)
-        budget.charge(SOLVE_SECONDS * len(keys) ** 3)
+        budget.spend(SOLVE_SECONDS * len(keys) ** 3)
         square = fmpq_mat([[self._vectors[k].get(key, ZERO) for k in self.best] for key in keys])
         solved = square.solve(fmpq_mat([[residual.get(key, ZERO)] for key in keys]))
         return dict(zip(self.best, solved.entries()))

@@ -113,9 +113,7 @@ class _Linearisation:
 
 
 def _solve(matrix: Array, rhs: Array, budget: Budget) -> Array:
-    seconds = 2 * matrix.size * min(matrix.shape) / OPERATIONS_PER_SECOND
-    budget.reserve(seconds)
-    budget.charge(seconds)
+    budget.spend(2 * matrix.size * min(matrix.shape) / OPERATIONS_PER_SECOND)
     if not (np.isfinite(matrix).all() and np.isfinite(rhs).all()):
         raise np.linalg.LinAlgError("Newton's method has diverged")
     return la.lstsq(matrix, rhs, cond=RANK_CUT, lapack_driver="gelsy", check_finite=False)[0]

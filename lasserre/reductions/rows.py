@@ -186,8 +186,7 @@ def _linked_rows(rows: sparse.csr_array) -> list[Array]:
 
 
 def _pay_for_pass(entries: int, budget: Budget) -> None:
-    budget.reserve(entries * ENTRY_SECONDS)
-    budget.charge(entries * ENTRY_SECONDS)
+    budget.spend(entries * ENTRY_SECONDS)
 
 
 def _orthogonalise(table: WholeRows, members: Array, columns: Array, budget: Budget) -> None:

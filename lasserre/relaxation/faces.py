@@ -42,8 +42,7 @@ def on_diagonal_face(
     i, j = entry_words(blocks, np.arange(entries.shape[0]))
     kept = np.ones(sum(len(block.basis) for block in blocks), dtype=bool)
     while kept.any():
-        budget.reserve(ENTRY_SECONDS * len(i))
-        budget.charge(ENTRY_SECONDS * len(i))
+        budget.spend(ENTRY_SECONDS * len(i))
         is_alive = kept[i] & kept[j]
         diagonal = entries[is_alive & (i == j)]
         vanishing = sparse.vstack([functionals, ideals, entries[is_alive & (i < j)]])
