@@ -306,8 +306,8 @@ def _term_sizes(values: Array, matrix: sparse.csr_array) -> Array:
     return np.bincount(matrix.indices, np.abs(terms), matrix.shape[1])
 
 
-def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array, sign: int) -> sparse.csr_array:
-    """For each row of `sign * matrix`: its least on each measure of mass 1, and on the scalars."""
+def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array) -> sparse.csr_array:
+    """For each row of `matrix`: its least on each measure of mass 1, and on the scalars."""
     starts = [*relaxation.starts, relaxation.width]
     owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     shape = relaxation.width, len(starts) - 1
@@ -316,7 +316,7 @@ def _slopes(relaxation: RelaxedProblem, matrix: sparse.csr_array, sign: int) -> 
     is_boxed = np.array([*(space.module.box is not None for space in relaxation.spaces), False])
     is_mass = matrix.indices == np.array([*relaxation.starts[:-1], -1])[owners]
     sizes = np.abs(matrix.data)
-    least = np.where(is_mass, sign * matrix.data, -sizes) - TERM_ROUNDING * sizes
+    least = np.where(is_mass, matrix.data, -sizes) - TERM_ROUNDING * sizes
     least[~is_mass & ~is_boxed[owners] & (sizes > 0)] = -np.inf
     return sparse.csr_array((least, matrix.indices, matrix.indptr), matrix.shape) @ summing
 
@@ -329,14 +329,14 @@ def mass_bounds(relaxation: RelaxedProblem, ceiling: float) -> Array:
     between the masses, and these are propagated.
     """
     data = relaxation.data
-    parts = [(data.rows, 1, data.rhs), (data.rows, -1, -data.rhs)]
-    parts.append((data.inequalities.matrix, -1, data.inequalities.constant))
+    parts = [(data.rows, data.rhs), (-data.rows, -data.rhs)]
+    parts.append((-data.inequalities.matrix, data.inequalities.constant))
     if relaxation.problem.has_objective and not data.has_criterion:
-        parts.append((sparse.csr_array(data.cost[None]), 1, np.array([ceiling])))
-    limits = np.concatenate([limit for *_, limit in parts])
+        parts.append((sparse.csr_array(data.cost[None]), np.array([ceiling])))
+    limits = np.concatenate([limit for _, limit in parts])
     count = len(relaxation.spaces)
     # Each inequality's left side is at least `slopes` times the masses.
-    slopes = sparse.vstack([_slopes(relaxation, m, sign) for m, sign, _ in parts], format="coo")
+    slopes = _slopes(relaxation, sparse.vstack([rows for rows, _ in parts], format="csr")).tocoo()
     limits = limits + TERM_ROUNDING * np.abs(limits)
     limits[slopes.row[slopes.data == -np.inf]] = np.inf
     falls = np.isfinite(slopes.data) & (slopes.data < 0)
