@@ -10,6 +10,8 @@ from flint import fmpq
 
 from ..common import Array
 
+Point = tuple[fmpq, ...]
+
 ZERO = fmpq(0)
 ONE = fmpq(1)
 HALF = fmpq(1, 2)

@@ -12,10 +12,8 @@ from dataclasses import dataclass
 from flint import fmpq
 
 from ..algebra.polynomial import Polynomial, degree_of
-from ..algebra.rationals import ONE, ZERO
+from ..algebra.rationals import ONE, ZERO, Point
 from ..sets.basic import IRRATIONAL_SLACK, BasicSet
-
-Point = tuple[fmpq, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,11 +15,11 @@ from flint import fmpq
 from ..algebra.families import Expansion
 from ..algebra.nodes import scattered
 from ..algebra.polynomial import degree_of
-from ..algebra.rationals import ZERO, rationals, simplest_within
+from ..algebra.rationals import ZERO, Point, rationals, simplest_within
 from ..algebra.scaling import Scaling
 from ..algebra.system import System
 from ..budget import Budget
-from ..certificates.refutation import Point, Requirement
+from ..certificates.refutation import Requirement
 from ..common import Array
 from ..extraction.merging import distinct
 from ..relaxation.relaxation import RelaxedProblem

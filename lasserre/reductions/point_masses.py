@@ -51,7 +51,7 @@ def as_point_masses(problem: Problem) -> PointMasses | None:
         return None
     if not problem.sets[0].dim or not (mass := mass_row(problem)):
         return None
-    objective, *others = problem.polynomials_of(program.cost)
+    objective, *others = problem.costs
     if any(other != objective for other in others) or not objective.degree:
         return None
     return PointMasses(objective, mass.total, mass.weight)

@@ -11,8 +11,8 @@ from flint import fmpq
 
 from ..algebra.linear import solve_linear
 from ..algebra.polynomial import Polynomial
+from ..algebra.rationals import Point
 
-Point = tuple[fmpq, ...]
 # Of the points that happen to lie on a quadric, this many are kept to draw lines from.
 ANCHORS = 4
 

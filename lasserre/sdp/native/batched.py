@@ -8,7 +8,8 @@ from ...common import Array
 # In a stack of this many matrices, one in STRIDE is a sample of the rest.
 MANY = 256
 STRIDE = 32
-# Above this side, eliminating a whole stack at once is no faster than LAPACK.
+# Above this side, eliminating a whole stack at once is no faster than LAPACK, and a Cholesky
+# factor is much cheaper than the eigenvalues.
 SMALL_SIDE = 12
 
 
